@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.20)
+project(npus VERSION 0.1.0 LANGUAGES C CXX)
+
+option(NPUS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NPUS_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(GENERATED ${CMAKE_BINARY_DIR}/generated)
+
+# Contracted multiply-adds would make float results depend on the processor.
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers -ffp-contract=off
+                    $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>)
+add_compile_definitions(_GNU_SOURCE NPUS_VERSION="${PROJECT_VERSION}")
+include_directories(${CMAKE_SOURCE_DIR})
+include_directories(SYSTEM ${GENERATED})
+if(NPUS_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(NPUS_SANITIZE)
+    # This build also leaves out the AVX2 paths, so that the tests cover the portable ones.
+    add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -DNPUS_PORTABLE)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    add_compile_options(-O2 -g1 -ftree-vectorize $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson inih)
+
+# Each file here adds its generated code to GENERATED_SOURCES.
+file(GLOB generators CONFIGURE_DEPENDS cmake/generate_*.cmake)
+foreach(generator ${generators})
+    include(${generator})
+endforeach()
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
+     support/*.c formats/*.c formats/*.cpp parser/*.c sema/*.c rewrite/*.c convert/*.c codegen/*.c sim/*.c
+     driver/*.c editors/lsp/*.c)
+add_library(npus_core STATIC ${library_sources} ${GENERATED_SOURCES})
+target_link_libraries(npus_core PUBLIC PkgConfig::LIBRARIES m)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(npus ${cli_sources})
+target_link_libraries(npus npus_core)
+
+add_subdirectory(tests EXCLUDE_FROM_ALL)

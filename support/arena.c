@@ -1,0 +1,99 @@
+#include "support/arena.h"
+
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/context.h"
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+// Under AddressSanitizer each allocation is a block of its own, or it would see no overrun.
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { OWN_CHUNK_BYTES = 0 };
+#else
+enum { OWN_CHUNK_BYTES = 32 << 10 };
+#endif
+enum { FIRST_CHUNK_BYTES = 2 << 10, LARGEST_CHUNK_BYTES = 1 << 20 };
+
+typedef struct Chunk {
+    struct Chunk *older;
+    alignas(max_align_t) char bytes[];
+} Chunk;
+
+struct Arena {
+    Context *ctx;
+    Arena *sibling, **link; // in the context's list
+    ArenaMark top;
+    size_t chunk_bytes; // grows, so that small arenas stay small
+};
+
+static void *checked(Context *ctx, void *block) {
+    if (!block) context_out_of_memory(ctx);
+    return block;
+}
+
+Arena *arena_create(Context *ctx) {
+    Arena *arena = checked(ctx, malloc(sizeof *arena));
+    *arena = (Arena){.ctx = ctx, .sibling = ctx->arenas, .link = &ctx->arenas, .chunk_bytes = FIRST_CHUNK_BYTES};
+    if (arena->sibling) arena->sibling->link = &arena->sibling;
+    ctx->arenas = arena;
+    return arena;
+}
+
+void arena_destroy(Arena *arena) {
+    arena_rewind(arena, (ArenaMark){0});
+    *arena->link = arena->sibling;
+    if (arena->sibling) arena->sibling->link = arena->link;
+    free(arena);
+}
+
+static char *adopt(Arena *arena, Chunk *chunk) {
+    chunk->older = arena->top.newest;
+    arena->top.newest = chunk;
+    return chunk->bytes;
+}
+
+static void start_chunk(Arena *arena, size_t least) {
+    size_t bytes = MAX(arena->chunk_bytes, least);
+    arena->top.next = adopt(arena, checked(arena->ctx, malloc(sizeof(Chunk) + bytes)));
+    arena->top.end = arena->top.next + bytes;
+    arena->chunk_bytes = MIN(2 * bytes, (size_t)LARGEST_CHUNK_BYTES);
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) context_out_of_memory(arena->ctx);
+    if (bytes >= OWN_CHUNK_BYTES) return adopt(arena, checked(arena->ctx, calloc(1, sizeof(Chunk) + bytes)));
+
+    size_t alignment = size % alignof(max_align_t) == 0 ? alignof(max_align_t) : sizeof(uint64_t);
+    size_t padding = -(uintptr_t)arena->top.next & (alignment - 1);
+    if (padding + bytes >= (size_t)(arena->top.end - arena->top.next)) {
+        start_chunk(arena, bytes);
+        padding = 0;
+    }
+    char *start = arena->top.next + padding;
+    arena->top.next = start + bytes;
+    return memset(start, 0, bytes);
+}
+
+void *arena_copy(Arena *arena, const void *data, size_t count, size_t size) {
+    void *copy = arena_alloc(arena, count, size);
+    return count ? memcpy(copy, data, count * size) : copy;
+}
+
+ArenaMark arena_mark(const Arena *arena) {
+    return arena->top;
+}
+
+void arena_rewind(Arena *arena, ArenaMark mark) {
+    while (arena->top.newest != mark.newest) {
+        Chunk *chunk = arena->top.newest;
+        arena->top.newest = chunk->older;
+        free(chunk);
+    }
+    arena->top = mark;
+}

@@ -1,0 +1,63 @@
+#include "support/context.h"
+
+#include <stdlib.h>
+
+typedef struct Cleanup {
+    struct Cleanup *older;
+    void *resource;
+    void (*release)(void *resource);
+} Cleanup;
+
+static bool create_main_arena(Context *ctx, void *unused) {
+    (void)unused;
+    ctx->arena = arena_create(ctx);
+    return true;
+}
+
+Context *context_create(void) {
+    Context *ctx = calloc(1, sizeof *ctx);
+    if (!ctx || context_guard(ctx, create_main_arena, NULL)) return ctx;
+    free(ctx);
+    return NULL;
+}
+
+void context_destroy(Context *ctx) {
+    if (!ctx) return;
+    while (ctx->cleanups) {
+        Cleanup *cleanup = ctx->cleanups;
+        ctx->cleanups = cleanup->older;
+        cleanup->release(cleanup->resource);
+        free(cleanup);
+    }
+    while (ctx->arenas) arena_destroy(ctx->arenas);
+    free(ctx);
+}
+
+bool context_guard(Context *ctx, bool (*work)(Context *ctx, void *data), void *data) {
+    if (ctx->out_of_memory) return false;
+    jmp_buf recovery, *outer = ctx->recovery;
+    volatile bool succeeded = false;
+    ctx->recovery = &recovery;
+    if (setjmp(recovery) == 0) succeeded = work(ctx, data);
+    ctx->recovery = outer;
+    return succeeded;
+}
+
+void context_out_of_memory(Context *ctx) {
+    ctx->out_of_memory = true;
+    longjmp(*ctx->recovery, 1);
+}
+
+void context_own(Context *ctx, void *resource, void (*release)(void *resource)) {
+    Cleanup *cleanup = malloc(sizeof *cleanup);
+    if (!cleanup) {
+        release(resource);
+        context_out_of_memory(ctx);
+    }
+    *cleanup = (Cleanup){ctx->cleanups, resource, release};
+    ctx->cleanups = cleanup;
+}
+
+void report_progress(const Context *ctx, const char *step, int64_t done, int64_t total) {
+    if (ctx->progress) ctx->progress(ctx->host, step, done, total);
+}
