@@ -105,14 +105,14 @@ static void append_labels(const Renderer *r, const Label *labels, int count, Spa
 static void append_excerpts(Renderer *r, const Diagnostic *diagnostic) {
     VEC(Label) labels = {0};
     bool primary_shown = !diagnostic->span.start;
-    vec_each (label, &diagnostic->labels) {
+    vec_each(label, &diagnostic->labels) {
         vec_push(r->ctx->arena, &labels, *label);
         primary_shown |= same_span(label->span, diagnostic->span);
     }
     if (!primary_shown) vec_push(r->ctx->arena, &labels, (Label){diagnostic->span, ""});
     if (labels.count == 0) return;
     qsort(labels.items, (size_t)labels.count, sizeof(Label), by_position);
-    vec_each (label, &labels) {
+    vec_each(label, &labels) {
         int digits = snprintf(NULL, 0, "%d", locate(r->ctx, label->span.start).line);
         r->gutter = MAX(r->gutter, digits);
     }
@@ -135,6 +135,6 @@ void diagnostic_render(Context *ctx, const Diagnostic *diagnostic, bool colour, 
     if (diagnostic->path) text_printf(out, "%s: ", diagnostic->path);
     append_message(&r, diagnostic->message);
     append_excerpts(&r, diagnostic);
-    vec_each (note, &diagnostic->notes) append_remark(&r, "note", *note);
+    vec_each(note, &diagnostic->notes) append_remark(&r, "note", *note);
     if (diagnostic->help) append_remark(&r, "help", diagnostic->help);
 }

@@ -128,7 +128,7 @@ static bool same_regular_file(const char *a, const char *b) {
 bool files_write(Context *ctx, const OutputFile *files, int count) {
     for (int i = 0; i < count; i++) {
         const char *clash = NULL;
-        vec_each (input, &ctx->files_read) {
+        vec_each(input, &ctx->files_read) {
             if (same_regular_file(files[i].path, *input)) clash = "it is one of the inputs";
         }
         for (int j = 0; j < i; j++)

@@ -24,7 +24,7 @@
 
 // Loops with `item` pointing at each element of anything that has `items` and `count`.
 #define vec_each(item, vec)                                                                                            \
-    for (__typeof__(&(vec)->items[0]) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
 static inline void *vec_grow(Arena *arena, const void *items, int *capacity, size_t item_size) {
     size_t used = (size_t)*capacity, wanted = used ? 2 * used : 4;
