@@ -87,6 +87,9 @@ TfliteModel *tflite_read(Context *ctx, Arena *arena, const char *path, Bytes fil
 // a builtin, an option or an element type that TFLite lacks.
 bool tflite_write(Context *ctx, Arena *arena, const TfliteModel *model, Bytes *file);
 
+// Why TFLite has no such builtin or would not take its options; NULL if all is well.
+const char *tflite_operator_fault(Arena *arena, const TfliteOperator *op);
+
 // NULL if the operator has no such option.
 const TfliteOption *tflite_option(const TfliteOperator *op, const char *name);
 
