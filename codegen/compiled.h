@@ -1,0 +1,69 @@
+// What a back end makes of a model, as plain data for the summary, the statistics and the report.
+#pragma once
+
+#include "sema/ir/graph.h"
+
+// What the user wants of a schedule.
+typedef struct Goal {
+    bool smallest;      // --optimise size
+    int64_t sram_limit; // in bytes; 0 for none
+} Goal;
+
+// An operator that stays on the CPU.
+typedef struct CpuOperator {
+    const Node *node; // NULL where it was read from a compiled file
+    const char *name;
+    const char *reason;
+} CpuOperator;
+
+typedef VEC(CpuOperator) CpuOperators;
+
+// The commands that compute one node of the lowered graph, added up.
+typedef struct Layer {
+    const Node *node;
+    int kernels;
+    int64_t cycles, macs, weight_bytes;
+    const char *bound;    // what limits it, in a word or two
+    const char *schedule; // what was chosen for it, in a line
+} Layer;
+
+// A piece of memory and the steps, in the order of `layers`, during which it is in use.
+typedef struct PlacedBuffer {
+    const Node *node; // or NULL
+    const char *name;
+    const char *memory;
+    int64_t offset, bytes;
+    int first_layer, last_layer;
+} PlacedBuffer;
+
+// One command's time on an engine.
+typedef struct Activity {
+    const char *engine;
+    int layer;          // an index, or -1
+    int64_t start, end; // in cycles
+} Activity;
+
+// A figure that only one back end has, such as `dram_bytes`.
+typedef struct Figure {
+    const char *name; // its key in the statistics
+    double value;
+} Figure;
+
+// These come from the compiled bytes alone, so they are there for Vela's files too. Cycles are modelled.
+typedef struct Statistics {
+    const char *target;
+    int64_t cycles, macs;
+    int64_t sram_bytes, flash_bytes, command_bytes;
+    int64_t peak_macs_per_cycle;
+    double clock_hz;
+    VEC(Figure) figures;
+    CpuOperators cpu_operators;
+    VEC(Activity) timeline;
+} Statistics;
+
+typedef struct Compiled {
+    Bytes file; // the .tflite or .npub
+    Statistics statistics;
+    VEC(Layer) layers;
+    VEC(PlacedBuffer) buffers;
+} Compiled;

@@ -1,0 +1,1 @@
+// Every family of builtins. builtin.h and builtin.c define BUILTIN_FAMILY.

@@ -1,0 +1,23 @@
+// Runs graphs with the operators' reference kernels.
+#pragma once
+
+#include "sema/ir/graph.h"
+
+typedef VEC(const Tensor *) Tensors;
+
+// Sees each value as it is computed. The value lasts only for the call.
+typedef struct Observer {
+    void (*see)(void *data, const Node *node, Value value);
+    void *data;
+} Observer;
+
+// Runs `function` on one value for each parameter, and puts the result in `arena`. A tensor may come with the plain
+// storage of a quantised parameter. `observer` may be NULL. Reports and returns ERROR_VALUE if the run fails.
+Value interpret(Context *ctx, Arena *arena, const Function *function, const Value *arguments, const Observer *observer);
+
+// The same for tensors alone: `outputs` gets the result's tensors, with nested tuples flattened.
+bool interpret_tensors(Context *ctx, Arena *arena, const Function *function, const Tensor *const *inputs,
+                       const Observer *observer, Tensors *outputs);
+
+// Runs one kernel. `call` has data in place of nodes, and `type` is what the type rule made of those shapes.
+Value run_kernel(Context *ctx, Arena *arena, const Call *call, const Type *type, Span span);

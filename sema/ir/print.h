@@ -1,0 +1,18 @@
+// Writes graphs as .npus text that parses back to an equal graph.
+#pragma once
+
+#include "sema/ir/graph.h"
+#include "sema/ir/weights.h"
+
+typedef struct PrintOptions {
+    // For people to edit: no types on bindings, and no attribute that has its default.
+    bool terse;
+    // If given, constants of more than a few elements go here, and the text reads them from `weights_path`.
+    // If not, a constant from a file is named by that file, and any other is written out in full.
+    Weights *weights;
+    const char *weights_path;
+} PrintOptions;
+
+void module_print(Context *ctx, const Module *module, const PrintOptions *options, Text *out);
+// As a bare function.
+void function_print(Context *ctx, Function *function, const PrintOptions *options, Text *out);
