@@ -8,14 +8,15 @@ typedef struct EthosuInterval {
     double start, end;
 } EthosuInterval;
 
-// A DMA that has been issued. It gets whatever time the commands and the kernels leave on its ports.
+// A DMA that has been issued. It gets whatever time the kernels and the commands leave on its ports.
 typedef struct EthosuTransfer {
     EthosuInterval *record;          // the caller's, or NULL
     double share[ETHOSU_PORT_COUNT]; // of each port's time that it takes at full speed
-    double issued, setup, left;      // `setup` and `left` are the cycles still to go, off and on the ports
+    double ready;                    // when its data can begin to move
+    double left;                     // cycles at full speed
 } EthosuTransfer;
 
-// The time of a kernel, in which it takes a share of each port.
+// The time in which a kernel takes a share of each port.
 typedef struct EthosuLoad {
     EthosuInterval time;
     double share[ETHOSU_PORT_COUNT];
@@ -26,9 +27,8 @@ enum { ETHOSU_MAX_TRANSFERS = 2 };
 
 typedef struct EthosuTimeline {
     const EthosuSystem *system;
-    double now;      // when the next command can run
-    double fetched;  // bytes of commands that have arrived and not yet run
-    double borrowed; // port time that commands took, by which the next kernel or DMA is delayed
+    double now;                                     // when the next command can run
+    double unfetched;                               // port cycles that would fill the buffer of commands
     EthosuLoad kernels[ETHOSU_KERNELS_IN_FLIGHT];   // the newest last
     EthosuTransfer transfers[ETHOSU_MAX_TRANSFERS]; // unfinished, the oldest first
     int transfer_count;
