@@ -137,10 +137,11 @@ typedef struct Exprs {
     int count;
 } Exprs;
 
-typedef struct Block {
+// The statements of a block.
+typedef struct Suite {
     Stmt **items;
     int count;
-} Block;
+} Suite;
 
 typedef struct Identifiers {
     Identifier *items;
@@ -156,7 +157,7 @@ typedef struct Definition {
     Parameters parameters;
     Expr *returns; // the annotation, or NULL
     Exprs bases;   // of a class
-    Block body;
+    Suite body;
     bool has_errors; // whether a syntax error lies anywhere within the body
 } Definition;
 
@@ -210,12 +211,12 @@ struct Stmt {
             Expr *target, *annotation;
         };
     };
-    Block body, otherwise;
+    Suite body, otherwise;
 };
 
 typedef struct SyntaxTree {
     Source *source;
-    Block body;
+    Suite body;
     bool has_errors;
 } SyntaxTree;
 
@@ -231,4 +232,4 @@ Span expr_name_span(const Expr *expr);
 void expr_each_child(const Expr *expr, void (*visit)(const Expr *child, void *data), void *data);
 
 // The string that opens a block, or NULL.
-const char *block_docstring(Block block);
+const char *suite_docstring(Suite suite);

@@ -20,5 +20,5 @@ void weights_add(Context *ctx, Weights *weights, const char *key, const Tensor *
 const Tensor *weights_find(Context *ctx, const Weights *weights, const char *key);
 
 // `file` must outlive the weights. `path` is for messages.
-bool weights_decode(Context *ctx, const char *path, Bytes file, Weights *weights);
-Bytes weights_encode(Context *ctx, const Weights *weights);
+bool weights_from_file(Context *ctx, const char *path, Bytes file, Weights *weights);
+Bytes weights_to_file(Context *ctx, const Weights *weights);
