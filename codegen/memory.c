@@ -1,0 +1,263 @@
+// Packs blocks into a region: a few greedy orders, then local repairs wherever the best of them peaks.
+#include "codegen/memory.h"
+
+#include <stdlib.h>
+
+#include "support/random.h"
+
+enum {
+    UNPLACED = -1,
+    MAX_REPAIRED = 24,    // blocks that one repair moves
+    PATIENCE = 150,       // repairs in a row that gain nothing
+    REPAIRS_PER_BLOCK = 8 // with PATIENCE, bounds the whole search
+};
+
+// Offsets strictly between `low` and `high` are taken.
+typedef struct Gap {
+    int64_t low, high;
+} Gap;
+
+typedef struct Conflict {
+    int other;
+    Gap taken; // relative to the other's offset
+} Conflict;
+
+typedef struct Item {
+    int64_t size, offset;
+    VEC(Conflict) conflicts;
+} Item;
+
+typedef struct Ranked {
+    int64_t key;
+    int index;
+} Ranked;
+
+typedef struct Packer {
+    Arena *arena;
+    const Allocation *blocks;
+    Item *items;
+    int count;
+    int64_t alignment;
+    int64_t bound; // the most bytes in use at one step, which no plan can beat
+    Gap *taken;    // room for one item's conflicts
+    Random random;
+} Packer;
+
+static int compare_ranked(const void *left, const void *right) {
+    const Ranked *a = left, *b = right;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->index - b->index;
+}
+
+static int compare_gaps(const void *left, const void *right) {
+    const Gap *a = left, *b = right;
+    return (a->low > b->low) - (a->low < b->low);
+}
+
+static void sort_gaps(Gap *gaps, int count) {
+    enum { FEW = 24 };
+    if (count > FEW) {
+        qsort(gaps, (size_t)count, sizeof *gaps, compare_gaps);
+        return;
+    }
+    for (int i = 1; i < count; i++) {
+        Gap moved = gaps[i];
+        int at = i;
+        for (; at > 0 && gaps[at - 1].low > moved.low; at--) gaps[at] = gaps[at - 1];
+        gaps[at] = moved;
+    }
+}
+
+static Extent aligned_extent(const Packer *packer, int block, int index) {
+    Extent extent = allocation_extent(&packer->blocks[block], index);
+    extent.begin -= extent.begin % packer->alignment;
+    extent.end = round_up(extent.end, packer->alignment);
+    return extent;
+}
+
+// Notes the distances between two blocks at which they would share a byte at some step.
+static void relate(Packer *packer, int a, int b) {
+    Gap taken = {INT64_MAX, INT64_MIN};
+    int a_count = allocation_extent_count(&packer->blocks[a]), b_count = allocation_extent_count(&packer->blocks[b]);
+    for (int i = 0, j = 0; i < a_count && j < b_count;) {
+        Extent x = aligned_extent(packer, a, i), y = aligned_extent(packer, b, j);
+        if (x.first <= y.last && y.first <= x.last && x.begin < x.end && y.begin < y.end) {
+            taken.low = MIN(taken.low, y.begin - x.end);
+            taken.high = MAX(taken.high, y.end - x.begin);
+        }
+        i += x.last <= y.last;
+        j += y.last <= x.last;
+    }
+    if (taken.low > taken.high) return;
+    vec_push(packer->arena, &packer->items[a].conflicts, (Conflict){b, taken});
+    vec_push(packer->arena, &packer->items[b].conflicts, (Conflict){a, {-taken.high, -taken.low}});
+}
+
+static void find_conflicts(Packer *packer, const Ranked *by_time) {
+    for (int i = 0; i < packer->count; i++) {
+        int last = packer->blocks[by_time[i].index].last;
+        for (int j = i + 1; j < packer->count && packer->blocks[by_time[j].index].first <= last; j++)
+            relate(packer, by_time[i].index, by_time[j].index);
+    }
+}
+
+static int64_t peak_use(const Packer *packer) {
+    int steps = 0;
+    for (int i = 0; i < packer->count; i++) steps = MAX(steps, packer->blocks[i].last + 1);
+    int64_t *change = NEW_ARRAY(packer->arena, int64_t, steps + 1), in_use = 0, peak = 0;
+    for (int i = 0; i < packer->count; i++) {
+        peak = MAX(peak, packer->items[i].size);
+        for (int j = 0; j < allocation_extent_count(&packer->blocks[i]); j++) {
+            Extent extent = aligned_extent(packer, i, j);
+            change[extent.first] += extent.end - extent.begin;
+            change[extent.last + 1] -= extent.end - extent.begin;
+        }
+    }
+    for (int step = 0; step < steps; step++) {
+        in_use += change[step];
+        peak = MAX(peak, in_use);
+    }
+    return peak;
+}
+
+// Puts an item as high as it can go without passing `ceiling`, or failing that as low as it can go.
+static void place(Packer *packer, int index, int64_t ceiling) {
+    Item *item = &packer->items[index];
+    int count = 0;
+    vec_each(conflict, &item->conflicts) {
+        int64_t other = packer->items[conflict->other].offset;
+        if (other != UNPLACED)
+            packer->taken[count++] = (Gap){other + conflict->taken.low, other + conflict->taken.high};
+    }
+    sort_gaps(packer->taken, count);
+    int64_t highest = ceiling - item->size, free_from = 0;
+    item->offset = UNPLACED;
+    for (int i = 0; i <= count; i++) {
+        int64_t free_to = i < count ? packer->taken[i].low : INT64_MAX;
+        if (free_from <= free_to) {
+            if (free_from <= highest) item->offset = MIN(free_to, highest);
+            else if (item->offset == UNPLACED) item->offset = free_from;
+            if (free_to >= highest) return;
+        }
+        free_from = MAX(free_from, packer->taken[i].high);
+    }
+}
+
+static int64_t item_end(const Item *item) {
+    return item->offset + item->size;
+}
+
+static int64_t region_size(const Packer *packer) {
+    int64_t size = 0;
+    for (int i = 0; i < packer->count; i++) size = MAX(size, item_end(&packer->items[i]));
+    return size;
+}
+
+// With a ceiling, blocks that prefer the top hang from it.
+static void place_all(Packer *packer, const Ranked *order, int64_t ceiling) {
+    for (int i = 0; i < packer->count; i++) packer->items[i].offset = UNPLACED;
+    for (int i = 0; i < packer->count; i++)
+        place(packer, order[i].index, packer->blocks[order[i].index].prefers_top ? ceiling : 0);
+}
+
+// Lets every item sink as far as it can, lowest first.
+static void settle(Packer *packer, Ranked *order) {
+    for (int i = 0; i < packer->count; i++)
+        order[i] = (Ranked){packer->items[i].offset + item_end(&packer->items[i]), i};
+    qsort(order, (size_t)packer->count, sizeof *order, compare_ranked);
+    for (int i = 0; i < packer->count; i++) place(packer, order[i].index, 0);
+}
+
+// Takes out an item and a random part of its surroundings, and returns them in a random order.
+static int lift_surroundings(Packer *packer, int centre, Ranked lifted[MAX_REPAIRED]) {
+    int wanted = (int)random_int(&packer->random, 2, MAX_REPAIRED), count = 1;
+    lifted[0] = (Ranked){packer->items[centre].offset, centre};
+    packer->items[centre].offset = UNPLACED;
+    for (int attempt = 0; attempt < 2 * wanted && count < wanted; attempt++) {
+        const Item *from = &packer->items[lifted[random_int(&packer->random, 0, count - 1)].index];
+        if (!from->conflicts.count) break;
+        int other = from->conflicts.items[random_int(&packer->random, 0, from->conflicts.count - 1)].other;
+        if (packer->items[other].offset == UNPLACED) continue;
+        lifted[count++] = (Ranked){packer->items[other].offset, other};
+        packer->items[other].offset = UNPLACED;
+    }
+    // Large blocks tend to come first, as they are the hardest to fit.
+    Ranked order[MAX_REPAIRED], shuffled[MAX_REPAIRED];
+    for (int i = 0; i < count; i++)
+        order[i] = (Ranked){-random_int(&packer->random, 0, packer->items[lifted[i].index].size), i};
+    qsort(order, (size_t)count, sizeof *order, compare_ranked);
+    for (int i = 0; i < count; i++) shuffled[i] = lifted[order[i].index];
+    memcpy(lifted, shuffled, (size_t)count * sizeof *lifted);
+    return count;
+}
+
+// Places the surroundings of an item that reaches `size` anew. True if all of them now stay below it.
+static bool repair(Packer *packer, int centre, int64_t size) {
+    Ranked lifted[MAX_REPAIRED]; // each with its old offset
+    int count = lift_surroundings(packer, centre, lifted);
+    int64_t ceiling = round_up(random_int(&packer->random, packer->bound, size - packer->alignment), packer->alignment);
+    int64_t reached = 0;
+    for (int i = 0; i < count && reached <= size; i++) {
+        place(packer, lifted[i].index, random_bits(&packer->random) & 1 ? ceiling : 0);
+        reached = MAX(reached, item_end(&packer->items[lifted[i].index]));
+    }
+    // A plan that is as good as the old one is kept, which lets the search wander.
+    if (reached > size)
+        for (int i = 0; i < count; i++) packer->items[lifted[i].index].offset = lifted[i].key;
+    return reached < size;
+}
+
+static void repair_peaks(Packer *packer) {
+    int64_t size = region_size(packer);
+    int failures = 0, repairs_left = PATIENCE + REPAIRS_PER_BLOCK * packer->count;
+    while (size > packer->bound && failures < PATIENCE && repairs_left > 0) {
+        for (int i = 0; i < packer->count; i++)
+            for (; item_end(&packer->items[i]) == size && failures < PATIENCE && repairs_left > 0; repairs_left--)
+                failures = repair(packer, i, size) ? 0 : failures + 1;
+        size = region_size(packer);
+    }
+}
+
+// Copies the packer's plan to `blocks` if it is smaller than `*best`.
+static void keep_if_smaller(const Packer *packer, Allocation *blocks, int64_t *best) {
+    int64_t size = region_size(packer);
+    if (size >= *best) return;
+    *best = size;
+    for (int i = 0; i < packer->count; i++) blocks[i].offset = packer->items[i].offset;
+}
+
+int64_t memory_plan(Arena *scratch, Allocation *blocks, int count, int64_t alignment) {
+    ArenaMark mark = arena_mark(scratch);
+    Packer packer = {.arena = scratch, .blocks = blocks, .count = count, .alignment = alignment};
+    packer.items = NEW_ARRAY(scratch, Item, count);
+    packer.taken = NEW_ARRAY(scratch, Gap, count + 1);
+    Ranked *by_time = NEW_ARRAY(scratch, Ranked, count), *by_size = NEW_ARRAY(scratch, Ranked, count);
+    Ranked *by_offset = NEW_ARRAY(scratch, Ranked, count);
+    for (int i = 0; i < count; i++) {
+        packer.items[i].size = round_up(blocks[i].size, alignment);
+        by_time[i] = (Ranked){blocks[i].first, i};
+        by_size[i] = (Ranked){-blocks[i].size, i};
+    }
+    qsort(by_time, (size_t)count, sizeof *by_time, compare_ranked);
+    qsort(by_size, (size_t)count, sizeof *by_size, compare_ranked);
+    find_conflicts(&packer, by_time);
+    packer.bound = peak_use(&packer);
+
+    const struct {
+        const Ranked *order;
+        int64_t ceiling;
+    } starts[] = {{by_size, 0}, {by_size, packer.bound}, {by_time, packer.bound}};
+    int64_t best = INT64_MAX;
+    for (size_t i = 0; i < COUNT_OF(starts) && best > packer.bound; i++) {
+        place_all(&packer, starts[i].order, starts[i].ceiling);
+        settle(&packer, by_offset);
+        keep_if_smaller(&packer, blocks, &best);
+    }
+    if (best > packer.bound) {
+        for (int i = 0; i < count; i++) packer.items[i].offset = blocks[i].offset;
+        repair_peaks(&packer);
+        settle(&packer, by_offset);
+        keep_if_smaller(&packer, blocks, &best);
+    }
+    arena_rewind(scratch, mark);
+    return best;
+}

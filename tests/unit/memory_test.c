@@ -1,0 +1,72 @@
+// The memory planner: plans are sound, and as small as they can be where that is known.
+#include "codegen/memory.h"
+#include "support/random.h"
+#include "tests/unit/unit.h"
+
+enum { ALIGNMENT = 16 };
+
+static bool share_a_byte(const Allocation *a, const Allocation *b) {
+    for (int i = 0; i < allocation_extent_count(a); i++)
+        for (int j = 0; j < allocation_extent_count(b); j++) {
+            Extent x = allocation_extent(a, i), y = allocation_extent(b, j);
+            if (x.first <= y.last && y.first <= x.last && a->offset + x.begin < b->offset + y.end &&
+                b->offset + y.begin < a->offset + x.end)
+                return true;
+        }
+    return false;
+}
+
+static int64_t checked_plan(Arena *arena, Allocation *blocks, int count) {
+    int64_t size = memory_plan(arena, blocks, count, ALIGNMENT);
+    for (int i = 0; i < count; i++) {
+        assert_true(blocks[i].offset >= 0 && blocks[i].offset + blocks[i].size <= size);
+        assert_int_equal(blocks[i].offset % ALIGNMENT, 0);
+        for (int j = 0; j < i; j++) assert_false(share_a_byte(&blocks[i], &blocks[j]));
+    }
+    return size;
+}
+
+static void a_chain_needs_its_two_largest_neighbours(void **state) {
+    Context *ctx = *state;
+    const int64_t sizes[] = {640, 320, 480, 800, 160, 960};
+    Allocation blocks[COUNT_OF(sizes)];
+    for (int i = 0; i < (int)COUNT_OF(sizes); i++)
+        blocks[i] = (Allocation){.size = sizes[i], .first = i, .last = i + 1};
+    assert_int_equal(checked_plan(ctx->arena, blocks, COUNT_OF(sizes)), 480 + 800);
+}
+
+static void an_output_takes_the_place_of_consumed_input(void **state) {
+    Context *ctx = *state;
+    const int64_t stripe = 256, stripes = 4;
+    Allocation blocks[] = {{.size = stripes * stripe, .last = 3}, {.size = stripes * stripe, .last = 3}};
+    for (int step = 0; step < stripes; step++) {
+        vec_push(ctx->arena, &blocks[0].extents, (Extent){step, step, step * stripe, stripes * stripe});
+        vec_push(ctx->arena, &blocks[1].extents, (Extent){step, step, 0, (step + 1) * stripe});
+    }
+    assert_int_equal(checked_plan(ctx->arena, blocks, 2), (stripes + 1) * stripe);
+}
+
+static void random_plans_are_sound(void **state) {
+    Context *ctx = *state;
+    Random random = {1};
+    for (int round = 0; round < 200; round++) {
+        int count = (int)random_int(&random, 0, 40);
+        Allocation *blocks = NEW_ARRAY(ctx->arena, Allocation, count);
+        for (Allocation *block = blocks; block < blocks + count; block++) {
+            block->size = random_int(&random, 1, 3000);
+            block->first = (int)random_int(&random, 0, 30);
+            block->last = block->first + (int)random_int(&random, 0, 8);
+            block->prefers_top = random_int(&random, 0, 1);
+            if (random_int(&random, 0, 1)) continue;
+            for (int step = block->first; step <= block->last; step++) {
+                int64_t begin = random_int(&random, 0, block->size - 1);
+                vec_push(ctx->arena, &block->extents,
+                         (Extent){step, step, begin, random_int(&random, begin + 1, block->size)});
+            }
+        }
+        checked_plan(ctx->arena, blocks, count);
+    }
+}
+
+UNIT_TESTS(UNIT(a_chain_needs_its_two_largest_neighbours), UNIT(an_output_takes_the_place_of_consumed_input),
+           UNIT(random_plans_are_sound))
