@@ -1,0 +1,55 @@
+// The fixed-point arithmetic that TFLite's integer kernels are specified in.
+#pragma once
+
+#include "formats/tensor.h"
+
+// The real factor `mantissa * 2^(exponent - 31)`. The mantissa is 0, or from 2^30 up to 2^31 in magnitude.
+typedef struct Multiplier {
+    int32_t mantissa;
+    int exponent;
+} Multiplier;
+
+// The nearest one to `real`. A factor below 2^-32 becomes zero.
+Multiplier multiplier_of(double real);
+
+// a * b / 2^31, with halves rounded up. Only the square of INT32_MIN saturates.
+static inline int32_t doubling_high_multiply(int32_t a, int32_t b) {
+    int64_t high = ((int64_t)a * b + (1 << 30)) >> 31;
+    return (int32_t)MIN(high, INT32_MAX);
+}
+
+// value / 2^shift, with halves rounded away from zero. `shift` is from 0 to 62.
+static inline int64_t rounding_shift(int64_t value, int shift) {
+    int64_t half = ((int64_t)1 << shift) >> 1;
+    return (value + half - (value < 0 && shift > 0)) >> shift;
+}
+
+// Rounds twice: in the multiplication, then in the shift.
+static inline int32_t rescale(int32_t value, Multiplier by) {
+    int32_t raised = (int32_t)((uint64_t)value << clamp(by.exponent, 0, 32));
+    return (int32_t)rounding_shift(doubling_high_multiply(raised, by.mantissa), MAX(-by.exponent, 0));
+}
+
+// For the 64-bit sums of int16 layers: the mantissa is cut to 16 bits, and the result rounds once, halves up.
+static inline int64_t rescale_wide(int64_t value, Multiplier by) {
+    int64_t mantissa = MIN(((int64_t)by.mantissa + (1 << 15)) >> 16, INT16_MAX);
+    int shift = MAX(15 - by.exponent, 1);
+    return (int64_t)((uint64_t)value * (uint64_t)mantissa + ((uint64_t)1 << (shift - 1))) >> shift;
+}
+
+static inline int64_t saturate(int64_t value, Scalar storage) {
+    return clamp(value, scalar_min(storage), scalar_max(storage));
+}
+
+// The stored value nearest to `real`, halves away from zero, as TFLite works it out in float32. NaN gives the zero
+// point.
+int64_t quantise_real(double real, DType dtype, int64_t channel);
+
+// e^x in Q0.31, for x <= 0 in Q5.26.
+int32_t fixed_exp(int32_t x);
+// 1 / (1 + x) in Q0.31, for x in Q0.31 from 0 up to 1.
+int32_t fixed_reciprocal_of_one_plus(int32_t x);
+// The natural logarithm in Q5.26, of x >= 1 in Q12.19.
+int32_t fixed_log(int32_t x);
+// 1 / sqrt(x), for x >= 0.
+Multiplier fixed_inverse_sqrt(int32_t x);

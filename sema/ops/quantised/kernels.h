@@ -1,0 +1,69 @@
+// What operators do on quantised tensors: exactly what TFLite's reference kernels compute, for int8, uint8 and int16.
+// An operator's definition calls these from its type rule and its kernel. Every kernel here fills `run->out`.
+#pragma once
+
+#include "sema/ops/op.h"
+
+// For the type rule of an operator with the extension `out_dtype: dtype = None`. `operands` names its tensor
+// parameters, and ends with NULL. If they are quantised, checks that they share a storage that has kernels, fills
+// `out_dtype` in (by default with the first one's type) and gives it. If they are plain, checks that they agree and
+// that `out_dtype` is unset, and gives their type.
+bool infer_rescaled(Infer *in, const char *const *operands, DType *result);
+
+typedef enum QuantisedUnary {
+    QUANTISED_ABS,
+    QUANTISED_NEGATIVE,
+    QUANTISED_SIGMOID,
+    QUANTISED_TANH,
+    QUANTISED_RSQRT,
+    QUANTISED_HARD_SWISH,
+    QUANTISED_EXP,
+    QUANTISED_LOG,
+    QUANTISED_SQRT,
+    QUANTISED_GELU,
+    QUANTISED_GELU_TANH,
+} QuantisedUnary;
+
+void quantised_unary(Run *run, QuantisedUnary kind, const Tensor *x);
+// For any other function of one number: dequantises, applies it and quantises, as TFLite builds its tables.
+void quantised_function(Run *run, double (*function)(double), const Tensor *x);
+void quantised_leaky_relu(Run *run, const Tensor *x, double alpha);
+// The limits are real numbers, and may be infinite: relu is a clip from 0.
+void quantised_clip(Run *run, const Tensor *x, double low, double high);
+
+typedef enum QuantisedBinary {
+    QUANTISED_ADD,
+    QUANTISED_SUBTRACT,
+    QUANTISED_MULTIPLY,
+    QUANTISED_DIVIDE,
+    QUANTISED_MINIMUM,
+    QUANTISED_MAXIMUM,
+    QUANTISED_SQUARED_DIFFERENCE,
+    QUANTISED_PRELU, // `b` is the slope
+} QuantisedBinary;
+
+// The operands broadcast as NumPy's do.
+void quantised_binary(Run *run, QuantisedBinary kind, const Tensor *a, const Tensor *b);
+
+typedef enum QuantisedReduction {
+    QUANTISED_MEAN,
+    QUANTISED_SUM,
+    QUANTISED_REDUCE_MIN,
+    QUANTISED_REDUCE_MAX,
+} QuantisedReduction;
+
+// Bit i of `axes` is set if axis i is reduced.
+void quantised_reduce(Run *run, QuantisedReduction kind, const Tensor *x, uint32_t axes);
+
+// `x` in another quantised type, as `R.astype` gives it; `x` itself if it has that type. A concat brings each of its
+// operands to the result's type with this.
+const Tensor *requantised(Arena *arena, const Tensor *x, DType dtype);
+
+// Entry i is e^((i - 255) * scale) in Q0.31, as the 8-bit softmax has it. `scale` is beta times the input's scale.
+void softmax_exp_table(double scale, int32_t table[256]);
+
+// An int16 function as TFLite tabulates it: 512 straight segments over the whole input range.
+enum { INT16_TABLE_SIZE = 513 };
+void int16_table(double (*function)(double), DType from, DType to, int16_t table[INT16_TABLE_SIZE]);
+// The two tables of the int16 softmax: e^x from -10 to 0, and 1 / (1 + x) from 0 to 1.
+void int16_softmax_tables(int16_t exp[INT16_TABLE_SIZE], int16_t reciprocal[INT16_TABLE_SIZE]);
