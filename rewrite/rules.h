@@ -1,0 +1,53 @@
+// Sets of rewrite rules: the @R.rewriter classes of some files, in the order in which they are tried.
+#pragma once
+
+#include "sema/eval/eval.h"
+
+typedef struct Pattern Pattern;
+typedef struct RewriteLog RewriteLog;
+typedef struct Target Target;
+
+// When a rule runs in a compilation.
+typedef enum Phase {
+    PHASE_MODEL,    // no phase given: on the model as written
+    PHASE_QUANTISE, // dequantize, operator, quantize into quantised operators
+    PHASE_SIMPLIFY,
+    PHASE_LOWER,
+    PHASE_FUSE,
+    PHASE_ANY, // no rule has it: it selects them all, as `npus rewrite` does
+} Phase;
+
+typedef VEC(Pattern *) Patterns;
+
+typedef struct Rule {
+    Class *definition;
+    Phase phase;
+    double inexact; // how far it may move a result, in steps of an integer type or relative to a float; else 0
+    bool is_disabled;
+
+    // Filled by `rule_build`.
+    Closure *replacement;
+    Patterns patterns; // the alternatives, in order
+    bool is_built, has_failed;
+} Rule;
+
+// Start with `{.loader = loader}`.
+typedef struct RuleSet {
+    Loader *loader;
+    VEC(Rule *) rules;
+    Target *target;  // or NULL: what `R.this_target()` gives, and whose table `lower` and `fuse` obey
+    RewriteLog *log; // or NULL: gathers what fired where
+    struct PatternIndex *indexes[PHASE_ANY + 1];
+} RuleSet;
+
+// As `phase=` and `--dump-after` spell it.
+const char *phase_name(Phase phase);
+
+// Appends the rules that a unit defines or imports, less those that the set has already. Only their decorators are
+// read: a pattern is traced when its phase first runs.
+bool rules_add(RuleSet *set, const Unit *unit);
+// Turns off every rule of that name. Reports if there is none.
+bool rules_disable(RuleSet *set, const char *name);
+
+// Traces the rule's patterns and pairs them with its replacement, once. Reports what is wrong with them.
+bool rule_build(Loader *loader, Rule *rule);
