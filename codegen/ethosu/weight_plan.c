@@ -1,0 +1,304 @@
+#include "codegen/ethosu/weight_plan.h"
+
+#include <stdlib.h>
+
+enum {
+    // The ways to write a value, costed side by side: Rice with 0 to 5 remainder bits, the same truncated, and raw.
+    LANES = 16,
+    DIVISORS = 6,
+    RAW_LANE = 2 * DIVISORS,
+    RUN_DIVISORS = 4,
+    IMPOSSIBLE = 1000, // the cost of a value that a lane cannot write
+
+    MAX_QUOTIENT = 31,
+    MAX_DIRECT_OFFSET = 31,
+    SLICE_BITS = 29,   // a header, and the half chunk that the end of a slice wastes
+    PALETTE_BITS = 13, // before the entries
+    SLICE_STEP = 16,   // slices start at multiples of this many values
+    SECTION_STEP = 32, // and sections at multiples of this many weights
+};
+
+typedef struct Costs {
+    int16_t lanes[LANES];
+} Costs;
+
+// ---- Palettes
+
+typedef struct Frequency {
+    uint32_t count;
+    uint16_t code;
+} Frequency;
+
+static int raw_bits(const Palette *palette) {
+    return palette->size ? bit_length((uint64_t)palette->size - 1) : palette->entry_bits;
+}
+
+static inline Costs value_costs(int value, int raw_width) {
+    Costs costs;
+    for (int bits = 0; bits < DIVISORS; bits++) {
+        int quotient = value >> bits;
+        costs.lanes[bits] = (int16_t)(quotient <= MAX_QUOTIENT ? quotient + 1 + bits : IMPOSSIBLE);
+        costs.lanes[DIVISORS + bits] = (int16_t)(quotient <= 2 ? MIN(quotient + 1, 2) + bits : IMPOSSIBLE);
+    }
+    for (int lane = RAW_LANE; lane < LANES; lane++) costs.lanes[lane] = IMPOSSIBLE;
+    if (value >> raw_width == 0) costs.lanes[RAW_LANE] = (int16_t)raw_width;
+    return costs;
+}
+
+// The value of the code that is `rank`-th in frequency.
+static inline int palette_value(const Palette *palette, int rank, int code) {
+    return rank < palette->size ? rank : code - palette->direct_offset + palette->size;
+}
+
+// A palette of the `size` commonest codes. Returns the bits that it and all the values take.
+static int64_t try_palette(const Frequency *ranked, int distinct, int size, Palette *palette) {
+    *palette = (Palette){.size = size, .direct_offset = MAX_DIRECT_OFFSET};
+    int widest = 0, greatest = 0;
+    for (int i = 0; i < size; i++) {
+        palette->entries[i] = ranked[i].code;
+        widest = MAX(widest, ranked[i].code);
+    }
+    for (int i = size; i < distinct; i++) palette->direct_offset = MIN(palette->direct_offset, ranked[i].code);
+
+    int64_t total = 0, zero_quotients[DIVISORS] = {0}, quotients[DIVISORS] = {0};
+    for (int i = 0; i < distinct; i++) {
+        int value = palette_value(palette, i, ranked[i].code);
+        greatest = MAX(greatest, value);
+        total += ranked[i].count;
+        for (int bits = 0; bits < DIVISORS; bits++) {
+            quotients[bits] += (int64_t)ranked[i].count * (value >> bits);
+            zero_quotients[bits] += value >> bits ? 0 : ranked[i].count;
+        }
+    }
+    if (greatest >= WEIGHT_CODE_COUNT) return INT64_MAX;
+    palette->entry_bits = MAX(bit_length((uint64_t)(size ? widest : greatest)), 2);
+
+    // Rare large values do not rule a divisor out: they get slices of their own.
+    int64_t best = greatest >> raw_bits(palette) ? INT64_MAX : total * raw_bits(palette);
+    for (int bits = 0; bits < DIVISORS; bits++) {
+        best = MIN(best, quotients[bits] + total * (1 + bits));
+        if (greatest >> bits <= 2) best = MIN(best, total * (2 + bits) - zero_quotients[bits]);
+    }
+    return best + PALETTE_BITS + (int64_t)size * palette->entry_bits;
+}
+
+// Lists the codes that occur, with the commonest in order at the front: as many as a palette holds.
+static int rank_codes(const uint32_t *histogram, Frequency *ranked) {
+    int distinct = 0;
+    for (int code = 0; code < WEIGHT_CODE_COUNT; code++) {
+        if (!histogram[code]) continue;
+        Frequency entry = {histogram[code], (uint16_t)code};
+        int place = MIN(distinct, MAX_PALETTE_SIZE);
+        ranked[distinct] = place < distinct ? ranked[place] : entry;
+        for (; place > 0 && ranked[place - 1].count < entry.count; place--) ranked[place] = ranked[place - 1];
+        ranked[place] = entry;
+        distinct++;
+    }
+    return distinct;
+}
+
+// Also gives the value of each code that occurs.
+static int64_t choose_palette(const uint32_t *histogram, Palette *best, uint16_t *values) {
+    static const int sizes[] = {2, 4, 8, 16, 24, MAX_PALETTE_SIZE};
+    Frequency ranked[WEIGHT_CODE_COUNT];
+    int distinct = rank_codes(histogram, ranked);
+    int64_t least = try_palette(ranked, distinct, 0, best);
+    for (size_t i = 0; i < COUNT_OF(sizes) && distinct > 1; i++) {
+        Palette palette;
+        int64_t bits = try_palette(ranked, distinct, MIN(sizes[i], distinct), &palette);
+        if (bits < least) least = bits, *best = palette;
+        if (sizes[i] >= distinct) break;
+    }
+    for (int i = 0; i < distinct; i++) values[ranked[i].code] = (uint16_t)palette_value(best, i, ranked[i].code);
+    return least;
+}
+
+int64_t weight_histogram_bits(const uint32_t histogram[WEIGHT_CODE_COUNT]) {
+    Palette palette;
+    uint16_t values[WEIGHT_CODE_COUNT];
+    return choose_palette(histogram, &palette, values);
+}
+
+// ---- Slices
+
+// The cheapest lane for each of `count` steps, where a change of lane costs `change` (Viterbi's algorithm).
+// Overwrites `steps`, and returns the total.
+static VECTORISED int64_t cheapest_path(Costs *steps, int count, int16_t change, uint8_t *path) {
+    Costs behind = {0}; // how far each lane is behind the best, up to the cost of joining that
+    int64_t total = 0;
+    for (int step = 0; step < count; step++) {
+        int16_t least = INT16_MAX;
+        for (int lane = 0; lane < LANES; lane++) behind.lanes[lane] += steps[step].lanes[lane];
+#pragma GCC unroll 1
+        for (int lane = 0; lane < LANES; lane++) least = MIN(least, behind.lanes[lane]);
+        for (int lane = 0; lane < LANES; lane++) {
+            int16_t excess = (int16_t)(behind.lanes[lane] - least);
+            behind.lanes[lane] = MIN(excess, change);
+        }
+        steps[step] = behind;
+        total += least;
+    }
+    for (int step = count - 1, lane = -1; step >= 0; step--) {
+        if (lane < 0 || steps[step].lanes[lane] == change)
+            for (lane = 0; steps[step].lanes[lane]; lane++) {
+            }
+        path[step] = (uint8_t)lane;
+    }
+    return total;
+}
+
+static VECTORISED void cost_values(const uint16_t *values, int count, const Costs *table, Costs *steps) {
+    for (int start = 0; start < count; start += SLICE_STEP) {
+        Costs sum = {0};
+        for (int i = start; i < MIN(start + SLICE_STEP, count); i++)
+            for (int lane = 0; lane < LANES; lane++) sum.lanes[lane] += table[values[i]].lanes[lane];
+        *steps++ = sum;
+    }
+}
+
+// A run may be of any length, so each step is costed above its cheapest lane. Returns the sum of those.
+static int64_t cost_runs(const uint32_t *runs, int count, Costs *steps) {
+    int64_t total = 0;
+    for (int start = 0; start < count; start += SLICE_STEP, steps++) {
+        int64_t sums[RUN_DIVISORS] = {0}, least = INT64_MAX;
+        for (int i = start ? start + 1 : 0; i <= MIN(start + SLICE_STEP, count); i++)
+            for (int bits = 0; bits < RUN_DIVISORS; bits++) sums[bits] += (runs[i] >> bits) + 1 + bits;
+        for (int bits = 0; bits < RUN_DIVISORS; bits++) least = MIN(least, sums[bits]);
+        for (int lane = 0; lane < LANES; lane++)
+            steps->lanes[lane] = (int16_t)(lane < RUN_DIVISORS ? MIN(sums[lane] - least, IMPOSSIBLE) : IMPOSSIBLE);
+        total += least;
+    }
+    return total;
+}
+
+// `table` has the costs of the section's values.
+static int64_t choose_slices(Arena *arena, WeightSection *section, const Costs *table) {
+    int count = (int)ceil_div(section->count, SLICE_STEP);
+    Costs *steps = NEW_ARRAY(arena, Costs, count);
+    uint8_t *value_lanes = NEW_ARRAY(arena, uint8_t, count), *run_lanes = NEW_ARRAY(arena, uint8_t, count);
+    cost_values(section->values, section->count, table, steps);
+    int64_t bits = SLICE_BITS + cheapest_path(steps, count, section->runs ? SLICE_BITS + 5 : SLICE_BITS, value_lanes);
+    if (section->runs) {
+        bits += cost_runs(section->runs, section->count, steps);
+        bits += cheapest_path(steps, count, SLICE_BITS + 5, run_lanes);
+    }
+
+    for (int step = 0; step < count; step++) {
+        int lane = value_lanes[step];
+        if (step == 0 || lane != value_lanes[step - 1] || run_lanes[step] != run_lanes[step - 1] ||
+            vec_last(&section->slices).count + SLICE_STEP > MAX_SLICE_VALUES) {
+            int value_bits = lane == RAW_LANE ? raw_bits(&section->palette) : lane % DIVISORS;
+            vec_push(arena, &section->slices, (WeightSlice){0, lane / DIVISORS, value_bits, run_lanes[step]});
+        }
+        vec_last(&section->slices).count += MIN(SLICE_STEP, section->count - step * SLICE_STEP);
+    }
+    return bits;
+}
+
+// ---- Sections
+
+static VECTORISED void copy_codes(const int16_t *weights, int count, uint16_t *codes) {
+    for (int i = 0; i < count; i++) codes[i] = weight_code(weights[i]);
+}
+
+static void split_runs(const int16_t *weights, int count, WeightSection *section) {
+    int found = 0;
+    uint32_t zeros = 0;
+    for (int i = 0; i < count; i++) {
+        section->values[found] = weight_code(weights[i]);
+        section->runs[found] = zeros;
+        found += weights[i] != 0;
+        zeros = weights[i] ? 0 : zeros + 1;
+    }
+    section->runs[found] = zeros;
+    // A slice holds at least one value, which may be a zero.
+    if (found == 0) section->runs[found++]--;
+    section->count = found;
+}
+
+static void add_section(Arena *arena, WeightPlan *plan, const int16_t *weights, int count, bool with_runs) {
+    WeightSection section = {.count = count, .values = NEW_ARRAY(arena, uint16_t, count)};
+    if (with_runs) {
+        section.runs = NEW_ARRAY(arena, uint32_t, count + 1);
+        split_runs(weights, count, &section);
+    } else {
+        copy_codes(weights, count, section.values);
+    }
+
+    uint32_t histogram[WEIGHT_CODE_COUNT] = {0};
+    uint16_t values[WEIGHT_CODE_COUNT];
+    Costs table[WEIGHT_CODE_COUNT];
+    for (int i = 0; i < section.count; i++) histogram[section.values[i]]++;
+    choose_palette(histogram, &section.palette, values);
+    for (int i = 0; i < section.count; i++) section.values[i] = values[section.values[i]];
+    for (int code = 0; code < WEIGHT_CODE_COUNT; code++)
+        if (histogram[code]) table[values[code]] = value_costs(values[code], raw_bits(&section.palette));
+
+    plan->bits += PALETTE_BITS + section.palette.size * section.palette.entry_bits;
+    plan->bits += choose_slices(arena, &section, table);
+    vec_push(arena, &plan->sections, section);
+}
+
+// About what `count` numbers with this sum take in the best Rice code that has fewer than `divisors` remainder bits.
+static inline int64_t rice_bits(int64_t count, int64_t sum, int divisors) {
+    int64_t best = count + sum;
+    for (int bits = 1; bits < divisors; bits++) {
+        int64_t remainders = count * ((1 << bits) - 1) / 2;
+        best = MIN(best, count * (1 + bits) + (MAX(sum - remainders, 0) >> bits));
+    }
+    return best;
+}
+
+int64_t weight_run_bits(int64_t zeros, int64_t others) {
+    return rice_bits(others, zeros, RUN_DIVISORS);
+}
+
+// Lane 0 is the cost of each step without runs, and lane 1 with them. Returns the number of zeros.
+static VECTORISED int64_t cost_sections(const int16_t *weights, int64_t count, Costs *steps) {
+    int64_t all_zeros = 0;
+    for (int64_t start = 0; start < count; start += SECTION_STEP, steps++) {
+        int length = (int)MIN(SECTION_STEP, count - start);
+        int16_t zeros = 0, sum = 0;
+        for (int i = 0; i < length; i++) {
+            zeros += weights[start + i] == 0;
+            sum += (int16_t)(2 * abs(weights[start + i]));
+        }
+        int others = length - zeros;
+        for (int lane = 0; lane < LANES; lane++) steps->lanes[lane] = IMPOSSIBLE;
+        // Among so few zeros, runs only add their own bit to each weight.
+        if (zeros <= 2) steps->lanes[0] = 0, steps->lanes[1] = (int16_t)(others - 2 * zeros);
+        else {
+            steps->lanes[0] = (int16_t)rice_bits(length, sum, DIVISORS);
+            steps->lanes[1] = (int16_t)(rice_bits(others, sum - others, DIVISORS) + weight_run_bits(zeros, others));
+        }
+        all_zeros += zeros;
+    }
+    return all_zeros;
+}
+
+WeightPlan weight_plan(Arena *arena, const int16_t *weights, int64_t count) {
+    int step_count = (int)ceil_div(count, SECTION_STEP);
+    Costs *steps = NEW_ARRAY(arena, Costs, step_count);
+    uint8_t *with_runs = NEW_ARRAY(arena, uint8_t, step_count);
+    int64_t zeros = cost_sections(weights, count, steps);
+    cheapest_path(steps, step_count, SLICE_BITS + 2 * PALETTE_BITS, with_runs);
+
+    WeightPlan best = {0};
+    for (int first = 0, end = 1; first < step_count; end++) {
+        if (end < step_count && with_runs[end] == with_runs[first]) continue;
+        int64_t start = (int64_t)first * SECTION_STEP, length = MIN((int64_t)end * SECTION_STEP, count) - start;
+        add_section(arena, &best, weights + start, (int)length, with_runs[first]);
+        first = end;
+    }
+
+    // That search knows nothing of palettes, so where the choice is in doubt, one section of either kind is tried too.
+    bool is_divided = best.sections.count > 1;
+    for (int runs = 0; runs < 2; runs++) {
+        bool is_plausible = runs ? zeros > count / 10 : zeros < count * 2 / 3;
+        if (!is_plausible || (!is_divided && runs == with_runs[0])) continue;
+        WeightPlan whole = {0};
+        add_section(arena, &whole, weights, (int)count, runs);
+        if (whole.bits < best.bits) best = whole;
+    }
+    return best;
+}
