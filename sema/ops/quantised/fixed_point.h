@@ -27,19 +27,37 @@ static inline int64_t rounding_shift(int64_t value, int shift) {
 // Rounds twice: in the multiplication, then in the shift.
 static inline int32_t rescale(int32_t value, Multiplier by) {
     int32_t raised = (int32_t)((uint64_t)value << clamp(by.exponent, 0, 32));
-    return (int32_t)rounding_shift(doubling_high_multiply(raised, by.mantissa), MAX(-by.exponent, 0));
+    return (int32_t)rounding_shift(doubling_high_multiply(raised, by.mantissa), (int)clamp(-by.exponent, 0, 62));
+}
+
+// The mantissa in Q0.15.
+static inline int64_t short_mantissa(Multiplier multiplier) {
+    return MIN(((int64_t)multiplier.mantissa + (1 << 15)) >> 16, INT16_MAX);
 }
 
 // For the 64-bit sums of int16 layers: the mantissa is cut to 16 bits, and the result rounds once, halves up.
 static inline int64_t rescale_wide(int64_t value, Multiplier by) {
-    int64_t mantissa = MIN(((int64_t)by.mantissa + (1 << 15)) >> 16, INT16_MAX);
+    int64_t mantissa = short_mantissa(by);
     int shift = MAX(15 - by.exponent, 1);
     return (int64_t)((uint64_t)value * (uint64_t)mantissa + ((uint64_t)1 << (shift - 1))) >> shift;
+}
+
+// `rescale` for a positive factor whose exponent is from -31 to 31, in a form that compilers vectorise.
+static inline int32_t rescale_lane(int32_t value, int32_t mantissa, int32_t exponent) {
+    int32_t left = MAX(exponent, 0), right = left - exponent, raised = (int32_t)((uint32_t)value << left);
+    int32_t high = (int32_t)((uint64_t)((int64_t)raised * mantissa + (1 << 30)) >> 31);
+    int32_t mask = (int32_t)((1u << right) - 1);
+    return (high >> right) + ((high & mask) > (mask >> 1) + (high < 0));
 }
 
 static inline int64_t saturate(int64_t value, Scalar storage) {
     return clamp(value, scalar_min(storage), scalar_max(storage));
 }
+
+// Elements of an int8, uint8 or int16 tensor from `first` on, less the zero point.
+void load_steps(const Tensor *tensor, int64_t first, int64_t count, int32_t *steps);
+// The reverse: adds the zero point and saturates.
+void store_steps(Tensor *tensor, int64_t first, int64_t count, const int32_t *steps);
 
 // The stored value nearest to `real`, halves away from zero, as TFLite works it out in float32. NaN gives the zero
 // point.
@@ -47,9 +65,13 @@ int64_t quantise_real(double real, DType dtype, int64_t channel);
 
 // e^x in Q0.31, for x <= 0 in Q5.26.
 int32_t fixed_exp(int32_t x);
-// 1 / (1 + x) in Q0.31, for x in Q0.31 from 0 up to 1.
-int32_t fixed_reciprocal_of_one_plus(int32_t x);
-// The natural logarithm in Q5.26, of x >= 1 in Q12.19.
-int32_t fixed_log(int32_t x);
+// 1 / x, for x > 0.
+Multiplier fixed_reciprocal(uint32_t x);
 // 1 / sqrt(x), for x >= 0.
 Multiplier fixed_inverse_sqrt(int32_t x);
+
+// The int16 curves, in Q0.15, of x in units of 1 / CURVE_UNIT. Both are read off one table of the sigmoid.
+enum { CURVE_UNIT = 3 << 12, CURVE_POINTS = 256 };
+void curve_table(uint16_t table[CURVE_POINTS]);
+int32_t curve_sigmoid(const uint16_t table[CURVE_POINTS], int64_t x);
+int32_t curve_tanh(const uint16_t table[CURVE_POINTS], int64_t x);

@@ -10,6 +10,11 @@
 // that `out_dtype` is unset, and gives their type.
 bool infer_rescaled(Infer *in, const char *const *operands, DType *result);
 
+// Whether there are kernels for a quantised type of this storage.
+static inline bool storage_has_kernels(Scalar storage) {
+    return storage == SCALAR_INT8 || storage == SCALAR_UINT8 || storage == SCALAR_INT16;
+}
+
 typedef enum QuantisedUnary {
     QUANTISED_ABS,
     QUANTISED_NEGATIVE,
@@ -55,9 +60,16 @@ typedef enum QuantisedReduction {
 // Bit i of `axes` is set if axis i is reduced.
 void quantised_reduce(Run *run, QuantisedReduction kind, const Tensor *x, uint32_t axes);
 
-// `x` in another quantised type, as `R.astype` gives it; `x` itself if it has that type. A concat brings each of its
-// operands to the result's type with this.
+// Quantises, requantises or dequantises `x` into `out`: at least one of them is quantised.
+void quantised_cast(const Tensor *x, Tensor *out);
+// An operand of a concat in the result's type; `x` itself if it has that type. This is a cast, but from uint8 to uint8.
 const Tensor *requantised(Arena *arena, const Tensor *x, DType dtype);
+
+// Along `axis`. The result's type is the one that `softmax_dtype` gives for its storage.
+void quantised_softmax(Run *run, const Tensor *x, int axis, double beta);
+void quantised_log_softmax(Run *run, const Tensor *x, int axis);
+DType softmax_dtype(Arena *arena, Scalar from, Scalar to);
+DType log_softmax_dtype(Arena *arena, Scalar storage);
 
 // Entry i is e^((i - 255) * scale) in Q0.31, as the 8-bit softmax has it. `scale` is beta times the input's scale.
 void softmax_exp_table(double scale, int32_t table[256]);
@@ -65,5 +77,6 @@ void softmax_exp_table(double scale, int32_t table[256]);
 // An int16 function as TFLite tabulates it: 512 straight segments over the whole input range.
 enum { INT16_TABLE_SIZE = 513 };
 void int16_table(double (*function)(double), DType from, DType to, int16_t table[INT16_TABLE_SIZE]);
+int32_t int16_table_at(const int16_t table[INT16_TABLE_SIZE], int64_t x);
 // The two tables of the int16 softmax: e^x from -10 to 0, and 1 / (1 + x) from 0 to 1.
 void int16_softmax_tables(int16_t exp[INT16_TABLE_SIZE], int16_t reciprocal[INT16_TABLE_SIZE]);
