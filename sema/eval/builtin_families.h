@@ -1,1 +1,2 @@
 // Every family of builtins. builtin.h and builtin.c define BUILTIN_FAMILY.
+BUILTIN_FAMILY(fixed_point_builtins)

@@ -1,0 +1,27 @@
+// What the files of this family share.
+#pragma once
+
+#include "sema/ops/ethosu/native.h"
+
+// The values of `kind=`, from NATIVE_MAX_POOL and from NATIVE_MULTIPLY, and those of `rounding=`, `upscale=` and
+// `lut=`, each from the first member of its enumeration that has a name. All end with NULL.
+extern const char *const native_pool_kinds[], *const native_elementwise_kinds[];
+extern const char *const native_roundings[], *const native_upscales[], *const native_curves[];
+
+enum {
+    BYTE_TABLE_ENTRIES = 256,
+    INT16_TABLE_SEGMENTS = 512,
+    INT16_SEGMENT_BITS = 7,
+};
+
+static inline bool native_is_binary(NativeKind kind) {
+    return native_is_elementwise(kind) && (kind < NATIVE_LEAKY_RELU || kind > NATIVE_CLZ);
+}
+
+// What a segment of an int16 table gives at `offset` from its start.
+static inline int32_t segment_value(int32_t base, int32_t slope, int32_t offset) {
+    return base + ((slope * offset + (1 << (INT16_SEGMENT_BITS - 1))) >> INT16_SEGMENT_BITS);
+}
+
+// The reference kernel of them all.
+bool native_run(Run *run);
