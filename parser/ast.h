@@ -231,5 +231,9 @@ Span expr_name_span(const Expr *expr);
 // Calls `visit` on each expression directly within `expr`.
 void expr_each_child(const Expr *expr, void (*visit)(const Expr *child, void *data), void *data);
 
+void target_each_name(const Expr *target, void (*visit)(Identifier name, void *data), void *data);
+// Calls `visit` on each name that `stmt` itself binds, leaving out those bound within its blocks.
+void stmt_each_bound_name(Context *ctx, const Stmt *stmt, void (*visit)(Identifier name, void *data), void *data);
+
 // The string that opens a block, or NULL.
 const char *suite_docstring(Suite suite);
