@@ -19,5 +19,8 @@ Value interpret(Context *ctx, Arena *arena, const Function *function, const Valu
 bool interpret_tensors(Context *ctx, Arena *arena, const Function *function, const Tensor *const *inputs,
                        const Observer *observer, Tensors *outputs);
 
+// The tensors of what `interpret` gave. A scalar becomes one of rank 0, and a shape one of rank 1.
+bool result_tensors(Context *ctx, Arena *arena, const Function *function, Value result, Tensors *outputs);
+
 // Runs one kernel. `call` has data in place of nodes, and `type` is what the type rule made of those shapes.
 Value run_kernel(Context *ctx, Arena *arena, const Call *call, const Type *type, Span span);

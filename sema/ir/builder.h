@@ -5,7 +5,7 @@
 
 struct Builder {
     Context *ctx;
-    Node *position; // new nodes go before it
+    Node *position; // new nodes go before it. If it is NULL, only what can be folded is built
     Span span;      // what they get, as they do these two
     const Origin *origin;
     int dataflow;
@@ -37,6 +37,9 @@ Node *build_operand(Builder *builder, Value value);
 // is unknown or `...` passes as it is. `call->args` and `arg_spans` need room for MAX_OP_PARAMS.
 bool call_bind(Context *ctx, const Op *op, const Argument *arguments, int count, Span span, Call *call,
                Span *arg_spans);
+// The same, with the tuples that it makes in `arena`.
+bool call_bind_in(Context *ctx, Arena *arena, const Op *op, const Argument *arguments, int count, Span span, Call *call,
+                  Span *arg_spans);
 // Runs the type rule on a bound call whose operands are all nodes, which leaves it in normal form.
 const Type *call_infer(Context *ctx, Call *call, Span span, const Span *arg_spans);
 

@@ -23,6 +23,7 @@ typedef enum ParamKind {
     PARAM_INDEX_MAP, // index_map
     PARAM_VALUE,     // value: any data, which the type rule must check
     PARAM_KEYWORDS,  // `**attrs`: a dict
+    PARAM_ANY,       // no annotation: only builtins have these
 } ParamKind;
 
 typedef struct OpParam {

@@ -129,9 +129,13 @@ const Tensor *node_constant(const Node *node);
 int node_blocks(const Node *node, Block *blocks[2]);
 // For messages: "`f3` (R.linear)".
 const char *node_text(Context *ctx, const Node *node);
+// Adds the dimensions that are defined where `position` stands.
+void collect_vars_before(Context *ctx, const Node *position, Names *names);
 // Adds to the newest diagnostic which rules made the node.
 void note_origin(Context *ctx, const Origin *origin);
 
+// Puts a new node, whose operands are set, into the uses of its operands, and before `position` if there is one.
+void node_insert(Context *ctx, Node *node, Node *position);
 void node_set_operand(Node *node, int index, Node *operand);
 void node_replace_uses(Node *node, Node *replacement);
 // Takes a node out of its block, and out of the uses of its operands.
@@ -146,6 +150,8 @@ Function *function_new(Context *ctx, Name name, Span span);
 Node *function_add_param(Context *ctx, Function *function, Name name, const Type *type, Span span);
 // Sets the body's result and works out the function's type from it.
 void function_finish(Context *ctx, Function *function, Node *result);
+// Gives the function a type with that result, less the dimensions that only its body defines.
+void function_set_type(Context *ctx, Function *function, const Type *result);
 // How many parameters, and results, are state.
 int function_state_count(const Function *function);
 // Numbers, from 0 in `index`, the parameters, then each node after the leaves that it is the first to use.

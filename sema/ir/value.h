@@ -159,6 +159,8 @@ bool value_equal(Value a, Value b);
 uint64_t value_hash(Value value);
 // Whether it is of that kind, or holds such a value at any depth.
 bool value_holds(Value value, ValueKind kind);
+// `value` with each node in it, or in its tuples, replaced by what `map` gives.
+Value value_map_nodes(Arena *arena, Value value, Value (*map)(void *data, Node *node), void *data);
 // A deep copy, with lists as tuples. `bindings`, if given, replace symbolic dimensions.
 Value value_freeze(Context *ctx, Value value, const DimBindings *bindings);
 void value_collect_vars(Arena *arena, Value value, Names *names);
