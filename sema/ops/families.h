@@ -1,3 +1,13 @@
 // Every family of operators, in the order of the reference. op.h and op.c define OP_FAMILY.
 OP_FAMILY(structure_ops)
+OP_FAMILY(unary_ops)
+OP_FAMILY(activation_ops)
+OP_FAMILY(binary_ops)
+OP_FAMILY(reduce_ops)
+OP_FAMILY(reshape_ops)
+OP_FAMILY(join_ops)
+OP_FAMILY(slice_ops)
+OP_FAMILY(spread_ops)
+OP_FAMILY(gather_ops)
+OP_FAMILY(create_ops)
 OP_FAMILY(ethosu_ops)

@@ -1,0 +1,15 @@
+// What the reductions share with medians and normalisations.
+#pragma once
+
+#include "sema/ops/op.h"
+#include "sema/ops/selection.h"
+
+// For an operator (x, axis, keepdims) whose `axis` has been checked: the result's type, and the rows that it reduces.
+const Type *infer_reduced(Infer *in, DType dtype);
+Rows reduced_rows(Run *run);
+
+typedef struct Moments {
+    double mean, variance;
+} Moments;
+
+Moments moments_of(const double *values, int64_t count);
