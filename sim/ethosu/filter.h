@@ -1,0 +1,32 @@
+// The weights of a convolution, decoded from memory and taken out of the order of their streams.
+#pragma once
+
+#include "sim/ethosu/plane.h"
+
+// Output channels lie side by side in groups of this many, so that a vector holds one weight of each.
+enum { FILTER_GROUP = 16 };
+
+typedef struct Filter {
+    const int16_t *weights;
+    int length;           // the weights of one output channel, in the order of rows, columns and input channels
+    int64_t greatest_sum; // of the magnitudes of one channel's weights
+} Filter;
+
+// Within a group, weights come in pairs: that is how AVX2 multiplies and adds.
+static inline int64_t filter_pairs(const Filter *filter) {
+    return ceil_div(filter->length, 2);
+}
+
+static inline int64_t filter_index(const Filter *filter, int64_t channel, int64_t position) {
+    int64_t pair = channel / FILTER_GROUP * filter_pairs(filter) + position / 2;
+    return (pair * FILTER_GROUP + channel % FILTER_GROUP) * 2 + position % 2;
+}
+
+// Filters that have been decoded, for the stripes of a layer and for later inferences.
+typedef struct FilterCache {
+    Map entries;
+    Workspace ordered;
+} FilterCache;
+
+// Fails for a stream that is malformed, or does not hold what the kernel needs.
+const Filter *filter_load(FilterCache *cache, const Memory *memory, const Operation *kernel);

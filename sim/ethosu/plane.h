@@ -1,0 +1,33 @@
+// Feature maps taken out of memory into dense arrays, where the arithmetic is done, and put back.
+#pragma once
+
+#include "sim/ethosu/memory.h"
+
+// Row by row and pixel by pixel.
+typedef struct Plane {
+    int32_t *values;
+    EthosuExtent extent;
+} Plane;
+
+static inline int32_t *plane_pixel(const Plane *plane, int64_t y, int64_t x) {
+    return plane->values + (y * plane->extent.width + x) * plane->extent.depth;
+}
+
+// An array that one kernel after another uses, since fresh memory costs more than most kernels do.
+typedef struct Workspace {
+    Arena *arena;
+    void *data;
+    int64_t bytes;
+} Workspace;
+
+// What the workspace held before is lost, and what it holds now is arbitrary.
+void *workspace_take(Workspace *workspace, int64_t bytes);
+Plane plane_in(Workspace *workspace, EthosuExtent extent);
+
+// Fails unless all that the operation reads as this operand has been written.
+bool check_written(const Memory *memory, const Operation *operation, int role);
+
+// The IFM or IFM2, less its zero point. The IFM comes upscaled, and padded with zeros.
+Plane plane_load(const Memory *memory, const Operation *kernel, EthosuMapRole role, Workspace *workspace);
+// The lanes of a brick that hold no channel are lost, and count as unwritten from here on.
+void plane_store(Memory *memory, const Operand *ofm, const Plane *plane);

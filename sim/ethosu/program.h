@@ -1,0 +1,65 @@
+// A compiled file as the runtime and the driver see it: calls of the NPU, their commands, and the plan of the arena.
+#pragma once
+
+#include "sim/ethosu/simulator.h"
+
+typedef struct Command {
+    EthosuCommand id;
+    uint32_t offset; // in bytes from the first command: how messages and listings name it
+    uint16_t parameter;
+    uint32_t payload;
+} Command;
+
+// The inputs of an `ethos-u` operator, before those of the network.
+enum { CALL_PAYLOAD, CALL_CONSTANTS, CALL_ARENA, CALL_FAST, CALL_FIRST_INPUT };
+
+typedef struct NpuCall {
+    const TfliteOperator *op;
+    int index;             // among the subgraph's operators
+    VEC(Command) commands; // the last is STOP
+} NpuCall;
+
+enum { UNPLANNED = -1 };
+
+struct EthosuProgram {
+    const char *path;
+    const TfliteModel *model;
+    const TfliteSubgraph *graph;
+    const EthosuConfig *config;
+    NpuCall **calls;  // by operator; NULL for one on the CPU
+    int64_t *offsets; // in the arena, by tensor; UNPLANNED for a constant, and where the runtime chooses
+};
+
+static inline const Tensor *program_tensor(const EthosuProgram *program, int32_t index) {
+    return &program->graph->tensors.items[index].value;
+}
+
+static inline int command_words(const Command *command) {
+    return ethosu_commands[command->id].code & ETHOSU_HAS_PAYLOAD ? 2 : 1;
+}
+
+static inline const char *operator_name(const TfliteOperator *op) {
+    return op->custom_name ? op->custom_name : op->name;
+}
+
+// The value that a command gives an address or a stride.
+int64_t command_address(const Command *command);
+// The tensor whose memory the runtime binds to a region, or TFLITE_NO_TENSOR.
+int32_t call_region_tensor(const NpuCall *call, int region);
+// Where the planned tensors end. The runtime sets room aside for the fast region even where the driver replaces it.
+int64_t program_arena_bytes(const EthosuProgram *program);
+// The most that any call asks of the fast region.
+int64_t program_fast_bytes(const EthosuProgram *program);
+
+// The command that is being looked at.
+typedef struct Site {
+    Context *ctx;
+    const EthosuProgram *program;
+    const NpuCall *call;
+    const Command *command;
+} Site;
+
+// Reports an error that names the command, and returns false.
+bool fault(const Site *site, const char *format, ...) PRINTF_LIKE(2, 3);
+// "CONV at 0x01a4"
+const char *command_place(Arena *arena, const Command *command);
