@@ -1,6 +1,6 @@
 #include "parser/lexer.h"
 
-enum { TAB_WIDTH = 8, NO_COLUMN = -1 };
+enum { NO_COLUMN = -1 };
 
 static Span span_at(const Lexer *lexer, const char *text, size_t length) {
     uint32_t start = lexer->base + (uint32_t)(text - lexer->text);
@@ -25,7 +25,7 @@ static Indentation skip_indentation(Scanner *scanner) {
     for (const char *c = scanner->cursor;; c++) {
         if (*c == '#') c += strcspn(c, "\r\n");
         if (*c == ' ' || *c == '\t') {
-            found.column = *c == ' ' ? found.column + 1 : (int)MIN(round_up(found.column + 1, TAB_WIDTH), 1 << 30);
+            found.column = column_after(found.column, *c);
             found.characters++;
         } else if (*c == '\n' || *c == '\r' || *c == '\f') {
             found.column = found.characters = 0;

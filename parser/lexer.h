@@ -9,7 +9,7 @@
 enum { MAX_BRACKET_DEPTH = 200 };
 
 typedef struct Indentation {
-    int column;     // a tab advances to a multiple of eight
+    int column;
     int characters; // tells whether two equal columns are written alike
     int tolerated;  // a wrong column that has been refused once, and now counts as this one
 } Indentation;
@@ -32,6 +32,11 @@ typedef struct Lexer {
     Span mismatched; // the opening bracket that the newest TOKEN_INVALID failed to close
     const char *brackets[MAX_BRACKET_DEPTH];
 } Lexer;
+
+// Steps over one character of indentation. A tab advances to a multiple of eight, and no run of them overflows.
+static inline int column_after(int column, char c) {
+    return c == '\t' ? MIN((column / 8 + 1) * 8, 1 << 30) : column + 1;
+}
 
 void lexer_start(Lexer *lexer, const char *text, uint32_t base, bool is_inline);
 Token lexer_next(Lexer *lexer);
