@@ -32,5 +32,17 @@ struct RewriteLog {
     Map by_rule;
 };
 
+struct Matcher;
+struct PatternIndex;
+
+void log_firing(Context *ctx, RewriteLog *log, const Rule *rule, const Node *replaced);
+// Forgets all but the first `count` firings.
+void log_retract(RewriteLog *log, int count);
+// Gives each of the index's rules a record, and tries those of the user's that have not fired at every call of
+// the function, to find their closest matches.
+void log_survey(RewriteLog *log, struct PatternIndex *index, struct Matcher *matcher, Function *function);
+// Where the closest match of a rule is kept, or NULL if none is wanted.
+Miss *log_miss(RewriteLog *log, const Rule *rule);
+
 // Reports the log as notes: each firing, then the closest match of each of the user's rules that never fired.
 void log_report(Context *ctx, const RewriteLog *log);

@@ -27,7 +27,8 @@ typedef struct Rule {
 
     // Filled by `rule_build`.
     Closure *replacement;
-    Patterns patterns; // the alternatives, in order
+    Patterns patterns;     // the alternatives, in order
+    bool has_alternatives; // its parameters then pair up by name, and not by position
     bool is_built, has_failed;
 } Rule;
 
@@ -37,6 +38,7 @@ typedef struct RuleSet {
     VEC(Rule *) rules;
     Target *target;  // or NULL: what `R.this_target()` gives, and whose table `lower` and `fuse` obey
     RewriteLog *log; // or NULL: gathers what fired where
+    Map by_definition;
     struct PatternIndex *indexes[PHASE_ANY + 1];
 } RuleSet;
 
@@ -49,5 +51,17 @@ bool rules_add(RuleSet *set, const Unit *unit);
 // Turns off every rule of that name. Reports if there is none.
 bool rules_disable(RuleSet *set, const char *name);
 
+// The patterns of the rules that run in a phase. NULL if one of those is wrong, which is reported.
+struct PatternIndex *rules_index(RuleSet *set, Phase phase);
+// The class of `set->target`, or NULL.
+Class *rules_target(const RuleSet *set);
+
+// Reads a class's decorator. Reports and returns NULL if that is wrong.
+Rule *rule_new(Context *ctx, Class *definition);
 // Traces the rule's patterns and pairs them with its replacement, once. Reports what is wrong with them.
-bool rule_build(Loader *loader, Rule *rule);
+bool rule_build(Loader *loader, Class *target, Rule *rule);
+bool rule_runs_in(const Rule *rule, Phase phase);
+// Which parameter of the pattern gives the replacement's parameter `param` its value; -1 if none does.
+int rule_capture_index(const Rule *rule, const Pattern *pattern, int param);
+// -1 if the function has no parameter of that name.
+int closure_param_index(const Closure *closure, Name name);

@@ -16,3 +16,8 @@ void map_put(Arena *arena, Map *map, const void *key, const void *value);
 
 uint64_t hash_mix(uint64_t hash, uint64_t word);
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
+
+// A hash as a key, for a map whose users check what they find.
+static inline const void *hash_key(uint64_t hash) {
+    return (const void *)(uintptr_t)(hash | 1); // NOLINT(performance-no-int-to-ptr)
+}

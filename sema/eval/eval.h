@@ -45,9 +45,11 @@ struct Eval {
     // from the builder and not from the code that makes them.
     bool in_rule;
     Refusal refusal;
+    Class *target; // what `R.this_target()` gives, or NULL
     // While a pattern is traced, asserts are skipped, all that is asked of a node (`.shape`, `R.uses`) is unknown,
     // so is all that is computed from an unknown value, and a branch on one is an error.
     bool is_tracing;
+    bool has_skipped_guards; // whether tracing has passed an assert
     OperatorHook *operator_hook;
     void *hook_data;
 

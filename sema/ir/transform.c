@@ -1,17 +1,17 @@
 #include "sema/ir/transform.h"
 
-// The value that an alias or a field merely names; the node itself if it is neither.
-static Node *named_value(Node *node) {
-    if (node_is(node, "alias")) return node_resolve(node);
+Node *node_shortcut(Node *node) {
+    node = node_resolve(node);
     const Node *tuple = node_is(node, "tuple_get") ? node_resolve(node_operand(node, 0)) : NULL;
-    return tuple && node_is(tuple, "tuple") ? node_operand(tuple, (int)arg_int(&node->call, "index")) : node;
+    if (!tuple || !node_is(tuple, "tuple")) return node;
+    return node_resolve(node_operand(tuple, (int)arg_int(&node->call, "index")));
 }
 
 static void remove_aliases(Block *block) {
     block_each(node, block) {
         Block *inner[2];
         for (int i = node_blocks(node, inner); i-- > 0;) remove_aliases(inner[i]);
-        Node *value = named_value(node);
+        Node *value = node_shortcut(node);
         if (value == node) continue;
         if (!value->name && !node_is_leaf(value)) value->name = node->name;
         node_replace_uses(node, value);
@@ -23,15 +23,19 @@ void function_remove_aliases(Function *function) {
     if (function->body) remove_aliases(function->body);
 }
 
+bool node_is_dead(const Node *node) {
+    if (node->uses || !node_is_pure(node)) return false;
+    // Later lengths may be in terms of a dimension that a cast defines.
+    return !node_is(node, "match_cast") || type_is_static(node->type) ||
+           type_fit(node_operand(node, 0)->type, node->type) == FIT_ALWAYS;
+}
+
 static void remove_dead_nodes(Block *block) {
     for (Node *node = block->last->previous, *previous; node; node = previous) {
         previous = node->previous;
         Block *inner[2];
         for (int i = node_blocks(node, inner); i-- > 0;) remove_dead_nodes(inner[i]);
-        // Later lengths may be in terms of a dimension that a cast defines.
-        bool defines = node_is(node, "match_cast") && !type_is_static(node->type) &&
-                       type_fit(node_operand(node, 0)->type, node->type) != FIT_ALWAYS;
-        if (!node->uses && node_is_pure(node) && !defines) node_remove(node);
+        if (node_is_dead(node)) node_remove(node);
     }
 }
 

@@ -3,6 +3,11 @@
 
 #include "sema/ir/builder.h"
 
+// The value that an alias, or a field of a tuple that is written out, merely names. Otherwise the node itself.
+Node *node_shortcut(Node *node);
+// Whether a node can go: nothing uses it, and it has no effect.
+bool node_is_dead(const Node *node);
+
 // Points the uses of each alias, and of each field taken from a tuple that is written out, at the value itself.
 void function_remove_aliases(Function *function);
 // Removes the pure nodes that nothing uses.

@@ -1,0 +1,38 @@
+// What the rewriter keeps about each node of a function while it changes that.
+#pragma once
+
+#include "sema/ir/graph.h"
+
+typedef struct Place {
+    Node *node;
+    int order;       // rises through the function; a new node shares that of the node it was put before
+    int region;      // a dataflow block, or a run of pure bindings. No match spans two
+    int generation;  // one more than the least of the nodes that went when it was made; 0 in the source
+    int made_in;     // the round that made it, in which no pattern looks into it; 0 in the source
+    int queued_for;  // the last round for which it was queued
+    short reach;     // how many levels of its users were queued with it
+    bool is_watched; // a guard has refused a match that held it, and may read its uses
+} Place;
+
+// The `index` of a node is that of its place.
+typedef struct Places {
+    Arena *arena;
+    VEC(Place) all;
+    int round; // from 1
+    bool has_watched;
+} Places;
+
+// Gives a place to every node of the function that is not a leaf, in order.
+void places_number(Places *places, Function *function);
+// Gives `node`, and the nodes within it, places like `model`.
+void places_add(Places *places, Node *node, Place model);
+// A leaf gets one when it is first asked for. It moves when another is added.
+Place *place_of(Places *places, Node *node);
+// Whether `a` stands before `b`. A leaf stands before any other node.
+bool place_precedes(Places *places, Node *a, Node *b);
+void places_sort(Places *places, Nodes *nodes);
+
+// Whether a node that is not a leaf has been taken out of its block.
+static inline bool node_is_removed(const Node *node) {
+    return !node_is_leaf(node) && !node->block;
+}

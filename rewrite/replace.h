@@ -1,0 +1,21 @@
+// Builds a rule's replacement beside what its pattern has matched.
+#pragma once
+
+#include "rewrite/match.h"
+
+// Both lists last until the matcher's next attempt.
+typedef struct Replacement {
+    Nodes results; // one for each root of the match
+    Nodes made;    // the new nodes, in order. Nothing else uses them yet
+} Replacement;
+
+// False if the rule declines, if it would change nothing, or if it is wrong, which is reported and sets
+// `matcher->has_failed`. The graph is then as it was.
+bool replacement_build(Matcher *matcher, Replacement *replacement);
+// Takes the new nodes out again.
+void replacement_discard(const Replacement *replacement);
+
+// Whether two calls have the same operator, arguments and type. Operands are the same if they are equal constants.
+bool calls_are_twins(const Node *a, const Node *b);
+// Twins have equal hashes.
+uint64_t call_hash(const Node *node);
