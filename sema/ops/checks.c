@@ -61,12 +61,9 @@ bool infer_broadcasts_to(Infer *in, const char *param, const Type *target) {
 }
 
 bool infer_number(Infer *in, const char *param) {
-    const Node *node = arg_node(in->call, param);
-    if (!node) return true;
-    if (node->type->kind != TYPE_PRIM)
-        return infer_fail(in, param, "needs a number for `%s`, not %s", param, type_text(in->ctx, node->type));
-    if (node->kind == NODE_LITERAL) infer_set(in, param, node->literal);
-    return true;
+    const Type *type = arg_type(in->call, param);
+    if (!type || type->kind == TYPE_PRIM) return true;
+    return infer_fail(in, param, "needs a number for `%s`, not %s", param, type_text(in->ctx, type));
 }
 
 DType infer_dtype_or(Infer *in, const char *param, DType fallback) {
@@ -81,23 +78,11 @@ bool infer_index_dtype(Infer *in, const char *param) {
 }
 
 bool infer_tensors(Infer *in, const char *param, Types *types) {
-    const Type *whole = arg_type(in->call, param);
-    if (whole && whole->kind != TYPE_TUPLE)
-        return infer_fail(in, param, "needs a tuple of tensors for `%s`, not %s", param, type_text(in->ctx, whole));
-    if (whole) {
-        *types = (Types){whole->fields, whole->count};
-    } else {
-        List nodes = arg_list(in->call, param);
-        const Type **items = NEW_ARRAY(in->ctx->arena, const Type *, nodes.count);
-        for (int i = 0; i < nodes.count; i++) items[i] = nodes.items[i].node->type;
-        *types = (Types){items, nodes.count};
-    }
-    if (types->count == 0) return infer_fail(in, param, "needs at least one tensor in `%s`", param);
-    for (int i = 0; i < types->count; i++)
-        if (types->items[i]->kind != TYPE_TENSOR)
-            return infer_fail(in, param, "needs tensors in `%s`, but item %d is %s", param, i,
-                              type_text(in->ctx, types->items[i]));
-    return true;
+    List nodes = arg_list(in->call, param);
+    const Type **items = NEW_ARRAY(in->ctx->arena, const Type *, nodes.count);
+    for (int i = 0; i < nodes.count; i++) items[i] = nodes.items[i].node->type;
+    *types = (Types){items, nodes.count};
+    return nodes.count > 0 || infer_fail(in, param, "needs at least one tensor in `%s`", param);
 }
 
 bool infer_common_dtype(Infer *in, const char *param, Types types, DType *dtype) {

@@ -20,7 +20,7 @@ bool infer_same_length(Infer *in, const char *first, int first_axis, const char 
 bool infer_same_shape(Infer *in, const char *first, const char *second);
 // Checks that an operand's shape broadcasts to that of `target`, a tensor or shape type.
 bool infer_broadcasts_to(Infer *in, const char *param, const Type *target);
-// Checks that a `number` argument is one, or a scalar of the graph. A literal becomes its number.
+// Checks that a `number` argument is one, or a scalar of the graph.
 bool infer_number(Infer *in, const char *param);
 // The element type that a `dtype` argument asks for, or `fallback` where it is None.
 DType infer_dtype_or(Infer *in, const char *param, DType fallback);
@@ -32,7 +32,7 @@ typedef struct Types {
     int count;
 } Types;
 
-// The types in a `Tensors` argument, be it written out or one value of a tuple type. There must be at least one.
+// The types in a `Tensors` argument. There must be at least one.
 bool infer_tensors(Infer *in, const char *param, Types *types);
 // The element type that they share: unknown if any is.
 bool infer_common_dtype(Infer *in, const char *param, Types types, DType *dtype);

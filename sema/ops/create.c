@@ -7,7 +7,6 @@
 
 // The result has the shape of `like`, a tensor or shape type, and the type `dtype` if that is given.
 static const Type *infer_created(Infer *in, const Type *like, DType fallback) {
-    if (!like) return NULL;
     DType dtype = infer_dtype_or(in, "dtype", fallback);
     int axis = dtype_channel_axis(dtype);
     if (axis != PER_TENSOR && (!like->dims || axis >= like->rank || !dim_is(like->dims[axis], dtype.quant->count)))

@@ -19,9 +19,7 @@ static bool infer_common_rank(Infer *in, Types parts, int *rank) {
 }
 
 static void label_part(Infer *in, int index) {
-    List parts = arg_list(in->call, "tensors");
-    if (index >= parts.count) return;
-    const Node *part = parts.items[index].node;
+    const Node *part = arg_list(in->call, "tensors").items[index].node;
     add_label(in->ctx, part->span, "item %d has shape %s", index,
               dims_text(in->ctx, part->type->dims, part->type->rank));
 }

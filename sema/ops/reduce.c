@@ -13,11 +13,15 @@ static Reduction reduction_of(const Call *call) {
     return *(const Reduction *)call->op->variant;
 }
 
+uint32_t reduced_axes(const Call *call) {
+    return arg_given(call, "axis") ? arg_axis_mask(call, "axis") : UINT32_MAX;
+}
+
 const Type *infer_reduced(Infer *in, DType dtype) {
     const Type *x = arg_type(in->call, "x");
     bool keeps = arg_int(in->call, "keepdims"), is_total = !arg_given(in->call, "axis");
     if (x->rank == UNKNOWN_RANK) return infer_ranked(in, dtype, is_total && !keeps ? 0 : UNKNOWN_RANK);
-    uint32_t axes = is_total ? UINT32_MAX : arg_axis_mask(in->call, "axis");
+    uint32_t axes = reduced_axes(in->call);
     Lengths lengths = {.are_known = true};
     for (int axis = 0; axis < x->rank; axis++) {
         if (!(axes >> axis & 1)) lengths_append(&lengths, x, axis, axis + 1);
@@ -27,8 +31,7 @@ const Type *infer_reduced(Infer *in, DType dtype) {
 }
 
 Rows reduced_rows(Run *run) {
-    uint32_t axes = arg_given(run->call, "axis") ? arg_axis_mask(run->call, "axis") : UINT32_MAX;
-    return rows_along(run->scratch, &run_operand(run, 0)->shape, axes);
+    return rows_along(run->scratch, &run_operand(run, 0)->shape, reduced_axes(run->call));
 }
 
 // In normal form `axis` lists every reduced axis, in order.
@@ -39,7 +42,7 @@ static const Type *infer_reduction(Infer *in) {
     if (!infer_axes(in, "axis", x->rank, axes, &count)) return NULL;
     if (in->call->op->traits & OP_QUANTISED && !infer_rescaled(in, (const char *[]){"x", NULL}, &dtype)) return NULL;
     if (x->rank != UNKNOWN_RANK) {
-        uint32_t mask = arg_given(in->call, "axis") ? arg_axis_mask(in->call, "axis") : UINT32_MAX;
+        uint32_t mask = reduced_axes(in->call);
         int64_t ordered[MAX_RANK];
         count = 0;
         for (int axis = 0; axis < x->rank; axis++)
@@ -181,7 +184,6 @@ static const Type *infer_collapse(Infer *in) {
     const Type *x = arg_type(in->call, "data"), *target = arg_type(in->call, "collapse_target");
     const char *param = infer_param(in, 1);
     if (!target) target = infer_shape_arg(in, "shape");
-    if (!target) return NULL;
     if (x->rank != UNKNOWN_RANK && target->rank > x->rank)
         return infer_fail(in, param, "cannot raise rank %d to rank %d", x->rank, target->rank);
     for (int i = 1; x->dims && target->dims && i <= target->rank; i++) {

@@ -4,7 +4,9 @@
 #include "sema/ops/op.h"
 #include "sema/ops/selection.h"
 
-// For an operator (x, axis, keepdims) whose `axis` has been checked: the result's type, and the rows that it reduces.
+// For an operator (x, axis, keepdims) whose `axis` has been checked: a bit for each axis that it reduces, the
+// result's type, and the rows that it reduces.
+uint32_t reduced_axes(const Call *call);
 const Type *infer_reduced(Infer *in, DType dtype);
 Rows reduced_rows(Run *run);
 

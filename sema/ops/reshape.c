@@ -71,20 +71,8 @@ static const Type *infer_reshape(Infer *in) {
     Context *ctx = in->ctx;
     const Type *x = arg_type(in->call, "x");
     const Node *shape = arg_node(in->call, "shape");
-    Lengths lengths = {arg_list(in->call, "shape").count, true};
-    if (shape && shape->kind == NODE_LITERAL && shape->type->kind == TYPE_SHAPE) {
-        infer_set(in, "shape", shape->literal);
-        return infer_reshape(in);
-    }
-    if (shape) {
-        const Type *type = infer_shape_arg(in, "shape");
-        if (!type) return NULL;
-        lengths = lengths_of(type);
-    } else {
-        if (!infer_result_rank(in, lengths.rank)) return NULL;
-        for (int i = 0; i < lengths.rank; i++) lengths.dims[i] = value_to_dim(arg_list(in->call, "shape").items[i]);
-        if (!resolve_shape(in, x, &lengths)) return NULL;
-    }
+    Lengths lengths = lengths_of(infer_shape_arg(in, "shape"));
+    if (!shape && !resolve_shape(in, x, &lengths)) return NULL;
     if (x->dims && lengths.are_known) {
         Dim before = dim_product(ctx, x->dims, x->rank), after = dim_product(ctx, lengths.dims, lengths.rank);
         if (dim_differs(before, after))

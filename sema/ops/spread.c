@@ -96,7 +96,7 @@ static bool run_pad(Run *run) {
 
 static const Type *infer_broadcast_to(Infer *in) {
     const Type *shape = infer_shape_arg(in, "shape");
-    if (!shape || !infer_broadcasts_to(in, "x", shape)) return NULL;
+    if (!infer_broadcasts_to(in, "x", shape)) return NULL;
     Lengths lengths = lengths_of(shape);
     return infer_spread(in, &lengths);
 }

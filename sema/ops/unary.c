@@ -108,7 +108,7 @@ static const Type *infer_pointwise(Infer *in, bool needs_float) {
     const char *operand = infer_param(in, 0);
     const Type *x = arg_type(in->call, operand);
     DType dtype = x->dtype;
-    if (needs_float && !dtype.quant && !infer_float(in, operand)) return NULL;
+    if (needs_float && !infer_float(in, operand)) return NULL;
     if (in->call->op->traits & OP_QUANTISED && !infer_rescaled(in, (const char *[]){operand, NULL}, &dtype))
         return NULL;
     return type_with_dtype(in->ctx, x, dtype);
@@ -227,7 +227,7 @@ static const Type *infer_prelu(Infer *in) {
     const Type *x = arg_type(in->call, "data"), *alpha = arg_type(in->call, "alpha");
     DType dtype;
     int axis;
-    if (!x->dtype.quant && !infer_float(in, "data")) return NULL;
+    if (!infer_float(in, "data")) return NULL;
     if (!infer_rescaled(in, (const char *[]){"data", "alpha", NULL}, &dtype)) return NULL;
     if (alpha->rank == 1) {
         if (!infer_axis(in, "axis", x->rank, &axis)) return NULL;
