@@ -1,17 +1,15 @@
 // What the native operators compute. The simulator has arithmetic of its own, so each checks the other.
-#include <math.h>
 #include <stdlib.h>
 
 #include "sema/ops/ethosu/definitions.h"
+#include "sema/ops/quantised/fixed_point.h"
 
 __extension__ typedef __int128 Wide;
-
-enum { CURVE_POINTS = 256 };
 
 typedef struct Kernel {
     NativeCall call;
     Tensor *out;
-    int32_t curve[CURVE_POINTS]; // for the built-in tanh and sigmoid
+    uint16_t curve[CURVE_POINTS]; // for the built-in tanh and sigmoid
 } Kernel;
 
 static inline int64_t scaled(int64_t value, NativeScale scale, NativeRounding rounding) {
@@ -20,26 +18,6 @@ static inline int64_t scaled(int64_t value, NativeScale scale, NativeRounding ro
     if (rounding == NATIVE_ROUND_DOUBLE && scale.shift > 31) product += value < 0 ? -(1 << 30) : 1 << 30;
     product >>= scale.shift;
     return product > INT64_MAX / 2 ? INT64_MAX / 2 : (int64_t)MAX(product, INT64_MIN / 2);
-}
-
-static double logistic(double point) {
-    return 65536 / (1 + exp(-point / 24));
-}
-
-// Each point is moved by half the error that a straight line would have in the middle of its segment.
-static void tabulate_curve(int32_t curve[CURVE_POINTS]) {
-    for (int i = 0; i < CURVE_POINTS - 1; i++)
-        curve[i] = (int32_t)lround(logistic(i) + (logistic(i + 0.5) - (logistic(i) + logistic(i + 1)) / 2) / 2);
-    curve[CURVE_POINTS - 1] = UINT16_MAX;
-}
-
-static int64_t follow_curve(const int32_t *curve, NativeFunction function, int64_t x) {
-    int bits = function == NATIVE_TANH ? 8 : 9;
-    int64_t i = llabs(x) >> bits, offset = llabs(x) & ((1 << bits) - 1);
-    int64_t y = i < CURVE_POINTS - 1 ? ((int64_t)curve[i] << bits) + offset * (curve[i + 1] - curve[i])
-                                     : (function == NATIVE_TANH ? 0xFFFF00 : 0x1FFFC00);
-    if (function == NATIVE_TANH) return x >= 0 ? (y - (1 << 23) + 128) >> 8 : ((1 << 23) - y + 127) >> 8;
-    return x >= 0 ? (y + 512) >> 10 : ((1 << 25) - y + 511) >> 10;
 }
 
 static int64_t look_up(const NativeStage *stage, int64_t value) {
@@ -53,10 +31,11 @@ static int64_t look_up(const NativeStage *stage, int64_t value) {
 // The output stage, after the scaling.
 static inline void store(const Kernel *k, int64_t index, int64_t value) {
     const NativeStage *stage = &k->call.stage;
+    if (stage->function >= NATIVE_TANH)
+        value = (stage->function == NATIVE_TANH ? curve_tanh : curve_sigmoid)(k->curve, value);
     if (stage->dtype.storage != SCALAR_INT32) value += stage->zero_point;
     value = clamp(value, stage->low, stage->high);
     if (stage->function == NATIVE_TABLE) value = look_up(stage, value);
-    else if (stage->function != NATIVE_NO_FUNCTION) value = follow_curve(k->curve, stage->function, value);
     tensor_set_int(k->out, index, value);
 }
 
@@ -197,7 +176,7 @@ static void run_window(const Kernel *k, Arena *scratch) {
 
 bool native_run(Run *run) {
     Kernel kernel = {native_call(run->call), run->out};
-    if (kernel.call.stage.function >= NATIVE_TANH) tabulate_curve(kernel.curve);
+    if (kernel.call.stage.function >= NATIVE_TANH) curve_table(kernel.curve);
     if (kernel.call.kind == NATIVE_IDENTITY || native_is_elementwise(kernel.call.kind)) run_elementwise(&kernel);
     else run_window(&kernel, run->scratch);
     return true;

@@ -48,6 +48,7 @@ typedef struct NativeAxis {
 } NativeAxis;
 
 // What ends every operation: scale, add the zero point, clamp, look up. An int32 `dtype` is only scaled.
+// The built-in curves come straight after the scaling, since their input is wider than int16.
 typedef struct NativeStage {
     NativeScale scale;
     const Tensor *channel_scales; // if not NULL, in place of `scale`: int64, a row (multiplier, shift) to a channel
