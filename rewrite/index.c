@@ -54,10 +54,9 @@ static const void *number_key(Value value) {
 }
 
 // Whether any number might agree with it.
-static bool is_coarse(Value value) {
-    if (value.kind != VALUE_NODE) return false;
-    Scalar storage = value.node->type->dtype.storage;
-    return value.node->kind == NODE_LITERAL || (scalar_is_float(storage) && scalar_bits(storage) < 32);
+static bool is_coarse(const Node *leaf) {
+    Scalar storage = leaf->type->dtype.storage;
+    return leaf->kind == NODE_LITERAL || (scalar_is_float(storage) && scalar_bits(storage) < 32);
 }
 
 static Trie *descend(Context *ctx, Trie *trie, Probe probe, ProbeKind kind, const void *key) {
@@ -124,47 +123,71 @@ const Ranks *index_by_root(Context *ctx, PatternIndex *index, const Op *op) {
     return &root_of(ctx, index, op)->all;
 }
 
-typedef struct Lookup {
-    Context *ctx;
-    Node *root;
-    Ranks *ranks;
-    bool is_unsure; // met an argument that the trie cannot sort
-} Lookup;
-
 // The distinct answers to a probe: there may be several, as a commutative operator is matched both ways round.
 typedef struct Answers {
     const void *keys[1 << MAX_PROBE_DEPTH];
     int count;
 } Answers;
 
-static void ask(Lookup *lookup, const Probe *probe, int level, Value value, Answers *answers) {
-    Node *node = value.kind == VALUE_NODE ? node_resolve(value.node) : NULL;
-    bool is_call = node && node->kind == NODE_CALL;
-    if (level < probe->length) {
-        int index = probe->path[level];
-        if (!is_call || index >= node->call.signature->count) return;
-        ask(lookup, probe, level + 1, node->call.args[index], answers);
-        if (node->call.op->traits & OP_COMMUTATIVE && index < 2)
-            ask(lookup, probe, level + 1, node->call.args[1 - index], answers);
-        return;
-    }
-    const void *key = NULL;
-    if (probe->kind == PROBE_OPERATOR && is_call) key = node->call.op;
-    if (probe->kind == PROBE_ELEMENTS && node) key = elements_key(node->type);
-    if (probe->kind == PROBE_SHAPE && node) key = shape_key(node->type);
-    if (probe->kind == PROBE_NUMBER) key = number_key(value);
-    lookup->is_unsure |= probe->kind == PROBE_NUMBER && node && node_is_leaf(node) && is_coarse(value_node(node));
+// A walk through a trie, for a node or else for a pattern's term.
+typedef struct Lookup {
+    Context *ctx;
+    Arena *arena;
+    Ranks *ranks;
+    Node *node;
+    Term *term;
+    bool is_unsure; // met an argument that the trie cannot sort
+} Lookup;
+
+static void add_answer(Answers *answers, const void *key) {
     for (int i = 0; i < answers->count; i++)
         if (answers->keys[i] == key) return;
     if (key) answers->keys[answers->count++] = key;
 }
 
+static void ask_value(Lookup *lookup, const Probe *probe, int level, Value value, Answers *answers) {
+    Node *node = value.kind == VALUE_NODE ? node_resolve(value.node) : NULL;
+    bool is_call = node && node->kind == NODE_CALL;
+    if (level < probe->length) {
+        int index = probe->path[level];
+        if (!is_call || index >= node->call.signature->count) return;
+        ask_value(lookup, probe, level + 1, node->call.args[index], answers);
+        if (node->call.op->traits & OP_COMMUTATIVE && index < 2)
+            ask_value(lookup, probe, level + 1, node->call.args[1 - index], answers);
+        return;
+    }
+    if (probe->kind == PROBE_OPERATOR && is_call) add_answer(answers, node->call.op);
+    if (probe->kind == PROBE_ELEMENTS && node) add_answer(answers, elements_key(node->type));
+    if (probe->kind == PROBE_SHAPE && node) add_answer(answers, shape_key(node->type));
+    if (probe->kind != PROBE_NUMBER) return;
+    add_answer(answers, number_key(value));
+    lookup->is_unsure |= node && node_is_leaf(node) && is_coarse(node);
+}
+
+static void ask_term(Context *ctx, const Probe *probe, int level, Term *term, Answers *answers) {
+    if (!term) return;
+    const Op *op = term->kind == TERM_CALL && term->ops.count ? term->ops.items[0] : NULL;
+    if (level < probe->length) {
+        int index = probe->path[level];
+        const Form *form = op ? term_form(ctx, term, op) : NULL;
+        if (!form || index >= form->signature->count) return;
+        ask_term(ctx, probe, level + 1, form->args[index], answers);
+        if (op->traits & OP_COMMUTATIVE && index < 2) ask_term(ctx, probe, level + 1, form->args[1 - index], answers);
+        return;
+    }
+    if (probe->kind == PROBE_OPERATOR) add_answer(answers, op);
+    if (probe->kind == PROBE_ELEMENTS && term->type) add_answer(answers, elements_key(term->type));
+    if (probe->kind == PROBE_SHAPE && term->type) add_answer(answers, shape_key(term->type));
+    if (probe->kind == PROBE_NUMBER && term->kind == TERM_LITERAL) add_answer(answers, number_key(term->value));
+}
+
 static void walk(Lookup *lookup, const Trie *trie) {
-    vec_each(rank, &trie->ranks) vec_push(lookup->ctx->arena, lookup->ranks, *rank);
+    vec_each(rank, &trie->ranks) vec_push(lookup->arena, lookup->ranks, *rank);
     vec_each(branch, &trie->branches) {
         Answers answers;
         answers.count = 0;
-        ask(lookup, &branch->probe, 0, value_node(lookup->root), &answers);
+        if (lookup->node) ask_value(lookup, &branch->probe, 0, value_node(lookup->node), &answers);
+        else ask_term(lookup->ctx, &branch->probe, 0, lookup->term, &answers);
         for (int i = 0; i < answers.count; i++) {
             const Trie *child = map_get(&branch->children, answers.keys[i]);
             if (child) walk(lookup, child);
@@ -180,7 +203,7 @@ void index_lookup(Context *ctx, PatternIndex *index, Node *node, Ranks *ranks) {
     ranks->count = 0;
     if (node->kind != NODE_CALL) return;
     const Root *root = root_of(ctx, index, node->call.op);
-    Lookup lookup = {ctx, node, ranks};
+    Lookup lookup = {ctx, ctx->arena, ranks, node};
     walk(&lookup, &root->trie);
     if (lookup.is_unsure)
         vec_each(rank, &root->all) vec_push(ctx->arena, ranks, *rank);
@@ -194,4 +217,12 @@ void ranks_sort(Ranks *ranks) {
     for (int i = 1; i < ranks->count; i++)
         if (ranks->items[i] != ranks->items[kept - 1]) ranks->items[kept++] = ranks->items[i];
     ranks->count = kept;
+}
+
+void index_generalisations(Context *ctx, PatternIndex *index, const Pattern *pattern, Arena *arena, Ranks *ranks) {
+    Term *term = term_call(pattern->result);
+    if (term->kind == TERM_CALL && !term->ops.count) return;
+    const Op *op = term->kind == TERM_CALL ? term->ops.items[0] : op_find(ctx, "tuple");
+    walk(&(Lookup){ctx, arena, ranks, .term = term}, &root_of(ctx, index, op)->trie);
+    ranks_sort(ranks);
 }

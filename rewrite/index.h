@@ -20,3 +20,5 @@ const Ranks *index_by_root(Context *ctx, PatternIndex *index, const Op *op);
 void index_lookup(Context *ctx, PatternIndex *index, Node *node, Ranks *ranks);
 // Puts them in order, each once.
 void ranks_sort(Ranks *ranks);
+// Likewise for the patterns that demand nothing of a call that `pattern` does not demand too. These grow in `arena`.
+void index_generalisations(Context *ctx, PatternIndex *index, const Pattern *pattern, Arena *arena, Ranks *ranks);

@@ -1,0 +1,277 @@
+#include "rewrite/check.h"
+
+#include "rewrite/index.h"
+#include "rewrite/overlap.h"
+#include "rewrite/target.h"
+
+// Runs both sides of a rule on its declared types. What depends on a match is unknown, and so is never an error.
+typedef struct Trial {
+    Context *ctx;
+    Diagnostic *error; // the first that an operator's type rule gave
+} Trial;
+
+static Value typed_node(Context *ctx, const Type *type, Name name, Span span) {
+    Node *node = NEW(ctx->arena, Node);
+    if (type && type->dtype.quant && !(type->dtype.quant->scales && type->dtype.quant->zero_points))
+        type = type_with_dtype(ctx, type, PLAIN(SCALAR_UNKNOWN));
+    *node = (Node){NODE_PARAM, .type = type ? type : type_any(), .name = name, .span = span};
+    return value_node(node);
+}
+
+static bool can_judge(const Op *op, Value value, bool has_number) {
+    if (value_is_sequence(value))
+        vec_each(item, value.list)
+            if (!can_judge(op, *item, has_number)) return false;
+    if (value.kind != VALUE_NODE) return value.kind != VALUE_UNKNOWN && value.kind != VALUE_ELLIPSIS;
+    const Type *type = value.node->type;
+    if (type->kind == TYPE_TENSOR && type->dtype.storage == SCALAR_UNKNOWN && has_number) return false;
+    return op->traits & OP_EXTENSION ? type_is_static(type) : type->kind != TYPE_ANY;
+}
+
+static Value try_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
+    Trial *trial = eval->hook_data;
+    bool is_judged = callee.kind == VALUE_OP, has_number = false;
+    // A number takes the type of the tensor beside it, and a quantised result needs quantised operands.
+    for (int i = 0; i < count; i++)
+        has_number |= (value_is_number(arguments[i].value) && !arguments[i].keyword) ||
+                      (arguments[i].value.kind == VALUE_DTYPE && arguments[i].value.dtype->quant);
+    for (int i = 0; is_judged && i < count; i++) is_judged = can_judge(callee.op, arguments[i].value, has_number);
+    if (!is_judged) return typed_node(trial->ctx, NULL, NULL, span);
+    int mark = diagnostics_mark(trial->ctx);
+    Value result = eval_operator(eval, callee.op, arguments, count, span);
+    Diagnostic *error = diagnostics_retract(trial->ctx, mark);
+    if (!trial->error) trial->error = error;
+    return result;
+}
+
+static const Type *type_of_result(Context *ctx, Value result) {
+    if (result.kind == VALUE_NODE) return result.node->type;
+    if (!value_is_sequence(result)) return type_any();
+    const Type **fields = NEW_ARRAY(ctx->arena, const Type *, result.list->count);
+    for (int i = 0; i < result.list->count; i++) fields[i] = type_of_result(ctx, result.list->items[i]);
+    return type_tuple(ctx, fields, result.list->count);
+}
+
+// The type that a side gives, as far as it is known. NULL after an error.
+static const Type *try_side(Loader *loader, Class *target, Closure *side, const Value *values,
+                            const DimBindings *dims) {
+    Context *ctx = loader->ctx;
+    Trial trial = {ctx};
+    Builder builder = builder_at_end(ctx, function_new(ctx, side->name, side->span)->body);
+    Eval eval = rule_eval(loader, target, ctx->arena);
+    eval.builder = &builder;
+    eval.is_tracing = true;
+    eval.operator_hook = try_call;
+    eval.hook_data = &trial;
+    int mark = diagnostics_mark(ctx);
+    const Type *type = type_of_result(ctx, eval_body(&eval, side, values, dims));
+    diagnostics_retract(ctx, mark); // such as a branch on what only a match will tell
+    if (trial.error) {
+        vec_push(ctx->arena, &ctx->diagnostics, trial.error);
+        return NULL;
+    }
+    if (!side->result_annotation) return type;
+    Value declared = eval_annotation(&eval, side, side->result_annotation);
+    if (declared.kind != VALUE_TYPE) return declared.kind == VALUE_ERROR ? NULL : type;
+    const Type *stated = type_substitute(ctx, declared.type, dims);
+    if (type_fit(type, stated) != FIT_NEVER) return type_fit(type, stated) == FIT_ALWAYS ? type : stated;
+    error_at(ctx, side->result_annotation->span, "`%s` returns %s, not %s", side->name, type_text(ctx, type),
+             type_text(ctx, stated));
+    return NULL;
+}
+
+static Value trial_value(Context *ctx, const Term *param) {
+    if (param->kind == TERM_VALUE && param->repeat == REPEAT_NONE)
+        return typed_node(ctx, param->type, param->name, param->span);
+    Value unknown = {.kind = VALUE_UNKNOWN};
+    if (param->kind == TERM_VALUE)
+        return value_tuple(ctx->arena, (Value[]){typed_node(ctx, NULL, NULL, param->span)}, 1);
+    if (param->kind != TERM_ATTRS) return unknown;
+    Value dict = value_new_dict(ctx->arena);
+    dict_set(ctx->arena, dict.dict, value_string(ctx, format(ctx->arena, "**%s", param->name)), unknown);
+    return dict;
+}
+
+// An annotation of the replacement's must say what the pattern's does. Its own names for dimensions go in `dims`.
+static bool check_annotation(Loader *loader, const Rule *rule, const ClosureParam *param, const Term *term,
+                             DimBindings *dims) {
+    Context *ctx = loader->ctx;
+    Eval eval = eval_new(loader);
+    Value stated = eval_annotation(&eval, rule->replacement, param->annotation);
+    if (stated.kind == VALUE_ERROR) return false;
+    bool agrees = stated.kind != VALUE_TYPE && term->kind != TERM_VALUE;
+    if (stated.kind == VALUE_TYPE && term->type) {
+        type_bind_dims(ctx, stated.type, term->type, dims);
+        // Types with a part left open are compared as they are written.
+        agrees = str_equal(type_text(ctx, type_substitute(ctx, stated.type, dims)), type_text(ctx, term->type)) ||
+                 (term->type->is_constant && type_equal(type_substitute(ctx, stated.type, dims), term->type));
+    }
+    if (agrees) return true;
+    error_at(ctx, param->annotation->span, "`%s` has another type in `replacement` than in the pattern", param->name);
+    add_label(ctx, term->span, "it pairs with this%s%s", term->type ? ", of type " : "",
+              term->type ? type_text(ctx, term->type) : "");
+    add_help(ctx, "a replacement may leave its annotations out");
+    return false;
+}
+
+static bool is_declared_pure(const Closure *closure) {
+    const Value *option = dict_get_string(&closure->decorator.options, "pure");
+    return !option || option->integer;
+}
+
+static Value *trial_values(Context *ctx, const Pattern *pattern, DimBindings *dims) {
+    Value *values = NEW_ARRAY(ctx->arena, Value, pattern->definition->params.count);
+    for (int i = 0; i < pattern->definition->params.count; i++) values[i] = trial_value(ctx, pattern->terms.items[i]);
+    vec_each(name, &pattern->dims) vec_push(ctx->arena, dims, (DimBinding){*name, dim_var(ctx, *name)});
+    return values;
+}
+
+static void check_sides(Loader *loader, Class *target, const Rule *rule, const Pattern *pattern) {
+    Context *ctx = loader->ctx;
+    Closure *replacement = rule->replacement;
+    DimBindings dims = {0}, own_dims = {0};
+    Value *captures = trial_values(ctx, pattern, &dims),
+          *values = NEW_ARRAY(ctx->arena, Value, replacement->params.count);
+    for (int i = 0; i < replacement->params.count; i++) {
+        const ClosureParam *param = &replacement->params.items[i];
+        int index = rule_capture_index(rule, pattern, i);
+        values[i] = index < 0 ? (Value){.kind = VALUE_UNKNOWN} : captures[index];
+        if (index >= 0 && param->annotation &&
+            !check_annotation(loader, rule, param, pattern->terms.items[index], &own_dims))
+            return;
+        int namesake = closure_param_index(pattern->definition, param->name);
+        if (namesake < 0 || namesake == index) continue;
+        warning_at(ctx, param->span, "`%s` gets what the pattern calls `%s`: parameters pair up by position",
+                   param->name, pattern->definition->params.items[index].name);
+    }
+    vec_each(dim, &dims)
+        if (!dim_lookup(&own_dims, dim->variable)) vec_push(ctx->arena, &own_dims, *dim);
+    Names names = {0};
+    vec_each(dim, &own_dims) vec_push(ctx->arena, &names, dim->variable);
+    if (!closure_check_names(loader, pattern->definition, &pattern->dims) ||
+        !closure_check_names(loader, replacement, &names))
+        return;
+    if (is_declared_pure(replacement) != is_declared_pure(pattern->definition)) {
+        error_at(ctx, replacement->span, "only one side of `%s` is declared pure", rule->definition->name);
+        return;
+    }
+
+    const Type *before = try_side(loader, target, pattern->definition, captures, &dims);
+    if (!before || replacement->decorator.kind != DECORATOR_FUNCTION) return;
+    const Type *after = try_side(loader, target, replacement, values, &own_dims);
+    if (!after || pattern->spread || type_fit(after, before) != FIT_NEVER) return;
+    error_at(ctx, replacement->span, "the rule `%s` changes the type of what it replaces", rule->definition->name);
+    add_label(ctx, replacement->span, "this gives %s", type_text(ctx, after));
+    add_label(ctx, pattern->definition->span, "this gives %s", type_text(ctx, before));
+}
+
+// The first pattern of `index` before `rank` that takes every match of that one, or NULL.
+static const Pattern *find_cover(Context *ctx, Arena *scratch, PatternIndex *index, int rank,
+                                 bool (*may_hide)(const Pattern *, const Pattern *)) {
+    const Pattern *specific = index->patterns.items[rank];
+    Ranks ranks = {0};
+    index_generalisations(ctx, index, specific, scratch, &ranks);
+    vec_each(other, &ranks) {
+        const Pattern *general = index->patterns.items[*other];
+        if (*other >= rank) break;
+        if (may_hide(general, specific) && pattern_covers(ctx, scratch, general, specific)) return general;
+    }
+    return NULL;
+}
+
+// In the last two phases, a rule is passed over when the target refuses its result.
+static bool rule_may_hide(const Pattern *general, const Pattern *specific) {
+    const Rule *first = general->owner, *second = specific->owner;
+    return first != second && first->phase == second->phase && first->phase < PHASE_LOWER &&
+           !closure_may_decline(first->replacement);
+}
+
+void rules_find_hidden(RuleSet *set, Severity severity) {
+    Context *ctx = set->loader->ctx;
+    PatternIndex index = {0};
+    vec_each(rule, &set->rules)
+        if ((*rule)->is_built && !(*rule)->has_failed && !(*rule)->is_disabled)
+            vec_each(pattern, &(*rule)->patterns) index_add(ctx, &index, *pattern);
+    Arena *scratch = arena_create(ctx);
+    for (int rank = 0; rank < index.patterns.count; rank++) {
+        const Pattern *pattern = index.patterns.items[rank];
+        const Rule *rule = pattern->owner;
+        if (pattern->is_separate || (rule->definition->unit->is_stdlib && severity != SEVERITY_ERROR)) continue;
+        const Pattern *cover = find_cover(ctx, scratch, &index, rank, rule_may_hide);
+        if (!cover) continue;
+        const Class *hider = ((const Rule *)cover->owner)->definition;
+        (severity == SEVERITY_ERROR ? error_at : warning_at)(
+            ctx, rule->has_alternatives ? pattern->definition->span : rule->definition->span,
+            "%s`%s` can never fire: `%s` comes first, and hides it", rule->has_alternatives ? "this pattern of " : "",
+            rule->definition->name, hider->name);
+        add_label(ctx, hider->span, "this matches wherever that does");
+        add_help(ctx, "put the narrower rule first");
+    }
+    arena_destroy(scratch);
+}
+
+static bool entry_may_hide(const Pattern *general, const Pattern *specific) {
+    return general != specific;
+}
+
+static void check_entry(Target *target, Arena *scratch, int rank) {
+    Context *ctx = target->loader->ctx;
+    const Pattern *pattern = target->index->patterns.items[rank];
+    const Entry *entry = pattern->owner;
+    DimBindings dims = {0};
+    Value *values = trial_values(ctx, pattern, &dims);
+    if (!closure_check_names(target->loader, entry->definition, &pattern->dims)) return;
+    if (!try_side(target->loader, target->definition, entry->definition, values, &dims)) return;
+    const Pattern *cover = find_cover(ctx, scratch, target->index, rank, entry_may_hide);
+    if (cover) {
+        const Entry *hider = cover->owner;
+        error_at(ctx, entry->definition->span, "the entry `%s` can never match: `%s` shadows it", entry->name,
+                 hider->name);
+        add_label(ctx, hider->definition->span, "this matches wherever that does, and %s",
+                  hider->priority > entry->priority ? "has a higher priority" : "wins the tie by coming later");
+        return;
+    }
+    for (int i = rank - 1; i >= 0 && target->entries.items[i]->priority == entry->priority; i--) {
+        const Entry *rival = target->entries.items[i];
+        if (!patterns_overlap(ctx, target->index->patterns.items[i], pattern)) continue;
+        warning_at(ctx, rival->definition->span, "`%s` and `%s` overlap at priority %lld, where the later one wins",
+                   entry->name, rival->name, (long long)entry->priority);
+        add_label(ctx, entry->definition->span, "one call may match this too");
+        add_help(ctx, "give one of them another priority");
+        return;
+    }
+}
+
+bool rules_check_types(RuleSet *set, const Unit *unit) {
+    Loader *loader = set->loader;
+    int mark = diagnostics_mark(loader->ctx);
+    bool is_sound = true;
+    vec_each(each, &set->rules) {
+        Rule *rule = *each;
+        if (unit ? rule->definition->unit != unit : rule->definition->unit->is_stdlib) continue;
+        if (!rule_build(loader, rules_target(set), rule)) is_sound = false;
+        vec_each(pattern, &rule->patterns)
+            if (!rule->has_failed && !(*pattern)->is_separate) check_sides(loader, rules_target(set), rule, *pattern);
+    }
+    return is_sound && !errors_since(loader->ctx, mark);
+}
+
+bool target_check(Target *target) {
+    Context *ctx = target->loader->ctx;
+    int mark = diagnostics_mark(ctx);
+    Arena *scratch = arena_create(ctx);
+    for (int rank = target->entries.count - 1; rank >= 0; rank--) check_entry(target, scratch, rank);
+    arena_destroy(scratch);
+    return !errors_since(ctx, mark);
+}
+
+bool rules_check(Loader *loader, const Unit *unit) {
+    int mark = diagnostics_mark(loader->ctx);
+    RuleSet set = {.loader = loader};
+    vec_each(definition, &unit->targets) {
+        set.target = target_new(loader, *definition);
+        if (set.target && (*definition)->unit == unit) target_check(set.target);
+    }
+    if (rules_add(&set, unit) && rules_check_types(&set, unit)) rules_find_hidden(&set, SEVERITY_ERROR);
+    return !errors_since(loader->ctx, mark);
+}
