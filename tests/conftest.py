@@ -85,4 +85,5 @@ def full(request):
 @pytest.fixture(scope="session")
 def need():
     """Finds a program that not every machine has. Without it the test is skipped, except in CI."""
-    return lambda program: shutil.which(program) or skip_outside_ci(f"{program} is not installed")
+    path = os.pathsep.join([str(ROOT / "build/tools/bin"), os.environ["PATH"]])  # see editors/setup.sh
+    return lambda program: shutil.which(program, path=path) or skip_outside_ci(f"{program} is not installed")
