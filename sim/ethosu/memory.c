@@ -47,21 +47,28 @@ bool memory_create(Context *ctx, const EthosuProgram *program, const EthosuSyste
 
     for (int i = 0; i < graph->tensors.count; i++) {
         const Tensor *tensor = program_tensor(program, i);
-        if (memory->addresses[i] == UNPLANNED) continue;
-        uint8_t *place = memory->bytes + memory->addresses[i];
-        if (tensor->data) memcpy(place, tensor->data, tensor_bytes(tensor));
-        else if (graph->tensors.items[i].is_variable && tensor->dtype.storage == SCALAR_INT8)
-            memset(place, dtype_zero_point(tensor->dtype, 0), tensor_bytes(tensor));
+        if (tensor->data && memory->addresses[i] != UNPLANNED)
+            memcpy(memory->bytes + memory->addresses[i], tensor->data, tensor_bytes(tensor));
     }
     return true;
 }
 
+static bool is_state(const Memory *memory, int32_t index) {
+    const TfliteTensor *tensor = &memory->program->graph->tensors.items[index];
+    return tensor->is_variable && !tensor->value.data;
+}
+
+void memory_reset_state(Memory *memory) {
+    for (int i = 0; i < memory->program->graph->tensors.count; i++) {
+        const Tensor *tensor = program_tensor(memory->program, i);
+        if (is_state(memory, i)) memset(memory->bytes + memory->addresses[i], reset_byte(tensor), tensor_bytes(tensor));
+    }
+}
+
 void memory_forget(Memory *memory) {
     memory_mark(memory, (Range){0, memory->constants}, false);
-    const TfliteSubgraph *graph = memory->program->graph;
-    for (int i = 0; i < graph->tensors.count; i++)
-        if (graph->tensors.items[i].is_variable && memory->addresses[i] != UNPLANNED)
-            memory_mark(memory, memory_tensor(memory, i), true);
+    for (int i = 0; i < memory->program->graph->tensors.count; i++)
+        if (is_state(memory, i)) memory_mark(memory, memory_tensor(memory, i), true);
 }
 
 Range memory_tensor(const Memory *memory, int32_t tensor) {

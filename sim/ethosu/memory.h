@@ -14,8 +14,9 @@ typedef struct Memory {
     int64_t constants; // all from here on is read-only
 } Memory;
 
-// Lays out the tensors, loads the constants and resets the state. Fails if that is more than the simulator takes.
+// Lays out the tensors and loads the constants. Fails if that is more than the simulator takes.
 bool memory_create(Context *ctx, const EthosuProgram *program, const EthosuSystem *system, Memory *memory);
+void memory_reset_state(Memory *memory);
 // Forgets that anything was written but constants and state, as between two inferences.
 void memory_forget(Memory *memory);
 

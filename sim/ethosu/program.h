@@ -42,6 +42,11 @@ static inline const char *operator_name(const TfliteOperator *op) {
     return op->custom_name ? op->custom_name : op->name;
 }
 
+// What TFLite Micro fills a variable tensor with when it resets it.
+static inline int reset_byte(const Tensor *state) {
+    return state->dtype.storage == SCALAR_INT8 ? dtype_zero_point(state->dtype, 0) : 0;
+}
+
 // The value that a command gives an address or a stride.
 int64_t command_address(const Command *command);
 // The tensor whose memory the runtime binds to a region, or TFLITE_NO_TENSOR.

@@ -158,14 +158,13 @@ EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *prog
         .ctx = ctx,
         .program = program,
         .system = *system,
-        .cpu = cpu_runtime_create(ctx, program->model, program->path),
         .data = NEW_ARRAY(ctx->arena, void *, graph->tensors.count),
         .filters.ordered.arena = arena_create(ctx),
         .scratch = arena_create(ctx),
     };
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) simulator->planes[role].arena = arena_create(ctx);
     Memory *memory = &simulator->memory;
-    if (!simulator->cpu || !memory_create(ctx, program, &simulator->system, memory)) return NULL;
+    if (!memory_create(ctx, program, &simulator->system, memory)) return NULL;
     for (int i = 0; i < graph->tensors.count; i++)
         if (memory->addresses[i] != UNPLANNED) simulator->data[i] = memory->bytes + memory->addresses[i];
 
@@ -176,7 +175,13 @@ EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *prog
                  : !check_cpu_plan(simulator, i))
             return NULL;
     }
+    ethosu_simulator_reset(simulator);
     return simulator;
+}
+
+void ethosu_simulator_reset(EthosuSimulator *simulator) {
+    memory_reset_state(&simulator->memory);
+    simulator->cpu = cpu_runtime_create(simulator->ctx, simulator->program->model, simulator->program->path);
 }
 
 static bool set_input(EthosuSimulator *simulator, int position, const Tensor *given) {

@@ -30,8 +30,10 @@ bool ethosu_measure(Context *ctx, const EthosuProgram *program, const EthosuSyst
 // Operators on the CPU are left as they are.
 bool ethosu_measure_compiled(Context *ctx, const EthosuSystem *system, Compiled *compiled);
 
-// State starts as TFLite Micro resets it. NULL if an operator on the CPU cannot be run.
+// State starts as TFLite Micro resets it. NULL if a stream breaks a rule of the hardware.
 EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *program, const EthosuSystem *system);
+// Puts the state back to that.
+void ethosu_simulator_reset(EthosuSimulator *simulator);
 // Runs one inference, with every check on. `inputs` and `outputs` are those of the model's first subgraph, and an input
 // may come with the plain storage of its type. State is kept for the next. Outputs are put in `arena`.
 bool ethosu_simulate(EthosuSimulator *simulator, Arena *arena, const Tensor *const *inputs, Tensors *outputs);

@@ -1,0 +1,220 @@
+// Gathers the report's data as JSON. The page's script, report.js.template, draws it.
+#include "driver/report/report.h"
+
+#include <jansson.h>
+
+#include "driver/dot.h"
+#include "driver/template.h"
+#include "support/embedded.h"
+
+enum { MAX_LINE_BYTES = 400 }; // of the source, beyond which a line is cut
+
+// A row of the graph: what has become of one operator of the model.
+typedef struct Step {
+    int index;
+    json_t *json;
+} Step;
+
+typedef struct Gatherer {
+    Context *ctx;
+    const Report *report;
+    json_t *data;
+    Map steps;   // by node, and by the first rewrite in a node's trail
+    Map sources; // those that are in `data` already
+} Gatherer;
+
+// Jansson returns NULL or -1 when memory runs out, and passes on a NULL that it is given.
+static void append(const Gatherer *g, json_t *object, const char *key, json_t *item) {
+    if (json_array_append_new(json_object_get(object, key), item)) context_out_of_memory(g->ctx);
+}
+
+static void set(const Gatherer *g, json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value)) context_out_of_memory(g->ctx);
+}
+
+// Text that is not UTF-8 loses its bytes beyond ASCII.
+static json_t *text_of(const Gatherer *g, const char *text, size_t length) {
+    json_t *string = json_stringn(text, length);
+    if (string) return string;
+    char *ascii = COPY_ARRAY(g->ctx->arena, char, text, length);
+    for (size_t i = 0; i < length; i++)
+        if (ascii[i] & 0x80) ascii[i] = '?';
+    return json_stringn(ascii, length);
+}
+
+static json_t *string_of(const Gatherer *g, const char *text) {
+    return text ? text_of(g, text, strlen(text)) : json_string("");
+}
+
+// Places
+
+static void add_source(Gatherer *g, const Source *source, const char *key) {
+    json_t *json = json_pack("{s:o, s:[]}", "path", string_of(g, source->path), "lines");
+    set(g, json_object_get(g->data, "sources"), key, json);
+    for (const char *line = source->text, *end = line + source->size; line < end;) {
+        const char *newline = memchr(line, '\n', (size_t)(end - line));
+        size_t length = (size_t)((newline ? newline : end) - line), shown = MIN(length, (size_t)MAX_LINE_BYTES);
+        while (shown && (line[shown] & 0xC0) == 0x80) shown--;
+        append(g, json, "lines", text_of(g, line, shown));
+        line += length + 1;
+    }
+}
+
+// [source, line], or null. The source is put in the data.
+static json_t *place_of(Gatherer *g, Span span) {
+    if (!span_source(g->ctx, span)) return json_null();
+    Location location = locate(g->ctx, span.start);
+    const char *key = map_get(&g->sources, location.source);
+    if (!key) {
+        key = format(g->ctx->arena, "%zu", g->sources.count);
+        map_put(g->ctx->arena, &g->sources, location.source, key);
+        add_source(g, location.source, key);
+    }
+    return json_pack("[s, i]", key, location.line);
+}
+
+// The graph
+
+static const Origin *first_rewrite(const Node *node) {
+    const Origin *origin = node->origin;
+    while (origin && origin->before) origin = origin->before;
+    return origin;
+}
+
+static Step *new_step(Gatherer *g, const Node *node) {
+    Step *step = NEW(g->ctx->arena, Step);
+    step->index = (int)json_array_size(json_object_get(g->data, "steps"));
+    bool is_end = node->kind == NODE_PARAM || node->kind == NODE_RETURN;
+    step->json = json_pack("{s:s, s:s, s:[], s:[], s:o}", "side", is_end ? "end" : "npu", "name", "", "ops", "inputs",
+                           "place", place_of(g, node->span));
+    append(g, g->data, "steps", step->json);
+    return step;
+}
+
+static void add_node(Gatherer *g, const Node *node) {
+    Arena *arena = g->ctx->arena;
+    // These only rename a value, or take one from a tuple.
+    if (node_is(node, "alias") || node_is(node, "tuple_get")) {
+        const Step *source = map_get(&g->steps, node_operand(node, 0));
+        if (source) map_put(arena, &g->steps, node, source);
+        return;
+    }
+    const Origin *origin = first_rewrite(node);
+    Step *step = origin ? map_get(&g->steps, origin) : NULL;
+    if (!step) step = new_step(g, node);
+    if (origin) map_put(arena, &g->steps, origin, step);
+    map_put(arena, &g->steps, node, step);
+
+    append(g, step->json, "ops", string_of(g, node_caption(g->ctx, node)));
+    if (node->name) set(g, step->json, "name", string_of(g, node->name));
+    const Node *value = node->kind == NODE_RETURN ? node->operand : node;
+    set(g, step->json, "type", string_of(g, type_caption(g->ctx, value->type)));
+    for (int i = 0; i < node->operand_count; i++) {
+        const Step *input = map_get(&g->steps, node_operand(node, i));
+        if (input && input != step) append(g, step->json, "inputs", json_integer(input->index));
+    }
+}
+
+static void add_graph(Gatherer *g) {
+    const Function *function = g->report->function;
+    vec_each(param, &function->params) add_node(g, *param);
+    for (const Node *node = function->body->first; node; node = node->next) add_node(g, node);
+    vec_each(cpu, &g->report->compiled->statistics.cpu_operators) {
+        const Step *step = cpu->node ? map_get(&g->steps, cpu->node) : NULL;
+        if (step) {
+            set(g, step->json, "side", json_string("cpu"));
+            set(g, step->json, "reason", string_of(g, cpu->reason));
+        }
+        append(g, g->data, "cpu",
+               json_pack("{s:o, s:o, s:o}", "name", string_of(g, cpu->name), "reason", string_of(g, cpu->reason),
+                         "place", place_of(g, cpu->node ? cpu->node->span : NO_SPAN)));
+    }
+}
+
+// The schedule
+
+static void add_layer(Gatherer *g, const Layer *layer) {
+    const Node *node = layer->node;
+    const Step *step = node ? map_get(&g->steps, node) : NULL;
+    append(g, g->data, "layers",
+           json_pack("{s:o, s:o, s:o, s:i, s:i, s:I, s:I, s:I, s:o, s:o, s:o}", "name",
+                     string_of(g, node ? node->name : NULL), "op",
+                     string_of(g, node ? node_caption(g->ctx, node) : NULL), "type",
+                     string_of(g, node ? type_caption(g->ctx, node->type) : NULL), "step", step ? step->index : -1,
+                     "kernels", layer->kernels, "cycles", (json_int_t)layer->cycles, "macs", (json_int_t)layer->macs,
+                     "weights", (json_int_t)layer->weight_bytes, "bound", string_of(g, layer->bound), "schedule",
+                     string_of(g, layer->schedule), "place", place_of(g, node ? node->span : NO_SPAN)));
+}
+
+static void add_schedule(Gatherer *g) {
+    const Compiled *compiled = g->report->compiled;
+    vec_each(layer, &compiled->layers) add_layer(g, layer);
+    vec_each(buffer, &compiled->buffers) {
+        append(g, g->data, "buffers",
+               json_pack("{s:o, s:o, s:I, s:I, s:i, s:i, s:o}", "name", string_of(g, buffer->name), "memory",
+                         string_of(g, buffer->memory), "offset", (json_int_t)buffer->offset, "bytes",
+                         (json_int_t)buffer->bytes, "first", buffer->first_layer, "last", buffer->last_layer, "place",
+                         place_of(g, buffer->node ? buffer->node->span : NO_SPAN)));
+    }
+    vec_each(activity, &compiled->statistics.timeline) {
+        append(g, g->data, "timeline",
+               json_pack("[o, i, I, I]", string_of(g, activity->engine), activity->layer, (json_int_t)activity->start,
+                         (json_int_t)activity->end));
+    }
+}
+
+static void add_rules(Gatherer *g) {
+    Map rules = {0};
+    vec_each(firing, &g->report->log->firings) {
+        const Class *definition = firing->rule->definition;
+        json_t *rule = map_get(&rules, definition);
+        if (!rule) {
+            rule = json_pack("{s:o, s:s, s:o, s:[]}", "name", string_of(g, definition->name), "phase",
+                             phase_name(firing->rule->phase), "place", place_of(g, definition->span), "firings");
+            append(g, g->data, "rules", rule);
+            map_put(g->ctx->arena, &rules, definition, rule);
+        }
+        append(g, rule, "firings",
+               json_pack("{s:o, s:o}", "replaced", string_of(g, firing->replaced), "place", place_of(g, firing->span)));
+    }
+}
+
+// The page
+
+static void release_json(void *json) {
+    json_decref(json);
+}
+
+// Without any `<`, nothing in the data can end the element that holds it.
+static const char *script_safe(Context *ctx, const json_t *data) {
+    size_t size = json_dumpb(data, NULL, 0, JSON_COMPACT);
+    char *json = NEW_ARRAY(ctx->arena, char, size + 1);
+    if (!size || json_dumpb(data, json, size, JSON_COMPACT) != size) context_out_of_memory(ctx);
+    Text safe = {ctx->arena};
+    for (char *piece; (piece = strsep(&json, "<"));) text_printf(&safe, "%s%s", piece, json ? "\\u003c" : "");
+    return text_string(&safe);
+}
+
+void report_html(Context *ctx, const Report *report, Text *out) {
+    const Statistics *statistics = &report->compiled->statistics;
+    Gatherer g = {ctx, report};
+    g.data =
+        json_pack("{s:o, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:{}, s:[], s:[], s:[], s:[], s:[], s:[]}", "title",
+                  string_of(&g, report->title), "target", string_of(&g, statistics->target), "cycles",
+                  (json_int_t)statistics->cycles, "macs", (json_int_t)statistics->macs, "sram",
+                  (json_int_t)statistics->sram_bytes, "constants", (json_int_t)statistics->flash_bytes, "commands",
+                  (json_int_t)statistics->command_bytes, "peakMacs", (json_int_t)statistics->peak_macs_per_cycle,
+                  "clock", statistics->clock_hz, "sources", "steps", "cpu", "layers", "buffers", "timeline", "rules");
+    if (!g.data) context_out_of_memory(ctx);
+    context_own(ctx, g.data, release_json);
+    add_graph(&g);
+    add_schedule(&g);
+    add_rules(&g);
+    const Substitution values[] = {
+        {"data", script_safe(ctx, g.data)},
+        {"style", embedded_text("driver/report/report.css.template")},
+        {"script", embedded_text("driver/report/report.js.template")},
+        {0},
+    };
+    template_fill(out, "driver/report/report.html.template", values);
+}
