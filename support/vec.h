@@ -31,5 +31,5 @@ static inline void *vec_grow(Arena *arena, const void *items, int *capacity, siz
     // More items than an int can count is a request that no arena meets.
     void *grown = arena_alloc(arena, wanted > INT32_MAX ? SIZE_MAX : wanted, item_size);
     *capacity = (int)wanted;
-    return used ? memcpy(grown, items, used * item_size) : grown;
+    return items ? memcpy(grown, items, used * item_size) : grown;
 }

@@ -3,12 +3,14 @@
 
 #include "codegen/compiled.h"
 #include "codegen/ethosu/config.h"
+#include "formats/tflite.h"
 
 typedef struct EthosuJob {
     Function *function;  // flattened, static and lowered
     const Map *refusals; // from each call that the offload table refused to the reason (a string)
     const EthosuSystem *system;
     Goal goal;
+    const TfliteModel *source; // that the function was imported from, for its names and metadata; may be NULL
 } EthosuJob;
 
 // Fills in `file`, `layers` and `buffers`, and of the statistics `cpu_operators`: the rest is read from the file.

@@ -1,0 +1,108 @@
+// A plan in the user's terms: layers, what was chosen for each, and the buffers that are in use during them.
+#include "codegen/ethosu/plan.h"
+
+enum { NO_LAYER = -1 };
+
+static const char *name_of(Context *ctx, const Node *node) {
+    return node->name ? node->name : node->kind == NODE_CALL ? format(ctx->arena, "R.%s", node->call.op->name) : "input";
+}
+
+static const char *schedule_text(Context *ctx, const Launch *launch) {
+    const Group *group = launch->group;
+    const EthosuExtent *block = &launch->work.block;
+    Text text = {.arena = ctx->arena};
+    if (!op_is_native(launch->step->node->call.op)) text_append(&text, "copy, ");
+    text_printf(&text, "blocks of %dx%dx%d", block->height, block->width, block->depth);
+    if (group->first < group->last) text_printf(&text, ", in a cascade of %d", group->last - group->first + 1);
+    else if (group->stripe) text_printf(&text, ", stripes of %d row%s", group->stripe, plural(group->stripe));
+    if (group->slice) text_printf(&text, ", slices of %d channels", group->slice);
+    if (launch->chunk) text_append(&text, launch->load == NO_LOAD ? ", weights read in place" : ", weights in SRAM");
+    if (launch->step->maps[ETHOSU_OFM].bricks) text_append(&text, ", NHCWB16");
+    return text_string(&text);
+}
+
+// Returns the layer of each launch. A turn of the CPU has none.
+static int *list_layers(const Plan *plan, Compiled *compiled) {
+    Context *ctx = plan->program->ctx;
+    int *layers = NEW_ARRAY(plan->arena, int, plan->launches.count);
+    Map by_node = {0}, counted = {0};
+    for (int now = 0; now < plan->launches.count; now++) {
+        const Launch *launch = &plan->launches.items[now];
+        layers[now] = NO_LAYER;
+        if (!launch->step->call) continue;
+        const int *known = map_get(&by_node, launch->step->node);
+        layers[now] = known ? *known : compiled->layers.count;
+        if (!known) {
+            vec_push(ctx->arena, &compiled->layers, (Layer){launch->step->node, .schedule = schedule_text(ctx, launch)});
+            map_put(plan->arena, &by_node, launch->step->node, &layers[now]);
+        }
+        if (!launch->chunk || map_get(&counted, launch->chunk) == launch->step->node) continue;
+        map_put(plan->arena, &counted, launch->chunk, launch->step->node);
+        compiled->layers.items[layers[now]].weight_bytes += (int64_t)launch->chunk->bytes.size;
+    }
+    return layers;
+}
+
+// Gives each turn of the CPU the layer that follows it, or failing that the last.
+static void fill_gaps(int *layers, int count, int layer_count) {
+    for (int now = count - 1, next = MAX(layer_count - 1, 0); now >= 0; now--)
+        next = layers[now] = layers[now] == NO_LAYER ? next : layers[now];
+}
+
+static const char *memory_of(const EthosuSystem *system, int region) {
+    return system->ports[ethosu_region_port(system, region)].memory;
+}
+
+static void list_buffers(const Plan *plan, const int *layers, Compiled *compiled) {
+    Context *ctx = plan->program->ctx;
+    const EthosuSystem *system = plan->program->system;
+    const Launch *launches = plan->launches.items;
+    vec_each(buffer, &plan->program->buffers) {
+        const Storage *storage = &plan->storage[(*buffer)->index];
+        if (storage->first < 0) continue;
+        int first = layers[storage->first], last = layers[storage->last];
+        vec_push(ctx->arena, &compiled->buffers,
+                 (PlacedBuffer){(*buffer)->node, name_of(ctx, (*buffer)->node), memory_of(system, (*buffer)->region),
+                                storage->offset, storage->bytes, MIN(first, last), MAX(first, last)});
+    }
+    vec_each(load, &plan->loads) {
+        if (!load_is_chunk(load)) continue;
+        const Node *node = launches[load->first_use].step->node;
+        int first = layers[load->start], last = layers[load->last_use];
+        vec_push(ctx->arena, &compiled->buffers,
+                 (PlacedBuffer){node, format(ctx->arena, "weights of %s", name_of(ctx, node)),
+                                memory_of(system, ethosu_sram_region(system)), load->offset, (int64_t)load->bytes.size,
+                                MIN(first, last), MAX(first, last)});
+    }
+}
+
+void plan_describe(const Plan *plan, Compiled *compiled) {
+    Arena *arena = plan->program->ctx->arena;
+    int *layers = list_layers(plan, compiled);
+    vec_each(user, &plan->command_users) {
+        vec_push(arena, &compiled->statistics.timeline, (Activity){.layer = layers[*user]});
+    }
+    fill_gaps(layers, plan->launches.count, compiled->layers.count);
+    list_buffers(plan, layers, compiled);
+    compiled->statistics.cpu_operators = plan->program->partition.cpu_operators;
+}
+
+static const char *group_text(const Program *program, const Group *group) {
+    Context *ctx = program->ctx;
+    const Node *first = program->steps.items[group->first].node, *last = program->steps.items[group->last].node;
+    if (!first) return "holding the tensors that go in or out";
+    if (first != last) return format(ctx->arena, "%s to %s", node_text(ctx, first), node_text(ctx, last));
+    return node_text(ctx, first);
+}
+
+void plan_note_peaks(const Plan *plan) {
+    enum { MOST_NOTES = 4, NEARLY_PERCENT = 95 };
+    const Program *program = plan->program;
+    int notes = 0;
+    vec_each(group, &plan->schedule.groups) {
+        if (100 * group->memory < NEARLY_PERCENT * plan->schedule.peak || notes++ >= MOST_NOTES) continue;
+        const Node *node = program->steps.items[group->first].node;
+        add_note(program->ctx, "%s takes about %lld bytes", group_text(program, group), (long long)group->memory);
+        if (node) add_label(program->ctx, node->span, "this sets the size");
+    }
+}

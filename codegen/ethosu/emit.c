@@ -1,0 +1,145 @@
+// Writes each call's kernels and DMAs in order, with the waits that their addresses call for, and times them.
+#include "codegen/ethosu/footprint.h"
+#include "codegen/ethosu/stream.h"
+#include "codegen/ethosu/timeline.h"
+
+// All that a kernel touches which a DMA could write.
+typedef struct Footprint {
+    Box boxes[2 * ETHOSU_MAP_COUNT + 2];
+    int count;
+} Footprint;
+
+// What may be unfinished is listed with the newest first, so an index is what a wait for it takes.
+typedef struct Emitter {
+    Stream stream;
+    Footprint kernels[ETHOSU_KERNELS_IN_FLIGHT];
+    Box transfers[ETHOSU_MAX_TRANSFERS];
+    int kernel_count, transfer_count;
+    EthosuTimeline timeline;
+    int timed_words;
+} Emitter;
+
+static Box table_box(const EthosuConfig *config, int slot, size_t bytes) {
+    return box_of_range(ETHOSU_TO_SHRAM, table_address(config, slot), (int64_t)bytes);
+}
+
+static Box load_target(const Plan *plan, const Load *load) {
+    const EthosuSystem *system = plan->program->system;
+    if (load->table_slot != NO_SLOT) return table_box(system->config, load->table_slot, load->bytes.size);
+    return box_of_range(ethosu_sram_region(system), load->offset, (int64_t)load->bytes.size);
+}
+
+static Footprint footprint_of(const Plan *plan, const Launch *launch) {
+    const EthosuConfig *config = plan->program->system->config;
+    Footprint footprint = {0};
+    for (int role = 0; role < ETHOSU_MAP_COUNT; role++)
+        footprint.count += launch_boxes(plan, launch, role, footprint.boxes + footprint.count);
+    if (launch->load != NO_LOAD) footprint.boxes[footprint.count++] = load_target(plan, &plan->loads.items[launch->load]);
+    if (step_has_table(launch->step))
+        footprint.boxes[footprint.count++] =
+            table_box(config, launch->table_slot, tensor_bytes(launch->step->call->stage.table));
+    else if (ethosu_tables_share_banks(config))
+        footprint.boxes[footprint.count++] = table_box(config, 0, ETHOSU_TABLE_BANKS * ETHOSU_BANK_BYTES);
+    return footprint;
+}
+
+static bool touches(const Footprint *footprint, const Box *box) {
+    for (int i = 0; i < footprint->count; i++)
+        if (boxes_may_meet(&footprint->boxes[i], box)) return true;
+    return false;
+}
+
+static void operation(Emitter *emitter, EthosuCommand command, int parameter) {
+    stream_command(&emitter->stream, command, parameter);
+    ethosu_timeline_words(&emitter->timeline, emitter->stream.words.count - emitter->timed_words);
+    emitter->timed_words = emitter->stream.words.count;
+}
+
+static void wait_for_transfers(Emitter *emitter, const Footprint *footprint) {
+    for (int i = 0; i < emitter->transfer_count; i++) {
+        if (!touches(footprint, &emitter->transfers[i])) continue;
+        operation(emitter, ETHOSU_DMA_WAIT, i);
+        ethosu_timeline_wait_dmas(&emitter->timeline, i);
+        emitter->transfer_count = i;
+    }
+}
+
+static void emit_load(Emitter *emitter, const Load *load) {
+    Plan *plan = emitter->stream.plan;
+    const EthosuSystem *system = plan->program->system;
+    Box target = load_target(plan, load);
+    stream_set_load(&emitter->stream, load);
+    for (int i = 0; i < emitter->kernel_count; i++) {
+        if (!touches(&emitter->kernels[i], &target)) continue;
+        operation(emitter, ETHOSU_KERNEL_WAIT, i);
+        ethosu_timeline_wait_kernels(&emitter->timeline, i);
+        emitter->kernel_count = i;
+    }
+    wait_for_transfers(emitter, &(Footprint){{target}, 1});
+
+    EthosuCost cost = load_cost(system, load);
+    operation(emitter, ETHOSU_DMA_START, 0);
+    ethosu_timeline_dma(&emitter->timeline, &cost, NULL);
+    vec_push(plan->arena, &plan->command_users, load->first_use);
+    emitter->transfers[1] = emitter->transfers[0];
+    emitter->transfers[0] = target;
+    emitter->transfer_count = MIN(emitter->transfer_count + 1, system->config->dmas_in_flight);
+}
+
+static void emit_kernel(Emitter *emitter, int index) {
+    Plan *plan = emitter->stream.plan;
+    const Launch *launch = &plan->launches.items[index];
+    Footprint footprint = footprint_of(plan, launch);
+    int blockdep = launch[-1].step->call ? launch_blockdep(plan, launch - 1, launch) : 0;
+    stream_set_kernel(&emitter->stream, launch);
+    stream_set(&emitter->stream, ETHOSU_BLOCKDEP, blockdep);
+    wait_for_transfers(emitter, &footprint);
+
+    operation(emitter, launch->work.operation, launch->work.mode);
+    ethosu_timeline_kernel(&emitter->timeline, &launch->cost, blockdep);
+    vec_push(plan->arena, &plan->command_users, index);
+    emitter->kernels[1] = emitter->kernels[0];
+    emitter->kernels[0] = footprint;
+    emitter->kernel_count = MIN(emitter->kernel_count + 1, ETHOSU_KERNELS_IN_FLIGHT);
+}
+
+// Emits the loads that start at a launch: those that it needs itself, or with `for_later` the others too.
+static void emit_loads(Emitter *emitter, int *next, int now, bool for_later) {
+    const Plan *plan = emitter->stream.plan;
+    for (; *next < plan->loads.count; ++*next) {
+        const Load *load = &plan->loads.items[*next];
+        if (!load->bytes.size) continue;
+        if (load->start != now || (load->first_use != now && !for_later)) return;
+        emit_load(emitter, load);
+    }
+}
+
+static void emit_call(Plan *plan, const NpuCall *call, int *now, int *next_load) {
+    const Program *program = plan->program;
+    const EthosuConfig *config = program->system->config;
+    Emitter emitter = {
+        .stream = {plan}, .timeline = ethosu_timeline_start(program->system), .timed_words = ETHOSU_PAYLOAD_HEADER_WORDS};
+    const uint32_t header[ETHOSU_PAYLOAD_HEADER_WORDS] = {
+        ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD, config->word,     ETHOSU_ARCHITECTURE_WORD,
+        ETHOSU_ACTION_NOP,    ETHOSU_ACTION_NOP,         ETHOSU_ACTION_NOP};
+    for (size_t i = 0; i < COUNT_OF(header); i++) vec_push(plan->arena, &emitter.stream.words, header[i]);
+    if (config->is_u65) stream_set(&emitter.stream, ETHOSU_PARALLEL_MODE, config->cores - 1);
+
+    for (; plan->launches.items[*now].step < &program->steps.items[call->end]; ++*now) {
+        if (!plan->launches.items[*now].step->call) continue;
+        emit_loads(&emitter, next_load, *now, false);
+        emit_kernel(&emitter, *now);
+        emit_loads(&emitter, next_load, *now, true);
+    }
+    operation(&emitter, ETHOSU_STOP, ETHOSU_STOP_PARAMETER);
+    plan->cycles += ethosu_timeline_finish(&emitter.timeline);
+
+    uint32_t *words = emitter.stream.words.items, count = (uint32_t)emitter.stream.words.count;
+    words[ETHOSU_PAYLOAD_HEADER_WORDS - 1] = ethosu_commands_action(count - ETHOSU_PAYLOAD_HEADER_WORDS);
+    vec_push(plan->arena, &plan->payloads, (Bytes){(const uint8_t *)words, count * sizeof *words});
+}
+
+void plan_emit(Plan *plan) {
+    int now = 0, next_load = 0;
+    vec_each(call, &plan->program->calls) emit_call(plan, call, &now, &next_load);
+}

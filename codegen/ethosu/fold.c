@@ -1,0 +1,324 @@
+// Folds a call on views of any rank into steps on feature maps, which have three axes of limited length.
+#include <stdlib.h>
+
+#include "codegen/ethosu/view.h"
+
+enum { FIRST, SECOND, RESULT, OPERANDS }; // in the order of the call, which need not be that of the hardware
+
+typedef struct Axis {
+    int64_t length;
+    int64_t strides[OPERANDS];
+} Axis;
+
+typedef struct Axes {
+    Axis items[MAX_RANK + 1];
+    int count;
+} Axes;
+
+typedef struct Folder {
+    Program *program;
+    Step step;                   // what all the steps share
+    const View *views[OPERANDS]; // the second may have no buffer
+    Axes loops;                  // each index of these is a step of its own
+    Axis y, x, z;                // of the result
+} Folder;
+
+static const Axis UNIT_AXIS = {.length = 1};
+static const EthosuWindow NO_WINDOW = {.taps = 1, .stride = 1, .dilation = 1};
+
+// Axes
+
+static Axis axis_of(const Folder *folder, int index) {
+    Axis axis = {.length = folder->views[RESULT]->shape.dims[index]};
+    for (int i = 0; i < OPERANDS; i++) axis.strides[i] = folder->views[i]->strides[index];
+    return axis;
+}
+
+// Keeps the axes in the order in which the result lies in memory.
+static void add_axis(Axes *axes, Axis axis) {
+    if (axis.length == 1) return;
+    int at = axes->count++;
+    for (; at > 0 && llabs(axes->items[at - 1].strides[RESULT]) < llabs(axis.strides[RESULT]); at--)
+        axes->items[at] = axes->items[at - 1];
+    axes->items[at] = axis;
+}
+
+static Axis take_axis(Axes *axes, int index) {
+    Axis axis = axes->items[index];
+    memmove(&axes->items[index], &axes->items[index + 1], (size_t)(--axes->count - index) * sizeof axis);
+    return axis;
+}
+
+static bool continues(const Axis *outer, const Axis *inner) {
+    for (int i = 0; i < OPERANDS; i++)
+        if (outer->strides[i] != inner->length * inner->strides[i]) return false;
+    return true;
+}
+
+// Joins axes until no more than `wanted` are left, if it can.
+static void join_axes(Axes *axes, int wanted) {
+    for (int i = 0; i + 1 < axes->count && axes->count > wanted;) {
+        if (continues(&axes->items[i], &axes->items[i + 1])) {
+            int64_t length = take_axis(axes, i).length;
+            axes->items[i].length *= length;
+        } else {
+            i++;
+        }
+    }
+}
+
+// Takes the `count` longest axes, in their order, and leaves the rest as loops.
+static Axes take_longest(Folder *folder, int count) {
+    join_axes(&folder->loops, count);
+    Axes longest = folder->loops;
+    folder->loops.count = 0;
+    while (longest.count > count) {
+        int shortest = 0;
+        for (int i = 1; i < longest.count; i++)
+            if (longest.items[i].length < longest.items[shortest].length) shortest = i;
+        add_axis(&folder->loops, take_axis(&longest, shortest));
+    }
+    while (longest.count < count) longest.items[longest.count++] = UNIT_AXIS;
+    return longest;
+}
+
+static void choose_plane(Folder *folder) {
+    Axes plane = take_longest(folder, 2);
+    folder->y = plane.items[0];
+    folder->x = plane.items[1];
+}
+
+// Steps
+
+static FeatureMap feature_map(const Folder *folder, int operand, const int64_t offsets[OPERANDS], EthosuExtent size) {
+    const View *view = folder->views[operand];
+    const NativeCall *call = folder->step.call;
+    return (FeatureMap){
+        .buffer = view->buffer,
+        .size = size,
+        .offset = offsets[operand],
+        .stride_y = folder->y.strides[operand],
+        .stride_x = folder->x.strides[operand],
+        .stride_brick = ETHOSU_BRICK * scalar_bytes(view->type),
+        .type = view->type,
+        .zero_point = operand == RESULT ? call->stage.zero_point : call->zero_points[operand],
+    };
+}
+
+// The axes along which an operand repeats, as the bits of IFM2_BROADCAST.
+static unsigned repeated_axes(const Folder *folder, int operand) {
+    return (folder->y.length > 1 && !folder->y.strides[operand] ? ETHOSU_BROADCAST_H : 0) |
+           (folder->x.length > 1 && !folder->x.strides[operand] ? ETHOSU_BROADCAST_W : 0) |
+           (folder->z.length > 1 && !folder->z.strides[operand] ? ETHOSU_BROADCAST_C : 0);
+}
+
+static bool is_one_constant(const Folder *folder, int operand) {
+    const Buffer *buffer = folder->views[operand]->buffer;
+    return buffer->data && buffer->bytes == scalar_bytes(folder->views[operand]->type);
+}
+
+// Only IFM2 can repeat along the channels or be a register, so the operand that needs it most goes there.
+static void set_operands(const Folder *folder, const int64_t offsets[OPERANDS], Step *step) {
+    EthosuExtent size = step->maps[ETHOSU_OFM].size;
+    unsigned need[2];
+    for (int i = FIRST; i <= SECOND; i++) need[i] = 2 * repeated_axes(folder, i) + is_one_constant(folder, i);
+    int second = need[FIRST] > need[SECOND] ? FIRST : SECOND;
+    step->maps[ETHOSU_IFM] = feature_map(folder, second == FIRST ? SECOND : FIRST, offsets, size);
+
+    unsigned repeated = repeated_axes(folder, second);
+    if (is_one_constant(folder, second)) repeated = ETHOSU_BROADCAST_H | ETHOSU_BROADCAST_W | ETHOSU_BROADCAST_C;
+    if (repeated & ETHOSU_BROADCAST_H) size.height = 1;
+    if (repeated & ETHOSU_BROADCAST_W) size.width = 1;
+    if (repeated & ETHOSU_BROADCAST_C) size.depth = 1;
+    FeatureMap *map = &step->maps[ETHOSU_IFM2];
+    *map = feature_map(folder, second, offsets, size);
+    if (is_one_constant(folder, second) && scalar_bytes(map->type) <= 2) {
+        step->scalar = (int32_t)scalar_load_int(map->type, map->buffer->data, 0);
+        map->buffer = NULL;
+        repeated = ETHOSU_BROADCAST_SCALAR;
+    }
+    step->broadcast = repeated | (second == FIRST ? ETHOSU_BROADCAST_SWAP : 0);
+}
+
+// Trims the padding to what the last window touches, and returns how much of the input is read.
+static int fit_window(EthosuWindow *window, int outputs, int64_t inputs, bool upscaled) {
+    int64_t reach = (int64_t)(outputs - 1) * window->stride + window_span(window) - window->pad_before;
+    window->pad_after = (int)MAX(reach - (inputs << upscaled), 0);
+    return (int)ceil_div(MAX(reach - window->pad_after, 0), 1 << upscaled);
+}
+
+static bool is_trivial(const EthosuWindow *window) {
+    return window->taps == 1 && window->stride == 1 && !window->pad_before && !window->pad_after;
+}
+
+static bool is_pointwise(const NativeCall *call) {
+    return call->kind == NATIVE_IDENTITY || native_is_elementwise(call->kind);
+}
+
+static void push_step(const Folder *folder, const int64_t offsets[OPERANDS], EthosuExtent size) {
+    Step step = folder->step;
+    const NativeCall *call = step.call;
+    step.maps[ETHOSU_OFM] = feature_map(folder, RESULT, offsets, size);
+    if (folder->views[SECOND]->buffer) {
+        set_operands(folder, offsets, &step);
+    } else if (is_pointwise(call)) {
+        step.maps[ETHOSU_IFM] = feature_map(folder, FIRST, offsets, size);
+    } else {
+        const int64_t *input = folder->views[FIRST]->shape.dims;
+        bool upscaled = call->upscale != NATIVE_UPSCALE_NONE;
+        if (upscaled || !is_trivial(&step.y)) size.height = fit_window(&step.y, size.height, input[1], upscaled);
+        if (upscaled || !is_trivial(&step.x)) size.width = fit_window(&step.x, size.width, input[2], upscaled);
+        size.depth = (int)input[3];
+        step.maps[ETHOSU_IFM] = feature_map(folder, FIRST, offsets, size);
+    }
+    vec_push(folder->program->ctx->arena, &folder->program->steps, step);
+}
+
+// Only axes without a window can be too long: the offload table has seen to that.
+static void push_pieces(const Folder *folder, const int64_t offsets[OPERANDS]) {
+    const Axis *y = &folder->y, *x = &folder->x, *z = &folder->z;
+    for (int64_t row = 0; row < y->length; row += ETHOSU_MAX_LENGTH)
+        for (int64_t column = 0; column < x->length; column += ETHOSU_MAX_LENGTH)
+            for (int64_t channel = 0; channel < z->length; channel += ETHOSU_MAX_LENGTH) {
+                int64_t at[OPERANDS];
+                for (int i = 0; i < OPERANDS; i++)
+                    at[i] = offsets[i] + row * y->strides[i] + column * x->strides[i] + channel * z->strides[i];
+                push_step(folder, at,
+                          (EthosuExtent){(int)MIN(y->length - row, ETHOSU_MAX_LENGTH),
+                                         (int)MIN(x->length - column, ETHOSU_MAX_LENGTH),
+                                         (int)MIN(z->length - channel, ETHOSU_MAX_LENGTH)});
+            }
+}
+
+static void push_loops(const Folder *folder, int depth, const int64_t offsets[OPERANDS]) {
+    if (depth == folder->loops.count) {
+        push_pieces(folder, offsets);
+        return;
+    }
+    const Axis *axis = &folder->loops.items[depth];
+    for (int64_t index = 0; index < axis->length; index++) {
+        int64_t at[OPERANDS];
+        for (int i = 0; i < OPERANDS; i++) at[i] = offsets[i] + index * axis->strides[i];
+        push_loops(folder, depth + 1, at);
+    }
+}
+
+// Calls
+
+static bool can_be_depth(const Folder *folder, const Axis *axis) {
+    for (int i = 0; i < OPERANDS; i++)
+        if (axis->strides[i] && axis->strides[i] != scalar_bytes(folder->views[i]->type)) return false;
+    return axis->strides[FIRST] || axis->strides[SECOND];
+}
+
+// The output stage takes channels eight at a time.
+static bool wastes_lanes(int64_t depth) {
+    return 8 * round_up(depth, ETHOSU_IFM_GROUP) > 9 * depth;
+}
+
+static void fold_pointwise(Folder *folder) {
+    Axes *axes = &folder->loops;
+    if (axes->count && can_be_depth(folder, &vec_last(axes))) {
+        folder->z = vec_pop(axes);
+        join_axes(axes, 2);
+        while (axes->count && continues(&vec_last(axes), &folder->z) &&
+               (axes->count > 2 || wastes_lanes(folder->z.length)) &&
+               folder->z.length * vec_last(axes).length <= ETHOSU_MAX_LENGTH)
+            folder->z.length *= vec_pop(axes).length;
+    }
+    choose_plane(folder);
+}
+
+static EthosuWindow window_of(const NativeAxis *axis) {
+    return (EthosuWindow){(int)axis->taps, (int)axis->stride, axis->taps > 1 ? (int)axis->dilation : 1,
+                          (int)axis->pad_before, (int)axis->pad_after};
+}
+
+// An axis without a window is as free as the batch.
+static void fold_windowed(Folder *folder) {
+    const NativeCall *call = folder->step.call;
+    EthosuWindow *windows[2] = {&folder->step.y, &folder->step.x};
+    Axis *plane[2] = {&folder->y, &folder->x};
+    bool is_free[2];
+    folder->step.y = window_of(&call->y);
+    folder->step.x = window_of(&call->x);
+    folder->z = axis_of(folder, 3);
+    add_axis(&folder->loops, axis_of(folder, 0));
+    for (int i = 0; i < 2; i++) {
+        *plane[i] = axis_of(folder, 1 + i);
+        if (plane[i]->length == 1 && !call->upscale) windows[i]->stride = 1;
+        is_free[i] = is_trivial(windows[i]) && !call->upscale;
+        if (is_free[i]) add_axis(&folder->loops, *plane[i]);
+    }
+    if (is_free[0] && is_free[1]) choose_plane(folder);
+    else if (is_free[0] || is_free[1]) *plane[is_free[1]] = take_longest(folder, 1).items[0];
+}
+
+// A single row becomes a column, which can be cut into stripes. The hardware is given either as a row.
+static void orient(Step *step) {
+    if (step->call->upscale) return;
+    if (step->maps[ETHOSU_OFM].size.height == 1 && is_trivial(&step->y) && step->maps[ETHOSU_OFM].size.width > 1) {
+        step->y = step->x;
+        step->x = NO_WINDOW;
+        step_each_map(map, step) {
+            map->size = (EthosuExtent){map->size.width, 1, map->size.depth};
+            map->stride_y = map->stride_x;
+        }
+        if (step->broadcast & ETHOSU_BROADCAST_W) step->broadcast |= ETHOSU_BROADCAST_H;
+    }
+    step->is_sideways =
+        step->maps[ETHOSU_OFM].size.width == 1 && is_trivial(&step->x) && step->maps[ETHOSU_OFM].size.height > 1;
+}
+
+static void finish(Folder *folder) {
+    int64_t offsets[OPERANDS];
+    for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
+    int first = folder->program->steps.count;
+    push_loops(folder, 0, offsets);
+    for (int i = first; i < folder->program->steps.count; i++) orient(&folder->program->steps.items[i]);
+}
+
+static Folder start(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
+                    const View *output) {
+    return (Folder){
+        .program = program,
+        .step = {.node = node, .call = call, .y = NO_WINDOW, .x = NO_WINDOW},
+        .views = {&inputs[0], &inputs[1], output},
+        .z = UNIT_AXIS,
+    };
+}
+
+void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
+                      const View *output) {
+    if (shape_count(&output->shape) == 0) return;
+    View operands[2] = {inputs[0], inputs[1]};
+    Folder folder = start(program, node, call, operands, output);
+    if (is_pointwise(call)) {
+        for (int i = 0; i < 2; i++) operands[i] = view_broadcast(&inputs[i], &output->shape);
+        for (int axis = 0; axis < output->shape.rank; axis++) add_axis(&folder.loops, axis_of(&folder, axis));
+        fold_pointwise(&folder);
+    } else {
+        fold_windowed(&folder);
+    }
+    finish(&folder);
+}
+
+#define RAW_COPY(scalar, least, most)                                                                                  \
+    { .kind = NATIVE_IDENTITY, .stage = {.scale = {1, 0}, .dtype = {scalar}, .low = (least), .high = (most)}, }
+
+void ethosu_add_copy(Program *program, const Node *node, const View *from, const View *to) {
+    static const NativeCall copy_bytes = RAW_COPY(SCALAR_INT8, INT8_MIN, INT8_MAX);
+    static const NativeCall copy_pairs = RAW_COPY(SCALAR_INT16, INT16_MIN, INT16_MAX);
+    if (shape_count(&to->shape) == 0) return;
+
+    // Elements that are wider than a pool can take go as several.
+    const NativeCall *call = scalar_bytes(to->type) == 1 ? &copy_bytes : &copy_pairs;
+    View inputs[2] = {*from}, output = *to;
+    inputs[0].type = output.type = call->stage.dtype.storage;
+    int unit = scalar_bytes(output.type);
+    Folder folder = start(program, node, call, inputs, &output);
+    add_axis(&folder.loops, (Axis){scalar_bytes(to->type) / unit, {[FIRST] = unit, [RESULT] = unit}});
+    for (int axis = 0; axis < to->shape.rank; axis++) add_axis(&folder.loops, axis_of(&folder, axis));
+    fold_pointwise(&folder);
+    finish(&folder);
+}

@@ -1,0 +1,372 @@
+// Gives each value a view. Going backwards, whatever needs a value in a certain place (a concat, a tensor of the file)
+// asks for it to be made there. Going forwards, a value that could not be gets a copy.
+#include "codegen/ethosu/view.h"
+#include "convert/export.h"
+#include "convert/state.h"
+
+enum { SPLAT_BYTES = 128 }; // a constant that repeats one number is cut down to about this
+
+typedef struct Placer {
+    Program *program;
+    Arena *arena, *scratch;
+    Map homes; // from a node to the view where it must be
+    Map views; // from a node to the view where it is
+} Placer;
+
+static Buffer *new_buffer(Placer *placer, const Node *node) {
+    Buffer *buffer = NEW(placer->arena, Buffer);
+    *buffer = (Buffer){.node = node, .bytes = type_bytes(node->type), .index = placer->program->buffers.count};
+    vec_push(placer->arena, &placer->program->buffers, buffer);
+    return buffer;
+}
+
+static View whole(Buffer *buffer, const Node *node) {
+    Shape shape = type_to_shape(node->type);
+    return view_dense(buffer, node->type->dtype.storage, &shape);
+}
+
+static void remember(Placer *placer, Map *map, const Node *node, const View *view) {
+    map_put(placer->scratch, map, node, COPY_ARRAY(placer->scratch, View, view, 1));
+}
+
+// The buffer of a value that is a tensor of the file.
+static Buffer *tensor_buffer(Placer *placer, const Node *node) {
+    Buffer *buffer = map_get(&placer->program->tensors, node);
+    if (buffer) return buffer;
+    buffer = new_buffer(placer, node);
+    buffer->is_exposed = true;
+    map_put(placer->arena, &placer->program->tensors, node, buffer);
+    return buffer;
+}
+
+static View constant_view(Placer *placer, const Node *node) {
+    const Tensor *tensor = node_constant(node);
+    Buffer *buffer = NEW(placer->arena, Buffer);
+    *buffer = (Buffer){.node = node, .bytes = type_bytes(node->type), .data = tensor->data};
+    View view = whole(buffer, node);
+    size_t element = (size_t)scalar_bytes(view.type), bytes = (size_t)buffer->bytes;
+    if (bytes <= SPLAT_BYTES || memcmp(tensor->data, (const char *)tensor->data + element, bytes - element) != 0)
+        return view;
+    for (int axis = 0; axis < view.shape.rank && view.strides[axis] >= SPLAT_BYTES; axis++) {
+        buffer->bytes = view.strides[axis];
+        view.strides[axis] = 0;
+    }
+    return view;
+}
+
+static View view_of(Placer *placer, const Node *node) {
+    const View *known = map_get(&placer->views, node);
+    if (known) return *known;
+    View view = node->kind == NODE_CONSTANT ? constant_view(placer, node) : whole(tensor_buffer(placer, node), node);
+    remember(placer, &placer->views, node, &view);
+    return view;
+}
+
+// The view operators
+
+static bool is_renaming(const Node *node) {
+    return node_is(node, "reshape") || node_is(node, "bitcast");
+}
+
+static void permutation(const Node *node, int64_t axes[MAX_RANK]) {
+    int rank = node->type->rank;
+    bool given = arg_ints(&node->call, "axes", axes, MAX_RANK) > 0;
+    for (int i = 0; i < rank; i++) axes[i] = given ? floor_mod(axes[i], rank) : rank - 1 - i;
+}
+
+static int concat_axis(const Node *node) {
+    return (int)floor_mod(arg_int(&node->call, "axis"), node->type->rank);
+}
+
+// The same elements in the same order, with the shape and type of `node`.
+static View renamed(const View *view, const Node *node) {
+    Shape shape = type_to_shape(node->type);
+    View result = view_reshape(view, &shape);
+    result.type = node->type->dtype.storage;
+    return result;
+}
+
+static View sliced(View view, const Node *node) {
+    int64_t axes[MAX_RANK], begins[MAX_RANK], steps[MAX_RANK];
+    int count = arg_ints(&node->call, "axes", axes, MAX_RANK);
+    arg_ints(&node->call, "begin", begins, MAX_RANK);
+    bool has_steps = arg_ints(&node->call, "strides", steps, MAX_RANK) > 0;
+    for (int i = 0; i < count; i++) {
+        int axis = (int)floor_mod(axes[i], view.shape.rank);
+        int64_t length = view.shape.dims[axis];
+        int64_t begin = clamp(begins[i] < 0 ? begins[i] + length : begins[i], 0, MAX(length - 1, 0));
+        view = view_slice(&view, axis, begin, node->type->dims[axis].value, has_steps ? steps[i] : 1);
+    }
+    return view;
+}
+
+// What a view operator makes of its operand's view; no view where strides cannot express it.
+static View derived(const Node *node, const View *operand) {
+    if (is_renaming(node)) return renamed(operand, node);
+    if (node_is(node, "strided_slice")) return sliced(*operand, node);
+    Shape shape = type_to_shape(node->type);
+    if (node_is(node, "broadcast_to")) return view_broadcast(operand, &shape);
+    if (node_is(node, "flip")) {
+        int axis = (int)floor_mod(arg_int(&node->call, "axis"), shape.rank);
+        return view_slice(operand, axis, shape.dims[axis] - 1, shape.dims[axis], -1);
+    }
+    int64_t axes[MAX_RANK];
+    permutation(node, axes);
+    return view_permute(operand, axes);
+}
+
+// Where the operand of a view operator must be for the result to be at `home`; no view if there is no such place.
+static View operand_home(const Node *node, const View *home) {
+    if (is_renaming(node)) return renamed(home, node_operand(node, 0));
+    if (!node_is(node, "permute_dims")) return (View){0};
+    int64_t axes[MAX_RANK], inverse[MAX_RANK];
+    permutation(node, axes);
+    for (int i = 0; i < home->shape.rank; i++) inverse[axes[i]] = i;
+    return view_permute(home, inverse);
+}
+
+static View concat_part(const Node *concat, const View *home, int index, int64_t *position) {
+    int axis = concat_axis(concat);
+    int64_t length = node_operand(concat, index)->type->dims[axis].value;
+    *position += length;
+    return view_slice(home, axis, *position - length, length, 1);
+}
+
+// Backwards
+
+static bool is_taken(const Placer *placer, const Node *node) {
+    return node_is_leaf(node) || map_get(&placer->homes, node) || map_get(&placer->program->tensors, node);
+}
+
+// Has `node` made at `home` if that takes no copy, and says whether it did.
+static bool claim(Placer *placer, const Node *node, const View *home) {
+    if (!home->buffer || is_taken(placer, node)) return false;
+    if (op_is_native(node->call.op)) {
+        if (!view_has_channels(home) && !node_is(node, "ethosu.identity")) return false;
+    } else if (node_is(node, "concat")) {
+        if (!view_has_channels(home)) return false;
+    } else {
+        View source = operand_home(node, home);
+        if (!claim(placer, node_operand(node, 0), &source)) return false;
+    }
+    remember(placer, &placer->homes, node, home);
+    return true;
+}
+
+static void choose_homes(Placer *placer, const Nodes *order, const Nodes *outputs) {
+    vec_each(output, outputs) {
+        View home = whole(new_buffer(placer, *output), *output);
+        home.buffer->is_exposed = true;
+        if (!map_get(&placer->homes, *output)) claim(placer, *output, &home);
+        map_put(placer->arena, &placer->program->tensors, *output, home.buffer);
+    }
+    for (int i = order->count - 1; i >= 0; i--) {
+        const Node *node = order->items[i];
+        bool is_concat = node_is(node, "concat");
+        // A reshape can seldom follow a permutation, unless the producer has written its result permuted.
+        bool wants_dense = node_is(node, "reshape") && node_is(node_operand(node, 0), "permute_dims");
+        if (!map_get(&placer->homes, node) && (is_concat || wants_dense)) {
+            View home = whole(new_buffer(placer, node), node);
+            if (is_concat) remember(placer, &placer->homes, node, &home);
+            else claim(placer, node, &home);
+        }
+        int64_t position = 0;
+        for (int j = 0; is_concat && j < node->operand_count; j++) {
+            View part = concat_part(node, map_get(&placer->homes, node), j, &position);
+            claim(placer, node_operand(node, j), &part);
+        }
+    }
+}
+
+// Forwards
+
+static void move(Placer *placer, const Node *node, const View *from, const View *to) {
+    if (!view_equal(from, to)) ethosu_add_copy(placer->program, node, from, to);
+}
+
+// Copies a value to a dense buffer, where its later readers find it too.
+static View make_dense(Placer *placer, const Node *node) {
+    const Buffer *tensor = map_get(&placer->program->tensors, node);
+    View from = view_of(placer, node), to = whole(tensor ? (Buffer *)tensor : new_buffer(placer, node), node);
+    move(placer, node, &from, &to);
+    remember(placer, &placer->views, node, &to);
+    return to;
+}
+
+static View add_call(Placer *placer, const Node *node, const View *home) {
+    NativeCall *call = NEW(placer->arena, NativeCall);
+    *call = native_call(&node->call);
+    View inputs[2] = {0};
+    for (int i = 0; i < 2 && call->inputs[i].kind == VALUE_NODE; i++) {
+        inputs[i] = view_of(placer, call->inputs[i].node);
+        bool repeats = native_is_elementwise(call->kind) && inputs[i].shape.rank > 0 &&
+                       inputs[i].strides[inputs[i].shape.rank - 1] == 0;
+        if (!view_has_channels(&inputs[i]) && !repeats && call->kind != NATIVE_IDENTITY)
+            inputs[i] = make_dense(placer, call->inputs[i].node);
+    }
+    View output = home ? *home : whole(new_buffer(placer, node), node);
+    ethosu_add_steps(placer->program, node, call, inputs, &output);
+    return output;
+}
+
+static View add_concat(Placer *placer, const Node *node, const View *home) {
+    int64_t position = 0;
+    for (int i = 0; i < node->operand_count; i++) {
+        const View *claimed = map_get(&placer->homes, node_operand(node, i));
+        View from = view_of(placer, node_operand(node, i)), part = concat_part(node, home, i, &position);
+        if (!claimed || !view_equal(claimed, &part)) move(placer, node, &from, &part);
+    }
+    return *home;
+}
+
+static bool is_only_sliced(const Node *node) {
+    use_each(use, node) {
+        if (!node_is(use->user, "strided_slice")) return false;
+    }
+    return node_use_count(node) > 1;
+}
+
+static View add_view(Placer *placer, const Node *node) {
+    View operand = view_of(placer, node_operand(node, 0)), view = derived(node, &operand);
+    if (view.buffer) return view;
+    const Buffer *tensor = map_get(&placer->program->tensors, node);
+    if (!tensor) {
+        operand = make_dense(placer, node_operand(node, 0));
+        return derived(node, &operand);
+    }
+    view = whole((Buffer *)tensor, node);
+    View target = operand_home(node, &view);
+    move(placer, node, &operand, &target);
+    return view;
+}
+
+static void add_node(Placer *placer, const Node *node) {
+    const View *home = map_get(&placer->homes, node);
+    View view;
+    if (op_is_native(node->call.op)) view = add_call(placer, node, home);
+    else if (node_is(node, "concat")) view = add_concat(placer, node, home);
+    else view = home ? *home : add_view(placer, node);
+    remember(placer, &placer->views, node, &view);
+    // One copy of the whole is cheaper than one for each slice.
+    bool is_scattered = !view_has_channels(&view) && node_is(node, "permute_dims") && is_only_sliced(node);
+    if (is_scattered || map_get(&placer->program->tensors, node)) make_dense(placer, node);
+}
+
+// The CPU's turns
+
+static void hold(Placer *placer, Step *step, const Node *node) {
+    if (node->type->kind == TYPE_TENSOR) {
+        if (!node_is_leaf(node) || node->kind == NODE_PARAM)
+            vec_push(placer->arena, &step->held, tensor_buffer(placer, node));
+        return;
+    }
+    use_each(use, node) {
+        if (node_is(use->user, "tuple_get")) hold(placer, step, use->user);
+    }
+    for (int i = 0; node_is(node, "tuple") && i < node->operand_count; i++) hold(placer, step, node_operand(node, i));
+}
+
+static void add_handover(Placer *placer, const Nodes *nodes) {
+    Step step = {0};
+    vec_each(node, nodes) hold(placer, &step, *node);
+    vec_push(placer->arena, &placer->program->steps, step);
+}
+
+static void add_cpu_segment(Placer *placer, const Segment *segment) {
+    vec_each(item, &segment->nodes) {
+        const Node *node = *item;
+        if (node_is(node, "tuple") || node_is(node, "tuple_get")) continue;
+        Step step = {.node = node};
+        for (int i = 0; i < node->operand_count; i++) hold(placer, &step, node_operand(node, i));
+        hold(placer, &step, node);
+        // The producer of a fused activation writes that tensor itself.
+        use_each(use, node) {
+            if (use->user->kind == NODE_CALL && export_is_fused(use->user)) hold(placer, &step, use->user);
+        }
+        vec_push(placer->arena, &placer->program->steps, step);
+    }
+}
+
+// Calls of the NPU
+
+static int count_of(const Nodes *nodes, const Node *node) {
+    int count = 0;
+    vec_each(item, nodes) count += *item == node;
+    return count;
+}
+
+// How many segments have the node as an input.
+static int readers_of(const Partition *partition, const Node *node) {
+    int count = 0;
+    vec_each(segment, &partition->segments) count += count_of(&segment->inputs, node);
+    return count;
+}
+
+// State that only this call reads and makes is copied back at its end, which leaves the CPU nothing to do.
+static void update_state(Placer *placer, NpuCall *call) {
+    Program *program = placer->program;
+    const Nodes *params = &program->function->params, *results = &program->partition.results;
+    int count = function_state_count(program->function);
+    Nodes hidden = {0};
+    for (int i = 0; i < count; i++) {
+        Node *param = params->items[params->count - count + i], *next = results->items[results->count - count + i];
+        int reads = count_of(&call->segment->inputs, param);
+        if (!count_of(&call->segment->outputs, next) || readers_of(&program->partition, param) != reads ||
+            count_of(results, param) || !state_starts_reset(program->ctx, program->function, i))
+            continue;
+        View from = view_of(placer, next), to = view_of(placer, param);
+        move(placer, next, &from, &to);
+        vec_push(placer->arena, &program->state_in_place, param);
+        if (!reads) vec_push(placer->arena, &call->inputs, param);
+        vec_push(placer->scratch, &hidden, next);
+    }
+    vec_each(output, &call->segment->outputs) {
+        bool is_hidden = count_of(&hidden, *output) && count_of(&hidden, *output) == count_of(results, *output) &&
+                         !readers_of(&program->partition, *output);
+        if (is_hidden) tensor_buffer(placer, *output)->is_exposed = false;
+        else vec_push(placer->arena, &call->outputs, *output);
+    }
+}
+
+static void add_npu_segment(Placer *placer, const Segment *segment) {
+    Program *program = placer->program;
+    ArenaMark mark = arena_mark(placer->scratch);
+    placer->homes = placer->views = (Map){0};
+    NpuCall call = {.segment = segment};
+    vec_each(input, &segment->inputs) vec_push(placer->arena, &call.inputs, *input);
+    add_handover(placer, &segment->inputs);
+
+    call.first = program->steps.count;
+    Nodes order = ethosu_order_nodes(placer->scratch, segment);
+    choose_homes(placer, &order, &segment->outputs);
+    vec_each(node, &order) add_node(placer, *node);
+    update_state(placer, &call);
+    call.end = program->steps.count;
+
+    add_handover(placer, &call.outputs);
+    vec_push(placer->arena, &program->calls, call);
+    arena_rewind(placer->scratch, mark);
+}
+
+Program *ethosu_program_build(Context *ctx, Function *function, const Map *refusals, const EthosuSystem *system) {
+    Program *program = NEW(ctx->arena, Program);
+    *program = (Program){ctx, system, function, partition_function(ctx, function, refusals)};
+    Placer placer = {.program = program, .arena = ctx->arena, .scratch = arena_create(ctx)};
+    const Nodes *params = &function->params;
+    add_handover(&placer, params);
+    for (int i = params->count - function_state_count(function); i < params->count; i++)
+        tensor_buffer(&placer, params->items[i])->is_state = true;
+
+    vec_each(segment, &program->partition.segments) {
+        if (segment->on_npu) add_npu_segment(&placer, segment);
+        else add_cpu_segment(&placer, segment);
+    }
+    Nodes results = {0};
+    vec_each(result, &program->partition.results) {
+        const Buffer *buffer = map_get(&program->tensors, *result);
+        if (buffer && buffer->is_exposed) vec_push(placer.scratch, &results, *result);
+    }
+    add_handover(&placer, &results);
+    arena_destroy(placer.scratch);
+    return program;
+}

@@ -1,0 +1,106 @@
+// A partitioned function as the hardware will see it: buffers, and steps that read and write boxes within them.
+// It says what is computed. How it is cut up, and where it lies, is for the schedule and the plan.
+#pragma once
+
+#include "codegen/ethosu/timing.h"
+#include "codegen/partition.h"
+#include "sema/ops/ethosu/native.h"
+
+enum { ETHOSU_MAX_LENGTH = 1 << 16 }; // of a feature map along any axis
+
+typedef struct Buffer {
+    const Node *node; // the value that it was made for
+    int64_t bytes;
+    const void *data;      // of a constant; else NULL
+    bool is_exposed;       // it is a tensor of the file, so it is dense and lies in the arena
+    bool is_state;         // it keeps its bytes from one inference to the next
+    struct Buffer *reuses; // the buffer that it is computed over, in place. No step names it then
+    int region;
+    int index;       // among the program's buffers, unless it is a constant
+    int first, last; // the steps that use it
+} Buffer;
+
+typedef VEC(Buffer *) Buffers;
+
+// A box of elements within a buffer. Offsets and strides are in bytes.
+typedef struct FeatureMap {
+    Buffer *buffer; // NULL for an operand that a kernel does not have
+    EthosuExtent size;
+    int64_t offset, stride_y, stride_x;
+    int64_t stride_brick; // from one run of 16 channels to the next
+    bool bricks;          // NHCWB16
+    Scalar type;
+    int32_t zero_point;
+} FeatureMap;
+
+// One kernel's worth of work, before it is cut into stripes and slices. Or, without a call, a turn of the CPU.
+typedef struct Step {
+    const Node *node; // NULL where the CPU only hands tensors over
+    const NativeCall *call;
+    struct Filter *filter; // the constants of a convolution
+    FeatureMap maps[ETHOSU_MAP_COUNT];
+    EthosuWindow y, x;  // with only the padding that is touched
+    unsigned broadcast; // as in IFM2_BROADCAST
+    int32_t scalar;     // the second operand, if `broadcast` says so
+    // Its maps are one pixel wide. The hardware is given them as a row, which fills the MAC array better.
+    bool is_sideways;
+    Buffers held; // what the CPU uses
+} Step;
+
+// One `ethos-u` operator.
+typedef struct NpuCall {
+    const Segment *segment;
+    Nodes inputs, outputs; // state that it updates in place is among the inputs alone
+    int first, end;        // its steps
+} NpuCall;
+
+typedef struct Program {
+    Context *ctx;
+    const EthosuSystem *system;
+    Function *function;
+    Partition partition;
+    VEC(Step) steps; // the first and the last are the CPU's, and so is one on each side of a call
+    Buffers buffers; // without constants
+    VEC(NpuCall) calls;
+    Map tensors;          // from a node to its exposed buffer
+    Nodes state_in_place; // the parameters that a call overwrites with their next value
+} Program;
+
+// Partitions a lowered function, gives each value a place, and adds the copies that this needs.
+Program *ethosu_program_build(Context *ctx, Function *function, const Map *refusals, const EthosuSystem *system);
+// Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.
+void ethosu_choose_layouts(Program *program);
+// The nodes of a segment in an order that keeps few bytes alive, and producers next to their consumers.
+Nodes ethosu_order_nodes(Arena *arena, const Segment *segment);
+
+// The region that the schedule's budget is for.
+static inline int ethosu_sram_region(const EthosuSystem *system) {
+    return ethosu_has_fast_region(system) ? ETHOSU_REGION_FAST : ETHOSU_REGION_ARENA;
+}
+
+static inline Buffer *buffer_storage(Buffer *buffer) {
+    return buffer->reuses ? buffer->reuses : buffer;
+}
+
+// Loops over the maps that a step has, the OFM last.
+#define step_each_map(map, step)                                                                                       \
+    for (__typeof__(*(step)->maps) *map = (step)->maps; map < (step)->maps + ETHOSU_MAP_COUNT; map++)                  \
+        if (map->buffer)
+
+// The rows or columns that one position of a window covers.
+static inline int window_span(const EthosuWindow *window) {
+    return (window->taps - 1) * window->dilation + 1;
+}
+
+// The bytes from the start of a row of the map to its end, if its stride along the row is not negative.
+static inline int64_t map_row_bytes(const FeatureMap *map) {
+    int element_bytes = scalar_bytes(map->type);
+    int64_t last_pixel = (map->size.width - 1) * map->stride_x;
+    if (!map->bricks) return last_pixel + map->size.depth * element_bytes;
+    return last_pixel + (map->size.depth - 1) / ETHOSU_BRICK * map->stride_brick + ETHOSU_BRICK * element_bytes;
+}
+
+// Whether each row of the map lies within one row of its buffer, when that is read as rows of `stride_y` bytes.
+static inline bool map_has_rows(const FeatureMap *map) {
+    return map->stride_y > 0 && map->stride_x >= 0 && map->offset % map->stride_y + map_row_bytes(map) <= map->stride_y;
+}

@@ -1,0 +1,314 @@
+// Dynamic programming over the steps in their order: the best way to reach each step is the best way to reach an
+// earlier one, and then a group. Along with its time, a way carries the weights that it had room and leisure to fetch
+// ahead, for on these NPUs the port to the constants is as often the limit as the MAC array is.
+#include "codegen/ethosu/schedule.h"
+
+#include <math.h>
+
+#include "codegen/ethosu/cascade.h"
+
+enum {
+    MAX_STRIPES = 18,
+    KERNEL_COMMAND_BYTES = 96, // to go from one step's kernel to another's
+    REPEAT_COMMAND_BYTES = 40, // from one part of a step to the next
+    DMA_COMMAND_BYTES = 36,
+    LEAST_SLICE_BYTES = 512,
+};
+
+// Commands take flash, so that they cost something even where their fetch is hidden.
+static const double COMMAND_BYTE_CYCLES = 1;
+// What a byte fetched ahead is worth, as a share of the time that it took. It may never be needed.
+static const double FORESIGHT = 0.5;
+
+// What a group demands of the NPU.
+typedef struct Demand {
+    double cycles, sram_busy, constants_busy; // of its kernels
+    int64_t command_bytes;
+    int64_t staged_bytes;
+    int transfers; // that its first kernel does not wait for
+} Demand;
+
+typedef struct Way {
+    Group group; // the last on it
+    double cycles;
+    double ahead; // bytes of weights
+    int64_t peak;
+    double merit; // the less the better; infinite if there is no way
+} Way;
+
+// The cascades that end at one step.
+typedef struct Ending {
+    Cascade cascade;
+    int stripes[MAX_STRIPES], stripe_count; // tallest first
+    int64_t *memory[MAX_CASCADE];           // by length and stripe, without weights; worked out when first needed
+} Ending;
+
+typedef struct StepFacts {
+    int64_t live, dying;    // bytes in the budget: in use at the step, and never after it
+    int64_t filters_before; // the weights of all earlier steps
+    int same_filter;        // the nearest earlier step that has the same weights, or -1
+    int64_t live_since;     // the most in use from that step to this
+    Ending *ending;
+} StepFacts;
+
+struct Scheduler {
+    Arena *arena;
+    const Program *program;
+    Estimator *estimator;
+    StepFacts *facts;
+    Way *ways; // to each step, and past the last
+    int64_t budget;
+    bool can_stage;
+    double byte_cycles, transfer_cycles; // of a DMA from the constants
+};
+
+static int64_t budgeted(const Scheduler *scheduler, const Buffer *buffer, int64_t bytes) {
+    return buffer->region == ethosu_sram_region(scheduler->program->system) ? round_up(bytes, ETHOSU_ALIGNMENT) : 0;
+}
+
+static void find_repeated_filters(Scheduler *scheduler) {
+    enum { FARTHEST = 256 };
+    const Step *steps = scheduler->program->steps.items;
+    Map last_users = {0};
+    for (int i = 0; i < scheduler->program->steps.count; i++) {
+        StepFacts *facts = &scheduler->facts[i];
+        const Step *user = steps[i].filter ? map_get(&last_users, steps[i].filter) : NULL;
+        facts->same_filter = user && &steps[i] - user <= FARTHEST ? (int)(user - steps) : -1;
+        for (int j = i; facts->same_filter >= 0 && j >= facts->same_filter; j--)
+            facts->live_since = MAX(facts->live_since, scheduler->facts[j].live);
+        if (steps[i].filter) map_put(scheduler->arena, &last_users, steps[i].filter, &steps[i]);
+    }
+}
+
+Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *estimator) {
+    enum { LONG_TRANSFER = 1 << 16 };
+    const EthosuSystem *system = program->system;
+    int count = program->steps.count;
+    EthosuCost transfer = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, ethosu_sram_region(system), LONG_TRANSFER);
+    Scheduler *scheduler = NEW(arena, Scheduler);
+    *scheduler = (Scheduler){
+        arena,
+        program,
+        estimator,
+        .facts = NEW_ARRAY(arena, StepFacts, count + 1),
+        .ways = NEW_ARRAY(arena, Way, count + 1),
+        .can_stage = system->constants_port != system->fast_port,
+        .byte_cycles = (transfer.cycles - transfer.fill) / LONG_TRANSFER,
+        .transfer_cycles = transfer.fill,
+    };
+    StepFacts *facts = scheduler->facts;
+    vec_each(buffer, &program->buffers) {
+        if ((*buffer)->first < 0) continue;
+        facts[(*buffer)->first].live += budgeted(scheduler, *buffer, (*buffer)->bytes);
+        facts[(*buffer)->last].dying += budgeted(scheduler, *buffer, (*buffer)->bytes);
+    }
+    for (int i = 0; i < count; i++) {
+        facts[i + 1].live += facts[i].live - facts[i].dying;
+        facts[i + 1].filters_before = facts[i].filters_before + estimate_filter_bytes(estimator, i);
+    }
+    find_repeated_filters(scheduler);
+    return scheduler;
+}
+
+static int64_t filter_bytes(const Scheduler *scheduler, int first, int last) {
+    return scheduler->facts[last + 1].filters_before - scheduler->facts[first].filters_before;
+}
+
+int64_t scheduler_plain_budget(const Scheduler *scheduler) {
+    int64_t live = 0;
+    for (int i = 0; i < scheduler->program->steps.count; i++) live = MAX(live, scheduler->facts[i].live);
+    return live;
+}
+
+int64_t scheduler_ample_budget(const Scheduler *scheduler) {
+    int64_t weights = filter_bytes(scheduler, 0, scheduler->program->steps.count - 1);
+    return scheduler_plain_budget(scheduler) + (scheduler->can_stage ? weights : 0);
+}
+
+// Ways
+
+// Adds to a demand the kernels that compute a step `rows` rows and `channels` channels at a time.
+static void add_kernels(Scheduler *scheduler, const Group *group, int step, int64_t rows, Demand *demand) {
+    Part whole = step_whole(&scheduler->program->steps.items[step]);
+    rows = MIN(rows, whole.rows);
+    int channels = group->slice ? group->slice : whole.channels;
+    Estimate one = estimate_kernel(scheduler->estimator, step, (int)rows, channels, group->is_staged);
+    int64_t count = ceil_div(whole.rows, rows) * ceil_div(whole.channels, channels);
+    // The last kernel may be smaller, though not by as much in time as in size.
+    double share = (double)whole.rows / (double)rows * whole.channels / channels;
+    share += ((double)count - share) / 4;
+    demand->cycles += share * one.cycles;
+    demand->sram_busy += share * one.sram_busy;
+    demand->constants_busy += share * one.constants_busy;
+    demand->command_bytes +=
+        KERNEL_COMMAND_BYTES + (count - 1) * (group->first < group->last ? KERNEL_COMMAND_BYTES : REPEAT_COMMAND_BYTES);
+    if (!one.is_staged) return;
+    int64_t transfers = ceil_div(whole.channels, channels);
+    demand->staged_bytes += one.chunk_bytes * whole.channels / channels;
+    demand->transfers += (int)transfers;
+    demand->command_bytes += transfers * DMA_COMMAND_BYTES;
+}
+
+// Follows the best way to a group's first step by that group, and keeps the result if it is the best to its end.
+static void consider(Scheduler *scheduler, const Group *group, const Demand *demand) {
+    const Way *from = &scheduler->ways[group->first];
+    double staged = (double)demand->staged_bytes, taken = MIN(from->ahead, staged);
+    double byte_cycles = scheduler->byte_cycles, loading = 0;
+    double port_busy = demand->constants_busy + (double)demand->command_bytes * byte_cycles;
+    double cycles = MAX(demand->cycles, port_busy);
+    if (staged > taken) {
+        loading = (staged - taken) * (byte_cycles + demand->transfers * scheduler->transfer_cycles / staged);
+        // Slices come in while earlier ones are used. Anything else must be waited for.
+        double first = group->slice ? MAX(1.0 / demand->transfers - taken / staged, 0) / (1 - taken / staged) : 1;
+        double last = group->slice ? demand->cycles / demand->transfers : 0;
+        cycles = MAX(cycles + first * loading, port_busy + loading + last);
+    }
+
+    int beat_bytes = scheduler->program->system->config->beat_bytes;
+    double leisure = MIN((cycles - port_busy - loading) / byte_cycles, (cycles - demand->sram_busy) * beat_bytes);
+    int64_t room = MIN(scheduler->budget - group->memory,
+                       filter_bytes(scheduler, group->last + 1, scheduler->program->steps.count - 1));
+    Way way = {*group, from->cycles + cycles, MIN(from->ahead - taken + MAX(leisure, 0), (double)room),
+               MAX(from->peak, group->memory)};
+    way.merit = from->merit + cycles + COMMAND_BYTE_CYCLES * (double)demand->command_bytes -
+                FORESIGHT * byte_cycles * (way.ahead - from->ahead);
+    if (way.merit < scheduler->ways[group->last + 1].merit) scheduler->ways[group->last + 1] = way;
+}
+
+// One step, with all its rows at once
+
+static void try_whole(Scheduler *scheduler, Group group) {
+    if (group.memory > scheduler->budget) return;
+    Demand demand = {0};
+    add_kernels(scheduler, &group, group.first, ETHOSU_MAX_LENGTH, &demand);
+    const StepFacts *facts = &scheduler->facts[group.first];
+    bool stays = facts->same_filter >= 0 && facts->live_since + demand.staged_bytes <= scheduler->budget;
+    if (stays && !group.slice) demand.staged_bytes = demand.transfers = 0;
+    consider(scheduler, &group, &demand);
+}
+
+// Tries the deepest slices of which two fit, and some that are shallower and so can start sooner.
+static void try_slices(Scheduler *scheduler, int step) {
+    enum { TRIES = 3 };
+    int depth = step_whole(&scheduler->program->steps.items[step]).channels;
+    int64_t bytes = filter_bytes(scheduler, step, step), live = scheduler->facts[step].live;
+    int slice = 1 << bit_length((uint64_t)depth - 1) >> 1;
+    for (int tries = 0; slice >= ETHOSU_BRICK && tries < TRIES; slice /= 2) {
+        int64_t slice_bytes = round_up(bytes * slice / depth, ETHOSU_ALIGNMENT) + ETHOSU_ALIGNMENT;
+        int64_t memory = live + MIN(2 * slice_bytes, bytes);
+        if (slice_bytes < LEAST_SLICE_BYTES) return;
+        tries += memory <= scheduler->budget;
+        try_whole(scheduler, (Group){step, step, .slice = slice, .is_staged = true, memory});
+    }
+}
+
+static void try_step(Scheduler *scheduler, int step) {
+    const Way *from = &scheduler->ways[step];
+    int64_t live = scheduler->facts[step].live, weights = filter_bytes(scheduler, step, step);
+    if (from->merit == INFINITY || live > scheduler->budget) return;
+    if (!scheduler->program->steps.items[step].call) {
+        scheduler->ways[step + 1] = (Way){{step, step, .memory = live}, from->cycles, 0, MAX(from->peak, live), from->merit};
+        return;
+    }
+    try_whole(scheduler, (Group){step, step, .memory = live});
+    if (!weights || !scheduler->can_stage) return;
+    try_whole(scheduler, (Group){step, step, .is_staged = true, live + weights});
+    if (from->ahead < (double)weights) try_slices(scheduler, step);
+}
+
+// Stripes
+
+static Ending *ending_at(Scheduler *scheduler, int last) {
+    static const int counts[MAX_STRIPES - 1] = {2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 28, 40, 56, 80, 128, 192, 256};
+    StepFacts *facts = &scheduler->facts[last];
+    if (facts->ending) return facts->ending;
+    Ending *ending = facts->ending = NEW(scheduler->arena, Ending);
+    ending->cascade = cascade_ending_at(scheduler->program, last, MAX_CASCADE, false);
+
+    const Step *step = &scheduler->program->steps.items[last];
+    const EthosuExtent *micro = &scheduler->program->system->config->micro_block;
+    int height = step_whole(step).rows, unit = micro->height * (step->is_sideways ? micro->width : 1);
+    if (ending->cascade.first_even >= 0) unit = MAX(unit, 2);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        int rows = (int)ceil_div(height, counts[i]), stripe = rows == 1 ? 1 : (int)round_up(rows, unit);
+        if (stripe < (ending->stripe_count ? ending->stripes[ending->stripe_count - 1] : height))
+            ending->stripes[ending->stripe_count++] = stripe;
+    }
+    return ending;
+}
+
+static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int first) {
+    const Cascade *cascade = &ending->cascade;
+    int64_t **memory = &ending->memory[cascade->last - first];
+    if (*memory) return *memory;
+    *memory = NEW_ARRAY(scheduler->arena, int64_t, ending->stripe_count);
+    int64_t whole = scheduler->facts[cascade->last].live;
+    for (int step = first; step < cascade->last; step++) whole += scheduler->facts[step].dying;
+    Consumed input = cascade_consumed_input(cascade, first);
+    const Buffer *result = scheduler->program->steps.items[cascade->last].maps[ETHOSU_OFM].buffer;
+
+    for (int i = 0; i < ending->stripe_count; i++) {
+        int stripe = ending->stripes[i];
+        int64_t bytes = whole - budgeted(scheduler, result, cascade_shared_bytes(cascade, input, stripe));
+        for (const Ring *ring = cascade->rings; ring <= &cascade->rings[cascade->last - first]; ring++)
+            if (ring->buffer) bytes -= budgeted(scheduler, ring->buffer, ring->buffer->bytes - ring_bytes(ring, stripe));
+        (*memory)[i] = stripe % 2 && first <= cascade->first_even ? INT64_MAX : bytes;
+    }
+    return *memory;
+}
+
+// Tries the tallest stripes that fit.
+static void try_stripes(Scheduler *scheduler, Ending *ending, int first, bool is_staged) {
+    const Cascade *cascade = &ending->cascade;
+    const int64_t *memory = cascade_memory(scheduler, ending, first);
+    int64_t weights = is_staged ? filter_bytes(scheduler, first, cascade->last) : 0;
+    int i = 0;
+    while (i < ending->stripe_count && memory[i] > scheduler->budget - weights) i++;
+    if (i == ending->stripe_count) return;
+
+    Group group = {first, cascade->last, .stripe = ending->stripes[i], .is_staged = is_staged, memory[i] + weights};
+    Demand demand = {0};
+    for (int step = first; step <= group.last; step++)
+        add_kernels(scheduler, &group, step, (int64_t)cascade->paces[group.last - step].ratio * group.stripe, &demand);
+    consider(scheduler, &group, &demand);
+}
+
+// Stripes only ever save memory, so they are tried where a step is short of it.
+static void try_cascades(Scheduler *scheduler, int last) {
+    const Step *steps = scheduler->program->steps.items;
+    bool is_short = false;
+    for (int first = last; first > last - MAX_CASCADE && steps[first].call && step_whole(&steps[first]).rows > 1;
+         first--) {
+        int64_t weights = scheduler->can_stage ? filter_bytes(scheduler, first, first + 1) : 0;
+        is_short |= scheduler->facts[first].live + weights > scheduler->budget;
+        if (!is_short) continue;
+        Ending *ending = ending_at(scheduler, last);
+        if (last - first >= ending->cascade.count) return;
+        if (scheduler->ways[first].merit == INFINITY) continue;
+        try_stripes(scheduler, ending, first, false);
+        if (scheduler->can_stage && filter_bytes(scheduler, first, last)) try_stripes(scheduler, ending, first, true);
+    }
+}
+
+Schedule scheduler_search(Scheduler *scheduler, int64_t budget) {
+    int count = scheduler->program->steps.count;
+    Way *ways = scheduler->ways;
+    Schedule schedule = {.budget = budget};
+    scheduler->budget = budget;
+    for (int step = 0; step < count; step++) {
+        if (ways[step].merit < INFINITY) schedule.obstacle = step;
+        if (step - schedule.obstacle > MAX_CASCADE) return schedule;
+        ways[step + 1].merit = INFINITY;
+        try_step(scheduler, step);
+        try_cascades(scheduler, step);
+    }
+    if (ways[count].merit == INFINITY) return schedule;
+
+    schedule.peak = ways[count].peak;
+    schedule.cycles = ways[count].cycles;
+    for (int end = count; end > 0; end = ways[end].group.first) schedule.groups.count++;
+    schedule.groups.items = NEW_ARRAY(scheduler->arena, Group, schedule.groups.count);
+    for (int end = count, i = schedule.groups.count; end > 0; end = ways[end].group.first)
+        schedule.groups.items[--i] = ways[end].group;
+    return schedule;
+}

@@ -1,0 +1,30 @@
+// How the steps of a program are cut up and interleaved, and a search for the fastest way within a budget of SRAM.
+#pragma once
+
+#include "codegen/ethosu/estimate.h"
+
+// Steps that run together: one alone, or a cascade.
+typedef struct Group {
+    int first, last;
+    int stripe;     // the rows that the last step computes at a time; 0 for all
+    int slice;      // the channels that a lone step computes at a time; 0 for all
+    bool is_staged; // weights are copied to SRAM before they are used
+    int64_t memory; // the SRAM that is expected to be in use
+} Group;
+
+typedef struct Schedule {
+    VEC(Group) groups;
+    int64_t budget;
+    int64_t peak;  // the least SRAM that it is expected to need. The rest of the budget is for fetching ahead
+    double cycles; // as expected
+    int obstacle;  // if there are no groups: a step that does not fit
+} Schedule;
+
+typedef struct Scheduler Scheduler;
+
+Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *estimator);
+// The SRAM that feature maps need if every step runs whole.
+int64_t scheduler_plain_budget(const Scheduler *scheduler);
+// A budget beyond which nothing is to be gained.
+int64_t scheduler_ample_budget(const Scheduler *scheduler);
+Schedule scheduler_search(Scheduler *scheduler, int64_t budget);
