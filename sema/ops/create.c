@@ -24,13 +24,25 @@ static const Type *infer_filled_like(Infer *in) {
     return infer_created(in, x, x->dtype);
 }
 
+// Gives the element type of the fill: a tensor's own, or for a number the one that `R.const` would choose.
+static bool infer_fill(Infer *in, DType *dtype) {
+    const Type *fill = arg_type(in->call, "fill_value");
+    *dtype = fill->dtype;
+    if (fill->kind == TYPE_TENSOR) return infer_rank(in, "fill_value", 0);
+    if (fill->kind != TYPE_PRIM)
+        return infer_fail(in, "fill_value", "needs a number or a tensor of rank 0, not %s", type_text(in->ctx, fill));
+    if (dtype->storage != SCALAR_BOOL) *dtype = PLAIN(scalar_is_float(dtype->storage) ? SCALAR_FLOAT32 : SCALAR_INT32);
+    return true;
+}
+
 static const Type *infer_full(Infer *in) {
-    if (!infer_rank(in, "fill_value", 0)) return NULL;
-    return infer_created(in, infer_shape_arg(in, "shape"), arg_type(in->call, "fill_value")->dtype);
+    DType dtype;
+    return infer_fill(in, &dtype) ? infer_created(in, infer_shape_arg(in, "shape"), dtype) : NULL;
 }
 
 static const Type *infer_full_like(Infer *in) {
-    return infer_rank(in, "fill_value", 0) ? infer_filled_like(in) : NULL;
+    DType dtype;
+    return infer_fill(in, &dtype) ? infer_filled_like(in) : NULL;
 }
 
 static bool run_zeros(Run *run) {
@@ -46,8 +58,8 @@ static bool run_ones(Run *run) {
 static bool run_full(Run *run) {
     const Tensor *fill = arg_tensor(run->call, "fill_value");
     Tensor *out = run->out;
-    if (!dtype_equal(fill->dtype, out->dtype) && (fill->dtype.quant || out->dtype.quant)) {
-        tensor_fill(out, value_float(tensor_real(fill, 0)));
+    if (!fill || (!dtype_equal(fill->dtype, out->dtype) && (fill->dtype.quant || out->dtype.quant))) {
+        tensor_fill(out, fill ? value_float(tensor_real(fill, 0)) : arg(run->call, "fill_value"));
         return true;
     }
     fill = tensor_converted(run->scratch, fill, out->dtype.storage);
@@ -209,12 +221,12 @@ enum { ANY_TYPE = OP_QUANTISED | OP_PER_CHANNEL };
 const Op create_ops[] = {
     {"zeros", "shape: shape, dtype: dtype", "A tensor of zeros.", ANY_TYPE, infer_filled, run_zeros},
     {"ones", "shape: shape, dtype: dtype", "A tensor of ones.", ANY_TYPE, infer_filled, run_ones},
-    {"full", "shape: shape, fill_value: Tensor, dtype: dtype = None", "A tensor that holds one value throughout.",
+    {"full", "shape: shape, fill_value: Operand, dtype: dtype = None", "A tensor that holds one value throughout.",
      OP_QUANTISED, infer_full, run_full},
     {"zeros_like", "x: Tensor, dtype: dtype = None", "Zeros in the shape of `x`.", ANY_TYPE, infer_filled_like,
      run_zeros},
     {"ones_like", "x: Tensor, dtype: dtype = None", "Ones in the shape of `x`.", ANY_TYPE, infer_filled_like, run_ones},
-    {"full_like", "x: Tensor, fill_value: Tensor, dtype: dtype = None", "One value throughout the shape of `x`.",
+    {"full_like", "x: Tensor, fill_value: Operand, dtype: dtype = None", "One value throughout the shape of `x`.",
      OP_QUANTISED, infer_full_like, run_full},
     {"arange", "start: number, end: number = None, step: number = 1, dtype: dtype = None",
      "The numbers from `start` up to `end`, or from 0 up to a lone argument.", 0, infer_arange, run_arange},

@@ -3,7 +3,7 @@
 #include "sema/ops/signature.h"
 
 static const Op *const FAMILIES[] = {
-#define OP_FAMILY(family) family,
+#define OP_FAMILY(family, title) family,
 #include "sema/ops/families.h" // NOLINT(readability-duplicate-include)
 #undef OP_FAMILY
 };

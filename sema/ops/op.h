@@ -53,7 +53,7 @@ struct Op {
 };
 
 // A family is an array that ends with a zeroed entry.
-#define OP_FAMILY(family) extern const Op family[];
+#define OP_FAMILY(family, title) extern const Op family[];
 #include "sema/ops/families.h"
 #undef OP_FAMILY
 
