@@ -88,8 +88,14 @@ static bool run_matmul(Run *run) {
     return true;
 }
 
+static bool is_plain(const Call *call) {
+    DType result = arg_dtype(call, "out_dtype");
+    return !arg_type(call, "data")->dtype.quant && !arg_type(call, "weight")->dtype.quant && !result.quant;
+}
+
 static const Type *infer_linear(Infer *in) {
     const Type *x = arg_type(in->call, "data"), *weight = arg_type(in->call, "weight");
+    if (weight->rank == 1 && is_plain(in->call)) return type_any(); // the expansion has its own rule
     DType dtype;
     if (!infer_rank(in, "weight", 2) || !infer_product_dtype(in, "data", "weight", 0, weight->dims, &dtype))
         return NULL;
@@ -115,11 +121,6 @@ static bool run_linear(Run *run) {
     linear_kernel(run->scratch, arg_tensor(run->call, "data"), arg_tensor(run->call, "weight"),
                   arg_tensor(run->call, "bias"), run->out);
     return true;
-}
-
-static bool is_plain(const Call *call) {
-    DType result = arg_dtype(call, "out_dtype");
-    return !arg_type(call, "data")->dtype.quant && !arg_type(call, "weight")->dtype.quant && !result.quant;
 }
 
 static Node *expand_linear(Builder *builder, const Call *call) {
