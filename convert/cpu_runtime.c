@@ -44,8 +44,9 @@ static const Step *step_for(CpuRuntime *runtime, const TfliteOperator *op) {
     Step *step = map_get(&runtime->steps, op);
     if (step) return step;
     step = NEW(arena, Step);
-    TfliteSubgraph graph = {.tensors = runtime->model->subgraphs.items[0].tensors};
-    vec_push(arena, &graph.operators, *op);
+    TfliteSubgraph graph = runtime->model->subgraphs.items[0];
+    graph.operators.items = COPY_ARRAY(arena, TfliteOperator, op, 1);
+    graph.operators.count = 1;
     vec_each(tensor, &op->inputs) {
         bool is_new = *tensor != TFLITE_NO_TENSOR;
         vec_each(known, &step->inputs) is_new &= *known != *tensor;

@@ -60,8 +60,8 @@ bool import_variable_operator(Importer *importer) {
     if (is_read ? op->outputs.count != 1 : op->inputs.count != 2 || op->inputs.items[1] == TFLITE_NO_TENSOR)
         return import_error(importer, "it lacks the variable's value");
     Variable *variable = find_variable(importer, TFLITE_NO_TENSOR, name);
-    if (!is_read) return variable->value = tensor_value(importer, op->inputs.items[1]);
+    if (!is_read) return (variable->value = tensor_value(importer, op->inputs.items[1])) != NULL;
     Node *value =
         with_shape(importer, variable_read(importer, variable, declared(importer)), &declared(importer)->shape);
-    return importer->values[op->outputs.items[0]] = with_dtype(importer, value, declared(importer)->dtype);
+    return (importer->values[op->outputs.items[0]] = with_dtype(importer, value, declared(importer)->dtype)) != NULL;
 }

@@ -1,0 +1,333 @@
+// Elementwise operators, reductions and data movement.
+#include <math.h>
+
+#include "convert/builtins.h"
+#include "convert/exporter.h"
+
+static int32_t first_operand(Exporter *exporter) {
+    return export_tensor(exporter, node_operand(exporter->node, 0));
+}
+
+static int32_t add_vector(Exporter *exporter, const int64_t *items, int count) {
+    return add_ints(exporter, items, (Shape){1, {count}});
+}
+
+static int32_t add_scalar(Exporter *exporter, int64_t value) {
+    return add_ints(exporter, &value, (Shape){0});
+}
+
+// A quantised tensor in the result's type.
+static int32_t rescaled(Exporter *exporter, int32_t tensor) {
+    Tensor to = {exporter->node->type->dtype, tensor_at(exporter, tensor).shape};
+    return dtype_equal(tensor_at(exporter, tensor).dtype, to.dtype) ? tensor : EMIT(exporter, "QUANTIZE", to, tensor);
+}
+
+// False if they are not numbers.
+static bool clip_limits(const Node *node, double *low, double *high) {
+    *low = 0, *high = INFINITY;
+    if (node_is(node, "nn.relu")) return true;
+    if (!node_is(node, "clip") || !value_is_number(arg(&node->call, "min")) || !value_is_number(arg(&node->call, "max"))) return false;
+    *low = value_to_double(arg(&node->call, "min")), *high = value_to_double(arg(&node->call, "max"));
+    return true;
+}
+
+static bool is_any_of(const Node *node, const char *const *ops) {
+    while (*ops && !node_is(node, *ops)) ops++;
+    return *ops;
+}
+
+static bool is_bias(const Node *node) {
+    const Node *sums = node_operand(node, 0), *bias = node_operand(node, 1);
+    bool is_layer = node_is(sums, "matmul") ? node_constant(node_operand(sums, 1))
+                                            : is_any_of(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) && arg_is(&sums->call, "out_layout", "NHWC");
+    return is_layer && sums->type->dtype.storage == SCALAR_FLOAT32 && node_constant(bias) && bias->type->rank == 1 &&
+           sums->type->rank > 0 && dim_equal(bias->type->dims[0], sums->type->dims[sums->type->rank - 1]);
+}
+
+bool export_is_fused(const Node *node) {
+    static const char *const producers[] = {"add", "divide", "linear", "matmul", "multiply", "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose", "nn.max_pool2d", "subtract", NULL};
+    if (node->kind != NODE_CALL || node->operand_count == 0) return false;
+    const Node *producer = node_operand(node, 0);
+    if (!is_any_of(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type)) return false;
+    if (node_is(node, "add")) return is_bias(node);
+    double low, high;
+    return clip_limits(node, &low, &high) && clip_between(low, high) && clip_between(low, high)->can_fuse;
+}
+
+static int32_t export_reduction(Exporter *exporter, const Call *call, const char *builtin) {
+    int64_t axes[MAX_RANK];
+    int count = arg_ints(call, "axis", axes, MAX_RANK);
+    int32_t x = first_operand(exporter);
+    Tensor result = result_like(exporter);
+    if (str_starts_with(builtin, "REDUCE")) result.dtype = tensor_at(exporter, x).dtype;
+    int32_t y = EMIT(exporter, builtin, result, x, add_vector(exporter, axes, count));
+    set_bool(exporter, "keep_dims", arg_int(call, "keepdims"));
+    return rescaled(exporter, y);
+}
+
+int32_t export_direct(Exporter *exporter, const Call *call) {
+    const DirectBuiltin *direct = direct_for_op(call->op->name);
+    Tensor result = result_like(exporter);
+    int32_t a = first_operand(exporter);
+    DType from = tensor_at(exporter, a).dtype;
+    if (from.quant && !direct->takes_quantised) return refuse(exporter, "TFLite's %s takes no quantised tensors", direct->builtin);
+    if (direct->form == FORM_REDUCTION) return export_reduction(exporter, call, direct->builtin);
+    if (result.dtype.storage != from.storage && result.dtype.storage != SCALAR_BOOL && direct->form != FORM_STORED)
+        return refuse(exporter, "TFLite's %s does not turn %s into %s", direct->builtin, scalar_name(from.storage), scalar_name(result.dtype.storage));
+    if (direct->form == FORM_UNARY) return EMIT(exporter, direct->builtin, result, a);
+
+    int32_t b = operand(exporter, "x2");
+    TfliteOperator *layer = fusing_producer(exporter);
+    if (layer) return vec_last(&layer->inputs) = b, a;
+    if (direct->form == FORM_STORED) a = rescaled(exporter, a), b = rescaled(exporter, b);
+    int32_t y = EMIT(exporter, direct->builtin, result, a, b);
+    if (direct->form == FORM_ARITHMETIC) set_text(exporter, "fused_activation_function", "NONE");
+    if (node_is(exporter->node, "add") || node_is(exporter->node, "subtract")) set_bool(exporter, "pot_scale_int16", false);
+    return y;
+}
+
+static int32_t export_clip(Exporter *exporter, const Call *call) {
+    (void)call;
+    double low, high;
+    if (!clip_limits(exporter->node, &low, &high)) return refuse(exporter, "TFLite needs its limits as numbers");
+    const ClipBuiltin *clip = clip_between(low, high);
+    Tensor result = result_like(exporter);
+    int32_t x = first_operand(exporter);
+    if (fusing_producer(exporter)) return set_text(exporter, "fused_activation_function", clip->name), x;
+    bool has_builtin = result.dtype.quant ? result.dtype.storage == tensor_at(exporter, x).dtype.storage : result.dtype.storage == SCALAR_FLOAT32;
+    if (clip && has_builtin) return EMIT(exporter, clip->name, result, x);
+    x = rescaled(exporter, x);
+    if (!isinf(low)) x = EMIT(exporter, "MAXIMUM", result, x, add_number(exporter, result.dtype, low));
+    return isinf(high) ? x : EMIT(exporter, "MINIMUM", result, x, add_number(exporter, result.dtype, high));
+}
+
+static int32_t export_gelu(Exporter *exporter, const Call *call) {
+    int32_t y = EMIT(exporter, "GELU", result_like(exporter), first_operand(exporter));
+    set_bool(exporter, "approximate", str_ends_with(call->op->name, "tanh"));
+    return y;
+}
+
+static int32_t export_silu(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    if (result.dtype.quant) return refuse(exporter, "TFLite has no `R.%s` that rounds once", call->op->name);
+    int32_t x = first_operand(exporter);
+    return EMIT(exporter, "MUL", result, x, EMIT(exporter, "LOGISTIC", result, x));
+}
+
+static int32_t export_leaky_relu(Exporter *exporter, const Call *call) {
+    int32_t y = EMIT(exporter, "LEAKY_RELU", result_like(exporter), first_operand(exporter));
+    set_float(exporter, "alpha", arg_float(call, "alpha"));
+    return y;
+}
+
+static int32_t export_prelu(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter), alpha = tensor_at(exporter, operand(exporter, "alpha"));
+    if (alpha.shape.rank == 1)
+        for (int64_t axis = arg_int(call, "axis") + 1; axis < result.shape.rank; axis++) alpha.shape.dims[alpha.shape.rank++] = 1;
+    return EMIT(exporter, "PRELU", result, first_operand(exporter), reshaped(exporter, operand(exporter, "alpha"), alpha.dtype, alpha.shape));
+}
+
+static int32_t export_astype(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    DType from = arg_type(call, "x")->dtype, plain = from.quant ? result.dtype : from;
+    if (dtype_equal(from, result.dtype)) return first_operand(exporter);
+    if ((from.quant || result.dtype.quant) && !plain.quant && plain.storage != SCALAR_FLOAT32)
+        return refuse(exporter, "TFLite converts quantised tensors only to and from float32");
+    bool is_half = from.storage == SCALAR_FLOAT16 && result.dtype.storage == SCALAR_FLOAT32;
+    return EMIT(exporter, result.dtype.quant ? "QUANTIZE" : from.quant || is_half ? "DEQUANTIZE" : "CAST", result, first_operand(exporter));
+}
+
+static int32_t export_same_elements(Exporter *exporter, const Call *call) {
+    (void)call;
+    Tensor result = result_like(exporter);
+    int32_t x = first_operand(exporter);
+    if (result.dtype.storage != tensor_at(exporter, x).dtype.storage) return EMIT(exporter, "BITCAST", result, x);
+    return reshaped(exporter, x, result.dtype, result.shape);
+}
+
+static int32_t export_transpose(Exporter *exporter, const Call *call) {
+    int axes[MAX_RANK];
+    List given = arg_list(call, "axes");
+    for (int i = 0; i < given.count; i++) axes[i] = (int)given.items[i].integer;
+    return transposed(exporter, first_operand(exporter), axes);
+}
+
+static int32_t export_slice(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    int rank = result.shape.rank;
+    int64_t begin[MAX_RANK] = {0}, end[MAX_RANK], strides[MAX_RANK], to_the_start = 0;
+    bool is_dense = true;
+    for (int axis = 0; axis < rank; axis++) strides[axis] = 1;
+    for (int i = 0; i < arg_list(call, "axes").count; i++) {
+        int64_t axis = arg_list(call, "axes").items[i].integer;
+        begin[axis] = arg_list(call, "begin").items[i].integer;
+        strides[axis] = arg_list(call, "strides").items[i].integer;
+        is_dense &= strides[axis] == 1;
+    }
+    int32_t x = first_operand(exporter), starts = add_vector(exporter, begin, rank);
+    if (is_dense) return EMIT(exporter, "SLICE", result, x, starts, add_vector(exporter, result.shape.dims, rank));
+    for (int axis = 0; axis < rank; axis++) {
+        end[axis] = begin[axis] + result.shape.dims[axis] * strides[axis];
+        to_the_start |= (int64_t)(end[axis] < 0) << axis;
+    }
+    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank), add_vector(exporter, strides, rank));
+    set_int(exporter, "end_mask", to_the_start);
+    return y;
+}
+
+static int32_t export_split(Exporter *exporter, const Call *call) {
+    Arena *arena = exporter->ctx->arena;
+    const Type *parts = exporter->node->type;
+    int64_t axis = arg_int(call, "axis"), *sizes = NEW_ARRAY(arena, int64_t, parts->count), total = 0;
+    for (int i = 0; i < parts->count; i++) total += sizes[i] = parts->fields[i]->dims[axis].value;
+    if (total != arg_type(call, "x")->dims[axis].value) return refuse(exporter, "TFLite's parts cannot overlap");
+    TfliteOperator op = {"SPLIT_V"};
+    vec_push(arena, &op.inputs, first_operand(exporter));
+    vec_push(arena, &op.inputs, add_vector(exporter, sizes, parts->count));
+    vec_push(arena, &op.inputs, add_scalar(exporter, axis));
+    for (int i = 0; i < parts->count; i++) vec_push(arena, &op.outputs, node_tensors(exporter, exporter->node)[i]);
+    export_add_operator(exporter, op);
+    set_int(exporter, "num_splits", parts->count);
+    return TFLITE_NO_TENSOR;
+}
+
+// TFLite's concat rescales only uint8. TFLite Micro's takes at most ten operands, so more go in rounds.
+static int32_t export_concat(Exporter *exporter, const Call *call) {
+    enum { MICRO_MAX_OPERANDS = 10 };
+    Tensor joined = result_like(exporter);
+    int64_t axis = arg_int(call, "axis");
+    int32_t parts[MICRO_MAX_OPERANDS];
+    joined.shape.dims[axis] = 0;
+    for (int i = 0, count = 0; i < exporter->node->operand_count; i++) {
+        int32_t part = export_tensor(exporter, node_operand(exporter->node, i));
+        Tensor value = tensor_at(exporter, part);
+        if (dtype_per_channel(value.dtype)) return refuse(exporter, "TFLite cannot join tensors with scales per channel");
+        parts[count++] = value.dtype.storage == SCALAR_UINT8 && joined.dtype.storage == SCALAR_UINT8 ? part : rescaled(exporter, part);
+        joined.shape.dims[axis] += value.shape.dims[axis];
+        if (count < MICRO_MAX_OPERANDS && i + 1 < exporter->node->operand_count) continue;
+        parts[0] = emit(exporter, "CONCATENATION", joined, parts, count);
+        set_int(exporter, "axis", axis);
+        count = 1;
+    }
+    return parts[0];
+}
+
+static int32_t export_stack(Exporter *exporter, const Call *call) {
+    int count = exporter->node->operand_count;
+    int32_t *parts = NEW_ARRAY(exporter->ctx->arena, int32_t, count);
+    for (int i = 0; i < count; i++) parts[i] = export_tensor(exporter, node_operand(exporter->node, i));
+    int32_t y = emit(exporter, "PACK", result_like(exporter), parts, count);
+    set_int(exporter, "values_count", count);
+    set_int(exporter, "axis", arg_int(call, "axis"));
+    return y;
+}
+
+static int32_t export_pad(Exporter *exporter, const Call *call) {
+    int64_t widths[2 * MAX_RANK];
+    int count = arg_ints(call, "pad_width", widths, 2 * MAX_RANK);
+    if (arg_is(call, "pad_mode", "constant")) return padded_with(exporter, first_operand(exporter), widths, arg_float(call, "pad_value"));
+    bool reflects = arg_is(call, "pad_mode", "reflect"), fits = reflects || arg_is(call, "pad_mode", "symmetric");
+    for (int i = 0; i < count; i++) fits &= widths[i] <= arg_type(call, "data")->dims[i / 2].value - reflects;
+    if (!fits) return refuse(exporter, "TFLite pads with a constant, or with one mirror image");
+    int32_t y = EMIT(exporter, "MIRROR_PAD", result_like(exporter), first_operand(exporter), add_ints(exporter, widths, (Shape){2, {count / 2, 2}}));
+    set_text(exporter, "mode", reflects ? "REFLECT" : "SYMMETRIC");
+    return y;
+}
+
+static int32_t export_flip(Exporter *exporter, const Call *call) {
+    int64_t axis = arg_int(call, "axis");
+    return EMIT(exporter, "REVERSE_V2", result_like(exporter), first_operand(exporter), add_vector(exporter, &axis, 1));
+}
+
+static int32_t export_spread(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    int32_t x = first_operand(exporter);
+    int rank = result.shape.rank;
+    if (!arg_given(call, "repeats")) return EMIT(exporter, "BROADCAST_TO", result, x, add_vector(exporter, result.shape.dims, rank));
+    Shape own = tensor_at(exporter, x).shape, widened = {rank};
+    int64_t repeats[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        widened.dims[axis] = axis + own.rank >= rank ? own.dims[axis + own.rank - rank] : 1;
+        repeats[axis] = result.shape.dims[axis] / MAX(widened.dims[axis], 1);
+    }
+    return EMIT(exporter, "TILE", result, reshaped(exporter, x, result.dtype, widened), add_vector(exporter, repeats, rank));
+}
+
+// The first operand, as a vector if the call has no axis.
+static int32_t along_one_axis(Exporter *exporter, const Call *call, int64_t *axis) {
+    int32_t x = first_operand(exporter);
+    Tensor value = tensor_at(exporter, x);
+    *axis = arg_given(call, "axis") ? arg_int(call, "axis") : 0;
+    return arg_given(call, "axis") ? x : reshaped(exporter, x, value.dtype, (Shape){1, {tensor_count(&value)}});
+}
+
+static int32_t export_arg_extreme(Exporter *exporter, const Call *call) {
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis);
+    Tensor result = result_like(exporter), places = {result.dtype, tensor_at(exporter, x).shape};
+    for (int64_t i = axis + 1; i < places.shape.rank; i++) places.shape.dims[i - 1] = places.shape.dims[i];
+    places.shape.rank--;
+    int32_t y = EMIT(exporter, node_is(exporter->node, "argmax") ? "ARG_MAX" : "ARG_MIN", places, x, add_scalar(exporter, axis));
+    set_text(exporter, "output_type", result.dtype.storage == SCALAR_INT32 ? "INT32" : "INT64");
+    return reshaped(exporter, y, result.dtype, result.shape);
+}
+
+static int32_t export_cumsum(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    if (!dtype_equal(result.dtype, arg_type(call, "data")->dtype)) return refuse(exporter, "TFLite's CUMSUM keeps the element type");
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis), y = EMIT(exporter, "CUMSUM", result, x, add_scalar(exporter, axis));
+    set_bool(exporter, "exclusive", arg_int(call, "exclusive"));
+    return y;
+}
+
+static int32_t export_take(Exporter *exporter, const Call *call) {
+    if (!arg_is(call, "mode", "fast")) return refuse(exporter, "TFLite's GATHER needs every index in range");
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis), y = EMIT(exporter, "GATHER", result_like(exporter), x, operand(exporter, "indices"));
+    set_int(exporter, "axis", axis);
+    return y;
+}
+
+static int32_t export_gather_nd(Exporter *exporter, const Call *call) {
+    if (arg_int(call, "batch_dims") != 0) return refuse(exporter, "TFLite's GATHER_ND has no batch axes");
+    return EMIT(exporter, "GATHER_ND", result_like(exporter), first_operand(exporter), operand(exporter, "indices"));
+}
+
+static int32_t export_where(Exporter *exporter, const Call *call) {
+    (void)call;
+    return EMIT(exporter, "SELECT_V2", result_like(exporter), first_operand(exporter), operand(exporter, "x1"), operand(exporter, "x2"));
+}
+
+const Export tensor_exports[] = {
+    {"argmax", export_arg_extreme},
+    {"argmin", export_arg_extreme},
+    {"astype", export_astype},
+    {"bitcast", export_same_elements},
+    {"broadcast_to", export_spread},
+    {"clip", export_clip},
+    {"concat", export_concat},
+    {"cumsum", export_cumsum},
+    {"expand_dims", export_same_elements},
+    {"flatten", export_same_elements},
+    {"flip", export_flip},
+    {"gather_nd", export_gather_nd},
+    {"nn.batch_flatten", export_same_elements},
+    {"nn.gelu", export_gelu},
+    {"nn.gelu_tanh", export_gelu},
+    {"nn.leakyrelu", export_leaky_relu},
+    {"nn.pad", export_pad},
+    {"nn.prelu", export_prelu},
+    {"nn.relu", export_clip},
+    {"nn.silu", export_silu},
+    {"permute_dims", export_transpose},
+    {"reshape", export_same_elements},
+    {"split", export_split},
+    {"squeeze", export_same_elements},
+    {"stack", export_stack},
+    {"strided_slice", export_slice},
+    {"take", export_take},
+    {"tile", export_spread},
+    {"where", export_where},
+    {0},
+};
