@@ -26,7 +26,9 @@ static int32_t rescaled(Exporter *exporter, int32_t tensor) {
 static bool clip_limits(const Node *node, double *low, double *high) {
     *low = 0, *high = INFINITY;
     if (node_is(node, "nn.relu")) return true;
-    if (!node_is(node, "clip") || !value_is_number(arg(&node->call, "min")) || !value_is_number(arg(&node->call, "max"))) return false;
+    if (!node_is(node, "clip") || !value_is_number(arg(&node->call, "min")) ||
+        !value_is_number(arg(&node->call, "max")))
+        return false;
     *low = value_to_double(arg(&node->call, "min")), *high = value_to_double(arg(&node->call, "max"));
     return true;
 }
@@ -38,17 +40,22 @@ static bool is_any_of(const Node *node, const char *const *ops) {
 
 static bool is_bias(const Node *node) {
     const Node *sums = node_operand(node, 0), *bias = node_operand(node, 1);
-    bool is_layer = node_is(sums, "matmul") ? node_constant(node_operand(sums, 1))
-                                            : is_any_of(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) && arg_is(&sums->call, "out_layout", "NHWC");
+    bool is_layer = node_is(sums, "matmul")
+                        ? node_constant(node_operand(sums, 1)) != NULL
+                        : is_any_of(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) &&
+                              arg_is(&sums->call, "out_layout", "NHWC");
     return is_layer && sums->type->dtype.storage == SCALAR_FLOAT32 && node_constant(bias) && bias->type->rank == 1 &&
            sums->type->rank > 0 && dim_equal(bias->type->dims[0], sums->type->dims[sums->type->rank - 1]);
 }
 
 bool export_is_fused(const Node *node) {
-    static const char *const producers[] = {"add", "divide", "linear", "matmul", "multiply", "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose", "nn.max_pool2d", "subtract", NULL};
+    static const char *const producers[] = {"add",           "divide",        "linear",    "matmul",
+                                            "multiply",      "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose",
+                                            "nn.max_pool2d", "subtract",      NULL};
     if (node->kind != NODE_CALL || node->operand_count == 0) return false;
     const Node *producer = node_operand(node, 0);
-    if (!is_any_of(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type)) return false;
+    if (!is_any_of(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type))
+        return false;
     if (node_is(node, "add")) return is_bias(node);
     double low, high;
     return clip_limits(node, &low, &high) && clip_between(low, high) && clip_between(low, high)->can_fuse;
@@ -70,10 +77,12 @@ int32_t export_direct(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
     int32_t a = first_operand(exporter);
     DType from = tensor_at(exporter, a).dtype;
-    if (from.quant && !direct->takes_quantised) return refuse(exporter, "TFLite's %s takes no quantised tensors", direct->builtin);
+    if (from.quant && !direct->takes_quantised)
+        return refuse(exporter, "TFLite's %s takes no quantised tensors", direct->builtin);
     if (direct->form == FORM_REDUCTION) return export_reduction(exporter, call, direct->builtin);
     if (result.dtype.storage != from.storage && result.dtype.storage != SCALAR_BOOL && direct->form != FORM_STORED)
-        return refuse(exporter, "TFLite's %s does not turn %s into %s", direct->builtin, scalar_name(from.storage), scalar_name(result.dtype.storage));
+        return refuse(exporter, "TFLite's %s does not turn %s into %s", direct->builtin, scalar_name(from.storage),
+                      scalar_name(result.dtype.storage));
     if (direct->form == FORM_UNARY) return EMIT(exporter, direct->builtin, result, a);
 
     int32_t b = operand(exporter, "x2");
@@ -82,7 +91,8 @@ int32_t export_direct(Exporter *exporter, const Call *call) {
     if (direct->form == FORM_STORED) a = rescaled(exporter, a), b = rescaled(exporter, b);
     int32_t y = EMIT(exporter, direct->builtin, result, a, b);
     if (direct->form == FORM_ARITHMETIC) set_text(exporter, "fused_activation_function", "NONE");
-    if (node_is(exporter->node, "add") || node_is(exporter->node, "subtract")) set_bool(exporter, "pot_scale_int16", false);
+    if (node_is(exporter->node, "add") || node_is(exporter->node, "subtract"))
+        set_bool(exporter, "pot_scale_int16", false);
     return y;
 }
 
@@ -94,7 +104,8 @@ static int32_t export_clip(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
     int32_t x = first_operand(exporter);
     if (fusing_producer(exporter)) return set_text(exporter, "fused_activation_function", clip->name), x;
-    bool has_builtin = result.dtype.quant ? result.dtype.storage == tensor_at(exporter, x).dtype.storage : result.dtype.storage == SCALAR_FLOAT32;
+    bool has_builtin = result.dtype.quant ? result.dtype.storage == tensor_at(exporter, x).dtype.storage
+                                          : result.dtype.storage == SCALAR_FLOAT32;
     if (clip && has_builtin) return EMIT(exporter, clip->name, result, x);
     x = rescaled(exporter, x);
     if (!isinf(low)) x = EMIT(exporter, "MAXIMUM", result, x, add_number(exporter, result.dtype, low));
@@ -123,8 +134,10 @@ static int32_t export_leaky_relu(Exporter *exporter, const Call *call) {
 static int32_t export_prelu(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter), alpha = tensor_at(exporter, operand(exporter, "alpha"));
     if (alpha.shape.rank == 1)
-        for (int64_t axis = arg_int(call, "axis") + 1; axis < result.shape.rank; axis++) alpha.shape.dims[alpha.shape.rank++] = 1;
-    return EMIT(exporter, "PRELU", result, first_operand(exporter), reshaped(exporter, operand(exporter, "alpha"), alpha.dtype, alpha.shape));
+        for (int64_t axis = arg_int(call, "axis") + 1; axis < result.shape.rank; axis++)
+            alpha.shape.dims[alpha.shape.rank++] = 1;
+    return EMIT(exporter, "PRELU", result, first_operand(exporter),
+                reshaped(exporter, operand(exporter, "alpha"), alpha.dtype, alpha.shape));
 }
 
 static int32_t export_astype(Exporter *exporter, const Call *call) {
@@ -134,7 +147,11 @@ static int32_t export_astype(Exporter *exporter, const Call *call) {
     if ((from.quant || result.dtype.quant) && !plain.quant && plain.storage != SCALAR_FLOAT32)
         return refuse(exporter, "TFLite converts quantised tensors only to and from float32");
     bool is_half = from.storage == SCALAR_FLOAT16 && result.dtype.storage == SCALAR_FLOAT32;
-    return EMIT(exporter, result.dtype.quant ? "QUANTIZE" : from.quant || is_half ? "DEQUANTIZE" : "CAST", result, first_operand(exporter));
+    return EMIT(exporter,
+                result.dtype.quant      ? "QUANTIZE"
+                : from.quant || is_half ? "DEQUANTIZE"
+                                        : "CAST",
+                result, first_operand(exporter));
 }
 
 static int32_t export_same_elements(Exporter *exporter, const Call *call) {
@@ -170,7 +187,8 @@ static int32_t export_slice(Exporter *exporter, const Call *call) {
         end[axis] = begin[axis] + result.shape.dims[axis] * strides[axis];
         to_the_start |= (int64_t)(end[axis] < 0) << axis;
     }
-    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank), add_vector(exporter, strides, rank));
+    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank),
+                     add_vector(exporter, strides, rank));
     set_int(exporter, "end_mask", to_the_start);
     return y;
 }
@@ -201,8 +219,11 @@ static int32_t export_concat(Exporter *exporter, const Call *call) {
     for (int i = 0, count = 0; i < exporter->node->operand_count; i++) {
         int32_t part = export_tensor(exporter, node_operand(exporter->node, i));
         Tensor value = tensor_at(exporter, part);
-        if (dtype_per_channel(value.dtype)) return refuse(exporter, "TFLite cannot join tensors with scales per channel");
-        parts[count++] = value.dtype.storage == SCALAR_UINT8 && joined.dtype.storage == SCALAR_UINT8 ? part : rescaled(exporter, part);
+        if (dtype_per_channel(value.dtype))
+            return refuse(exporter, "TFLite cannot join tensors with scales per channel");
+        parts[count++] = value.dtype.storage == SCALAR_UINT8 && joined.dtype.storage == SCALAR_UINT8
+                             ? part
+                             : rescaled(exporter, part);
         joined.shape.dims[axis] += value.shape.dims[axis];
         if (count < MICRO_MAX_OPERANDS && i + 1 < exporter->node->operand_count) continue;
         parts[0] = emit(exporter, "CONCATENATION", joined, parts, count);
@@ -225,11 +246,13 @@ static int32_t export_stack(Exporter *exporter, const Call *call) {
 static int32_t export_pad(Exporter *exporter, const Call *call) {
     int64_t widths[2 * MAX_RANK];
     int count = arg_ints(call, "pad_width", widths, 2 * MAX_RANK);
-    if (arg_is(call, "pad_mode", "constant")) return padded_with(exporter, first_operand(exporter), widths, arg_float(call, "pad_value"));
+    if (arg_is(call, "pad_mode", "constant"))
+        return padded_with(exporter, first_operand(exporter), widths, arg_float(call, "pad_value"));
     bool reflects = arg_is(call, "pad_mode", "reflect"), fits = reflects || arg_is(call, "pad_mode", "symmetric");
     for (int i = 0; i < count; i++) fits &= widths[i] <= arg_type(call, "data")->dims[i / 2].value - reflects;
     if (!fits) return refuse(exporter, "TFLite pads with a constant, or with one mirror image");
-    int32_t y = EMIT(exporter, "MIRROR_PAD", result_like(exporter), first_operand(exporter), add_ints(exporter, widths, (Shape){2, {count / 2, 2}}));
+    int32_t y = EMIT(exporter, "MIRROR_PAD", result_like(exporter), first_operand(exporter),
+                     add_ints(exporter, widths, (Shape){2, {count / 2, 2}}));
     set_text(exporter, "mode", reflects ? "REFLECT" : "SYMMETRIC");
     return y;
 }
@@ -243,14 +266,16 @@ static int32_t export_spread(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
     int32_t x = first_operand(exporter);
     int rank = result.shape.rank;
-    if (!arg_given(call, "repeats")) return EMIT(exporter, "BROADCAST_TO", result, x, add_vector(exporter, result.shape.dims, rank));
+    if (!arg_given(call, "repeats"))
+        return EMIT(exporter, "BROADCAST_TO", result, x, add_vector(exporter, result.shape.dims, rank));
     Shape own = tensor_at(exporter, x).shape, widened = {rank};
     int64_t repeats[MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
         widened.dims[axis] = axis + own.rank >= rank ? own.dims[axis + own.rank - rank] : 1;
         repeats[axis] = result.shape.dims[axis] / MAX(widened.dims[axis], 1);
     }
-    return EMIT(exporter, "TILE", result, reshaped(exporter, x, result.dtype, widened), add_vector(exporter, repeats, rank));
+    return EMIT(exporter, "TILE", result, reshaped(exporter, x, result.dtype, widened),
+                add_vector(exporter, repeats, rank));
 }
 
 // The first operand, as a vector if the call has no axis.
@@ -267,16 +292,19 @@ static int32_t export_arg_extreme(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter), places = {result.dtype, tensor_at(exporter, x).shape};
     for (int64_t i = axis + 1; i < places.shape.rank; i++) places.shape.dims[i - 1] = places.shape.dims[i];
     places.shape.rank--;
-    int32_t y = EMIT(exporter, node_is(exporter->node, "argmax") ? "ARG_MAX" : "ARG_MIN", places, x, add_scalar(exporter, axis));
+    int32_t y = EMIT(exporter, node_is(exporter->node, "argmax") ? "ARG_MAX" : "ARG_MIN", places, x,
+                     add_scalar(exporter, axis));
     set_text(exporter, "output_type", result.dtype.storage == SCALAR_INT32 ? "INT32" : "INT64");
     return reshaped(exporter, y, result.dtype, result.shape);
 }
 
 static int32_t export_cumsum(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
-    if (!dtype_equal(result.dtype, arg_type(call, "data")->dtype)) return refuse(exporter, "TFLite's CUMSUM keeps the element type");
+    if (!dtype_equal(result.dtype, arg_type(call, "data")->dtype))
+        return refuse(exporter, "TFLite's CUMSUM keeps the element type");
     int64_t axis;
-    int32_t x = along_one_axis(exporter, call, &axis), y = EMIT(exporter, "CUMSUM", result, x, add_scalar(exporter, axis));
+    int32_t x = along_one_axis(exporter, call, &axis),
+            y = EMIT(exporter, "CUMSUM", result, x, add_scalar(exporter, axis));
     set_bool(exporter, "exclusive", arg_int(call, "exclusive"));
     return y;
 }
@@ -284,7 +312,8 @@ static int32_t export_cumsum(Exporter *exporter, const Call *call) {
 static int32_t export_take(Exporter *exporter, const Call *call) {
     if (!arg_is(call, "mode", "fast")) return refuse(exporter, "TFLite's GATHER needs every index in range");
     int64_t axis;
-    int32_t x = along_one_axis(exporter, call, &axis), y = EMIT(exporter, "GATHER", result_like(exporter), x, operand(exporter, "indices"));
+    int32_t x = along_one_axis(exporter, call, &axis),
+            y = EMIT(exporter, "GATHER", result_like(exporter), x, operand(exporter, "indices"));
     set_int(exporter, "axis", axis);
     return y;
 }
@@ -296,7 +325,8 @@ static int32_t export_gather_nd(Exporter *exporter, const Call *call) {
 
 static int32_t export_where(Exporter *exporter, const Call *call) {
     (void)call;
-    return EMIT(exporter, "SELECT_V2", result_like(exporter), first_operand(exporter), operand(exporter, "x1"), operand(exporter, "x2"));
+    return EMIT(exporter, "SELECT_V2", result_like(exporter), first_operand(exporter), operand(exporter, "x1"),
+                operand(exporter, "x2"));
 }
 
 const Export tensor_exports[] = {

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "convert/export.h"
+#include "sema/ops/op.h"
 
 struct Exporter {
     Context *ctx;
     Function *function;
     const TfliteModel *source;
-    TfliteModel model;    // its first subgraph is a placeholder until the end
-    TfliteSubgraph graph; // the first
-    Map tensors;          // by node: a tensor for its value, or for each of its fields
+    TfliteModel model;     // its first subgraph is a placeholder until the end
+    TfliteSubgraph graph;  // the first
+    Map tensors;           // by node: a tensor for its value, or for each of its fields
     TfliteIndices offsets; // in the arena, by tensor
-    const Node *node;     // the call in hand
-    const char *refusal;  // why that cannot be written
+    const Node *node;      // the call in hand
+    const char *refusal;   // why that cannot be written
 };
 
 // Appends the operators for `exporter->node`. Returns the tensor that holds its value, which is then put in the node's

@@ -138,7 +138,10 @@ static bool run_arg_extreme(Run *run) {
 static const Type *infer_arg_extreme(Infer *in) {
     int axis;
     if (arg_given(in->call, "axis") && !infer_axis(in, "axis", arg_type(in->call, "x")->rank, &axis)) return NULL;
-    return infer_reduced(in, PLAIN(SCALAR_INT64));
+    DType dtype = infer_dtype_or(in, "out_dtype", PLAIN(SCALAR_INT64));
+    if (dtype.quant || (dtype.storage != SCALAR_INT32 && dtype.storage != SCALAR_INT64))
+        return infer_fail(in, "out_dtype", "gives int32 or int64");
+    return infer_reduced(in, dtype);
 }
 
 // ---- Scans
@@ -210,7 +213,7 @@ static bool run_collapse(Run *run) {
     }
 #define REDUCED "x: Tensor, axis: ints = None, keepdims: bool = False"
 #define RESCALED REDUCED ", *, out_dtype: dtype = None"
-#define ARG_REDUCED "x: Tensor, axis: int = None, keepdims: bool = False"
+#define ARG_REDUCED "x: Tensor, axis: int = None, keepdims: bool = False, *, out_dtype: dtype = None"
 #define SCANNED "data: Tensor, axis: int = None, dtype: dtype = None, exclusive: bool = False"
 
 const Op reduce_ops[] = {
