@@ -1,0 +1,39 @@
+"""Compiles a model for an Ethos-U, runs the result in the simulator, and reads what the test data says it must give."""
+
+import json
+
+import numpy as np
+
+
+def stored(model, kind):
+    """The arrays that lie beside a model: its inputs for "in", and its outputs for "out"."""
+    return [np.load(path) for path in sorted(model.parent.glob(f"{model.stem}.{kind}[0-9].npy"))]
+
+
+def board(target, memory_mode):
+    """The flags for one of the memory modes of Arm's own configuration file."""
+    system = "Ethos_U65_High_End" if target.startswith("ethos-u65") else "Ethos_U55_High_End_Embedded"
+    return ["--config", "Arm/vela.ini", "--system-config", system, "--memory-mode", memory_mode]
+
+
+def compile_model(npus, model, target, *flags):
+    """Writes out.tflite, and returns its statistics."""
+    npus("compile", model, "--target", target, "-o", "out.tflite", "--stats", "stats.json", *flags)
+    return json.loads((npus.folder / "stats.json").read_text())
+
+
+def simulate(npus, inputs, output_count, *flags, compiled="out.tflite"):
+    arguments = []
+    for index, value in enumerate(inputs):
+        np.save(npus.folder / f"in{index}.npy", value)
+        arguments += ["-i", f"in{index}.npy"]
+    for index in range(output_count):
+        arguments += ["-o", f"out{index}.npy"]
+    npus("run", compiled, *arguments, *flags)
+    return [np.load(npus.folder / f"out{index}.npy") for index in range(output_count)]
+
+
+def assert_gives(npus, inputs, expected, *flags):
+    """That out.tflite gives these very outputs, with no complaint from the simulator's checks."""
+    for found, wanted in zip(simulate(npus, inputs, len(expected), *flags), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
