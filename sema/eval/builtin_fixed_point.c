@@ -95,6 +95,41 @@ static Value fit_int16_table(BuiltinCall *call) {
     return eval_constant(call->eval, table, call->span);
 }
 
+static Value sum_factors(BuiltinCall *call) {
+    const Node *sum = call->args[0].kind == VALUE_NODE ? call->args[0].node : NULL;
+    if (!sum || !node_is(sum, "ethosu.elementwise")) return builtin_expected(call, 0, "an `R.ethosu.elementwise`");
+    NativeCall aligned = native_call(&sum->call), factored;
+    if (!native_factor_sum(&aligned, node_operand(sum, 0)->type->dtype.storage, &factored)) return NONE_VALUE;
+
+    Arena *arena = call->eval->arena;
+    int64_t scale[] = {factored.stage.scale.multiplier, factored.stage.scale.shift};
+    Value keywords = value_new_dict(arena);
+    dict_set(arena, keywords.dict, value_string(call->ctx, "factors"), value_ints(arena, factored.factors, 2));
+    dict_set(arena, keywords.dict, value_string(call->ctx, "scale"), value_ints(arena, scale, 2));
+    dict_set(arena, keywords.dict, value_string(call->ctx, "rounding"),
+             value_string(call->ctx, native_roundings[factored.stage.rounding]));
+    return keywords;
+}
+
+static bool has_nonzero(const Tensor *tensor, int axis, int64_t index) {
+    int64_t run = shape_product(&tensor->shape, axis + 1, tensor->shape.rank), count = tensor_count(tensor);
+    for (int64_t start = index * run; start < count; start += run * tensor->shape.dims[axis])
+        for (int64_t i = start; i < start + run; i++)
+            if (tensor_real(tensor, i) != 0) return true;
+    return false;
+}
+
+static Value zero_slices(BuiltinCall *call) {
+    const Tensor *tensor = constant_argument(call, 0);
+    int64_t axis = call->args[1].integer;
+    if (!tensor) return builtin_expected(call, 0, "a constant");
+    if (axis < 0 || axis >= tensor->shape.rank) return builtin_expected(call, 1, "an axis of the constant");
+    Value indices = value_new_list(call->eval->arena);
+    for (int64_t index = 0; index < tensor->shape.dims[axis]; index++)
+        if (!has_nonzero(tensor, (int)axis, index)) vec_push(call->eval->arena, indices.list, value_int(index));
+    return indices;
+}
+
 const Builtin fixed_point_builtins[] = {
     {"R.multiplier", "factor, bits: int = 32",
      "A real factor as TFLite's (multiplier, shift). A constant of factors gives a constant with a row for each.",
@@ -107,5 +142,11 @@ const Builtin fixed_point_builtins[] = {
     {"R.int16_table", "results",
      "The 512 straight segments that give exactly these results for the 65536 int16 values, or None if none do.",
      fit_int16_table},
+    {"R.sum_factors", "sum",
+     "For an aligned 8-bit `R.ethosu.elementwise` sum: `factors`, `scale` and `rounding` that always give the same, or "
+     "None.",
+     sum_factors},
+    {"R.zero_slices", "constant, axis: int", "The indices along `axis` at which a constant holds only real zeros.",
+     zero_slices},
     {0},
 };

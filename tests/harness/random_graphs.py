@@ -458,10 +458,13 @@ def grow(rng, dtype, operators, length):
 
 
 def random_graph(seed, dtype=None, operators=None, length=None):
-    """The bytes of a .tflite, and inputs for it. By default it has 1 to 8 operators of any kind."""
+    """The bytes of a .tflite, and inputs for it; None if none of `operators` takes `dtype`.
+
+    By default it has 1 to 8 operators of any kind.
+    """
     rng = np.random.default_rng(seed)
     for _ in range(100):
         graph = grow(rng, dtype or rng.choice(["int8", *DTYPES]).item(), operators, length or rng.integers(1, 9))
         if graph:
             return graph
-    raise ValueError(f"none of {operators} takes {dtype}")
+    return None

@@ -23,5 +23,15 @@ static inline int32_t segment_value(int32_t base, int32_t slope, int32_t offset)
     return base + ((slope * offset + (1 << (INT16_SEGMENT_BITS - 1))) >> INT16_SEGMENT_BITS);
 }
 
+// The bits by which an aligned sum shifts its operands left.
+static inline int sum_headroom(Scalar storage) {
+    return scalar_bits(storage) == 8 ? 20 : 15;
+}
+
+// An add or subtract of operands less their zero points, up to the scaling of its result.
+int64_t native_sum(const NativeCall *call, Scalar storage, int64_t a, int64_t b);
+// Looks for `factors` and a scale with which an aligned 8-bit sum gives the same for every pair of operands.
+bool native_factor_sum(const NativeCall *aligned, Scalar storage, NativeCall *factored);
+
 // The reference kernel of them all.
 bool native_run(Run *run);

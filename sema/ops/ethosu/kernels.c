@@ -41,15 +41,16 @@ static inline void store(const Kernel *k, int64_t index, int64_t value) {
 
 // ---- Elementwise
 
-static int64_t add_or_subtract(const NativeCall *call, int64_t a, int64_t b) {
+int64_t native_sum(const NativeCall *call, Scalar storage, int64_t a, int64_t b) {
     int64_t operands[2] = {a * call->factors[0], b * call->factors[1]};
     if (call->aligned != NATIVE_UNALIGNED) {
-        int headroom = scalar_bits(call->inputs[0].tensor->dtype.storage) == 8 ? 20 : 15;
+        int headroom = sum_headroom(storage);
         NativeScale scale = {call->alignment.multiplier, call->alignment.shift + headroom};
         operands[call->aligned] = scaled(operands[call->aligned] * (1 << headroom), scale, NATIVE_ROUND_DOUBLE);
         operands[!call->aligned] *= 1 << (headroom - 1);
     }
-    return call->kind == NATIVE_ADD ? operands[0] + operands[1] : operands[0] - operands[1];
+    int64_t sum = call->kind == NATIVE_ADD ? operands[0] + operands[1] : operands[0] - operands[1];
+    return scaled(sum, call->stage.scale, call->stage.rounding);
 }
 
 static int64_t combine(const NativeCall *call, int64_t a, int64_t b) {
@@ -58,7 +59,7 @@ static int64_t combine(const NativeCall *call, int64_t a, int64_t b) {
     switch (call->kind) {
     case NATIVE_MULTIPLY: return scaled(a * b, scale, rounding);
     case NATIVE_ADD:
-    case NATIVE_SUBTRACT: return scaled(add_or_subtract(call, a, b), scale, rounding);
+    case NATIVE_SUBTRACT: return native_sum(call, call->inputs[0].tensor->dtype.storage, a, b);
     case NATIVE_MIN: return MIN(a, b);
     case NATIVE_MAX: return MAX(a, b);
     case NATIVE_LEAKY_RELU: return a < 0 ? scaled(a, scale, rounding) : a;
