@@ -34,6 +34,7 @@ typedef struct Matcher {
     Places *places;   // if NULL, there are no regions, and a tuple is found only where it is written out
     bool looks_ahead; // whether separate outputs are sought after the node too
     Miss *miss;       // if set, keeps the closest failure
+    Value *computed;  // if set, gets by term each argument that the pattern computes
     bool has_failed;  // a guard was wrong, which has been reported
 
     // The attempt. After a success, these hold until the next.
@@ -55,6 +56,7 @@ typedef struct Matcher {
 enum {
     PROGRESS_STRUCTURE = 3,
     PROGRESS_ATTRIBUTES = 1 << 20,
+    PROGRESS_COMPUTED = (2 << 20) - 1,
     PROGRESS_GUARDS = 2 << 20,
     PROGRESS_REPLACEMENT = 4 << 20
 };

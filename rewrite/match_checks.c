@@ -258,9 +258,11 @@ static bool check_computed(Matcher *matcher, const Met *met, const Argument *arg
             if (!values_agree(without_ellipses(matcher->scratch, arguments[i].value, found), found)) return false;
         } else if (form->args[index] && holds_computed(form->args[index])) {
             expected[index] = without_ellipses(matcher->scratch, arguments[i].value, expected[index]);
+            if (matcher->computed)
+                matcher->computed[form->args[index]->id] = value_freeze(matcher->ctx, expected[index], NULL);
         }
     }
-    return check_arguments(matcher, met, expected, PROGRESS_GUARDS - 1);
+    return check_arguments(matcher, met, expected, PROGRESS_COMPUTED);
 }
 
 static Value replay_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
