@@ -186,8 +186,8 @@ default_value ::= ASSIGN expression(E).     { vec_last(&p->parameters).default_v
 
 // One expression, or a tuple without parentheses.
 expressions(E) ::= item(A).                         { E = build_unstarred(p, A); }
-expressions(E) ::= item_commas(S).                  { E = build_tuple(p, S); }
-expressions(E) ::= item_commas(S) item(A).          { extend_sequence(p, &S, A); E = build_tuple(p, S); }
+expressions(E) ::= item_commas(S).                  { E = build_tuple_expr(p, S); }
+expressions(E) ::= item_commas(S) item(A).          { extend_sequence(p, &S, A); E = build_tuple_expr(p, S); }
 
 %type item_commas {Sequence}
 item_commas(S) ::= item(A) COMMA(T).                { S = start_sequence(p, A); S.span.end = T.span.end; }
@@ -198,8 +198,8 @@ item(E) ::= STAR(T) arithmetic(A).                  { E = build_prefixed(p, EXPR
 // What `for` binds stops short of comparisons, or it would take the `in`.
 %type target_commas {Sequence}
 targets(E) ::= target(A).                           { E = build_unstarred(p, A); }
-targets(E) ::= target_commas(S).                    { E = build_tuple(p, S); }
-targets(E) ::= target_commas(S) target(A).          { extend_sequence(p, &S, A); E = build_tuple(p, S); }
+targets(E) ::= target_commas(S).                    { E = build_tuple_expr(p, S); }
+targets(E) ::= target_commas(S) target(A).          { extend_sequence(p, &S, A); E = build_tuple_expr(p, S); }
 target_commas(S) ::= target(A) COMMA.               { S = start_sequence(p, A); }
 target_commas(S) ::= target_commas(S) target(A) COMMA.  { extend_sequence(p, &S, A); }
 target(E) ::= primary(E).
@@ -237,12 +237,12 @@ arithmetic(E) ::= primary(E).
 
 primary(E) ::= NAME(N).                             { E = build_name(p, N); }
 primary(E) ::= INTEGER|FLOAT(T).                    { E = build_number(p, T); }
-primary(E) ::= NONE|TRUE|FALSE|ELLIPSIS(T).         { E = build_constant(p, T); }
+primary(E) ::= NONE|TRUE|FALSE|ELLIPSIS(T).         { E = build_constant_expr(p, T); }
 primary(E) ::= strings(S).                          { E = build_string(p, S); }
 primary(E) ::= primary(A) DOT NAME(N).              { E = build_attribute(p, A, N); }
-primary(E) ::= primary(A) LPAREN arguments(S) RPAREN(Z).   { E = build_call(p, A, S, Z); }
+primary(E) ::= primary(A) LPAREN arguments(S) RPAREN(Z).   { E = build_call_expr(p, A, S, Z); }
 primary(E) ::= primary(A) LPAREN(T) expression(V) clauses(S) RPAREN(Z).
-    { E = build_call(p, A, start_sequence(p, build_headed(p, EXPR_GENERATOR, V, S, T.span, Z.span)), Z); }
+    { E = build_call_expr(p, A, start_sequence(p, build_headed(p, EXPR_GENERATOR, V, S, T.span, Z.span)), Z); }
 primary(E) ::= primary(A) LBRACKET index(I) RBRACKET(Z).   { E = build_subscript(p, A, I, Z); }
 
 primary(E) ::= LPAREN(T) RPAREN(Z).                 { E = build_display(p, EXPR_TUPLE, empty_sequence(p), T, Z); }
@@ -294,8 +294,8 @@ argument(E) ::= POWER(T) expression(A).             { E = build_prefixed(p, EXPR
 
 %type slice_commas {Sequence}
 index(E) ::= slice(E).
-index(E) ::= slice_commas(S).                       { E = build_tuple(p, S); }
-index(E) ::= slice_commas(S) slice(A).              { extend_sequence(p, &S, A); E = build_tuple(p, S); }
+index(E) ::= slice_commas(S).                       { E = build_tuple_expr(p, S); }
+index(E) ::= slice_commas(S) slice(A).              { extend_sequence(p, &S, A); E = build_tuple_expr(p, S); }
 slice_commas(S) ::= slice(A) COMMA.                 { S = start_sequence(p, A); }
 slice_commas(S) ::= slice_commas(S) slice(A) COMMA. { extend_sequence(p, &S, A); }
 slice(E) ::= expression(E).

@@ -120,10 +120,10 @@ Phrase build_lambda(Parser *p, Token keyword, int first_parameter, Phrase body);
 // An expression that has a value, which may be none, and items.
 Phrase build_headed(Parser *p, ExprKind kind, Phrase value, Sequence items, Span first, Span last);
 Phrase build_display(Parser *p, ExprKind kind, Sequence items, Token open, Token close);
-Phrase build_tuple(Parser *p, Sequence items);
+Phrase build_tuple_expr(Parser *p, Sequence items);
 Phrase build_unstarred(Parser *p, Phrase item);
 Phrase build_parenthesised(Phrase inner, Token open, Token close);
-Phrase build_call(Parser *p, Phrase callee, Sequence arguments, Token close);
+Phrase build_call_expr(Parser *p, Phrase callee, Sequence arguments, Token close);
 Phrase build_subscript(Parser *p, Phrase value, Phrase index, Token close);
 Phrase build_slice(Parser *p, Phrase start, Token first_colon, Phrase stop, Token last_colon, Phrase step);
 Phrase build_for_clause(Parser *p, Token keyword, Phrase target, Phrase iterable);
@@ -134,7 +134,7 @@ Parameters *build_parameters(Parser *p, int first);
 
 // ---- build_literal.c ----
 
-Phrase build_constant(Parser *p, Token token);
+Phrase build_constant_expr(Parser *p, Token token);
 Phrase build_number(Parser *p, Token token);
 // Refuses 9223372036854775808 if no minus sign has claimed it.
 void check_unsigned_literal(Parser *p);

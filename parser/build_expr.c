@@ -146,7 +146,7 @@ Phrase build_display(Parser *p, ExprKind kind, Sequence items, Token open, Token
     return display;
 }
 
-Phrase build_tuple(Parser *p, Sequence items) {
+Phrase build_tuple_expr(Parser *p, Sequence items) {
     return build_headed(p, EXPR_TUPLE, (Phrase){0}, items, items.span, items.span);
 }
 
@@ -200,7 +200,7 @@ static void check_keywords(Parser *p, Expr *const *arguments, int count) {
     }
 }
 
-Phrase build_call(Parser *p, Phrase callee, Sequence arguments, Token close) {
+Phrase build_call_expr(Parser *p, Phrase callee, Sequence arguments, Token close) {
     for (int i = arguments.first; i < p->expressions.count; i++) {
         ExprKind kind = p->expressions.items[i]->kind;
         if (kind != EXPR_KEYWORD && kind != EXPR_DOUBLE_STARRED) continue;

@@ -4,7 +4,7 @@
 
 #include "parser/build.h"
 
-Phrase build_constant(Parser *p, Token token) {
+Phrase build_constant_expr(Parser *p, Token token) {
     ExprKind kind = token.kind == TOKEN_NONE ? EXPR_NONE : token.kind == TOKEN_ELLIPSIS ? EXPR_ELLIPSIS : EXPR_BOOL;
     Expr *expr = new_expr(p, kind, token.span);
     expr->integer = token.kind == TOKEN_TRUE;
