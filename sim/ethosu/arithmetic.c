@@ -1,9 +1,16 @@
-// The output stage.
 #include "sim/ethosu/arithmetic.h"
 
 #include <math.h>
 
 enum { CURVE_POINTS = 256 };
+
+int64_t apply_wide_scale(int64_t value, Scale scale) {
+    const int64_t limit = (int64_t)1 << 61;
+    __int128 half = scale.rounding == ETHOSU_ROUND_TRUNCATE ? 0 : ((__int128)1 << scale.shift) >> 1;
+    int64_t nudge = value < 0 ? -rounding_nudge(scale) : rounding_nudge(scale);
+    __int128 scaled = ((__int128)value * scale.multiplier + half + nudge) >> scale.shift;
+    return (int64_t)(scaled < -limit ? -limit : MIN(scaled, limit));
+}
 
 static double logistic(double step) {
     return 65536 / (1 + exp(-step / 24));

@@ -3,13 +3,13 @@
 
 #include "sim/ethosu/operation.h"
 
-static inline int32_t saturate(__int128 value) {
-    return value > INT32_MAX ? INT32_MAX : value < INT32_MIN ? INT32_MIN : (int32_t)value;
+static inline int32_t saturate(int64_t value) {
+    return (int32_t)clamp(value, INT32_MIN, INT32_MAX);
 }
 
-// Half of the last place that the shift keeps.
-static inline __int128 rounding_half(Scale scale) {
-    return scale.rounding == ETHOSU_ROUND_TRUNCATE ? 0 : ((__int128)1 << scale.shift) >> 1;
+// Half of the last place that the shift keeps, for a shift below 64.
+static inline int64_t rounding_half(Scale scale) {
+    return scale.rounding == ETHOSU_ROUND_TRUNCATE ? 0 : (int64_t)(((uint64_t)1 << scale.shift) >> 1);
 }
 
 // Double rounding acts as if the product were rounded at bit 31 first. That moves it this far from zero.
@@ -17,9 +17,13 @@ static inline int64_t rounding_nudge(Scale scale) {
     return scale.rounding == ETHOSU_ROUND_DOUBLE && scale.shift > 31 ? 1 << 30 : 0;
 }
 
-static inline __int128 apply_scale(int64_t value, Scale scale) {
-    int64_t nudge = value < 0 ? -rounding_nudge(scale) : rounding_nudge(scale);
-    return ((__int128)value * scale.multiplier + rounding_half(scale) + nudge) >> scale.shift;
+// `apply_scale` in 128 bits. The result saturates at 62.
+int64_t apply_wide_scale(int64_t value, Scale scale);
+
+static inline int64_t apply_scale(int64_t value, Scale scale) {
+    if (scale.shift > 62 || (uint64_t)value + (1 << 30) > 1u << 31) return apply_wide_scale(value, scale);
+    int64_t sign = value >> 63, nudge = (rounding_nudge(scale) ^ sign) - sign;
+    return (value * scale.multiplier + rounding_half(scale) + nudge) >> scale.shift;
 }
 
 // Takes scaled results to the values that are stored: zero point, clamp, and table or built-in function.

@@ -34,9 +34,9 @@ static void add_scaled(const Operation *kernel, Scale scale, Pixel pixel) {
     if (kernel->work.operand_mode == ETHOSU_SCALE_BOTH) {
         EACH_CHANNEL(pixel, apply_scale(a * scale_a + sign * b * scale_b, scale))
     } else if (kernel->work.operand_mode == ETHOSU_SCALE_A) {
-        EACH_CHANNEL(pixel, apply_scale((int64_t)apply_scale(a * unit, inner) + sign * b * (unit / 2), scale))
+        EACH_CHANNEL(pixel, apply_scale(apply_scale(a * unit, inner) + sign * b * (unit / 2), scale))
     } else {
-        EACH_CHANNEL(pixel, apply_scale(a * (unit / 2) + sign * (int64_t)apply_scale(b * unit, inner), scale))
+        EACH_CHANNEL(pixel, apply_scale(a * (unit / 2) + sign * apply_scale(b * unit, inner), scale))
     }
 }
 
@@ -73,13 +73,13 @@ static bool compute_pixel(const Operation *kernel, Pixel pixel) {
 
 static Lanes lanes_at(const Plane *plane, int y, int x) {
     EthosuExtent extent = plane->extent;
-    return (Lanes){plane_pixel(plane, extent.height > 1 ? y : 0, extent.width > 1 ? x : 0), extent.depth > 1};
+    return (Lanes){plane_pixel(plane, extent.height > 1 ? y : plane->top, extent.width > 1 ? x : 0), extent.depth > 1};
 }
 
 bool elementwise(const Operation *kernel, const Plane *ifm, const Plane *ifm2, const Plane *ofm) {
     bool swapped = kernel->work.broadcast & ETHOSU_BROADCAST_SWAP;
     const Plane *a = swapped ? ifm2 : ifm, *b = swapped ? ifm : ifm2;
-    for (int y = 0; y < ofm->extent.height; y++) {
+    for (int y = ofm->top; y < ofm->top + ofm->extent.height; y++) {
         for (int x = 0; x < ofm->extent.width; x++) {
             Pixel pixel = {lanes_at(a, y, x), lanes_at(b, y, x), plane_pixel(ofm, y, x), ofm->extent.depth};
             if (!compute_pixel(kernel, pixel)) return false;

@@ -6,7 +6,7 @@
 
 #include "sim/ethosu/weight_stream.h"
 
-enum { MAX_ORDERED_WEIGHTS = 1 << 27, MAX_CHANNEL_SUM = 127 << 16 };
+enum { MAX_ORDERED_WEIGHTS = 1 << 27, MAX_CHANNEL_SUM = 127 << 16, SMALL_STREAM_BYTES = 16 << 10 };
 
 // All but the streams that a filter depends on. It has no padding, so it can be hashed.
 typedef struct Order {
@@ -20,6 +20,7 @@ typedef struct CacheEntry {
     Order order;
     Bytes streams[ETHOSU_MAX_CORES];
     Filter filter;
+    bool is_kept; // if not, the entry only tells that these streams have been seen
 } CacheEntry;
 
 // One core's pass over its stream.
@@ -63,9 +64,14 @@ static void read_micro_block(Reader *reader, const Piece *piece, int64_t first_o
     for (int64_t output = first_output; output < first_output + reader->micro_depth; output++) {
         int64_t real = output < piece->outputs.end ? real_inputs : 0;
         int64_t channel = filter_index(reader->filter, output * reader->cores + reader->core, 0);
-        for (int64_t i = 0; i < real; i++)
-            reader->weights[channel + filter_index(reader->filter, 0, position + i)] = reader->next[i];
-        for (int64_t i = real; i < group; i++) reader->has_stray |= reader->next[i] != 0;
+        int16_t *weights = reader->weights + channel;
+        if (real == ETHOSU_IFM_GROUP && position % 2 == 0) {
+            for (int i = 0; i < ETHOSU_IFM_GROUP; i += 2)
+                memcpy(weights + (position + i) * FILTER_GROUP, reader->next + i, 2 * sizeof *weights);
+        } else {
+            for (int64_t i = 0; i < real; i++) weights[filter_index(reader->filter, 0, position + i)] = reader->next[i];
+            for (int64_t i = real; i < group; i++) reader->has_stray |= reader->next[i] != 0;
+        }
         reader->next += group;
     }
 }
@@ -131,15 +137,15 @@ VECTORISED static int64_t greatest_sum(const Filter *filter, int outputs) {
     int64_t greatest = 0;
     const int16_t *weights = filter->weights;
     for (int first = 0; first < outputs; first += FILTER_GROUP) {
-        int64_t sums[2 * FILTER_GROUP] = {0};
+        uint32_t sums[2 * FILTER_GROUP] = {0};
         for (int64_t pair = 0; pair < filter_pairs(filter); pair++, weights += COUNT_OF(sums))
-            for (size_t i = 0; i < COUNT_OF(sums); i++) sums[i] += abs(weights[i]);
-        for (int i = 0; i < FILTER_GROUP; i++) greatest = MAX(greatest, sums[2 * i] + sums[2 * i + 1]);
+            for (size_t i = 0; i < COUNT_OF(sums); i++) sums[i] += (uint32_t)abs(weights[i]);
+        for (int i = 0; i < FILTER_GROUP; i++) greatest = MAX(greatest, (int64_t)sums[2 * i] + sums[2 * i + 1]);
     }
     return greatest;
 }
 
-static bool decode_filter(FilterCache *cache, const Site *site, CacheEntry *entry) {
+static bool decode_filter(FilterCache *cache, const Site *site, CacheEntry *entry, bool is_kept) {
     const EthosuConfig *config = site->program->config;
     const Order *order = &entry->order;
     Filter *filter = &entry->filter;
@@ -147,7 +153,9 @@ static bool decode_filter(FilterCache *cache, const Site *site, CacheEntry *entr
     int64_t count = round_up(order->outputs, FILTER_GROUP) * 2 * filter_pairs(filter);
     if (count > MAX_ORDERED_WEIGHTS)
         return fault(site, "the simulator takes at most %d weights in a kernel", MAX_ORDERED_WEIGHTS);
-    int16_t *weights = NEW_ARRAY(site->ctx->arena, int16_t, count);
+    size_t bytes = (size_t)count * sizeof(int16_t);
+    int16_t *weights = is_kept ? NEW_ARRAY(site->ctx->arena, int16_t, count)
+                               : memset(workspace_take(&cache->passing, (int64_t)bytes), 0, bytes);
     filter->weights = weights;
     for (int core = 0; core < MIN(config->cores, order->outputs); core++) {
         Reader reader = {order, filter, weights, core, config->cores, config->micro_block.depth};
@@ -167,23 +175,27 @@ static bool same_source(const CacheEntry *a, const CacheEntry *b) {
     return memcmp(&a->order, &b->order, sizeof a->order) == 0;
 }
 
-const Filter *filter_load(FilterCache *cache, const Memory *memory, const Operation *kernel) {
+const Filter *filter_load(FilterCache *cache, const Operation *kernel) {
     CacheEntry wanted = {describe_order(&kernel->work)};
     uint64_t hash = hash_bytes(0, &wanted.order, sizeof wanted.order);
     for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
         const Operand *stream = &kernel->operands[OPERAND_WEIGHTS + core];
-        wanted.streams[core] = (Bytes){memory->bytes + stream->base[0], (size_t)stream->extent.depth};
+        wanted.streams[core] = (Bytes){(const uint8_t *)"", 0};
+        if (stream->name)
+            wanted.streams[core] = (Bytes){operand_at(stream, stream->base[0]), (size_t)stream->extent.depth};
         hash = hash_bytes(hash, wanted.streams[core].data, wanted.streams[core].size);
     }
     const void *key = (const void *)(uintptr_t)(hash | 1); // NOLINT(performance-no-int-to-ptr): only compared
     const CacheEntry *known = map_get(&cache->entries, key);
-    if (known && same_source(known, &wanted)) return &known->filter;
+    if (known && known->is_kept && same_source(known, &wanted)) return &known->filter;
 
     Arena *arena = kernel->site.ctx->arena;
-    for (Bytes *stream = wanted.streams; stream < wanted.streams + ETHOSU_MAX_CORES; stream++)
-        stream->data = COPY_ARRAY(arena, uint8_t, stream->data, stream->size);
     CacheEntry *entry = COPY_ARRAY(arena, CacheEntry, &wanted, 1);
-    if (!decode_filter(cache, &kernel->site, entry)) return NULL;
+    bool is_kept = known || wanted.streams[0].size <= SMALL_STREAM_BYTES;
+    if (!decode_filter(cache, &kernel->site, entry, is_kept)) return NULL;
+    for (Bytes *stream = entry->streams; is_kept && stream < entry->streams + ETHOSU_MAX_CORES; stream++)
+        stream->data = COPY_ARRAY(arena, uint8_t, stream->data, stream->size);
+    entry->is_kept = is_kept;
     map_put(arena, &cache->entries, key, entry);
     return &entry->filter;
 }

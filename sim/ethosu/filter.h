@@ -17,16 +17,18 @@ static inline int64_t filter_pairs(const Filter *filter) {
     return ceil_div(filter->length, 2);
 }
 
-static inline int64_t filter_index(const Filter *filter, int64_t channel, int64_t position) {
-    int64_t pair = channel / FILTER_GROUP * filter_pairs(filter) + position / 2;
+static inline size_t filter_index(const Filter *filter, size_t channel, size_t position) {
+    size_t pair = channel / FILTER_GROUP * (size_t)filter_pairs(filter) + position / 2;
     return (pair * FILTER_GROUP + channel % FILTER_GROUP) * 2 + position % 2;
 }
 
-// Filters that have been decoded, for the stripes of a layer and for later inferences.
+// Filters that have been decoded, for the stripes of a layer and for later inferences. A large one is kept only once it
+// is asked for again, since fresh memory costs about as much as decoding.
 typedef struct FilterCache {
     Map entries;
-    Workspace ordered;
+    Workspace ordered, passing; // for the weights as the stream has them, and for a filter that is not kept
 } FilterCache;
 
-// Fails for a stream that is malformed, or does not hold what the kernel needs.
-const Filter *filter_load(FilterCache *cache, const Memory *memory, const Operation *kernel);
+// The filter lasts until the next is loaded. Fails for a stream that is malformed, or does not hold what the kernel
+// needs.
+const Filter *filter_load(FilterCache *cache, const Operation *kernel);

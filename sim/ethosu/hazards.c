@@ -29,12 +29,8 @@ static int64_t boxes_meet(Arena *scratch, const Operand *a, Box a_box, const Ope
     return footprints_meet(&first, &second);
 }
 
-static bool may_meet(const Operand *a, const Operand *b) {
-    return a->name && b->name && ranges_overlap(operand_bounds(a), operand_bounds(b));
-}
-
 static int64_t operands_meet(Arena *scratch, const Operand *a, const Operand *b) {
-    return may_meet(a, b) ? boxes_meet(scratch, a, whole_box(a), b, whole_box(b)) : -1;
+    return operands_may_meet(a, b) ? boxes_meet(scratch, a, whole_box(a), b, whole_box(b)) : -1;
 }
 
 static const char *place_of(const Operation *operation) {
@@ -127,7 +123,7 @@ static Box input_box(const Operation *kernel, EthosuMapRole role, Box block) {
 // Job i may start while the last BLOCKDEP - i blocks of the kernel before are still unwritten.
 static bool check_jobs(const Checker *checker, const Operation *previous, const Operation *kernel, EthosuMapRole role) {
     const Operand *produced = &previous->operands[ETHOSU_OFM], *input = &kernel->operands[role];
-    if (!may_meet(produced, input)) return true;
+    if (!operands_may_meet(produced, input)) return true;
     int slice = kernel_slice_depth(&kernel->work);
     int64_t slices = slice ? ceil_div(input->extent.depth, slice) : 1, blocks = block_count(&previous->work);
     for (int allowed = 0; allowed < kernel->blockdep; allowed++) {

@@ -17,7 +17,7 @@ static void place_tensor(Memory *memory, int32_t index, int64_t *end) {
         memory->addresses[index] = reserve(end, (int64_t)tensor_bytes(program_tensor(memory->program, index))).start;
 }
 
-static int64_t lay_out(Memory *memory) {
+static void lay_out(Memory *memory) {
     const EthosuProgram *program = memory->program;
     int64_t end = program_arena_bytes(program);
     for (int i = 0; i < program->graph->tensors.count; i++)
@@ -28,28 +28,21 @@ static int64_t lay_out(Memory *memory) {
     for (int i = 0; i < program->graph->operators.count; i++)
         for (int region = 0; program->calls[i] && region < ETHOSU_REGION_COUNT; region++)
             place_tensor(memory, call_region_tensor(program->calls[i], region), &end);
-    return end;
 }
 
 bool memory_create(Context *ctx, const EthosuProgram *program, const EthosuSystem *system, Memory *memory) {
     const TfliteSubgraph *graph = program->graph;
     *memory =
         (Memory){program, system, .addresses = COPY_ARRAY(ctx->arena, int64_t, program->offsets, graph->tensors.count)};
-    int64_t size = lay_out(memory);
+    lay_out(memory);
+    int64_t size = memory->constants;
     if (size > MAX_MEMORY_BYTES) {
         error_in(ctx, program->path, "the model needs %" PRId64 " bytes of memory, and the simulator has %d MiB", size,
                  MAX_MEMORY_BYTES >> 20);
         return false;
     }
-    memory->bytes = arena_alloc(ctx->arena, (size_t)size / ETHOSU_ALIGNMENT, ETHOSU_ALIGNMENT);
-    memory->written = NEW_ARRAY(ctx->arena, uint8_t, size);
-    memory_mark(memory, (Range){memory->constants, size}, true);
-
-    for (int i = 0; i < graph->tensors.count; i++) {
-        const Tensor *tensor = program_tensor(program, i);
-        if (tensor->data && memory->addresses[i] != UNPLANNED)
-            memcpy(memory->bytes + memory->addresses[i], tensor->data, tensor_bytes(tensor));
-    }
+    memory->bytes = arena_alloc(ctx->arena, (size_t)memory->constants / ETHOSU_ALIGNMENT, ETHOSU_ALIGNMENT);
+    memory->written = NEW_ARRAY(ctx->arena, uint8_t, memory->constants);
     return true;
 }
 
@@ -77,8 +70,17 @@ Range memory_tensor(const Memory *memory, int32_t tensor) {
 }
 
 int64_t memory_unwritten(const Memory *memory, Range range) {
+    if (range.start >= memory->constants) return -1;
     const uint8_t *found = memchr(memory->written + range.start, 0, (size_t)(range.end - range.start));
     return found ? found - memory->written : -1;
+}
+
+bool memory_copy(Memory *memory, int64_t target, const Operand *source) {
+    size_t bytes = (size_t)source->extent.depth;
+    memcpy(memory->bytes + target, operand_at(source, source->base[0]), bytes);
+    if (source->base[0] >= memory->constants) memset(memory->written + target, true, bytes);
+    else memcpy(memory->written + target, memory->written + source->base[0], bytes);
+    return memchr(memory->written + target, true, bytes);
 }
 
 // Regions
@@ -131,9 +133,14 @@ static bool bind_operand(const Memory *memory, const Site *site, Operand *operan
                      " of %s",
                      operand->name, bounds.start, bounds.end, allowed.start, allowed.end,
                      region_name(site->ctx->arena, operand->region));
+    if (bounds.start == bounds.end) return fault(site, "the %s is empty", operand->name);
     if (is_written && region.place.start >= memory->constants)
         return fault(site, "the %s lies in region %d, which holds constants", operand->name, operand->region);
     for (int tile = 0; tile < ETHOSU_TILES; tile++) operand->base[tile] += region.origin;
+    operand->origin = region.place.start;
+    operand->data = operand->origin < memory->constants
+                        ? memory->bytes + operand->origin
+                        : program_tensor(memory->program, call_region_tensor(site->call, operand->region))->data;
     return true;
 }
 

@@ -65,6 +65,10 @@ Range operand_bounds(const Operand *operand) {
     return bounds;
 }
 
+bool operands_may_meet(const Operand *a, const Operand *b) {
+    return a->name && b->name && ranges_overlap(operand_bounds(a), operand_bounds(b));
+}
+
 bool operands_coincide(const Operand *a, const Operand *b) {
     return memcmp(&a->extent, &b->extent, sizeof a->extent) == 0 && a->element_bytes == b->element_bytes &&
            a->width0 == b->width0 && a->height0 == b->height0 && a->height1 == b->height1 &&

@@ -18,7 +18,15 @@ typedef struct Operand {
     int width0, height0, height1; // where the tiles meet
     int64_t base[ETHOSU_TILES];
     int64_t stride_y, stride_x, stride_c; // of rows, pixels and bricks, whatever the layout
+
+    // Once it is bound to memory, its addresses are places there.
+    uint8_t *data;  // the lowest byte of its region
+    int64_t origin; // the place of that byte
 } Operand;
+
+static inline uint8_t *operand_at(const Operand *operand, int64_t place) {
+    return operand->data + (place - operand->origin);
+}
 
 Operand plain_operand(const char *name, int region, int64_t address, int bytes);
 
@@ -55,6 +63,8 @@ bool strip_next(const Operand *operand, const Box *box, Strip *strip);
 
 // From the operand's lowest byte to its highest. A brick counts whole, here and below.
 Range operand_bounds(const Operand *operand);
+// Whether both are there, and their bounds overlap.
+bool operands_may_meet(const Operand *a, const Operand *b);
 // Whether each element of one lies where that of the other does.
 bool operands_coincide(const Operand *a, const Operand *b);
 

@@ -12,14 +12,16 @@ typedef struct Transfer {
 void *workspace_take(Workspace *workspace, int64_t bytes) {
     if (bytes > workspace->bytes) {
         arena_rewind(workspace->arena, (ArenaMark){0});
-        workspace->data = NEW_ARRAY(workspace->arena, int64_t, ceil_div(bytes, sizeof(int64_t)));
-        workspace->bytes = bytes;
+        // Pages that are never touched cost nothing, and room to spare saves touching new ones.
+        workspace->bytes = MAX(2 * bytes, 1 << 20);
+        workspace->data = NEW_ARRAY(workspace->arena, int64_t, ceil_div(workspace->bytes, sizeof(int64_t)));
     }
     return workspace->data;
 }
 
-Plane plane_in(Workspace *workspace, EthosuExtent extent) {
-    return (Plane){workspace_take(workspace, extent_count(extent) * (int64_t)sizeof(int32_t)), extent};
+Plane plane_in(Workspace *workspace, EthosuExtent extent, Range rows) {
+    extent.height = (int)(rows.end - rows.start);
+    return (Plane){workspace_take(workspace, extent_count(extent) * (int64_t)sizeof(int32_t)), extent, (int)rows.start};
 }
 
 // The first unwritten byte of a strip, or -1.
@@ -45,10 +47,9 @@ bool check_written(const Memory *memory, const Operation *operation, int role) {
     return true;
 }
 
-static Transfer strip_transfer(const Memory *memory, const Operand *operand, const Strip *strip, int32_t *values,
-                               int64_t value_stride) {
+static Transfer strip_transfer(const Operand *operand, const Strip *strip, int32_t *values, int64_t value_stride) {
     Transfer transfer = {
-        memory->bytes + strip->address, values, operand->stride_x, value_stride, strip->pixels, strip->channels};
+        operand_at(operand, strip->address), values, operand->stride_x, value_stride, strip->pixels, strip->channels};
     if (value_stride == strip->channels && operand->stride_x == value_stride * operand->element_bytes) {
         transfer.length *= transfer.rows;
         transfer.rows = 1;
@@ -94,57 +95,49 @@ VECTORISED static void narrow(int element_bytes, Transfer transfer) {
     }
 }
 
-// Zeroes all that lies outside `inner`.
-static void pad(const Plane *plane, const Box *inner) {
-    size_t width = (size_t)plane->extent.width, pixel = (size_t)plane->extent.depth * sizeof(int32_t);
-    for (int y = 0; y < plane->extent.height; y++) {
-        bool is_inner = y >= inner->y.start && y < inner->y.end;
-        memset(plane_pixel(plane, y, 0), 0, (is_inner ? (size_t)inner->x.start : width) * pixel);
-        if (is_inner) memset(plane_pixel(plane, y, inner->x.end), 0, (width - (size_t)inner->x.end) * pixel);
-    }
+static void zero_pixels(const Plane *plane, int y, int x, int count) {
+    memset(plane_pixel(plane, y, x), 0, (size_t)count * (size_t)plane->extent.depth * sizeof(int32_t));
 }
 
-// The input stands at the even rows and columns of `inner`. This fills in the others.
-static void upscale(const Plane *plane, const Box *inner, EthosuUpscale mode) {
-    size_t bytes = (size_t)plane->extent.depth * sizeof(int32_t);
-    for (int64_t y = inner->y.start; y < inner->y.end; y++) {
-        for (int64_t x = inner->x.start; x < inner->x.end; x++) {
-            int64_t down = (y - inner->y.start) % 2, right = (x - inner->x.start) % 2;
-            if (!down && !right) continue;
-            if (mode == ETHOSU_UPSCALE_ZEROS) memset(plane_pixel(plane, y, x), 0, bytes);
-            else memcpy(plane_pixel(plane, y, x), plane_pixel(plane, y - down, x - right), bytes);
-        }
+// `y` counts the rows of the padded, upscaled map.
+static void load_row(const EthosuWork *work, const Operand *operand, const Plane *plane, int y) {
+    int step = work->upscale ? 2 : 1, unpadded = y - work->y.pad_before;
+    int left = work->x.pad_before, right = plane->extent.width - work->x.pad_after;
+    bool is_padding = unpadded < 0 || y >= window_span(&work->y, work->ofm.height) - work->y.pad_after;
+    if (is_padding || work->upscale == ETHOSU_UPSCALE_ZEROS) zero_pixels(plane, y, 0, plane->extent.width);
+    if (is_padding || (work->upscale == ETHOSU_UPSCALE_ZEROS && unpadded % 2)) return;
+    zero_pixels(plane, y, 0, left);
+    zero_pixels(plane, y, right, work->x.pad_after);
+
+    Box box = whole_box(operand);
+    box.y = (Range){unpadded / step, unpadded / step + 1};
+    for (Strip strip = {0}; strip_next(operand, &box, &strip);) {
+        int32_t *values = plane_pixel(plane, y, left + strip.x * step) + strip.c;
+        widen(operand, strip_transfer(operand, &strip, values, (int64_t)step * plane->extent.depth));
     }
+    for (int x = left + 1; work->upscale == ETHOSU_UPSCALE_NEAREST && x < right; x += 2)
+        memcpy(plane_pixel(plane, y, x), plane_pixel(plane, y, x - 1), (size_t)plane->extent.depth * sizeof(int32_t));
 }
 
-Plane plane_load(const Memory *memory, const Operation *kernel, EthosuMapRole role, Workspace *workspace) {
+Plane plane_load(const Operation *kernel, EthosuMapRole role, const Plane *ofm, Workspace *workspace) {
     const EthosuWork *work = &kernel->work;
     const Operand *operand = &kernel->operands[role];
     EthosuExtent extent = operand->extent;
-    if (role == ETHOSU_IFM) {
-        extent.height = window_span(&work->y, work->ofm.height);
-        extent.width = window_span(&work->x, work->ofm.width);
-    }
-    Plane plane = plane_in(workspace, extent);
-    Box inner = {{work->y.pad_before, extent.height - work->y.pad_after},
-                 {work->x.pad_before, extent.width - work->x.pad_after}};
-    if (work_is_padded(work)) pad(&plane, &inner);
-
-    int step = work->upscale ? 2 : 1;
-    Box box = whole_box(operand);
-    for (Strip strip = {0}; strip_next(operand, &box, &strip);) {
-        int32_t *pixel = plane_pixel(&plane, inner.y.start + strip.y * step, inner.x.start + strip.x * step);
-        widen(operand, strip_transfer(memory, operand, &strip, pixel + strip.c, (int64_t)step * extent.depth));
-    }
-    if (work->upscale) upscale(&plane, &inner, work->upscale);
+    int top = ofm->top * work->y.stride;
+    Range rows = {top, top + window_span(&work->y, ofm->extent.height)};
+    if (role == ETHOSU_IFM) extent.width = window_span(&work->x, work->ofm.width);
+    else if (work->broadcast & ETHOSU_BROADCAST_H) rows = (Range){0, 1};
+    Plane plane = plane_in(workspace, extent, rows);
+    for (int y = plane.top; y < rows.end; y++) load_row(work, operand, &plane, y);
     return plane;
 }
 
 void plane_store(Memory *memory, const Operand *ofm, const Plane *plane) {
     Box box = whole_box(ofm);
+    box.y = (Range){plane->top, plane->top + plane->extent.height};
     for (Strip strip = {0}; strip_next(ofm, &box, &strip);) {
         int32_t *values = plane_pixel(plane, strip.y, strip.x) + strip.c;
-        narrow(ofm->element_bytes, strip_transfer(memory, ofm, &strip, values, plane->extent.depth));
+        narrow(ofm->element_bytes, strip_transfer(ofm, &strip, values, plane->extent.depth));
 
         int64_t bytes = (int64_t)strip.channels * ofm->element_bytes;
         int together = ofm->stride_x == bytes ? strip.pixels : 1;

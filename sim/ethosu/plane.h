@@ -3,14 +3,15 @@
 
 #include "sim/ethosu/memory.h"
 
-// Row by row and pixel by pixel.
+// Some rows of a feature map, from `top` on.
 typedef struct Plane {
     int32_t *values;
     EthosuExtent extent;
+    int top;
 } Plane;
 
 static inline int32_t *plane_pixel(const Plane *plane, int64_t y, int64_t x) {
-    return plane->values + (y * plane->extent.width + x) * plane->extent.depth;
+    return plane->values + ((y - plane->top) * plane->extent.width + x) * plane->extent.depth;
 }
 
 // An array that one kernel after another uses, since fresh memory costs more than most kernels do.
@@ -22,12 +23,12 @@ typedef struct Workspace {
 
 // What the workspace held before is lost, and what it holds now is arbitrary.
 void *workspace_take(Workspace *workspace, int64_t bytes);
-Plane plane_in(Workspace *workspace, EthosuExtent extent);
+Plane plane_in(Workspace *workspace, EthosuExtent extent, Range rows);
 
 // Fails unless all that the operation reads as this operand has been written.
 bool check_written(const Memory *memory, const Operation *operation, int role);
 
-// The IFM or IFM2, less its zero point. The IFM comes upscaled, and padded with zeros.
-Plane plane_load(const Memory *memory, const Operation *kernel, EthosuMapRole role, Workspace *workspace);
+// What the rows of `ofm` need of the IFM or IFM2, less its zero point. The IFM comes upscaled, and padded with zeros.
+Plane plane_load(const Operation *kernel, EthosuMapRole role, const Plane *ofm, Workspace *workspace);
 // The lanes of a brick that hold no channel are lost, and count as unwritten from here on.
 void plane_store(Memory *memory, const Operand *ofm, const Plane *plane);

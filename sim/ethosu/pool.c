@@ -12,9 +12,10 @@ VECTORISED static void combine_tap(EthosuPoolMode mode, const int32_t *values, i
 }
 
 // The taps of an output's window that are not padding, as rows or columns of the padded plane.
-static Range real_taps(const EthosuWindow *window, int output, int padded_length) {
+static Range real_taps(const EthosuWindow *window, int output, int outputs) {
     int start = output * window->stride;
-    return (Range){MAX(start, window->pad_before), MIN(start + window->taps, padded_length - window->pad_after)};
+    return (Range){MAX(start, window->pad_before),
+                   MIN(start + window->taps, window_span(window, outputs) - window->pad_after)};
 }
 
 static int64_t divide_away_from_zero(int64_t sum, int64_t count) {
@@ -26,10 +27,10 @@ bool pool(const Operation *kernel, const Plane *ifm, const Plane *ofm, Arena *sc
     bool divides = work->mode == ETHOSU_POOL_AVERAGE && work_is_padded(work);
     int depth = ofm->extent.depth;
     int64_t *totals = NEW_ARRAY(scratch, int64_t, depth), pixel = 0;
-    for (int y = 0; y < ofm->extent.height; y++) {
-        Range rows = real_taps(&work->y, y, ifm->extent.height);
+    for (int y = ofm->top; y < ofm->top + ofm->extent.height; y++) {
+        Range rows = real_taps(&work->y, y, work->ofm.height);
         for (int x = 0; x < ofm->extent.width; x++, pixel++) {
-            Range columns = real_taps(&work->x, x, ifm->extent.width);
+            Range columns = real_taps(&work->x, x, work->ofm.width);
             for (int c = 0; c < depth; c++) totals[c] = work->mode == ETHOSU_POOL_MAX ? INT32_MIN : 0;
             for (int64_t row = rows.start; row < rows.end; row++)
                 for (int64_t column = columns.start; column < columns.end; column++)
@@ -37,7 +38,8 @@ bool pool(const Operation *kernel, const Plane *ifm, const Plane *ofm, Arena *sc
 
             int64_t count = (rows.end - rows.start) * (columns.end - columns.start);
             for (int c = 0; c < depth; c++) {
-                if (totals[c] != (int32_t)totals[c] && !check_accumulator(kernel, totals[c], pixel, c)) return false;
+                if (totals[c] != (int32_t)totals[c] && !check_accumulator(kernel, totals[c], ofm, pixel, c))
+                    return false;
                 ofm->values[pixel * depth + c] =
                     saturate(divides ? divide_away_from_zero(totals[c], count) : apply_scale(totals[c], kernel->scale));
             }

@@ -157,6 +157,9 @@ static bool check_operands(const Site *site) {
     vec_each(input, &op->inputs) {
         if (*input == TFLITE_NO_TENSOR) return fault(site, "one of its inputs is left out");
     }
+    vec_each(output, &op->outputs) {
+        if (program_tensor(site->program, *output)->data) return fault(site, "one of its outputs is a constant");
+    }
     for (int region = 0; region < ETHOSU_REGION_COUNT; region++) {
         int32_t index = call_region_tensor(site->call, region);
         if (index == TFLITE_NO_TENSOR) break;

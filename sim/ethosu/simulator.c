@@ -7,6 +7,8 @@
 #include "sim/ethosu/kernels.h"
 #include "sim/ethosu/legality.h"
 
+enum { BAND_ELEMENTS = 1 << 16 };
+
 // The most work in one inference, counted in multiplications, and what it costs to scale and store a result.
 static const double MAX_WORK = 0x1p37, WORK_PER_RESULT = 64;
 
@@ -24,47 +26,60 @@ struct EthosuSimulator {
 
 // The NPU
 
-static bool compute(EthosuSimulator *simulator, const Operation *kernel, const Plane *ofm) {
-    const Memory *memory = &simulator->memory;
-    Plane ifm = plane_load(memory, kernel, ETHOSU_IFM, &simulator->planes[ETHOSU_IFM]);
+static bool compute(EthosuSimulator *simulator, const Operation *kernel, const Filter *filter, const Plane *ofm) {
+    Plane ifm = plane_load(kernel, ETHOSU_IFM, ofm, &simulator->planes[ETHOSU_IFM]);
+    if (filter) return convolve(kernel, filter, &ifm, ofm, simulator->scratch);
     if (kernel->work.operation == ETHOSU_POOL) return pool(kernel, &ifm, ofm, simulator->scratch);
-    if (kernel->work.operation == ETHOSU_ELEMENTWISE) {
-        int32_t scalar = kernel->scalar;
-        Plane ifm2 = {&scalar, {1, 1, 1}};
-        if (kernel->operands[ETHOSU_IFM2].name)
-            ifm2 = plane_load(memory, kernel, ETHOSU_IFM2, &simulator->planes[ETHOSU_IFM2]);
-        return elementwise(kernel, &ifm, &ifm2, ofm);
-    }
-    const Filter *filter = filter_load(&simulator->filters, memory, kernel);
-    return filter && convolve(memory, kernel, filter, &ifm, ofm, simulator->scratch);
+    int32_t scalar = kernel->scalar;
+    Plane ifm2 = {&scalar, {1, 1, 1}};
+    if (kernel->operands[ETHOSU_IFM2].name)
+        ifm2 = plane_load(kernel, ETHOSU_IFM2, ofm, &simulator->planes[ETHOSU_IFM2]);
+    return elementwise(kernel, &ifm, &ifm2, ofm);
+}
+
+// A kernel is run in bands of rows that fit the processor's cache. If it writes over its input, only the order of its
+// blocks is known to be safe, so no band may cut one.
+static int band_height(const Operation *kernel) {
+    const EthosuWork *work = &kernel->work;
+    int64_t row = (int64_t)work->ofm.width * MAX(work->ofm.depth, work->ifm_depth * work->x.stride * work->y.stride);
+    int64_t rows = MAX(BAND_ELEMENTS / row, window_reach(&work->y));
+    const Operand *operands = kernel->operands;
+    bool overwrites = operands_may_meet(&operands[ETHOSU_OFM], &operands[ETHOSU_IFM]) ||
+                      operands_may_meet(&operands[ETHOSU_OFM], &operands[ETHOSU_IFM2]);
+    return (int)(overwrites ? round_up(rows, work->block.height) : rows);
+}
+
+static bool run_band(EthosuSimulator *simulator, const Operation *kernel, const Filter *filter, Range rows) {
+    Plane ofm = plane_in(&simulator->planes[ETHOSU_OFM], kernel->work.ofm, rows);
+    ArenaMark mark = arena_mark(simulator->scratch);
+    bool computed = compute(simulator, kernel, filter, &ofm);
+    arena_rewind(simulator->scratch, mark);
+    if (!computed) return false;
+
+    const Operand *table = &kernel->operands[OPERAND_TABLE];
+    activate(kernel, table->name ? operand_at(table, table->base[0]) : NULL, ofm.values, extent_count(ofm.extent));
+    plane_store(&simulator->memory, &kernel->operands[ETHOSU_OFM], &ofm);
+    return true;
 }
 
 static bool run_npu_kernel(EthosuSimulator *simulator, const Operation *kernel) {
     Memory *memory = &simulator->memory;
     for (int role = 0; role < OPERAND_COUNT; role++)
         if (role != ETHOSU_OFM && !check_written(memory, kernel, role)) return false;
+    bool has_weights = kernel->operands[OPERAND_WEIGHTS].name;
+    const Filter *filter = has_weights ? filter_load(&simulator->filters, kernel) : NULL;
+    if (has_weights && !filter) return false;
 
-    Plane ofm = plane_in(&simulator->planes[ETHOSU_OFM], kernel->work.ofm);
-    ArenaMark mark = arena_mark(simulator->scratch);
-    bool computed = compute(simulator, kernel, &ofm);
-    arena_rewind(simulator->scratch, mark);
-    if (!computed) return false;
-
-    const Operand *table = &kernel->operands[OPERAND_TABLE];
-    activate(kernel, table->name ? memory->bytes + table->base[0] : NULL, ofm.values, extent_count(ofm.extent));
-    plane_store(memory, &kernel->operands[ETHOSU_OFM], &ofm);
+    int height = kernel->work.ofm.height, band = band_height(kernel);
+    for (int top = 0; top < height; top += band)
+        if (!run_band(simulator, kernel, filter, (Range){top, MIN(top + band, height)})) return false;
     if (destroys_tables(kernel)) memory_mark(memory, memory->tables, false);
     return true;
 }
 
-// A copy may carry unwritten bytes along, such as the spare lanes of bricks. They stay unwritten.
 static bool run_dma(Memory *memory, const Operation *dma) {
-    int64_t source = dma->operands[ETHOSU_IFM].base[0], target = dma->operands[ETHOSU_OFM].base[0];
-    size_t bytes = (size_t)dma->operands[ETHOSU_IFM].extent.depth;
-    if (!memchr(memory->written + source, true, bytes)) return check_written(memory, dma, ETHOSU_IFM);
-    memcpy(memory->bytes + target, memory->bytes + source, bytes);
-    memcpy(memory->written + target, memory->written + source, bytes);
-    return true;
+    return memory_copy(memory, dma->operands[ETHOSU_OFM].base[0], &dma->operands[ETHOSU_IFM]) ||
+           check_written(memory, dma, ETHOSU_IFM);
 }
 
 static bool run_call(EthosuSimulator *simulator, const NpuCall *call) {
@@ -159,14 +174,14 @@ EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *prog
         .program = program,
         .system = *system,
         .data = NEW_ARRAY(ctx->arena, void *, graph->tensors.count),
-        .filters.ordered.arena = arena_create(ctx),
+        .filters = {.ordered.arena = arena_create(ctx), .passing.arena = arena_create(ctx)},
         .scratch = arena_create(ctx),
     };
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) simulator->planes[role].arena = arena_create(ctx);
     Memory *memory = &simulator->memory;
     if (!memory_create(ctx, program, &simulator->system, memory)) return NULL;
     for (int i = 0; i < graph->tensors.count; i++)
-        if (memory->addresses[i] != UNPLANNED) simulator->data[i] = memory->bytes + memory->addresses[i];
+        if (!program_tensor(program, i)->data) simulator->data[i] = memory->bytes + memory->addresses[i];
 
     double work = 0;
     for (int i = 0; i < graph->operators.count; i++) {

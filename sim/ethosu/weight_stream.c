@@ -1,22 +1,42 @@
+// A slice is a run of chunks. Each holds the unary quotients of some values and of some runs of zeros, and then the
+// remainders that belong to the quotients of the chunk before. A first pass takes these apart, and a second puts the
+// weights together. Neither has a branch that depends on a value, which is what makes them fast.
 #include "sim/ethosu/weight_stream.h"
 
 enum {
     NO_RUNS = 6,
     END_OF_STREAM = 7,
     RAW_VALUES = 7,
-    MAX_PALETTE = 32,
     VALUE_LIMIT = 512,
     MAX_QUOTIENT = 31,
-    RING = 64, // values and runs never drift further apart than this
+    MAX_SLICE = 1 << 15, // values
+    MAX_REMAINDER_BITS = 9,
+    CHUNK_POSITIONS = 12,
+    CHUNK_BYTES = 40, // more than a chunk takes, with what a load reaches beyond it
+    SLACK = 16,       // for what is written past the end of an array
+    BATCH = 512,      // values that the second pass takes at once
 };
+
+// What four positions of a chunk's unary bits say.
+typedef struct Quotients {
+    uint32_t ended; // a byte for each
+    uint8_t count;
+    uint8_t carry;       // to the next positions
+    uint8_t second_bits; // that they use up
+} Quotients;
 
 // One of the two interleaved sequences of a slice: the values, or the runs of zeros.
 typedef struct Lane {
-    int64_t numbers[RING]; // a quotient, until its remainder has been read
     int total, quotients, finished;
-    int64_t carry; // of a quotient that has not ended
-    int remainder_bits;
+    int positions;  // in a chunk
+    uint32_t carry; // of a quotient that has not ended
 } Lane;
+
+typedef struct Slice {
+    uint8_t quotients[MAX_SLICE + SLACK];
+    uint8_t remainders[MAX_SLICE * MAX_REMAINDER_BITS / 8 + SLACK]; // packed
+    uint32_t runs[MAX_SLICE + SLACK];
+} Slice;
 
 typedef struct Decoder {
     Bytes stream;
@@ -25,61 +45,194 @@ typedef struct Decoder {
     int64_t capacity, count;
 
     bool has_palette, has_runs;
-    int palette[MAX_PALETTE], palette_size, entry_bits, direct_offset;
+    int palette_size, entry_bits, value_limit;
+    int16_t weight_of[VALUE_LIMIT]; // by value
+    Quotients unary[2][16][16];     // by truncation, four first bits, and the next four second bits
+    Slice *slice;
 } Decoder;
 
+// A view of the next CHUNK_BYTES, which can be read without asking where the stream ends.
+typedef struct Window {
+    const uint8_t *bytes;
+    unsigned position;
+} Window;
+
 // Past the end, the bits are zeros.
-static inline uint32_t take(Decoder *d, int bits) {
-    size_t byte = d->position / 8;
-    uint32_t word = 0;
-    if (byte + sizeof word <= d->stream.size) memcpy(&word, d->stream.data + byte, sizeof word);
-    else if (byte < d->stream.size) memcpy(&word, d->stream.data + byte, d->stream.size - byte);
-    word = (word >> d->position % 8) & ((1u << bits) - 1);
-    d->position += (size_t)bits;
+static inline Window open_window(Bytes stream, size_t position, uint8_t spare[CHUNK_BYTES]) {
+    size_t byte = position / 8;
+    if (byte + CHUNK_BYTES <= stream.size) return (Window){stream.data + byte, position % 8};
+    memset(spare, 0, CHUNK_BYTES);
+    if (byte < stream.size) memcpy(spare, stream.data + byte, stream.size - byte);
+    return (Window){spare, position % 8};
+}
+
+// At most 57 bits.
+static inline uint64_t take_from(Window *window, int bits) {
+    uint64_t word;
+    memcpy(&word, window->bytes + window->position / 8, sizeof word);
+    word = (word >> window->position % 8) & (((uint64_t)1 << bits) - 1);
+    window->position += (unsigned)bits;
     return word;
 }
 
-static bool has_overrun(const Decoder *d) {
-    return d->position > 8 * d->stream.size;
+static uint32_t take(Decoder *d, int bits) {
+    uint8_t spare[CHUNK_BYTES];
+    Window window = open_window(d->stream, d->position, spare);
+    d->position += (size_t)bits;
+    return (uint32_t)take_from(&window, bits);
 }
 
 static void read_palette(Decoder *d) {
     d->has_palette = true;
-    d->direct_offset = (int)take(d, 5);
-    int size = (int)take(d, 5);
+    int direct_offset = (int)take(d, 5), size = (int)take(d, 5);
     d->palette_size = size ? size + 1 : 0;
     d->entry_bits = (int)take(d, 3) + 2;
-    for (int i = 0; i < d->palette_size; i++) d->palette[i] = (int)take(d, d->entry_bits);
-}
-
-// Each position adds its bit of `first` and of `second` to the quotient, and ends it unless its bit of `more` is set.
-static inline void add_quotients(Lane *lane, int positions, uint32_t first, uint32_t second, uint32_t more) {
-    int64_t carry = lane->carry;
-    int count = lane->quotients;
-    for (int i = 0; i < positions; i++) {
-        int goes_on = (int)(more >> i & 1);
-        carry += (first >> i & 1) + (second >> i & 1);
-        lane->numbers[(unsigned)count % RING] = carry;
-        count += !goes_on;
-        carry &= -(int64_t)goes_on;
+    d->value_limit = MIN(VALUE_LIMIT, VALUE_LIMIT + d->palette_size - direct_offset);
+    for (int value = 0; value < d->value_limit; value++) {
+        int code = value < d->palette_size ? (int)take(d, d->entry_bits) : value - d->palette_size + direct_offset;
+        d->weight_of[value] = (int16_t)(code & 1 ? -(code >> 1) : code >> 1);
     }
-    lane->carry = carry;
-    lane->quotients = MIN(count, lane->total);
 }
 
-static inline void read_remainders(Decoder *d, Lane *lane, int until) {
-    for (int i = lane->finished; i < until; i++) {
-        int64_t *number = &lane->numbers[(unsigned)i % RING];
-        *number = *number << lane->remainder_bits | take(d, lane->remainder_bits);
+// A position adds its first bit, and if that is set its second. Unless quotients are truncated, a set second bit also
+// means that the quotient goes on.
+static void tabulate_unary(Decoder *d) {
+    for (int index = 0; index < 2 * 16 * 16; index++) {
+        int is_truncated = index >> 8, first = index >> 4 & 15, second = index & 15;
+        Quotients *entry = &d->unary[is_truncated][first][second];
+        for (int i = 0; i < 4; i++) {
+            int one = first >> i & 1, two = one & second >> entry->second_bits;
+            entry->second_bits += one;
+            entry->carry += one + two;
+            if (two && !is_truncated) continue;
+            entry->ended |= (uint32_t)entry->carry << 8 * entry->count++;
+            entry->carry = 0;
+        }
     }
-    lane->finished = until;
 }
 
-// The second unary bits, moved to the positions whose first bit is set.
-static inline uint32_t read_second_bits(Decoder *d, uint32_t first) {
-    uint32_t packed = take(d, __builtin_popcount(first)), spread = 0;
-    for (; first; first &= first - 1, packed >>= 1) spread |= first & -first & -(packed & 1);
-    return spread;
+// The first pass
+
+typedef struct SliceHeader {
+    int run_bits, count, value_bits;
+    bool is_truncated, has_new_palette;
+} SliceHeader;
+
+static inline void read_quotients(const Decoder *d, bool is_truncated, uint32_t first, Window *window, Lane *values) {
+    uint64_t second = take_from(window, __builtin_popcount(first));
+    int count = values->quotients;
+#pragma GCC unroll 3
+    for (int i = 0; i < CHUNK_POSITIONS; i += 4) {
+        Quotients entry = d->unary[is_truncated][first >> i & 15][second & 15];
+        uint32_t ended = entry.ended + values->carry;
+        memcpy(d->slice->quotients + count, &ended, sizeof ended);
+        count += entry.count;
+        second >>= entry.second_bits;
+        values->carry = (entry.count ? 0 : values->carry) + entry.carry;
+    }
+    // Any more is as far out of range, and would not fit a byte.
+    values->carry = MIN(values->carry, MAX_QUOTIENT + 1);
+    values->quotients = MIN(count, values->quotients + values->positions);
+    values->quotients = MIN(values->quotients, values->total);
+}
+
+static inline void read_run_quotients(uint32_t *quotients, Window *window, Lane *runs) {
+    uint64_t ones = take_from(window, runs->positions);
+    int count = runs->quotients;
+    for (int i = 0; i < runs->positions; i++, ones >>= 1) {
+        quotients[count] = runs->carry;
+        count += !(ones & 1);
+        runs->carry = ones & 1 ? runs->carry + 1 : 0;
+    }
+    runs->quotients = MIN(count, runs->total);
+}
+
+// Bits on their way into an array.
+typedef struct Packer {
+    uint8_t *next;
+    uint64_t word;
+    unsigned bits; // in `word`: fewer than 8
+} Packer;
+
+static inline void copy_bits(Window *window, int bits, Packer *packer) {
+    do {
+        int part = MIN(bits, 56);
+        packer->word |= take_from(window, part) << packer->bits;
+        memcpy(packer->next, &packer->word, sizeof packer->word);
+        packer->bits += (unsigned)part;
+        packer->next += packer->bits / 8;
+        packer->word >>= packer->bits / 8 * 8;
+        packer->bits %= 8;
+        bits -= part;
+    } while (bits);
+}
+
+static inline __attribute__((always_inline)) bool read_chunks(Decoder *d, SliceHeader header, int remainder_bits,
+                                                              bool is_raw, bool has_runs) {
+    Lane values = {header.count, .positions = is_raw && remainder_bits > 5 ? 8 : CHUNK_POSITIONS};
+    Lane runs = {has_runs ? header.count + header.has_new_palette : 0,
+                 .positions = header.run_bits == 3 ? 8 : CHUNK_POSITIONS};
+    Slice *slice = d->slice;
+    Packer remainders = {slice->remainders};
+    Bytes stream = d->stream;
+    size_t position = d->position;
+    while (values.finished < values.total || runs.finished < runs.total) {
+        uint8_t spare[CHUNK_BYTES];
+        Window window = open_window(stream, position, spare);
+        int old_values = values.quotients, old_runs = runs.quotients, lead = old_values - old_runs;
+        bool reads_values = old_values < values.total && (!has_runs || lead < 8);
+        uint32_t first = reads_values && !is_raw ? (uint32_t)take_from(&window, CHUNK_POSITIONS) : 0;
+        if (old_runs < runs.total && lead >= 0) read_run_quotients(slice->runs, &window, &runs);
+        if (reads_values) read_quotients(d, header.is_truncated, first, &window, &values);
+
+        copy_bits(&window, (old_values - values.finished) * remainder_bits, &remainders);
+        values.finished = old_values;
+        for (uint32_t *run = slice->runs + runs.finished; runs.finished < old_runs; runs.finished++, run++)
+            *run = (uint32_t)MIN((uint64_t)*run << header.run_bits, UINT32_MAX - 7) |
+                   (uint32_t)take_from(&window, header.run_bits);
+        position = position / 8 * 8 + window.position;
+        if (position > 8 * stream.size) return false;
+    }
+    d->position = position;
+    return true;
+}
+
+// Returns false if the stream ends first. The commonest kind of slice gets a loop of its own.
+static VECTORISED bool separate_slice(Decoder *d, SliceHeader header, int remainder_bits) {
+    bool is_raw = header.value_bits == RAW_VALUES;
+    if (!is_raw && !d->has_runs) return read_chunks(d, header, remainder_bits, false, false);
+    return read_chunks(d, header, remainder_bits, is_raw, d->has_runs);
+}
+
+// The second pass
+
+// Spreads four numbers of `bits` each over four 16-bit lanes.
+static inline uint64_t unpack_four(uint64_t packed, int bits) {
+    uint64_t pair = ((uint64_t)1 << 2 * bits) - 1, singles = (((uint64_t)1 << bits) - 1) * 0x100000001;
+    uint64_t halves = (packed & pair) | (packed >> 2 * bits) << 32;
+    return (halves & singles) | (halves >> bits & singles) << 16;
+}
+
+// Gives the weights of up to BATCH values from `first` on. Returns false if any is out of range.
+static VECTORISED bool join_values(const Decoder *d, int first, int count, int remainder_bits,
+                                   int16_t *restrict weights) {
+    uint16_t values[BATCH];
+    Window window = {d->slice->remainders, (unsigned)(first * remainder_bits)};
+    for (int i = 0; i < count; i += 4) {
+        uint64_t four = unpack_four(take_from(&window, 4 * remainder_bits), remainder_bits);
+        memcpy(values + i, &four, sizeof four);
+    }
+    uint16_t all_quotients = 0, greatest = 0, unit = (uint16_t)(1 << remainder_bits);
+    const uint8_t *quotients = d->slice->quotients + first;
+    for (int i = 0; i < count; i++) {
+        values[i] |= (uint16_t)(quotients[i] * unit);
+        all_quotients |= quotients[i];
+        greatest = MAX(greatest, values[i]);
+    }
+    if (all_quotients > MAX_QUOTIENT || greatest >= d->value_limit) return false;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++) weights[i] = d->weight_of[values[i]];
+    return true;
 }
 
 static void put_zeros(Decoder *d, int64_t run) {
@@ -88,50 +241,29 @@ static void put_zeros(Decoder *d, int64_t run) {
     d->count += run;
 }
 
-static inline bool put_value(Decoder *d, int64_t value, int remainder_bits) {
-    if (value >= VALUE_LIMIT || value >> remainder_bits > MAX_QUOTIENT) return false;
-    int code = value < d->palette_size ? d->palette[value] : (int)value - d->palette_size + d->direct_offset;
-    if (d->count < d->capacity) d->weights[d->count] = (int16_t)(((code >> 1) ^ -(code & 1)) + (code & 1));
-    d->count++;
-    return code < VALUE_LIMIT;
-}
-
-typedef struct SliceHeader {
-    int run_bits, count, value_bits;
-    bool is_truncated, has_new_palette;
-} SliceHeader;
-
-static VECTORISED const char *read_slice_body(Decoder *d, SliceHeader slice) {
-    bool is_raw = slice.value_bits == RAW_VALUES;
-    int raw_bits = d->palette_size ? bit_length((uint64_t)d->palette_size - 1) : d->entry_bits;
-    int leading = d->has_runs && slice.has_new_palette;
-    Lane values = {.total = slice.count, .remainder_bits = is_raw ? raw_bits : slice.value_bits};
-    Lane runs = {.total = d->has_runs ? slice.count + leading : 0, .remainder_bits = slice.run_bits};
-    int value_positions = is_raw && raw_bits > 5 ? 8 : 12, run_positions = slice.run_bits == 3 ? 8 : 12;
-
-    for (int done = -leading; done < slice.count;) {
-        int old_values = values.quotients, old_runs = runs.quotients, lead = old_values - old_runs;
-        bool reads_values = old_values < values.total && (!d->has_runs || lead < 8);
-        uint32_t first = reads_values && !is_raw ? take(d, value_positions) : 0;
-        if (old_runs < runs.total && lead >= 0) {
-            uint32_t ones = take(d, run_positions);
-            add_quotients(&runs, run_positions, ones, 0, ones);
-        }
-        if (reads_values) {
-            uint32_t second = read_second_bits(d, first);
-            add_quotients(&values, value_positions, first, second, slice.is_truncated ? 0 : second);
-        }
-        read_remainders(d, &values, old_values);
-        read_remainders(d, &runs, old_runs);
-        if (has_overrun(d)) return "it ends inside a slice";
-
-        for (int ready = d->has_runs ? MIN(old_values, old_runs - leading) : old_values; done < ready; done++) {
-            if (done >= 0 && !put_value(d, values.numbers[(unsigned)done % RING], values.remainder_bits))
-                return "a weight is out of range";
-            if (d->has_runs) put_zeros(d, runs.numbers[(unsigned)(done + leading) % RING]);
+static bool join_slice(Decoder *d, SliceHeader header, int remainder_bits) {
+    bool is_direct = !d->has_runs && d->count + header.count <= d->capacity;
+    const uint32_t *run = d->slice->runs;
+    if (d->has_runs && header.has_new_palette) put_zeros(d, *run++);
+    int16_t batch[BATCH];
+    for (int first = 0; first < header.count; first += BATCH) {
+        int count = MIN(header.count - first, BATCH);
+        if (!join_values(d, first, count, remainder_bits, is_direct ? d->weights + d->count : batch)) return false;
+        if (is_direct) d->count += count;
+        for (int i = 0; !is_direct && i < count; i++) {
+            if (d->count < d->capacity) d->weights[d->count] = batch[i];
+            d->count++;
+            if (d->has_runs) put_zeros(d, *run++);
         }
     }
-    return NULL;
+    return true;
+}
+
+static const char *read_slice_body(Decoder *d, SliceHeader header) {
+    int raw_bits = d->palette_size ? bit_length((uint64_t)d->palette_size - 1) : d->entry_bits;
+    int remainder_bits = header.value_bits == RAW_VALUES ? raw_bits : header.value_bits;
+    if (!separate_slice(d, header, remainder_bits)) return "it ends inside a slice";
+    return join_slice(d, header, remainder_bits) ? NULL : "a weight is out of range";
 }
 
 static const char *read_slice(Decoder *d, int run_bits) {
@@ -153,6 +285,9 @@ static const char *read_slice(Decoder *d, int run_bits) {
 const char *weight_stream_decode(Bytes stream, int16_t *weights, int64_t capacity, int64_t *count) {
     Decoder d = {.stream = stream, .capacity = capacity};
     d.weights = weights;
+    Slice slice;
+    d.slice = &slice;
+    tabulate_unary(&d);
     const char *fault = NULL;
     bool has_ended = true;
     while (!fault && d.position < 8 * stream.size) {
