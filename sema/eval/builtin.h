@@ -15,11 +15,13 @@ typedef struct BuiltinCall {
 
 typedef struct Builtin {
     const char *name;      // in full: "len", "R.const", or "list.append" for a method
-    const char *signature; // as an operator's. A parameter with no annotation takes anything
+    // As an operator's. A parameter with no annotation takes anything. NULL for a constant, such as `math.pi`.
+    const char *signature;
     const char *doc;
     // Returns ERROR_VALUE after reporting or refusing. It is not called if an argument is unknown.
     Value (*call)(BuiltinCall *call);
     int variant; // tells apart builtins that share a function
+    bool only_holds; // it does not look into the items of its arguments, so those may be unknown or large
 } Builtin;
 
 // A family is an array that ends with a zeroed entry.
@@ -44,9 +46,12 @@ typedef struct BoundBuiltin {
 typedef struct Namespace {
     Object object;
     Name path;
+    Map members; // those looked up so far
 } Namespace;
 
 // A constant of the graph. `tensor` must live as long as the context.
 Value eval_constant(Eval *eval, const Tensor *tensor, Span span);
 // Reports that argument `index` is not `wanted`, as in "a tensor".
 Value builtin_expected(BuiltinCall *call, int index, const char *wanted);
+// Reports at the call, after the builtin's name.
+Value builtin_error(BuiltinCall *call, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,3 +1,10 @@
 // Every family of builtins. builtin.h and builtin.c define BUILTIN_FAMILY.
 BUILTIN_FAMILY(fixed_point_builtins)
 BUILTIN_FAMILY(tvm_builtins)
+BUILTIN_FAMILY(python_builtins)
+BUILTIN_FAMILY(math_builtins)
+BUILTIN_FAMILY(method_builtins)
+BUILTIN_FAMILY(type_builtins)
+BUILTIN_FAMILY(graph_builtins)
+BUILTIN_FAMILY(definition_builtins)
+BUILTIN_FAMILY(weight_builtins)

@@ -52,10 +52,13 @@ struct Eval {
     bool has_skipped_guards; // whether tracing has passed an assert
     OperatorHook *operator_hook;
     void *hook_data;
+    Class *target; // what `R.this_target()` gives, or NULL
 
     int64_t steps_left;
     int depth;
+    int changes; // counts the changes to lists and dicts
     struct Frame *frame;
+    struct GraphBody *graph; // of the `@R.function` that is being built, or NULL
 };
 
 // An evaluator with no graph, which uses the context's arena.

@@ -23,6 +23,9 @@ typedef struct Loader {
 
     Map units;   // by canonical path
     Map weights; // likewise
+    Map missing_files; // of weights, once reported
+    int dataflow_count;
+    int depth; // of the evaluation that is waiting for a file or a function
 } Loader;
 
 // A unit comes back even if it has errors, with `has_failed` set and as much in it as could be made.

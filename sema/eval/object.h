@@ -19,6 +19,7 @@ typedef enum ObjectKind {
     OBJECT_WILDCARD,
     OBJECT_WEIGHTS,
     OBJECT_SLICE,
+    OBJECT_DECLARATION, // what `T.int64()` gives: the name that it is bound to becomes a dimension
 } ObjectKind;
 
 // The first member of each struct below.
@@ -65,6 +66,7 @@ typedef struct Closure {
     Scope *scope;
     Decorator decorator;
     struct Class *owner; // or NULL
+    Unit *unit;
 
     Function *function; // of an @R.function, once its graph has been started
     bool is_building, has_failed;
@@ -92,6 +94,9 @@ struct Unit {
     Module *module;    // its @I.ir_module or its bare functions; NULL if it has neither
     Classes rewriters; // those that it defines or imports, in the order in which they appear
     Classes targets;   // likewise
+    VEC(Closure *) unbuilt; // functions whose graphs, if they have any, are still to be built
+    VEC(Closure *) unchecked; // plain functions whose names are checked once the whole file has run
+    bool has_calls; // whether any of its graphs calls a function
     bool is_stdlib;
     bool is_loading, has_failed;
 };
@@ -108,6 +113,21 @@ typedef struct Wildcard {
     WildcardKind kind;
     Ops ops;
 } Wildcard;
+
+// `start:stop:step` in a subscript. Each may be None.
+typedef struct Slice {
+    Object object;
+    Value start, stop, step;
+} Slice;
+
+// What `R.weights` gives, and `metadata`.
+typedef struct WeightFile {
+    Object object;
+    Name path;              // NULL for `metadata`
+    const Weights *weights; // NULL if there is no such file
+    const char *prefix;     // of every key
+    Span span;              // where it was named
+} WeightFile;
 
 static inline Value value_object(void *object) {
     return object ? (Value){VALUE_OBJECT, .object = object} : ERROR_VALUE;

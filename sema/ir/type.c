@@ -58,6 +58,17 @@ const Type *type_with_device(Context *ctx, const Type *type, Name device) {
     return keep(ctx, changed);
 }
 
+static bool is_small(const Type *type, int depth, int *parts) {
+    if (depth > MAX_TYPE_DEPTH || ++*parts > MAX_TYPE_PARTS) return false;
+    for (int i = 0; i < type->count; i++)
+        if (!is_small(type->fields[i], depth + 1, parts)) return false;
+    return !type->result || is_small(type->result, depth + 1, parts);
+}
+
+bool type_is_within_limits(const Type *type) {
+    return is_small(type, 0, &(int){0});
+}
+
 static int known_dims(const Type *type) {
     return type->dims ? type->rank : 0;
 }

@@ -7,6 +7,8 @@
 typedef enum TypeKind { TYPE_ANY, TYPE_TENSOR, TYPE_TUPLE, TYPE_SHAPE, TYPE_PRIM, TYPE_CALLABLE } TypeKind;
 
 enum { UNKNOWN_RANK = -1 };
+// Tuples that hold tuples could double in size with each binding, and walking their types would never end.
+enum { MAX_TYPE_PARTS = 1 << 20, MAX_TYPE_DEPTH = 32 };
 
 typedef struct Type {
     TypeKind kind;
@@ -33,6 +35,7 @@ const Type *type_callable(Context *ctx, const Type *const *params, int count, co
 const Type *type_with_dtype(Context *ctx, const Type *type, DType dtype);
 const Type *type_with_device(Context *ctx, const Type *type, Name device);
 
+bool type_is_within_limits(const Type *type);
 // Whether every length and element type in it is known.
 bool type_is_static(const Type *type);
 // The lengths of a tensor or shape type whose lengths are all static.

@@ -36,11 +36,11 @@ Value value_dims(Arena *arena, const Dim *items, int count) {
 }
 
 Value value_new_list(Arena *arena) {
-    return (Value){VALUE_LIST, .list = NEW(arena, List)};
+    return (Value){VALUE_LIST, .list = COPY_ARRAY(arena, List, &(List){.arena = arena}, 1)};
 }
 
 Value value_new_dict(Arena *arena) {
-    return (Value){VALUE_DICT, .dict = NEW(arena, Dict)};
+    return (Value){VALUE_DICT, .dict = COPY_ARRAY(arena, Dict, &(Dict){.arena = arena}, 1)};
 }
 
 Value *dict_get(const Dict *dict, Value key) {

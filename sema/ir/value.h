@@ -61,6 +61,7 @@ typedef struct Value {
 typedef struct List {
     Value *items;
     int count, capacity;
+    Arena *arena; // in which it may grow; NULL for a tuple
 } List;
 
 typedef struct DictEntry {
@@ -71,6 +72,7 @@ typedef struct DictEntry {
 typedef struct Dict {
     DictEntry *items;
     int count, capacity;
+    Arena *arena; // of one that `value_new_dict` made
 } Dict;
 
 // `lambda i, j: (i, j // 4, j % 4)`

@@ -3,22 +3,12 @@
 
 #include "sema/ops/infer.h"
 
-// Tuples that hold tuples could double in size with each binding, and walking their types would never end.
-enum { MAX_TYPE_PARTS = 1 << 20, MAX_TYPE_DEPTH = 32 };
-
-static bool is_small(const Type *type, int depth, int *parts) {
-    for (int i = 0; i < type->count; i++)
-        if (depth == MAX_TYPE_DEPTH || ++*parts > MAX_TYPE_PARTS || !is_small(type->fields[i], depth + 1, parts))
-            return false;
-    return true;
-}
-
 static const Type *infer_tuple(Infer *in) {
     List fields = arg_list(in->call, "fields");
     const Type **types = NEW_ARRAY(in->ctx->arena, const Type *, fields.count);
     for (int i = 0; i < fields.count; i++) types[i] = fields.items[i].node->type;
     const Type *type = type_tuple(in->ctx, types, fields.count);
-    if (is_small(type, 0, &(int){0})) return type;
+    if (type_is_within_limits(type)) return type;
     return infer_error(in, NULL, "a tuple holds at most %d values, %d deep", MAX_TYPE_PARTS, MAX_TYPE_DEPTH);
 }
 

@@ -1,0 +1,79 @@
+// Decorators, the wildcards of patterns, and what a module says about itself.
+#include "sema/eval/frame.h"
+#include "sema/ops/signature.h"
+
+static Value decorator(BuiltinCall *call) {
+    Arena *arena = call->ctx->arena;
+    Decorator *made = NEW(arena, Decorator);
+    *made = (Decorator){{OBJECT_DECORATOR}, (DecoratorKind)call->builtin->variant, .span = call->span};
+    if (made->kind == DECORATOR_FUNCTION) {
+        dict_set(arena, &made->options, value_string(call->ctx, "private"), call->args[0]);
+        dict_set(arena, &made->options, value_string(call->ctx, "pure"), call->args[1]);
+    } else if (made->kind != DECORATOR_MODULE) {
+        made->options = *value_freeze(call->ctx, call->args[0], NULL).dict;
+    }
+    return value_object(made);
+}
+
+bool builtin_is_decorator(const Builtin *builtin) {
+    return builtin->call == decorator;
+}
+
+static Value wildcard(BuiltinCall *call) {
+    Wildcard *made = NEW(call->ctx->arena, Wildcard);
+    *made = (Wildcard){{OBJECT_WILDCARD}, (WildcardKind)call->builtin->variant};
+    for (int i = 0; made->kind == WILDCARD_OP && i < call->args[0].list->count; i++) {
+        Value op = call->args[0].list->items[i];
+        if (op.kind != VALUE_OP) return builtin_error(call, "takes operators, not %s", describe(op));
+        vec_push(call->ctx->arena, &made->ops, op.op);
+    }
+    return value_object(made);
+}
+
+static Value pointwise_operators(BuiltinCall *call) {
+    Value ops = value_new_list(call->ctx->arena);
+    vec_each(op, op_all(call->ctx))
+        if ((*op)->traits & OP_POINTWISE) vec_push(call->ctx->arena, ops.list, (Value){VALUE_OP, .op = *op});
+    return ops;
+}
+
+static Value this_target(BuiltinCall *call) {
+    if (call->eval->is_tracing) return UNKNOWN_VALUE;
+    return call->eval->target ? value_object(call->eval->target) : eval_refuse(call->eval, call->span, "there is no target");
+}
+
+static Value module_attributes(BuiltinCall *call) {
+    const Class *class = call->eval->frame->class;
+    if (!class || !class->module) return builtin_error(call, "belongs in an `@I.ir_module` class");
+    Dict *dict = call->builtin->variant ? &class->module->global_infos : &class->module->attrs;
+    if (!add_attributes(call, dict, NULL)) return ERROR_VALUE;
+    vec_each(entry, dict) {
+        if (!call->builtin->variant || value_is_sequence(entry->value)) continue;
+        dict->count = 0;
+        return builtin_error(call, "needs a list for each key");
+    }
+    return NONE_VALUE;
+}
+
+static Value virtual_device(BuiltinCall *call) {
+    return value_tuple(call->eval->arena, call->args, 3);
+}
+
+const Builtin definition_builtins[] = {
+    {"I.ir_module", "*, s_tir: bool = False, check_well_formed: bool = True", "Makes a class a module of functions.",
+     decorator, DECORATOR_MODULE},
+    {"R.function", "*, private: bool = False, pure: bool = True, check_well_formed: bool = True",
+     "Makes a function a graph.", decorator, DECORATOR_FUNCTION},
+    {"R.rewriter", "**options", "Makes a class a rule, with a `pattern` and a `replacement`.", decorator, DECORATOR_REWRITER},
+    {"R.target", "**options", "Makes a class a device, with its constants and its offload table.", decorator, DECORATOR_TARGET},
+    {"R.offload", "**options", "Makes a function a pattern that a target runs.", decorator, DECORATOR_OFFLOAD},
+    {"R.Attr", NULL, "In a pattern, matches an attribute or an element of one.", wildcard, WILDCARD_ATTR},
+    {"R.Attrs", NULL, "In a pattern, matches all the attributes that a call does not name.", wildcard, WILDCARD_ATTRS},
+    {"R.Op", "*operators", "In a pattern, matches any of these operators.", wildcard, WILDCARD_OP},
+    {"R.pointwise", NULL, "The operators that map each element of one tensor on its own.", pointwise_operators},
+    {"R.this_target", "", "In a rule, the class of the target that is being compiled for.", this_target},
+    {"I.module_attrs", "attributes", "Sets attributes of the module.", module_attributes, false},
+    {"I.module_global_infos", "infos", "Lists the module's devices.", module_attributes, true},
+    {"I.vdevice", "target: value = None, vdevice_id: int = 0, memory_scope: str = \"global\"", "A virtual device.", virtual_device},
+    {0},
+};

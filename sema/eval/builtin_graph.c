@@ -1,0 +1,173 @@
+// Constants and literals of the graph, and what a function says about itself.
+#include <math.h>
+
+#include "sema/eval/frame.h"
+#include "sema/ops/signature.h"
+
+static Value first_element(Value value, Shape *shape) {
+    while (value_is_sequence(value) && shape->rank < MAX_RANK) {
+        shape->dims[shape->rank++] = value.list->count;
+        value = value.list->count ? value.list->items[0] : value_float(0);
+    }
+    return value;
+}
+
+static bool store_element(BuiltinCall *call, Tensor *tensor, int64_t index, Value value) {
+    Scalar scalar = tensor->dtype.storage;
+    if (value.kind == VALUE_NODE && value.node->kind == NODE_LITERAL) value = value.node->literal;
+    if (value.kind == VALUE_STRING)
+        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE, &(Argument){NULL, value, call->spans[0]}, 1, call->span);
+    if (failed(value)) return false;
+    if (!value_is_number(value)) return !failed(builtin_error(call, "takes numbers in lists of equal lengths, not %s", describe(value)));
+    double real = trunc(value_to_double(value));
+    bool fits = !scalar_is_int(scalar) || (value_is_integer(value) ? value.integer >= scalar_min(scalar) && value.integer <= scalar_max(scalar)
+                                                                   : real >= (double)scalar_min(scalar) && real < ldexp(1, scalar_bits(scalar) - scalar_is_signed_int(scalar)));
+    if (!fits) return !failed(eval_refuse(call->eval, call->spans[0], "%s cannot hold the number %s", scalar_name(scalar), value_text(call->ctx, value)));
+    if (value_is_integer(value)) tensor_set_int(tensor, index, value.integer);
+    else tensor_set(tensor, index, value.real);
+    return true;
+}
+
+static bool store_elements(BuiltinCall *call, Tensor *tensor, int axis, int64_t *next, Value value) {
+    if (axis == tensor->shape.rank) return store_element(call, tensor, (*next)++, value);
+    if (!value_is_sequence(value) || value.list->count != tensor->shape.dims[axis])
+        return !failed(builtin_error(call, "needs lists of equal lengths"));
+    vec_each(item, value.list)
+        if (!store_elements(call, tensor, axis + 1, next, *item)) return false;
+    return true;
+}
+
+static Value constant(BuiltinCall *call) {
+    Shape shape = {0};
+    Value value = call->args[0], first = first_element(value, &shape);
+    if (value.kind == VALUE_DIM) return eval_refuse(call->eval, call->spans[0], "a constant cannot hold the symbolic `%s`", value_text(call->ctx, value));
+    bool has_floats = value_holds(value, VALUE_FLOAT) || value_holds(value, VALUE_STRING) || first.kind == VALUE_FLOAT;
+    DType dtype = PLAIN(has_floats ? SCALAR_FLOAT32 : value_holds(value, VALUE_INT) ? SCALAR_INT32 : SCALAR_BOOL);
+    if (call->args[1].kind == VALUE_DTYPE) dtype = *call->args[1].dtype;
+    const Type *type = type_static(call->ctx, dtype, &shape);
+    if (!type_is_static(type)) return builtin_expected(call, 1, "an element type with a storage and a scale");
+    if (!shape_fits(&shape, dtype.storage) || !spend_steps(call->eval, shape_count(&shape) / 4, call->span))
+        return builtin_error(call, "is too large");
+    if (!check_channels(call->eval, type, call->span)) return ERROR_VALUE;
+    Tensor *tensor = tensor_new(call->ctx->arena, dtype, &shape);
+    return store_elements(call, tensor, 0, &(int64_t){0}, value) ? eval_constant(call->eval, tensor, call->span) : ERROR_VALUE;
+}
+
+static Value shape_literal(BuiltinCall *call) {
+    Value lengths = call->args[0];
+    if (lengths.kind == VALUE_NODE) return lengths;
+    if (lengths.list->count > MAX_RANK) return builtin_error(call, "takes at most %d lengths", MAX_RANK);
+    if (!check_dims_defined(call->eval, lengths, call->spans[0])) return ERROR_VALUE;
+    Dim dims[MAX_RANK];
+    for (int axis = 0; axis < lengths.list->count; axis++) dims[axis] = value_to_dim(lengths.list->items[axis]);
+    Builder builder = eval_builder(call->eval, call->span);
+    return value_node(build_literal(&builder, lengths, type_shape(call->ctx, lengths.list->count, dims)));
+}
+
+static Value literal(BuiltinCall *call) {
+    return value_node(to_operand(call->eval, call->args[0], call->span));
+}
+
+static Value scalar_literal(BuiltinCall *call) {
+    Value value = call->args[0];
+    bool is_scalar = value.kind == VALUE_NODE ? value.node->type->kind == TYPE_PRIM : value_is_number(value) || value.kind == VALUE_DIM;
+    return is_scalar ? literal(call) : builtin_expected(call, 0, "a number");
+}
+
+static Value tuple(BuiltinCall *call) {
+    return call->eval->is_tracing ? call->args[0] : literal(call);
+}
+
+static Value external_function(BuiltinCall *call) {
+    Builder builder = eval_builder(call->eval, call->span);
+    return value_node(build_literal(&builder, call->args[0], type_callable(call->ctx, NULL, -1, type_any(), false)));
+}
+
+static Value unchanged(BuiltinCall *call) {
+    return call->args[0];
+}
+
+static Value dataflow(BuiltinCall *call) {
+    return builtin_error(call, "opens a block: write `with R.dataflow():`");
+}
+
+static Value output(BuiltinCall *call) {
+    Eval *eval = call->eval;
+    GraphBody *graph = eval->graph;
+    if (eval->frame->kind == FRAME_CALL) return NONE_VALUE;
+    if (!graph || !graph->builder.dataflow) return builtin_error(call, "belongs at the end of a dataflow block");
+    if (graph->output_span.start) return builtin_error(call, "comes once in a block");
+    graph->output_span = call->span;
+    vec_each(item, call->args[0].list) {
+        if (item->kind != VALUE_NODE) continue;
+        Node *node = item->node;
+        if (!node->name || node->kind == NODE_PARAM || (!node_is_leaf(node) && node->dataflow != graph->builder.dataflow))
+            return builtin_error(call, "takes only names that its own block binds, not %s", node_text(call->ctx, node));
+        map_put(call->ctx->arena, &graph->outputs, node, node);
+    }
+    return NONE_VALUE;
+}
+
+static bool check_symbol(BuiltinCall *call, const Function *function, Value symbol) {
+    const Unit *unit = call->eval->graph->unit;
+    bool is_in_module = unit->module && unit->module->name && !function->body->owner;
+    if (function->is_private) return !failed(builtin_error(call, "cannot give a private function a `global_symbol`"));
+    if (!is_in_module || value_equal(symbol, value_name(function->name))) return true;
+    return !failed(builtin_error(call, "must give `%s` its own name as `global_symbol`", function->name));
+}
+
+bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *function) {
+    Value given = call->args[0];
+    if (given.kind != VALUE_DICT || !param_coerce(call->ctx, call->eval->arena, PARAM_VALUE, &given))
+        return !failed(builtin_expected(call, 0, "a dict of plain data"));
+    vec_each(entry, value_freeze(call->ctx, given, NULL).dict) {
+        if (entry->key.kind != VALUE_STRING) return !failed(builtin_error(call, "needs strings as keys"));
+        if (dict_get(attributes, entry->key)) return !failed(builtin_error(call, "sets \"%s\" twice", entry->key.string));
+        bool is_symbol = function && str_equal(entry->key.string, "global_symbol");
+        if (is_symbol && !check_symbol(call, function, entry->value)) return false;
+        if (!is_symbol || !value_equal(entry->value, value_name(function->name))) vec_push(call->ctx->arena, attributes, *entry);
+    }
+    return true;
+}
+
+static Value function_attributes(BuiltinCall *call) {
+    Eval *eval = call->eval;
+    if (eval->in_rule || eval->is_tracing) return NONE_VALUE;
+    if (!eval->graph) return builtin_error(call, "belongs in an `@R.function`");
+    return add_attributes(call, &eval->graph->function->attrs, eval->graph->function) ? NONE_VALUE : ERROR_VALUE;
+}
+
+static int count_uses(const Node *node) {
+    int count = 0;
+    use_each(use, node) count += node_is(use->user, "alias") ? count_uses(use->user) : 1;
+    return count;
+}
+
+static Value uses(BuiltinCall *call) {
+    if (call->eval->is_tracing) return UNKNOWN_VALUE;
+    if (call->args[0].kind != VALUE_NODE) return builtin_expected(call, 0, "a value of the graph");
+    return value_int(count_uses(node_resolve(call->args[0].node)));
+}
+
+static Value is_constant(BuiltinCall *call) {
+    if (call->eval->is_tracing) return UNKNOWN_VALUE;
+    return value_bool(call->args[0].kind == VALUE_NODE && node_constant(call->args[0].node));
+}
+
+const Builtin graph_builtins[] = {
+    {"R.const", "value, dtype: dtype = None",
+     "A constant, from a number or nested lists. For a quantised type these are the stored values.", constant},
+    {"R.shape", "value: shape", "A shape as a value.", shape_literal},
+    {"R.prim_value", "value", "A number or a dimension as a scalar value.", scalar_literal},
+    {"R.str", "value: str", "A string as a value.", literal},
+    {"R.dtype", "value: dtype", "An element type as a value.", literal},
+    {"R.tuple", "*fields", "A tuple as a value.", tuple, .only_holds = true},
+    {"R.ExternFunc", "name: str", "A function that something else defines.", external_function},
+    {"I.meta_var", "value", "Names a value at compile time, without binding it in the graph.", unchanged, .only_holds = true},
+    {"R.dataflow", "", "Opens a block of pure bindings, in a `with`.", dataflow},
+    {"R.output", "*values", "Ends a dataflow block, and names the values that outlive it.", output},
+    {"R.func_attr", "attributes", "Sets attributes of the function.", function_attributes},
+    {"R.uses", "value", "In a guard, how many times the graph uses a value.", uses},
+    {"R.is_constant", "value", "Whether a value's elements are known at compile time.", is_constant},
+    {0},
+};

@@ -1,0 +1,156 @@
+// `R`, `T`, `I` and the other names that are there without being bound.
+#include "sema/eval/frame.h"
+
+// The paths under which TVM's package has them, and older spellings.
+static const struct {
+    const char *path, *meaning;
+} SYNONYMS[] = {
+    {"tvm.relax", "R"},       {"tvm.script.relax", "R"}, {"R.op", "R"},
+    {"tvm.tir", "T"},         {"tvm.script.tir", "T"},   {"tvm.tirx", "T"},
+    {"tvm.script.tirx", "T"}, {"tvm.script.ir", "I"},    {"tvm.script.ir_module", "I.ir_module"},
+    {"R.Object", "R.Any"},    {"typing.TypeVar", "TypeVar"},
+};
+
+static const char *const ROOTS[] = {"R", "T", "I", "math", "tvm"};
+static const char *const WITHOUT_MEMBERS[] = {"tvm.script", "tvm.testing", "typing"};
+
+// What belongs to TVM's own run time or loop level.
+static const struct {
+    const char *path, *reason;
+} REFUSED[] = {
+    {"R.memory", "it manages the memory of TVM's virtual machine, and npus plans memory itself"},
+    {"R.builtin", "it belongs to TVM's virtual machine"},
+    {"R.vm", "it belongs to TVM's virtual machine"},
+    {"R.grad", "it is for training, and npus compiles for inference"},
+    {"R.ccl", "it communicates between devices, and npus compiles for one"},
+    {"R.dist", "it spreads a model over devices, and npus compiles for one"},
+    {"R.DTensor", "it spreads a tensor over devices, and npus compiles for one"},
+    {"R.vision", "it is TVM's own post-processing, with results of no fixed shape"},
+    {"R.emit_te", "it builds loops, and npus works on graphs of operators"},
+    {"R.macro", "a plain `def` does the same"},
+    {"T.prim_func", "it defines loops, and npus works on graphs of operators"},
+    {"I.pyfunc", "it needs Python when the model runs"},
+};
+
+Value namespace_named(Context *ctx, const char *path) {
+    Map *all = map_get(&ctx->caches, SYNONYMS);
+    if (!all) map_put(ctx->arena, &ctx->caches, SYNONYMS, all = NEW(ctx->arena, Map));
+    Name name = intern(ctx, path);
+    Namespace *space = map_get(all, name);
+    if (!space) {
+        space = COPY_ARRAY(ctx->arena, Namespace, (&(Namespace){{OBJECT_NAMESPACE}, name}), 1);
+        map_put(ctx->arena, all, name, space);
+    }
+    return value_object(space);
+}
+
+typedef void NameVisitor(void *data, const char *name);
+
+// Visits what follows `prefix` in the full name of each operator and builtin.
+static void each_name_under(Context *ctx, const char *prefix, NameVisitor *visit, void *data) {
+    const char *op_prefix = str_starts_with(prefix, "R.") ? prefix + 2 : NULL;
+    vec_each(op, op_all(ctx))
+        if (op_prefix && !((*op)->traits & OP_STRUCTURAL) && str_starts_with((*op)->name, op_prefix))
+            visit(data, (*op)->name + strlen(op_prefix));
+    vec_each(builtin, builtin_all(ctx))
+        if (str_starts_with((*builtin)->name, prefix)) visit(data, (*builtin)->name + strlen(prefix));
+}
+
+static void note_any(void *found, const char *name) {
+    (void)name;
+    *(bool *)found = true;
+}
+
+static bool is_namespace(Context *ctx, const char *path) {
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(WITHOUT_MEMBERS); i++) found |= str_equal(WITHOUT_MEMBERS[i], path);
+    each_name_under(ctx, format(ctx->arena, "%s.", path), note_any, &found);
+    return found;
+}
+
+// A type's name stands for the type that says nothing more. Calling that makes a more specific one.
+static const Type *bare_type(Context *ctx, const char *path) {
+    if (str_equal(path, "R.Tensor")) return type_tensor(ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL);
+    if (str_equal(path, "R.Constant"))
+        return COPY_ARRAY(ctx->arena, Type, (&(Type){TYPE_TENSOR, UNKNOWN_RANK, .is_constant = true}), 1);
+    if (str_equal(path, "R.Tuple")) return type_tuple(ctx, NULL, 0);
+    if (str_equal(path, "R.Shape")) return type_shape(ctx, UNKNOWN_RANK, NULL);
+    if (str_equal(path, "R.Callable")) return type_callable(ctx, NULL, -1, type_any(), false);
+    if (str_equal(path, "R.Any")) return type_any();
+    return str_starts_with(path, "T.") && scalar_named(path + 2) ? type_prim(ctx, scalar_named(path + 2)) : NULL;
+}
+
+static Value resolve_path(Eval *eval, const char *path, Span span) {
+    Context *ctx = eval->ctx;
+    for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
+        if (str_equal(SYNONYMS[i].path, path)) path = SYNONYMS[i].meaning;
+    const Op *op = str_starts_with(path, "R.") ? op_find(ctx, path + 2) : NULL;
+    if (op && !(op->traits & OP_STRUCTURAL)) return (Value){VALUE_OP, .op = op};
+    const Type *type = bare_type(ctx, path);
+    if (type) return value_of_type(type);
+    const Builtin *builtin = builtin_find(ctx, path);
+    if (builtin && builtin->signature) return bind_builtin(ctx->arena, builtin, NONE_VALUE);
+    if (builtin) return value_freeze(ctx, builtin->call(&(BuiltinCall){eval, ctx, builtin, .span = span}), NULL);
+    for (size_t i = 0; i < COUNT_OF(ROOTS); i++)
+        if (str_equal(ROOTS[i], path)) return namespace_named(ctx, path);
+    return strchr(path, '.') && is_namespace(ctx, path) ? namespace_named(ctx, path) : NONE_VALUE;
+}
+
+Value namespace_find(Eval *eval, Namespace *space, Name name, Span span) {
+    Arena *arena = eval->ctx->arena;
+    const Value *known = map_get(&space->members, name);
+    if (known) return *known;
+    Value value = resolve_path(eval, space->path[0] ? format(arena, "%s.%s", space->path, name) : name, span);
+    map_put(arena, &space->members, name, COPY_ARRAY(arena, Value, &value, 1));
+    return value;
+}
+
+Value predefined(Eval *eval, Name name) {
+    static const WeightFile metadata = {{OBJECT_WEIGHTS}};
+    if (str_equal(name, "metadata")) return value_object((void *)&metadata);
+    return namespace_find(eval, value_as(namespace_named(eval->ctx, ""), OBJECT_NAMESPACE), name, NO_SPAN);
+}
+
+static void consider(void *near, const char *name) {
+    near_name_consider(near, name);
+}
+
+// Finds a name that is right but for the namespace, as `R.relu` is for `R.nn.relu`.
+static void consider_elsewhere(void *data, const char *name) {
+    NearName *near = data;
+    const char *dot = strrchr(name, '.');
+    if (!near->best && str_equal(dot ? dot + 1 : name, near->word)) near->best = name;
+}
+
+Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span name_span, Span span) {
+    Context *ctx = eval->ctx;
+    const char *path = format(ctx->arena, "%s.%s", space->path, name);
+    for (size_t i = 0; i < COUNT_OF(REFUSED); i++)
+        if (str_equal(REFUSED[i].path, path))
+            return eval_error(eval, span, "`%s` is not supported: %s", path, REFUSED[i].reason);
+    eval_error(eval, name_span, "there is no `%s`", path);
+    NearName moved = {.word = name}, near = {.word = name};
+    if (space->path[0] == 'R') each_name_under(ctx, "R.", consider_elsewhere, &moved);
+    each_name_under(ctx, format(ctx->arena, "%s.", space->path), consider, &near);
+    if (moved.best) add_suggestion(ctx, span, format(ctx->arena, "R.%s", moved.best));
+    else add_suggestion(ctx, name_span, near.best);
+    return ERROR_VALUE;
+}
+
+static void consider_global(void *near, const char *name) {
+    if (!strchr(name, '.')) near_name_consider(near, name);
+}
+
+Value report_undefined(Eval *eval, const Scope *scope, Name name, Span span) {
+    // Searching a long function for every error in it would take quadratic time.
+    enum { MOST_CONSIDERED = 1000 };
+    eval_error(eval, span, "`%s` is not defined", name);
+    NearName near = {.word = name}, op = {.word = name};
+    for (; scope; scope = scope->parent)
+        for (int i = scope->bindings.count - 1; i >= MAX(scope->bindings.count - MOST_CONSIDERED, 0); i--)
+            near_name_consider(&near, scope->bindings.items[i].name);
+    each_name_under(eval->ctx, "", consider_global, &near);
+    each_name_under(eval->ctx, "R.", consider_elsewhere, &op);
+    add_suggestion(eval->ctx, span, op.best ? format(eval->ctx->arena, "R.%s", op.best) : near.best);
+    return ERROR_VALUE;
+}
