@@ -52,7 +52,6 @@ struct Eval {
     bool has_skipped_guards; // whether tracing has passed an assert
     OperatorHook *operator_hook;
     void *hook_data;
-    Class *target; // what `R.this_target()` gives, or NULL
 
     int64_t steps_left;
     int depth;
