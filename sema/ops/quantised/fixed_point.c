@@ -11,9 +11,13 @@ Multiplier multiplier_of(double real) {
     return exponent < -31 ? (Multiplier){0} : (Multiplier){(int32_t)mantissa, exponent};
 }
 
+int64_t whole_steps(double steps) {
+    return isnan(steps) ? 0 : (int64_t)MIN(MAX(steps, -0x1p62), 0x1p62);
+}
+
 int64_t quantise_real(double real, DType dtype, int64_t channel) {
-    double steps = isnan(real) ? 0 : roundf((float)real / dtype_scale(dtype, channel));
-    return saturate((int64_t)fmin(fmax(steps, -0x1p62), 0x1p62) + dtype_zero_point(dtype, channel), dtype.storage);
+    int64_t steps = whole_steps(roundf((float)real / dtype_scale(dtype, channel)));
+    return saturate(steps + dtype_zero_point(dtype, channel), dtype.storage);
 }
 
 VECTORISED void load_steps(const Tensor *tensor, int64_t first, int64_t count, int32_t *restrict steps) {

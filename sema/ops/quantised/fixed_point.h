@@ -59,6 +59,8 @@ void load_steps(const Tensor *tensor, int64_t first, int64_t count, int32_t *ste
 // The reverse: adds the zero point and saturates.
 void store_steps(Tensor *tensor, int64_t first, int64_t count, const int32_t *steps);
 
+// A whole number as an integer: NaN is 0, and an infinity is past every limit.
+int64_t whole_steps(double steps);
 // The stored value nearest to `real`, halves away from zero, as TFLite works it out in float32. NaN gives the zero
 // point.
 int64_t quantise_real(double real, DType dtype, int64_t channel);

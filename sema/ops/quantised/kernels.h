@@ -79,4 +79,4 @@ enum { INT16_TABLE_SIZE = 513 };
 void int16_table(double (*function)(double), DType from, DType to, int16_t table[INT16_TABLE_SIZE]);
 int32_t int16_table_at(const int16_t table[INT16_TABLE_SIZE], int64_t x);
 // The two tables of the int16 softmax: e^x from -10 to 0, and 1 / (1 + x) from 0 to 1.
-void int16_softmax_tables(int16_t exp[INT16_TABLE_SIZE], int16_t reciprocal[INT16_TABLE_SIZE]);
+void int16_softmax_tables(int16_t powers[INT16_TABLE_SIZE], int16_t reciprocals[INT16_TABLE_SIZE]);

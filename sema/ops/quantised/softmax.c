@@ -39,24 +39,6 @@ void softmax_exp_table(double scale, int32_t table[256]) {
     for (int i = 0; i < 256; i++) table[i] = is_in_range(i - 255, factor) ? fixed_exp(rescale(i - 255, factor)) : 0;
 }
 
-static double float_exp(double x) {
-    return expf((float)x);
-}
-
-static double float_reciprocal_of_one_plus(double x) {
-    return 1 / (1 + (float)x);
-}
-
-void int16_softmax_tables(int16_t exp[INT16_TABLE_SIZE], int16_t reciprocal[INT16_TABLE_SIZE]) {
-    const float scales[] = {10.0 / UINT16_MAX, 1.0 / UINT16_MAX, 2.0 / UINT16_MAX};
-    const int32_t zero_points[] = {INT16_MAX, INT16_MIN, 0};
-    Quant quants[3];
-    for (int i = 0; i < 3; i++) quants[i] = (Quant){1, PER_TENSOR, &scales[i], &zero_points[i]};
-    DType result = {SCALAR_INT16, &quants[2]};
-    int16_table(float_exp, (DType){SCALAR_INT16, &quants[0]}, result, exp);
-    int16_table(float_reciprocal_of_one_plus, (DType){SCALAR_INT16, &quants[1]}, result, reciprocal);
-}
-
 static uint32_t sum_of_exps(const Softmax *softmax, const int32_t *row, int64_t length) {
     int64_t sum = 0;
     for (int64_t i = 0; i < length; i++) sum += rounding_shift(softmax->exp[255 + row[i]], 31 - SUM_BITS);

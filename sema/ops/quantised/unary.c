@@ -44,41 +44,9 @@ static void apply(Run *run, const Tensor *x, const Mapping *mapping, StepFunctio
     for (int64_t i = 0; i < count; i++) out[i] = table[in[i]];
 }
 
-// A rounded float as an integer: NaN is 0, and an infinity is past every limit.
-static int64_t whole(float steps) {
-    return isnan(steps) ? 0 : (int64_t)fminf(fmaxf(steps, -0x1p40f), 0x1p40f);
-}
-
-void int16_table(double (*function)(double), DType from, DType to, int16_t table[INT16_TABLE_SIZE]) {
-    float first = dtype_scale(from, 0) * (float)(INT16_MIN - dtype_zero_point(from, 0));
-    float last = dtype_scale(from, 0) * (float)(INT16_MAX - dtype_zero_point(from, 0));
-    float least = dtype_scale(to, 0) * INT16_MIN, most = dtype_scale(to, 0) * INT16_MAX;
-    float step = (last - first) / (INT16_TABLE_SIZE - 1), gain = 65536 / (most - least);
-    for (int i = 0; i < INT16_TABLE_SIZE; i++) {
-        bool is_last = i == INT16_TABLE_SIZE - 1;
-        float points[] = {is_last ? last : first + (float)i * step, first + (float)i * step + step / 2,
-                          first + (float)(i + 1) * step};
-        float heights[3];
-        for (int k = 0; k < 3; k++) {
-            float height = (float)function(points[k]);
-            heights[k] = (isnan(height) ? 0 : !isinf(height) ? height : height > 0 ? most : least) * gain;
-        }
-        // Each point moves by half the error in the middle of its segment.
-        float error = roundf((heights[2] + roundf(heights[0])) / 2) - roundf(heights[1]);
-        int64_t entry = whole(roundf(heights[0]) - (is_last ? 0 : roundf(error / 2)));
-        table[i] = (int16_t)saturate(entry + dtype_zero_point(to, 0), SCALAR_INT16);
-    }
-}
-
-int32_t int16_table_at(const int16_t table[INT16_TABLE_SIZE], int64_t x) {
-    const int16_t *segment = table + 256 + (x >> 7);
-    int16_t slope = (int16_t)(segment[1] - segment[0]);
-    return (int16_t)(segment[0] + ((slope * (x & 127) + 64) >> 7));
-}
-
 static int64_t through_float(const Mapping *mapping, int32_t steps) {
     float result = (float)mapping->function(dtype_scale(mapping->from, 0) * (float)steps);
-    return whole(roundf(result * (1 / dtype_scale(mapping->to, 0))));
+    return whole_steps(roundf(result * (1 / dtype_scale(mapping->to, 0))));
 }
 
 static int64_t through_table(const Mapping *mapping, int32_t steps) {
