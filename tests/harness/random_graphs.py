@@ -266,8 +266,8 @@ def prelu(g, x, builtin):
 
 
 @maker(COMPUTING, "RELU", "RELU6", "RELU_N1_TO_1")
-@maker(COMPUTING, "RELU_0_TO_1", "HARD_SWISH", dtypes=["int8", "uint8"])
-@maker(COMPUTING, "ABS", "GELU", dtypes=["int8", "int16"])
+@maker(COMPUTING, "RELU_0_TO_1", "HARD_SWISH", "GELU", dtypes=["int8", "uint8"])
+@maker(COMPUTING, "ABS", dtypes=["int8", "int16"])
 def activation(g, x, builtin):
     if builtin in ("RELU6", "RELU_N1_TO_1") and x.dtype == "int16":
         return None
@@ -301,12 +301,14 @@ def squashing(g, x, builtin):
     # The reference ends the process on a long flat row, or on a scale that its fixed point cannot hold.
     if not 1e-4 < x.scale * np.iinfo(x.dtype).max / 128 < 8 or (builtin == "SOFTMAX" and x.shape[-1] > 250):
         return None
+    if builtin == "SOFTMAX" and x.dtype == "int16" and len(x.shape) > 4:
+        return None
     return g.op(builtin, [x], result, **({"beta": g.pick([1.0, 1.0, 0.6])} if builtin == "SOFTMAX" else {}))
 
 
 @maker(COMPUTING, "QUANTIZE")
 def requantise(g, x, builtin):
-    others = {"int8": ["uint8", "int16"], "uint8": ["int8"], "int16": ["int8"]}[x.dtype]
+    others = {"int8": ["uint8"], "uint8": ["int8"], "int16": ["int8"]}[x.dtype]
     dtype = g.pick([x.dtype, x.dtype, *others])
     return g.op(builtin, [x], g.result(x.shape, x.scale * unit_scale(dtype, 1) / unit_scale(x.dtype, 1), dtype))
 

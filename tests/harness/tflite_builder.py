@@ -176,6 +176,33 @@ def run_micro(content, *inferences):
     return [interpreter.get_output(index) for index in range(count)]
 
 
+def with_unsigned_sums(content):
+    """The same model, with each int8 SUM done in uint8: this release's int8 kernel takes its input for unsigned."""
+    model = Model()
+    model.file = schema.ModelT.InitFromPackedBuf(content)
+    graph = model.graph = model.file.subgraphs[0]
+
+    def unsigned(index):
+        tensor = graph.tensors[index]
+        return Tensor(tensor.shape, "uint8", tensor.quantization.scale, tensor.quantization.zeroPoint[0] + 128)
+
+    operators, graph.operators = graph.operators, []
+    for operator in operators:
+        is_sum = model.file.operatorCodes[operator.opcodeIndex].builtinCode == schema.BuiltinOperator.SUM
+        if not is_sum or graph.tensors[operator.inputs[0]].type != schema.TensorType.INT8:
+            graph.operators.append(operator)
+            continue
+        (source, axes), (result,) = operator.inputs, operator.outputs
+        x = model.op("QUANTIZE", [Tensor((), "int8", index=source)], unsigned(source))
+        keep_dims = operator.builtinOptions.keepDims
+        y = model.op("SUM", [x, Tensor((), "int32", index=axes)], unsigned(result), keep_dims=keep_dims)
+        model.op("QUANTIZE", [y], y.like())
+        graph.operators[-1].outputs = [result]
+    return model.finish([Tensor((), "int8", index=index) for index in graph.outputs])
+
+
 def reference(content, inputs):
-    """What TensorFlow 2.19's reference kernels give."""
-    return run_litert(content, inputs)
+    """What TensorFlow 2.19's reference kernels give. The pinned LiteRT has those; later ones round otherwise."""
+    file = schema.Model.GetRootAs(content)
+    builtins = [file.OperatorCodes(index).BuiltinCode() for index in range(file.OperatorCodesLength())]
+    return run_litert(with_unsigned_sums(content) if schema.BuiltinOperator.SUM in builtins else content, inputs)
