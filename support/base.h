@@ -12,10 +12,12 @@
 #define PRINTF_LIKE(format_index, first_argument) __attribute__((format(printf, format_index, first_argument)))
 
 // Compiles a hot loop twice, for AVX2 and for any processor. The loader picks one.
-#if defined(__x86_64__) && defined(__gnu_linux__) && !defined(NPUS_PORTABLE)
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
-#else
+#if !defined(__x86_64__) || !defined(__gnu_linux__) || defined(NPUS_PORTABLE)
 #define VECTORISED
+#elif __GNUC__ >= 12 // which can also ask for the bit instructions that came with AVX2
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
 #endif
 
 // Bytes that something else owns.

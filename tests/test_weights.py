@@ -21,6 +21,7 @@ DISTRIBUTIONS = {
     "almost_empty": lambda rng, n: bell(rng, n, 60) * (rng.random(n) < 0.002),
     "zeros": lambda rng, n: np.zeros(n),
     "ones": lambda rng, n: np.ones(n),
+    "one_large_value": lambda rng, n: np.full(n, 127),
     "clustered": lambda rng, n: rng.choice(rng.integers(-255, 256, 16), n),
     "pruned_and_clustered": lambda rng, n: rng.choice(rng.integers(-127, 128, 7), n) * (rng.random(n) < 0.3),
     "changing": lambda rng, n: bell(rng, n, np.repeat(rng.choice([0, 0.3, 4, 70], n), 150)[:n]),

@@ -14,13 +14,11 @@ enum {
     MAX_DIRECT_OFFSET = 31,
     SLICE_BITS = 29,   // a header, and the half chunk that the end of a slice wastes
     PALETTE_BITS = 13, // before the entries
-    SLICE_STEP = 16,   // slices start at multiples of this many values
+    SLICE_STEP = 32,   // slices start at multiples of this many values
     SECTION_STEP = 32, // and sections at multiples of this many weights
 };
 
-typedef struct Costs {
-    int16_t lanes[LANES];
-} Costs;
+typedef int16_t Costs __attribute__((vector_size(LANES * sizeof(int16_t)), aligned(sizeof(int16_t))));
 
 // ---- Palettes
 
@@ -33,16 +31,14 @@ static int raw_bits(const Palette *palette) {
     return palette->size ? bit_length((uint64_t)palette->size - 1) : palette->entry_bits;
 }
 
-static inline Costs value_costs(int value, int raw_width) {
-    Costs costs;
+static void cost_value(int value, int raw_width, int16_t *costs) {
     for (int bits = 0; bits < DIVISORS; bits++) {
         int quotient = value >> bits;
-        costs.lanes[bits] = (int16_t)(quotient <= MAX_QUOTIENT ? quotient + 1 + bits : IMPOSSIBLE);
-        costs.lanes[DIVISORS + bits] = (int16_t)(quotient <= 2 ? MIN(quotient + 1, 2) + bits : IMPOSSIBLE);
+        costs[bits] = (int16_t)(quotient <= MAX_QUOTIENT ? quotient + 1 + bits : IMPOSSIBLE);
+        costs[DIVISORS + bits] = (int16_t)(quotient <= 2 ? MIN(quotient + 1, 2) + bits : IMPOSSIBLE);
     }
-    for (int lane = RAW_LANE; lane < LANES; lane++) costs.lanes[lane] = IMPOSSIBLE;
-    if (value >> raw_width == 0) costs.lanes[RAW_LANE] = (int16_t)raw_width;
-    return costs;
+    for (int lane = RAW_LANE; lane < LANES; lane++) costs[lane] = IMPOSSIBLE;
+    if (value >> raw_width == 0) costs[RAW_LANE] = (int16_t)raw_width;
 }
 
 // The value of the code that is `rank`-th in frequency.
@@ -51,7 +47,7 @@ static inline int palette_value(const Palette *palette, int rank, int code) {
 }
 
 // A palette of the `size` commonest codes. Returns the bits that it and all the values take.
-static int64_t try_palette(const Frequency *ranked, int distinct, int size, Palette *palette) {
+static VECTORISED int64_t try_palette(const Frequency *ranked, int distinct, int size, Palette *palette) {
     *palette = (Palette){.size = size, .direct_offset = MAX_DIRECT_OFFSET};
     int widest = 0, greatest = 0;
     for (int i = 0; i < size; i++) {
@@ -60,15 +56,11 @@ static int64_t try_palette(const Frequency *ranked, int distinct, int size, Pale
     }
     for (int i = size; i < distinct; i++) palette->direct_offset = MIN(palette->direct_offset, ranked[i].code);
 
-    int64_t total = 0, zero_quotients[DIVISORS] = {0}, quotients[DIVISORS] = {0};
+    int32_t values[WEIGHT_CODE_COUNT], counts[WEIGHT_CODE_COUNT], total = 0;
     for (int i = 0; i < distinct; i++) {
-        int value = palette_value(palette, i, ranked[i].code);
-        greatest = MAX(greatest, value);
-        total += ranked[i].count;
-        for (int bits = 0; bits < DIVISORS; bits++) {
-            quotients[bits] += (int64_t)ranked[i].count * (value >> bits);
-            zero_quotients[bits] += value >> bits ? 0 : ranked[i].count;
-        }
+        values[i] = palette_value(palette, i, ranked[i].code);
+        greatest = MAX(greatest, values[i]);
+        total += counts[i] = (int32_t)ranked[i].count;
     }
     if (greatest >= WEIGHT_CODE_COUNT) return INT64_MAX;
     palette->entry_bits = MAX(bit_length((uint64_t)(size ? widest : greatest)), 2);
@@ -76,8 +68,9 @@ static int64_t try_palette(const Frequency *ranked, int distinct, int size, Pale
     // Rare large values do not rule a divisor out: they get slices of their own.
     int64_t best = greatest >> raw_bits(palette) ? INT64_MAX : total * raw_bits(palette);
     for (int bits = 0; bits < DIVISORS; bits++) {
-        best = MIN(best, quotients[bits] + total * (1 + bits));
-        if (greatest >> bits <= 2) best = MIN(best, total * (2 + bits) - zero_quotients[bits]);
+        int32_t quotients = 0, longest = greatest >> bits <= 2 ? 1 : WEIGHT_CODE_COUNT;
+        for (int i = 0; i < distinct; i++) quotients += counts[i] * MIN(values[i] >> bits, longest);
+        best = MIN(best, quotients + total * (1 + bits));
     }
     return best + PALETTE_BITS + (int64_t)size * palette->entry_bits;
 }
@@ -103,9 +96,10 @@ static int64_t choose_palette(const uint32_t *histogram, Palette *best, uint16_t
     Frequency ranked[WEIGHT_CODE_COUNT];
     int distinct = rank_codes(histogram, ranked);
     int64_t least = try_palette(ranked, distinct, 0, best);
-    for (size_t i = 0; i < COUNT_OF(sizes) && distinct > 1; i++) {
+    if (distinct == 1) ranked[1] = ranked[0]; // a palette has at least two entries
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         Palette palette;
-        int64_t bits = try_palette(ranked, distinct, MIN(sizes[i], distinct), &palette);
+        int64_t bits = try_palette(ranked, distinct, MAX(MIN(sizes[i], distinct), 2), &palette);
         if (bits < least) least = bits, *best = palette;
         if (sizes[i] >= distinct) break;
     }
@@ -127,31 +121,40 @@ static VECTORISED int64_t cheapest_path(Costs *steps, int count, int16_t change,
     Costs behind = {0}; // how far each lane is behind the best, up to the cost of joining that
     int64_t total = 0;
     for (int step = 0; step < count; step++) {
-        int16_t least = INT16_MAX;
-        for (int lane = 0; lane < LANES; lane++) behind.lanes[lane] += steps[step].lanes[lane];
+        behind += steps[step];
+        int16_t lanes[LANES], least = INT16_MAX;
+        memcpy(lanes, &behind, sizeof lanes);
 #pragma GCC unroll 1
-        for (int lane = 0; lane < LANES; lane++) least = MIN(least, behind.lanes[lane]);
-        for (int lane = 0; lane < LANES; lane++) {
-            int16_t excess = (int16_t)(behind.lanes[lane] - least);
-            behind.lanes[lane] = MIN(excess, change);
-        }
-        steps[step] = behind;
+        for (int lane = 0; lane < LANES; lane++) least = MIN(least, lanes[lane]);
+        Costs excess = behind - (int16_t)(least + change);
+        steps[step] = behind = (excess & (excess >> 15)) + change;
         total += least;
     }
     for (int step = count - 1, lane = -1; step >= 0; step--) {
-        if (lane < 0 || steps[step].lanes[lane] == change)
-            for (lane = 0; steps[step].lanes[lane]; lane++) {
+        if (lane < 0 || steps[step][lane] == change)
+            for (lane = 0; steps[step][lane]; lane++) {
             }
         path[step] = (uint8_t)lane;
     }
     return total;
 }
 
-static VECTORISED void cost_values(const uint16_t *values, int count, const Costs *table, Costs *steps) {
+// What a section's palette makes of each code that occurs.
+typedef struct Codebook {
+    uint16_t values[WEIGHT_CODE_COUNT];
+    Costs costs[WEIGHT_CODE_COUNT];
+} Codebook;
+
+// Also turns the codes into values.
+static VECTORISED void cost_values(uint16_t *restrict codes, int count, const Codebook *book, Costs *steps) {
     for (int start = 0; start < count; start += SLICE_STEP) {
         Costs sum = {0};
-        for (int i = start; i < MIN(start + SLICE_STEP, count); i++)
-            for (int lane = 0; lane < LANES; lane++) sum.lanes[lane] += table[values[i]].lanes[lane];
+        int end = MIN(start + SLICE_STEP, count);
+#pragma GCC unroll 4
+        for (int i = start; i < end; i++) {
+            sum += book->costs[codes[i]];
+            codes[i] = book->values[codes[i]];
+        }
         *steps++ = sum;
     }
 }
@@ -165,18 +168,17 @@ static int64_t cost_runs(const uint32_t *runs, int count, Costs *steps) {
             for (int bits = 0; bits < RUN_DIVISORS; bits++) sums[bits] += (runs[i] >> bits) + 1 + bits;
         for (int bits = 0; bits < RUN_DIVISORS; bits++) least = MIN(least, sums[bits]);
         for (int lane = 0; lane < LANES; lane++)
-            steps->lanes[lane] = (int16_t)(lane < RUN_DIVISORS ? MIN(sums[lane] - least, IMPOSSIBLE) : IMPOSSIBLE);
+            (*steps)[lane] = (int16_t)(lane < RUN_DIVISORS ? MIN(sums[lane] - least, IMPOSSIBLE) : IMPOSSIBLE);
         total += least;
     }
     return total;
 }
 
-// `table` has the costs of the section's values.
-static int64_t choose_slices(Arena *arena, WeightSection *section, const Costs *table) {
+static int64_t choose_slices(Arena *arena, WeightSection *section, const Codebook *book) {
     int count = (int)ceil_div(section->count, SLICE_STEP);
     Costs *steps = NEW_ARRAY(arena, Costs, count);
     uint8_t *value_lanes = NEW_ARRAY(arena, uint8_t, count), *run_lanes = NEW_ARRAY(arena, uint8_t, count);
-    cost_values(section->values, section->count, table, steps);
+    cost_values(section->values, section->count, book, steps);
     int64_t bits = SLICE_BITS + cheapest_path(steps, count, section->runs ? SLICE_BITS + 5 : SLICE_BITS, value_lanes);
     if (section->runs) {
         bits += cost_runs(section->runs, section->count, steps);
@@ -217,7 +219,7 @@ static void split_runs(const int16_t *weights, int count, WeightSection *section
 }
 
 static void add_section(Arena *arena, WeightPlan *plan, const int16_t *weights, int count, bool with_runs) {
-    WeightSection section = {.count = count, .values = NEW_ARRAY(arena, uint16_t, count)};
+    WeightSection section = {.count = count, .values = NEW_ARRAY(arena, uint16_t, count + SPARE_VALUES)};
     if (with_runs) {
         section.runs = NEW_ARRAY(arena, uint32_t, count + 1);
         split_runs(weights, count, &section);
@@ -226,16 +228,15 @@ static void add_section(Arena *arena, WeightPlan *plan, const int16_t *weights, 
     }
 
     uint32_t histogram[WEIGHT_CODE_COUNT] = {0};
-    uint16_t values[WEIGHT_CODE_COUNT];
-    Costs table[WEIGHT_CODE_COUNT];
+    Codebook book;
+#pragma GCC unroll 4
     for (int i = 0; i < section.count; i++) histogram[section.values[i]]++;
-    choose_palette(histogram, &section.palette, values);
-    for (int i = 0; i < section.count; i++) section.values[i] = values[section.values[i]];
+    choose_palette(histogram, &section.palette, book.values);
     for (int code = 0; code < WEIGHT_CODE_COUNT; code++)
-        if (histogram[code]) table[values[code]] = value_costs(values[code], raw_bits(&section.palette));
+        if (histogram[code]) cost_value(book.values[code], raw_bits(&section.palette), (int16_t *)&book.costs[code]);
 
     plan->bits += PALETTE_BITS + section.palette.size * section.palette.entry_bits;
-    plan->bits += choose_slices(arena, &section, table);
+    plan->bits += choose_slices(arena, &section, &book);
     vec_push(arena, &plan->sections, section);
 }
 
@@ -264,12 +265,12 @@ static VECTORISED int64_t cost_sections(const int16_t *weights, int64_t count, C
             sum += (int16_t)(2 * abs(weights[start + i]));
         }
         int others = length - zeros;
-        for (int lane = 0; lane < LANES; lane++) steps->lanes[lane] = IMPOSSIBLE;
+        for (int lane = 0; lane < LANES; lane++) (*steps)[lane] = IMPOSSIBLE;
         // Among so few zeros, runs only add their own bit to each weight.
-        if (zeros <= 2) steps->lanes[0] = 0, steps->lanes[1] = (int16_t)(others - 2 * zeros);
+        if (zeros <= 2) (*steps)[0] = 0, (*steps)[1] = (int16_t)(others - 2 * zeros);
         else {
-            steps->lanes[0] = (int16_t)rice_bits(length, sum, DIVISORS);
-            steps->lanes[1] = (int16_t)(rice_bits(others, sum - others, DIVISORS) + weight_run_bits(zeros, others));
+            (*steps)[0] = (int16_t)rice_bits(length, sum, DIVISORS);
+            (*steps)[1] = (int16_t)(rice_bits(others, sum - others, DIVISORS) + weight_run_bits(zeros, others));
         }
         all_zeros += zeros;
     }

@@ -8,6 +8,7 @@ enum {
     WEIGHT_CODE_COUNT = 512, // a weight's code is twice its magnitude, plus one if it is negative
     MAX_PALETTE_SIZE = 32,
     MAX_SLICE_VALUES = 32767,
+    SPARE_VALUES = 12,
 };
 
 // Maps codes to the values that are written: its entries first, then every code from `direct_offset` up.
@@ -33,8 +34,8 @@ typedef struct WeightSlice {
 typedef struct WeightSection {
     Palette palette;
     int count;
-    uint16_t *values;
-    uint32_t *runs; // NULL, or the zeros ahead of the first value and then those after each
+    uint16_t *values; // and SPARE_VALUES more, to be read and ignored
+    uint32_t *runs;   // NULL, or the zeros ahead of the first value and then those after each
     VEC(WeightSlice) slices;
 } WeightSection;
 
@@ -47,12 +48,20 @@ static inline uint16_t weight_code(int weight) {
     return (uint16_t)(weight < 0 ? 1 - 2 * weight : 2 * weight);
 }
 
-// `count` is at least 1.
+// `count` is from 1 to a million.
 WeightPlan weight_plan(Arena *arena, const int16_t *weights, int64_t count);
 // What values with this histogram of codes take under one palette and one coding, the best of each.
 int64_t weight_histogram_bits(const uint32_t histogram[WEIGHT_CODE_COUNT]);
 // About what the runs take that tell `zeros` zeros from `others` other weights.
 int64_t weight_run_bits(int64_t zeros, int64_t others);
 
-// The stream, with its end mark and padding.
-Bytes weight_plan_write(Arena *arena, Arena *scratch, const WeightPlan *plan);
+typedef struct WeightStream {
+    uint8_t *data;
+    int64_t bits;
+} WeightStream;
+
+// With room for `count` weights, however badly they compress.
+WeightStream weight_stream_new(Arena *arena, int64_t count);
+void weight_stream_append(WeightStream *stream, Arena *scratch, const WeightPlan *plan);
+// Adds the end mark and the padding.
+Bytes weight_stream_finish(WeightStream *stream);

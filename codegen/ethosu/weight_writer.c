@@ -1,15 +1,16 @@
-// Writes a planned weight stream. The fields of a slice are first packed each into a bit string of its own, without
-// a branch, and these are then dealt out in the chunks that the NPU reads.
+// Writes planned weight streams. Every weight of a model passes here, so a chunk is put together without a branch
+// that depends on its values.
 #include "codegen/ethosu/weight_plan.h"
 #include "codegen/ethosu/weights.h"
 
 enum {
     NO_RUNS = 6,
-    END_OF_STREAM = 7,
     RAW_VALUES = 7,
+    MAX_BYTES_PER_WEIGHT = 4, // a value takes at most 21 bits, and its share of runs and headers is less than 8
     MAX_FIELD_BITS = 56,
-    MAX_VALUE_LEAD = 8, // how far the values may get ahead of the runs
-    SLACK_BYTES = 32,   // words are stored and loaded whole, and a last chunk reads past the end
+    VALUE_POSITIONS = 12, // in a chunk
+    MAX_VALUE_LEAD = 8,   // how far the values may get ahead of the runs
+    SLACK_BYTES = 32,     // words are stored and loaded whole, and a last chunk reads past the end
 };
 
 typedef struct BitWriter {
@@ -60,88 +61,109 @@ static inline uint64_t copy_field(BitWriter *writer, BitReader *reader, unsigned
     return word;
 }
 
-// For up to twice MAX_FIELD_BITS.
-static inline void copy_long_field(BitWriter *writer, BitReader *reader, unsigned count) {
-    if (count > MAX_FIELD_BITS) copy_field(writer, reader, MAX_FIELD_BITS), count -= MAX_FIELD_BITS;
-    copy_field(writer, reader, count);
-}
-
-// A value's quotient takes a position for every two that it counts. Each has a first bit, and a second if that is set.
-typedef struct Unary {
-    uint16_t first, second;
-    uint8_t first_count, second_count;
-} Unary;
+// Each position of a chunk adds 0, 1 or 2 to a quotient. Its first bit says whether it adds anything, and if so, a
+// second bit says whether it adds 2. These are the bits of four positions.
+typedef struct Marks {
+    uint8_t first, second, second_count, twos;
+} Marks;
 
 typedef struct Fields {
-    uint8_t *first, *second, *value_remainders, *run_quotients, *run_remainders;
-    Unary rice[32], truncated[3];
+    uint8_t *positions; // of the values, a byte each
+    uint8_t *run_quotients, *run_remainders;
+    Marks marks[256]; // by two bits for each position
 } Fields;
 
-static void tabulate_quotients(Fields *fields) {
-    for (unsigned quotient = 0; quotient < COUNT_OF(fields->rice); quotient++) {
-        unsigned pairs = quotient / 2, odd = quotient % 2;
-        fields->rice[quotient] =
-            (Unary){(uint16_t)ones(pairs + odd), (uint16_t)ones(pairs), (uint8_t)(pairs + 1), (uint8_t)(pairs + odd)};
+static void tabulate_marks(Marks marks[256]) {
+    marks[0] = (Marks){0};
+    for (int index = 1; index < 256; index++) {
+        Marks rest = marks[index >> 2];
+        int adds = index & 3, is_two = adds > 1;
+        marks[index] = (Marks){(uint8_t)(rest.first << 1 | !!adds), (uint8_t)(rest.second << !!adds | is_two),
+                               (uint8_t)(rest.second_count + !!adds), (uint8_t)(rest.twos + is_two)};
     }
-    memcpy(fields->truncated, fields->rice, sizeof fields->truncated);
-    fields->truncated[2].first_count = 1;
 }
 
-// The spare positions of the last chunk are zeros.
-static inline void end_field(BitWriter *writer) {
-    flush_bits(writer);
-    put_bits(writer, 0, 16);
+static inline Marks marks_at(const Fields *fields, const uint8_t *positions) {
+    uint32_t bytes;
+    memcpy(&bytes, positions, sizeof bytes);
+    return fields->marks[bytes * 0x01041040u >> 24];
 }
 
-static VECTORISED void pack_values(const Fields *fields, WeightSlice slice, const uint16_t *values) {
-    BitWriter first = {fields->first}, second = {fields->second}, remainders = {fields->value_remainders};
-    const Unary *quotients = slice.coding == CODING_TRUNCATED ? fields->truncated : fields->rice;
-    unsigned bits = (unsigned)slice.value_bits, mask = (unsigned)ones(bits);
-    for (int i = 0; i < slice.count; i += 3) {
-#pragma GCC unroll 3
-        for (int j = i; j < i + 3; j++) {
-            unsigned value = j < slice.count ? values[j] : 0;
-            const Unary *unary = &quotients[value >> bits];
-            add_bits(&first, unary->first, unary->first_count);
-            add_bits(&second, unary->second, unary->second_count);
-            add_bits(&remainders, value & mask, bits);
+// The spare positions of the last chunk add nothing.
+static VECTORISED void spell_quotients(uint8_t *restrict positions, WeightSlice slice, const uint16_t *values) {
+    size_t count = 0;
+    if (slice.coding == CODING_TRUNCATED) {
+        for (; count < (size_t)slice.count; count++) positions[count] = (uint8_t)(values[count] >> slice.value_bits);
+    } else {
+        uint32_t total = (uint32_t)slice.count;
+        for (int i = 0; i < slice.count; i++) total += (uint32_t)values[i] >> slice.value_bits >> 1;
+        memset(positions, 2, total);
+#pragma GCC unroll 4
+        for (int i = 0; i < slice.count; i++) {
+            unsigned quotient = (unsigned)values[i] >> slice.value_bits;
+            count += quotient / 2;
+            positions[count++] = quotient % 2;
         }
-        flush_bits(&first), flush_bits(&second), flush_bits(&remainders);
     }
-    end_field(&first);
+    memset(positions + count, 0, VALUE_POSITIONS);
 }
 
-static void pack_runs(const Fields *fields, unsigned bits, const uint32_t *runs, int count) {
+static VECTORISED void pack_runs(const Fields *fields, unsigned bits, const uint32_t *runs, int count) {
     BitWriter quotients = {fields->run_quotients}, remainders = {fields->run_remainders};
     for (int i = 0; i < count; i++) {
-        put_ones(&quotients, runs[i] >> bits);
-        put_bits(&quotients, 0, 1);
+        unsigned quotient = runs[i] >> bits;
+        if (quotient >= MAX_FIELD_BITS) put_ones(&quotients, quotient), quotient = 0;
+        put_bits(&quotients, ones(quotient), quotient + 1);
         put_bits(&remainders, runs[i] & ones(bits), bits);
     }
-    end_field(&quotients);
+    put_bits(&quotients, 0, VALUE_POSITIONS);
+}
+
+// The low `bits` of four values, side by side.
+static inline uint64_t four_remainders(const uint16_t *values, unsigned bits) {
+    uint64_t word;
+    memcpy(&word, values, sizeof word);
+    uint64_t mask = ones(bits) * 0x100000001u, pairs = (word & mask) | (word >> 16 & mask) << bits;
+    return (uint32_t)pairs | pairs >> 32 << 2 * bits;
+}
+
+static inline void put_remainders(BitWriter *out, const uint16_t *values, unsigned count, unsigned bits) {
+    unsigned head = MIN(count, 4) * bits, tail = count * bits - head;
+    put_bits(out, four_remainders(values, bits) & ones(head), head);
+    uint64_t rest = four_remainders(values + 4, bits) | four_remainders(values + 8, bits) << 4 * bits;
+    put_bits(out, rest & ones(tail), tail);
 }
 
 // A chunk holds some quotients, and the remainders for those that the chunk before it ended.
-static VECTORISED void write_chunks(BitWriter *stream, const Fields *fields, WeightSlice slice, int run_count) {
+static VECTORISED void write_chunks(BitWriter *stream, const Fields *fields, WeightSlice slice, const uint16_t *values,
+                                    int run_count) {
     BitWriter out = *stream;
-    BitReader first = {fields->first}, second = {fields->second}, value_remainders = {fields->value_remainders};
     BitReader run_quotients = {fields->run_quotients}, run_remainders = {fields->run_remainders};
+    const uint8_t *positions = fields->positions;
     bool is_raw = slice.coding == CODING_RAW;
-    int value_positions = is_raw && slice.value_bits > 5 ? 8 : 12, run_positions = slice.run_bits == 3 ? 8 : 12;
+    int at_once = is_raw && slice.value_bits > 5 ? 8 : VALUE_POSITIONS, run_positions = slice.run_bits == 3 ? 8 : 12;
 
-    for (int values = 0, runs = 0, due_values = 0, due_runs = 0;;) {
-        bool has_values = values < slice.count && (!run_count || values - runs < MAX_VALUE_LEAD);
-        bool has_runs = runs < run_count && values >= runs;
-        int new_values = has_values ? value_positions : 0, new_runs = 0;
-        uint64_t marks = has_values && !is_raw ? copy_field(&out, &first, (unsigned)value_positions) : 0;
+    for (int ended = 0, runs = 0, due_values = 0, due_runs = 0;;) {
+        bool has_values = ended < slice.count && (!run_count || ended - runs < MAX_VALUE_LEAD);
+        bool has_runs = runs < run_count && ended >= runs;
+        int new_values = has_values ? at_once : 0, new_runs = 0;
+        unsigned second = 0, second_count = 0;
+        if (has_values && !is_raw) {
+            Marks a = marks_at(fields, positions), b = marks_at(fields, positions + 4);
+            Marks c = marks_at(fields, positions + 8);
+            positions += VALUE_POSITIONS;
+            add_bits(&out, a.first | (unsigned)b.first << 4 | (unsigned)c.first << 8, VALUE_POSITIONS);
+            second = a.second | (b.second | (unsigned)c.second << b.second_count) << a.second_count;
+            second_count = (unsigned)a.second_count + b.second_count + c.second_count;
+            if (slice.coding == CODING_RICE) new_values -= a.twos + b.twos + c.twos;
+        }
         if (has_runs)
             new_runs = run_positions - __builtin_popcountll(copy_field(&out, &run_quotients, (unsigned)run_positions));
-        marks = copy_field(&out, &second, (unsigned)__builtin_popcountll(marks));
-        if (slice.coding == CODING_RICE) new_values -= __builtin_popcountll(marks);
-        copy_long_field(&out, &value_remainders, (unsigned)(due_values * slice.value_bits));
+        add_bits(&out, second, second_count);
+        put_remainders(&out, values + ended - due_values, (unsigned)due_values, (unsigned)slice.value_bits);
         if (due_runs) copy_field(&out, &run_remainders, (unsigned)(due_runs * slice.run_bits));
         if (!has_values && !has_runs) break;
-        values += due_values = MIN(new_values, slice.count - values);
+        ended += due_values = MIN(new_values, slice.count - ended);
         runs += due_runs = MIN(new_runs, run_count - runs);
     }
     *stream = out;
@@ -166,31 +188,43 @@ static void write_section(BitWriter *out, const Fields *fields, const WeightSect
         if (is_first) write_palette(out, &section->palette);
 
         int run_count = section->runs ? slice->count + is_first : 0;
-        pack_values(fields, *slice, section->values + start);
+        if (slice->coding != CODING_RAW) spell_quotients(fields->positions, *slice, section->values + start);
         if (run_count) pack_runs(fields, (unsigned)slice->run_bits, section->runs + start + !is_first, run_count);
-        write_chunks(out, fields, *slice, run_count);
+        write_chunks(out, fields, *slice, section->values + start, run_count);
         start += slice->count;
     }
 }
 
-Bytes weight_plan_write(Arena *arena, Arena *scratch, const WeightPlan *plan) {
-    // The plan counts every bit but those around a slice, which are fewer than a palette's worth.
-    int64_t bound = plan->bits / 8 + SLACK_BYTES, longest = 0;
-    vec_each(section, &plan->sections) {
-        bound += (int64_t)section->slices.count * SLACK_BYTES;
-        vec_each(slice, &section->slices) longest = MAX(longest, slice->count);
-    }
-    Fields fields = {.run_quotients = NEW_ARRAY(scratch, uint8_t, bound)};
-    uint8_t **small_fields[] = {&fields.first, &fields.second, &fields.value_remainders, &fields.run_remainders};
-    for (size_t i = 0; i < COUNT_OF(small_fields); i++)
-        *small_fields[i] = NEW_ARRAY(scratch, uint8_t, 2 * longest + SLACK_BYTES);
-    tabulate_quotients(&fields);
+WeightStream weight_stream_new(Arena *arena, int64_t count) {
+    return (WeightStream){NEW_ARRAY(arena, uint8_t, MAX_BYTES_PER_WEIGHT * count + 2 * SLACK_BYTES)};
+}
 
-    uint8_t *data = NEW_ARRAY(arena, uint8_t, bound);
-    BitWriter out = {data};
+static BitWriter resume(const WeightStream *stream) {
+    uint8_t *next = stream->data + stream->bits / 8;
+    return (BitWriter){next, *next, stream->bits % 8};
+}
+
+void weight_stream_append(WeightStream *stream, Arena *scratch, const WeightPlan *plan) {
+    int64_t longest = 0;
+    vec_each(section, &plan->sections)
+        vec_each(slice, &section->slices) longest = MAX(longest, slice->count);
+    // No field takes more than the whole plan, and each position takes at least a bit.
+    Fields fields = {
+        .positions = NEW_ARRAY(scratch, uint8_t, MIN(plan->bits, 16 * longest) + SLACK_BYTES),
+        .run_quotients = NEW_ARRAY(scratch, uint8_t, plan->bits / 8 + SLACK_BYTES),
+        .run_remainders = NEW_ARRAY(scratch, uint8_t, longest / 2 + SLACK_BYTES),
+    };
+    tabulate_marks(fields.marks);
+
+    BitWriter out = resume(stream);
     vec_each(section, &plan->sections) write_section(&out, &fields, section);
-    put_bits(&out, END_OF_STREAM, 3);
-    int64_t bits = 8 * (out.next - data) + out.count;
-    put_ones(&out, (uint64_t)(round_up(bits, 8 * WEIGHT_STREAM_ALIGNMENT) - bits));
-    return (Bytes){data, (size_t)(out.next - data)};
+    stream->bits = 8 * (out.next - stream->data) + out.count;
+}
+
+Bytes weight_stream_finish(WeightStream *stream) {
+    // The end mark is three ones, and so is the padding.
+    int64_t bits = round_up(stream->bits + 3, 8 * WEIGHT_STREAM_ALIGNMENT);
+    BitWriter out = resume(stream);
+    put_ones(&out, (uint64_t)(bits - stream->bits));
+    return (Bytes){stream->data, (size_t)(bits / 8)};
 }

@@ -3,8 +3,9 @@
 #include "codegen/ethosu/weight_plan.h"
 
 enum {
-    IFM_GROUP = 8,       // input channels that meet the MAC array at once
-    SUB_KERNEL_SIDE = 8, // a larger window is computed in parts
+    IFM_GROUP = 8,         // input channels that meet the MAC array at once
+    SUB_KERNEL_SIDE = 8,   // a larger window is computed in parts
+    BATCH_WEIGHTS = 16384, // planned together: enough to pay for a palette, and few enough to stay in the cache
     PROFILE_SAMPLES = 2048,
 };
 
@@ -50,15 +51,20 @@ static int padded_depth(const Volume *v, const WeightLayout *layout) {
     return (int)round_up(v->depth, layout->traversal == TRAVERSAL_DEPTH_FIRST ? v->slice_depth : v->group);
 }
 
+static int64_t padded_taps(const Volume *v) {
+    int64_t taps = 0;
+    for (int y = 0; y < v->height; y += v->sub_height)
+        for (int x = 0; x < v->width; x += v->sub_width)
+            taps += round_up(MIN(v->sub_height, v->height - y) * MIN(v->sub_width, v->width - x), v->tap_multiple);
+    return taps;
+}
+
 int64_t weights_ordered_count(const Shape *weights, const WeightLayout *layout) {
     Volume v = volume_of(weights, layout);
-    int64_t taps = 0, micro = layout->micro_block_depth;
-    for (int y = 0; y < v.height; y += v.sub_height)
-        for (int x = 0; x < v.width; x += v.sub_width)
-            taps += round_up((int64_t)MIN(v.sub_height, v.height - y) * MIN(v.sub_width, v.width - x), v.tap_multiple);
+    int64_t micro = layout->micro_block_depth;
     int64_t channels =
         v.channels / v.block_depth * round_up(v.block_depth, micro) + round_up(v.channels % v.block_depth, micro);
-    return channels * taps * padded_depth(&v, layout);
+    return channels * padded_taps(&v) * padded_depth(&v, layout);
 }
 
 // Reads `count` weights from `start`, less their zero point.
@@ -96,7 +102,7 @@ static VECTORISED void load_block(const Tensor *weights, const WeightLayout *lay
     }
 }
 
-// Orders the sub-kernel at (top, left), for `depth` input channels from `source`. `out` is zeroed.
+// Orders the sub-kernel at (top, left), for `depth` input channels from `source`.
 static int16_t *order_sub_kernel(const Volume *v, const WeightBlock *block, int micro, const int16_t *source, int depth,
                                  int top, int left, int16_t *out) {
     int width = MIN(v->sub_width, v->width - left), taps = MIN(v->sub_height, v->height - top) * width;
@@ -112,42 +118,50 @@ static int16_t *order_sub_kernel(const Volume *v, const WeightBlock *block, int 
                     for (int i = 0; i < micro; i++, out += IFM_GROUP)
                         memcpy(out, from + i * row + group, IFM_GROUP * sizeof *out);
         }
-        out += (round_up(taps, v->tap_multiple) - taps) * micro * depth;
+        for (int64_t i = (round_up(taps, v->tap_multiple) - taps) * micro * depth; i > 0; i--) *out++ = 0;
     }
     return out;
 }
 
-int16_t *weights_order(Arena *arena, const Tensor *weights, const WeightLayout *layout) {
-    Volume v = volume_of(&weights->shape, layout);
-    int micro = layout->micro_block_depth;
-    int16_t *ordered = NEW_ARRAY(arena, int16_t, weights_ordered_count(&weights->shape, layout)), *out = ordered;
-    ArenaMark mark = arena_mark(arena);
-    WeightBlock block = {.depth = padded_depth(&v, layout)};
-    int64_t block_channels = round_up(MIN(v.block_depth, v.channels), micro);
-    block.weights = NEW_ARRAY(arena, int16_t, block_channels * v.height * v.width * block.depth);
-
+static int16_t *order_block(const Volume *v, const WeightLayout *layout, const WeightBlock *block, int16_t *out) {
     // Depth-first takes a whole slice at each tap. The other orders finish a sub-kernel group by group.
-    int at_once = layout->traversal == TRAVERSAL_DEPTH_FIRST ? v.slice_depth : v.group;
-    for (int first = 0; first < v.channels; first += v.block_depth) {
-        load_block(weights, layout, &v, first, &block);
-        for (int slice = 0; slice < block.depth; slice += v.slice_depth)
-            for (int top = 0; top < v.height; top += v.sub_height)
-                for (int left = 0; left < v.width; left += v.sub_width)
-                    for (int input = slice; input < MIN(slice + v.slice_depth, block.depth); input += at_once)
-                        out = order_sub_kernel(&v, &block, micro, block.weights + input, at_once, top, left, out);
-    }
-    arena_rewind(arena, mark);
-    return ordered;
+    int at_once = layout->traversal == TRAVERSAL_DEPTH_FIRST ? v->slice_depth : v->group;
+    for (int slice = 0; slice < block->depth; slice += v->slice_depth)
+        for (int top = 0; top < v->height; top += v->sub_height)
+            for (int left = 0; left < v->width; left += v->sub_width)
+                for (int input = slice; input < MIN(slice + v->slice_depth, block->depth); input += at_once)
+                    out = order_sub_kernel(v, block, layout->micro_block_depth, block->weights + input, at_once, top,
+                                           left, out);
+    return out;
 }
 
 Bytes weights_encode(Arena *arena, Arena *scratch, const Tensor *weights, const WeightLayout *layout) {
+    Volume v = volume_of(&weights->shape, layout);
+    if (v.channels == 0) return (Bytes){0};
+    ArenaMark start = arena_mark(scratch);
     int64_t count = weights_ordered_count(&weights->shape, layout);
-    if (count == 0) return (Bytes){0};
-    ArenaMark mark = arena_mark(scratch);
-    WeightPlan plan = weight_plan(scratch, weights_order(scratch, weights, layout), count);
-    Bytes stream = weight_plan_write(arena, scratch, &plan);
-    arena_rewind(scratch, mark);
-    return stream;
+    int64_t block_channels = round_up(MIN(v.block_depth, v.channels), layout->micro_block_depth);
+    WeightBlock block = {.depth = padded_depth(&v, layout)};
+    block.weights = NEW_ARRAY(scratch, int16_t, block_channels * v.height * v.width * block.depth);
+    int64_t room = MIN(count, BATCH_WEIGHTS + block_channels * padded_taps(&v) * block.depth);
+    int16_t *ordered = NEW_ARRAY(scratch, int16_t, room), *end = ordered;
+
+    WeightStream stream = weight_stream_new(arena, count);
+    for (int first = 0; first < v.channels; first += v.block_depth) {
+        load_block(weights, layout, &v, first, &block);
+        end = order_block(&v, layout, &block, end);
+        if (end - ordered < BATCH_WEIGHTS && first + v.block_depth < v.channels) continue;
+        for (int64_t done = 0, total = end - ordered, length; done < total; done += length) {
+            length = total - done < 2 * BATCH_WEIGHTS ? total - done : BATCH_WEIGHTS;
+            ArenaMark mark = arena_mark(scratch);
+            WeightPlan plan = weight_plan(scratch, ordered + done, length);
+            weight_stream_append(&stream, scratch, &plan);
+            arena_rewind(scratch, mark);
+        }
+        end = ordered;
+    }
+    arena_rewind(scratch, start);
+    return weight_stream_finish(&stream);
 }
 
 WeightProfile weights_profile(const Tensor *weights, bool depthwise) {

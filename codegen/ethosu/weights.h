@@ -39,8 +39,6 @@ typedef struct ScaleRecord {
 
 // The stream's length in weights, padding included.
 int64_t weights_ordered_count(const Shape *weights, const WeightLayout *layout);
-// The weights less their zero points, in the order of the stream.
-int16_t *weights_order(Arena *arena, const Tensor *weights, const WeightLayout *layout);
 
 // One core's compressed stream; empty if it has no channel. Working memory comes from `scratch`, which must be
 // another arena than `arena`, and is given back.
