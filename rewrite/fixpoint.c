@@ -173,6 +173,10 @@ static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog
 bool rewrite_function(RuleSet *set, Phase phase, Function *function) {
     PatternIndex *index = rules_index(set, phase);
     bool changed = false;
+    // Folding constants at the same time would turn the weights into floats before these rules had seen them.
+    if (index && phase == PHASE_ANY && rules_index(set, PHASE_QUANTISE)->patterns.count &&
+        !(rewrite_function(set, PHASE_MODEL, function) && rewrite_function(set, PHASE_QUANTISE, function)))
+        return false;
     return index && run_index(set, phase, index, set->log, function, &changed);
 }
 

@@ -82,6 +82,16 @@ static Value *replacement_arguments(Matcher *matcher, Eval *eval, const Rule *ru
     return values;
 }
 
+// The rules of the quantise phase must still see the stored values behind a dequantised constant.
+static Value build_unless_dequantising(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
+    bool is_cast = str_equal(callee.op->name, "astype") && count == 2 && arguments[0].value.kind == VALUE_NODE;
+    Value float32 = {VALUE_DTYPE, .dtype = &PLAIN(SCALAR_FLOAT32)};
+    eval->builder->fold = !(is_cast && arguments[0].value.node->type->dtype.quant && value_equal(arguments[1].value, float32));
+    Value result = eval_operator(eval, callee.op, arguments, count, span);
+    eval->builder->fold = true;
+    return result;
+}
+
 // One node for each root. False, with an error, if the value has another form.
 static bool split_result(Matcher *matcher, Builder *builder, Value value, Nodes *results) {
     Context *ctx = matcher->ctx;
@@ -191,6 +201,7 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
     int mark = diagnostics_mark(ctx);
     Eval eval = rule_eval(matcher->loader, matcher->target, matcher->scratch);
     eval.builder = &builder;
+    if (rule->phase == PHASE_QUANTISE) eval.operator_hook = build_unless_dequantising;
     DimBindings dims = {0};
     Value *arguments = replacement_arguments(matcher, &eval, rule, &dims);
     Value value = eval_body(&eval, rule->replacement, arguments, &dims);
