@@ -46,9 +46,7 @@ static Value placeholder(Tracer *tracer, Term *term) {
     Context *ctx = tracer->ctx;
     Node *node = NEW(ctx->arena, Node);
     *node = (Node){.kind = NODE_PARAM, .name = term->name, .span = term->span, .type = term->type};
-    // A quantised type in a pattern may lack the scales that a type rule would read.
-    if (!node->type || node->type->dtype.quant)
-        node->type = type_tensor(ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL);
+    if (!node->type) node->type = type_any();
     map_put(ctx->arena, &tracer->terms, node, term);
     return value_node(node);
 }
@@ -135,16 +133,20 @@ static Term *term_of(Tracer *tracer, Value value, Span span) {
 // What a shorthand such as R.linear stands for in a graph, or NULL if that cannot be told yet.
 static Term *expansion_term(Tracer *tracer, const Op *op, const Argument *arguments, int count, Span span) {
     Context *ctx = tracer->ctx;
-    for (int i = 0; i < count; i++)
-        if (value_holds(arguments[i].value, VALUE_UNKNOWN) || value_holds(arguments[i].value, VALUE_ELLIPSIS))
-            return NULL;
+    Argument *tensors = COPY_ARRAY(ctx->arena, Argument, arguments, count);
+    for (int i = 0; i < count; i++) {
+        Value *value = &tensors[i].value;
+        bool is_passed_on = !op->expands && tensors[i].keyword && str_equal(tensors[i].keyword, "out_dtype");
+        if (!is_passed_on && (value_holds(*value, VALUE_UNKNOWN) || value_holds(*value, VALUE_ELLIPSIS))) return NULL;
+        Term *term = value->kind == VALUE_NODE ? map_get(&tracer->terms, value->node) : NULL;
+        if (!term) continue;
+        // A pattern's types may lack what a type rule would read, so it gets tensors of which nothing is known.
+        *value = placeholder(tracer, term);
+        value->node->type = type_tensor(ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL);
+    }
     int mark = diagnostics_mark(ctx);
-    Value args[MAX_OP_PARAMS];
-    Span spans[MAX_OP_PARAMS];
-    Call call = {.args = args};
     Builder builder = builder_at_end(ctx, function_new(ctx, NULL, span)->body);
-    Node *node = NULL;
-    if (call_bind(ctx, op, arguments, count, span, &call, spans)) node = build_call(&builder, &call, span, spans);
+    Node *node = build_op(&builder, op->name, tensors, count);
     diagnostics_retract(ctx, mark);
     return node && node->kind == NODE_CALL && node->call.op != op ? term_of(tracer, value_node(node), span) : NULL;
 }
@@ -208,6 +210,11 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
     if (callee.kind == VALUE_OP && callee.op->expand) {
         Term *expansion = expansion_term(tracer, callee.op, arguments, count, span);
         if (expansion) term = term_around(tracer, TERM_EITHER, term, expansion, span);
+        if (!expansion && !callee.op->expands) {
+            error_at(ctx, span, "`R.%s` is a shorthand, whose attributes a pattern cannot capture", callee.op->name);
+            add_note(ctx, "%s", callee.op->doc);
+            return ERROR_VALUE;
+        }
     }
     return placeholder(tracer, term);
 }
