@@ -18,24 +18,24 @@ static Value typed_node(Context *ctx, const Type *type, Name name, Span span) {
     return value_node(node);
 }
 
-static bool can_judge(const Op *op, Value value, bool has_number) {
+// A call may be refused only because too little is known: a number takes the type of the tensor beside it, an
+// attribute is read against the shape, and an extension may need everything.
+static bool can_judge(const Op *op, Value value, bool has_more_than_tensors) {
     if (value_is_sequence(value))
         vec_each(item, value.list)
-            if (!can_judge(op, *item, has_number)) return false;
+            if (!can_judge(op, *item, has_more_than_tensors)) return false;
     if (value.kind != VALUE_NODE) return value.kind != VALUE_UNKNOWN && value.kind != VALUE_ELLIPSIS;
     const Type *type = value.node->type;
-    if (type->kind == TYPE_TENSOR && type->dtype.storage == SCALAR_UNKNOWN && has_number) return false;
-    return op->traits & OP_EXTENSION ? type_is_static(type) : type->kind != TYPE_ANY;
+    if (op->traits & OP_EXTENSION) return type_is_static(type);
+    if (type->kind != TYPE_TENSOR || !has_more_than_tensors) return type->kind != TYPE_ANY;
+    return type->dims && type->dtype.storage != SCALAR_UNKNOWN;
 }
 
 static Value try_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     Trial *trial = eval->hook_data;
-    bool is_judged = callee.kind == VALUE_OP, has_number = false;
-    // A number takes the type of the tensor beside it, and a quantised result needs quantised operands.
-    for (int i = 0; i < count; i++)
-        has_number |= (value_is_number(arguments[i].value) && !arguments[i].keyword) ||
-                      (arguments[i].value.kind == VALUE_DTYPE && arguments[i].value.dtype->quant);
-    for (int i = 0; is_judged && i < count; i++) is_judged = can_judge(callee.op, arguments[i].value, has_number);
+    bool is_judged = callee.kind == VALUE_OP, has_more = false;
+    for (int i = 0; i < count; i++) has_more |= arguments[i].value.kind != VALUE_NODE;
+    for (int i = 0; is_judged && i < count; i++) is_judged = can_judge(callee.op, arguments[i].value, has_more);
     if (!is_judged) return typed_node(trial->ctx, NULL, NULL, span);
     int mark = diagnostics_mark(trial->ctx);
     Value result = eval_operator(eval, callee.op, arguments, count, span);
