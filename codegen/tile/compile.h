@@ -12,7 +12,7 @@ typedef struct TileJob {
     Goal goal;
 } TileJob;
 
-// Whether the target describes a tile NPU, which it does by having the constant MEMORIES.
+// Whether the target describes a tile NPU, which it does by having the constant MEMORIES or MATRIX.
 bool tile_is_target(const Target *target);
 // Reports what is wrong with such a target's description.
 bool tile_check_target(const Target *target);

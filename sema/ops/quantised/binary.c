@@ -5,17 +5,11 @@
 #include "sema/ops/quantised/fixed_point.h"
 #include "sema/ops/quantised/kernels.h"
 
-// The factors for each operand and for the result. Sums first lift both operands to a fine common scale.
-typedef struct Factors {
-    Multiplier a, b, out;
-    int lift;
-} Factors;
-
-static Factors factors_for(QuantisedBinary kind, DType a_type, DType b_type, DType out_type) {
+QuantisedFactors quantised_factors(QuantisedBinary kind, DType a_type, DType b_type, DType out_type) {
     float a = dtype_scale(a_type, 0), b = dtype_scale(b_type, 0), out = dtype_scale(out_type, 0);
     bool is_wide = a_type.storage == SCALAR_INT16;
     double common = 2.0 * fmaxf(a, b);
-    Factors factors = {multiplier_of(a / common), multiplier_of(b / common)};
+    QuantisedFactors factors = {multiplier_of(a / common), multiplier_of(b / common)};
     switch (kind) {
     case QUANTISED_ADD:
     case QUANTISED_SUBTRACT:
@@ -26,8 +20,8 @@ static Factors factors_for(QuantisedBinary kind, DType a_type, DType b_type, DTy
         factors.lift = is_wide ? 0 : 7;
         factors.out = multiplier_of(ldexp(common * common / out, -2 * factors.lift));
         return factors;
-    case QUANTISED_DIVIDE: return (Factors){.out = multiplier_of(a / (b * out))};
-    default: return (Factors){multiplier_of(a / out), multiplier_of(b / out), multiplier_of(a * b / out)};
+    case QUANTISED_DIVIDE: return (QuantisedFactors){.out = multiplier_of(a / (b * out))};
+    default: return (QuantisedFactors){multiplier_of(a / out), multiplier_of(b / out), multiplier_of(a * b / out)};
     }
 }
 
@@ -48,7 +42,8 @@ static inline int32_t times(uint32_t value, Multiplier by) {
 }
 
 // The results replace `a`.
-VECTORISED static void combine(QuantisedBinary kind, Factors f, int32_t *restrict a, const int32_t *b, int64_t count) {
+VECTORISED static void combine(QuantisedBinary kind, QuantisedFactors f, int32_t *restrict a, const int32_t *b,
+                               int64_t count) {
     switch (kind) {
     case QUANTISED_ADD:
     case QUANTISED_SUBTRACT: {
@@ -103,7 +98,7 @@ void quantised_binary(Run *run, QuantisedBinary kind, const Tensor *a, const Ten
     int64_t count = tensor_count(run->out);
     if (count == 0) return;
     int32_t *steps = broadcast_steps(run->scratch, a, &run->out->shape);
-    combine(kind, factors_for(kind, a->dtype, b->dtype, run->out->dtype), steps,
+    combine(kind, quantised_factors(kind, a->dtype, b->dtype, run->out->dtype), steps,
             broadcast_steps(run->scratch, b, &run->out->shape), count);
     store_steps(run->out, 0, count, steps);
 }

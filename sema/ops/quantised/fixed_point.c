@@ -15,6 +15,11 @@ int64_t whole_steps(double steps) {
     return isnan(steps) ? 0 : (int64_t)MIN(MAX(steps, -0x1p62), 0x1p62);
 }
 
+Multiplier multiplier_divided(Multiplier factor, int64_t count) {
+    int shift = MIN(MIN(bit_length((uint64_t)count) - 1, 32), 31 + factor.exponent);
+    return (Multiplier){(int32_t)(((int64_t)factor.mantissa << shift) / count), factor.exponent - shift};
+}
+
 int64_t quantise_real(double real, DType dtype, int64_t channel) {
     int64_t steps = whole_steps(roundf((float)real / dtype_scale(dtype, channel)));
     return saturate(steps + dtype_zero_point(dtype, channel), dtype.storage);

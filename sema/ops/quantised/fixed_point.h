@@ -11,6 +11,8 @@ typedef struct Multiplier {
 
 // The nearest one to `real`. A factor below 2^-32 becomes zero.
 Multiplier multiplier_of(double real);
+// Folds the division by `count` into the factor, keeping as many bits as fit.
+Multiplier multiplier_divided(Multiplier factor, int64_t count);
 
 // a * b / 2^31, with halves rounded up. Only the square of INT32_MIN saturates.
 static inline int32_t doubling_high_multiply(int32_t a, int32_t b) {

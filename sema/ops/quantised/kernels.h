@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sema/ops/op.h"
+#include "sema/ops/quantised/fixed_point.h"
 
 // For the type rule of an operator with the extension `out_dtype: dtype = None`. `operands` names its tensor
 // parameters, and ends with NULL. If they are quantised, checks that they share a storage that has kernels, fills
@@ -47,6 +48,13 @@ typedef enum QuantisedBinary {
     QUANTISED_PRELU, // `b` is the slope
 } QuantisedBinary;
 
+// The factors for each operand and for the result. Sums first lift both operands to a fine common scale.
+typedef struct QuantisedFactors {
+    Multiplier a, b, out;
+    int lift;
+} QuantisedFactors;
+
+QuantisedFactors quantised_factors(QuantisedBinary kind, DType a_type, DType b_type, DType out_type);
 // The operands broadcast as NumPy's do.
 void quantised_binary(Run *run, QuantisedBinary kind, const Tensor *a, const Tensor *b);
 

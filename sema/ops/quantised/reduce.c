@@ -1,12 +1,6 @@
 #include "sema/ops/quantised/fixed_point.h"
 #include "sema/ops/quantised/kernels.h"
 
-// Folds the division by `count` into the factor, keeping as many bits as fit.
-static Multiplier divided_by(Multiplier factor, int64_t count) {
-    int shift = MIN(MIN(bit_length((uint64_t)count) - 1, 32), 31 + factor.exponent);
-    return (Multiplier){(int32_t)(((int64_t)factor.mantissa << shift) / count), factor.exponent - shift};
-}
-
 // Takes a row of the operand into `totals`, whose stride is 0 if the row is reduced.
 static void gather_row(QuantisedReduction kind, const int32_t *row, int64_t length, int64_t *totals, int64_t stride) {
     for (int64_t i = 0; i < length; i++, totals += stride)
@@ -38,7 +32,7 @@ void quantised_reduce(Run *run, QuantisedReduction kind, const Tensor *x, uint32
 
     DType dtype = run->out->dtype;
     Multiplier factor = multiplier_of((double)dtype_scale(x->dtype, 0) / dtype_scale(dtype, 0));
-    if (kind == QUANTISED_MEAN && elements > 0) factor = divided_by(factor, elements / count);
+    if (kind == QUANTISED_MEAN && elements > 0) factor = multiplier_divided(factor, elements / count);
     for (int64_t i = 0; i < count; i++) {
         int64_t steps = rescale((int32_t)totals[i], factor);
         tensor_set_int(run->out, i, saturate(steps + dtype_zero_point(dtype, 0), dtype.storage));

@@ -1,0 +1,288 @@
+#include "codegen/tile/compile.h"
+
+#include <inttypes.h>
+
+#include "codegen/partition.h"
+#include "codegen/tile/chain.h"
+#include "codegen/tile/description.h"
+#include "codegen/tile/flags.h"
+#include "codegen/tile/npub.h"
+#include "codegen/tile/plan.h"
+#include "codegen/tile/tiling.h"
+#include "codegen/tile/translate.h"
+#include "sema/ir/print.h"
+#include "sema/ir/transform.h"
+
+// Values that pass between the host and the NPU, and their steps.
+typedef struct Ports {
+    Nodes nodes;
+    Steps steps;
+} Ports;
+
+typedef struct HostCall {
+    const Segment *segment;
+    Ports inputs, outputs;
+} HostCall;
+
+typedef struct Compiler {
+    Context *ctx;
+    Arena *arena; // goes with the compilation
+    const Machine *machine;
+    Offload offload;
+    Partition partition;
+    Translator translator;
+    Ports inputs, outputs;
+    Steps kept;
+    Map host_calls; // by STEP_HOST
+    Npub npub;
+    Compiled *compiled;
+} Compiler;
+
+// Under a limit, each memory on the chip gives up the same share.
+static const Machine *limited_machine(Arena *arena, const Machine *machine, int64_t limit) {
+    double total = 0;
+    for (int i = 0; i < machine->memories.count; i++)
+        if (i != machine->roles[ROLE_MAIN]) total += (double)machine->memories.items[i].bytes;
+    if (limit == 0 || total <= (double)limit) return machine;
+    Machine *limited = COPY_ARRAY(arena, Machine, machine, 1);
+    limited->memories.items = COPY_ARRAY(arena, TileMemory, machine->memories.items, machine->memories.count);
+    for (int i = 0; i < machine->memories.count; i++) {
+        int64_t *bytes = &limited->memories.items[i].bytes;
+        if (i != machine->roles[ROLE_MAIN]) *bytes = (int64_t)((double)*bytes * (double)limit / total);
+    }
+    return limited;
+}
+
+// An operator runs on the NPU if an entry of the table covers it, and there is a way to generate it.
+static Map find_refusals(Compiler *compiler, const TileJob *job) {
+    Map refusals = {0};
+    block_each(node, job->function->body) {
+        if (node->kind == NODE_CALL && node_is_plumbing(node)) continue;
+        const char *reason = map_get(job->refusals, node);
+        if (node->kind != NODE_CALL) reason = "the NPU has no control flow";
+        else if (map_get(&compiler->offload.by_node, node))
+            reason = translate_refusal(compiler->ctx, compiler->machine, node);
+        else if (!reason) reason = target_refusal(job->target, node);
+        if (reason) map_put(compiler->arena, &refusals, node, reason);
+    }
+    return refusals;
+}
+
+static bool add_ports(Compiler *compiler, const Nodes *nodes, StepKind kind, Ports *ports) {
+    ports->nodes = *nodes;
+    vec_each(each, nodes) {
+        Node *node = *each;
+        Shape shape = node->type->kind == TYPE_TENSOR && type_is_static(node->type) ? type_to_shape(node->type)
+                                                                                    : (Shape){1, {-1}};
+        if (!shape_fits(&shape, node->type->dtype.storage)) {
+            error_at(compiler->ctx, node->span,
+                     "%s passes through the NPU's memory, so it must be a tensor of known shape below 2 GiB",
+                     node_text(compiler->ctx, node));
+            add_note(compiler->ctx, "it is %s", type_text(compiler->ctx, node->type));
+            return false;
+        }
+        Step *step = translated(&compiler->translator, node);
+        compiler->translator.builder.node = node;
+        if (kind == STEP_OUTPUT)
+            step = step_new(&compiler->translator.builder, kind, step->scalar, &step->shape, &step, 1);
+        vec_push(compiler->arena, &ports->steps, step);
+        if (kind == STEP_INPUT || ports == &compiler->outputs) vec_push(compiler->arena, &compiler->kept, step);
+    }
+    return true;
+}
+
+static bool translate_segment(Compiler *compiler, const Segment *segment) {
+    if (segment->on_npu) {
+        vec_each(node, &segment->nodes)
+            if (!translate_node(&compiler->translator, *node)) return false;
+        return true;
+    }
+    HostCall *call = NEW(compiler->arena, HostCall);
+    call->segment = segment;
+    if (!add_ports(compiler, &segment->inputs, STEP_OUTPUT, &call->inputs)) return false;
+    Step *step = step_new(&compiler->translator.builder, STEP_HOST, SCALAR_UNKNOWN, &(Shape){0},
+                          call->inputs.steps.items, call->inputs.steps.count);
+    map_put(compiler->arena, &compiler->host_calls, step, call);
+    return add_ports(compiler, &segment->outputs, STEP_INPUT, &call->outputs);
+}
+
+// That of the node, or of the first after it that has one.
+static const char *name_of(const Node *node) {
+    while (!node->name && node->uses && node->uses->user->kind == NODE_CALL) node = node->uses->user;
+    return node->name ? node->name : "result";
+}
+
+static NpubTensors port_tensors(Compiler *compiler, const Ports *ports) {
+    NpubTensors tensors = {0};
+    for (int i = 0; i < ports->steps.count; i++) {
+        const Step *step = ports->steps.items[i];
+        const Node *node = ports->nodes.items[i];
+        vec_push(compiler->arena, &tensors,
+                 (NpubTensor){
+                     name_of(node), {node->type->dtype, step->shape}, step->home.area->address + step->home.offset});
+    }
+    return tensors;
+}
+
+// The host's operators travel as .npus text.
+static bool add_host_segment(Compiler *compiler, const HostCall *call) {
+    Context *ctx = compiler->ctx;
+    const Segment *segment = call->segment;
+    Function *function = function_new(ctx, intern(ctx, "main"), NO_SPAN);
+    Builder builder = builder_at_end(ctx, function->body);
+    Map images = {0};
+    vec_each(input, &segment->inputs)
+        map_put(ctx->arena, &images, *input,
+                function_add_param(ctx, function, intern(ctx, name_of(*input)), (*input)->type, NO_SPAN));
+    vec_each(node, &segment->nodes) {
+        Node *copy = build_copy(&builder, *node, &images, NULL);
+        if (!copy) return false;
+        map_put(ctx->arena, &images, *node, copy);
+        function->is_pure &= node_is_pure(copy);
+    }
+    Nodes results = {0};
+    vec_each(output, &segment->outputs) vec_push(compiler->arena, &results, map_get(&images, *output));
+    function_finish(ctx, function, build_tuple(&builder, results.items, results.count));
+
+    Weights weights = {0};
+    Text source = {.arena = compiler->arena};
+    function_print(ctx, function, &(PrintOptions){true, &weights, HOST_WEIGHTS}, &source);
+    NpubSegment packed = {true, .source = text_bytes(&source), .weights = weights_to_file(ctx, &weights),
+                          .inputs = port_tensors(compiler, &call->inputs),
+                          .outputs = port_tensors(compiler, &call->outputs)};
+    Map members = {0};
+    vec_each(node, &segment->nodes) map_put(compiler->arena, &members, *node, *node);
+    vec_each(entry, &compiler->partition.cpu_operators)
+        if (map_get(&members, entry->node))
+            vec_push(compiler->arena, &packed.operators, (HostOperator){entry->name, entry->reason});
+    vec_push(compiler->arena, &compiler->npub.segments, packed);
+    return true;
+}
+
+static void note_pattern(const Compiler *compiler, const Node *node, const Composite **last, Text *patterns) {
+    const Composite *composite = map_get(&compiler->offload.by_node, node);
+    if (!composite || composite == *last) return;
+    text_printf(patterns, "%s%s", patterns->length ? ", " : "", composite->entry->composite);
+    *last = composite;
+}
+
+static void add_layer(Compiler *compiler, const Steps *steps, const KernelReport *report) {
+    Arena *arena = compiler->ctx->arena;
+    Text patterns = {.arena = arena};
+    const Composite *last = NULL;
+    Layer layer = {vec_last(steps)->node};
+    vec_each(each, steps) {
+        const Step *step = *each;
+        if (step->kind == STEP_PRODUCT) {
+            vec_each(node, &step->product.absorbed) note_pattern(compiler, *node, &last, &patterns);
+            const Area *weights = step->operands.items[PRODUCT_B]->home.area;
+            if (step->product.absorbed.count > 0) layer.node = step->product.absorbed.items[0];
+            layer.weight_bytes = weights->data ? weights->bytes : 0;
+        }
+        if (step->kind != STEP_VECTOR || step->opcode != TILE_COPY)
+            note_pattern(compiler, step->node, &last, &patterns);
+    }
+    layer.schedule = format(arena, "%s%s%s", text_string(&patterns), patterns.length ? ": " : "", report->schedule);
+    vec_push(arena, &compiler->compiled->layers, layer);
+    vec_push(arena, &compiler->npub.layers,
+             (NpubLayer){name_of(vec_last(steps)->node), text_string(&patterns), report->schedule, report->macs,
+                         report->roofline_cycles, report->compulsory_bytes});
+}
+
+static void end_npu_segment(Compiler *compiler, Emitter *emitter) {
+    if (emitter->commands.count == 0) return;
+    NpubSegment segment = {.commands = place_flags(compiler->arena, compiler->machine, &emitter->commands)};
+    vec_push(compiler->arena, &compiler->npub.segments, segment);
+    emitter->commands.count = 0;
+}
+
+static bool emit_kernel(Compiler *compiler, Emitter *emitter, const Steps *steps) {
+    const Step *first = steps->items[0];
+    if (first->kind == STEP_HOST) {
+        end_npu_segment(compiler, emitter);
+        return add_host_segment(compiler, map_get(&compiler->host_calls, first));
+    }
+    KernelReport report;
+    emitter->layer = compiler->npub.layers.count;
+    if (first->kind == STEP_PRODUCT) {
+        if (!emit_tiled_product(compiler->ctx, emitter, first, &report)) return false;
+    } else if (chain_is_possible(compiler->arena, compiler->machine, steps)) {
+        report = emit_chain(compiler->ctx, emitter, steps);
+    } else {
+        error_at(compiler->ctx, first->node->span, "%s is too small even for a copy",
+                 machine_memory(compiler->machine, ROLE_VECTOR)->name);
+        return false;
+    }
+    add_layer(compiler, steps, &report);
+    return true;
+}
+
+static bool emit_kernels(Compiler *compiler, const TilePlan *plan) {
+    Emitter emitter = {compiler->arena, compiler->machine};
+    int *layers = NEW_ARRAY(compiler->arena, int, plan->kernels.count + 1);
+    for (int i = 0; i < plan->kernels.count; i++) {
+        report_progress(compiler->ctx, "tiling", i, plan->kernels.count);
+        if (!emit_kernel(compiler, &emitter, &plan->kernels.items[i].steps)) return false;
+        layers[i + 1] = compiler->npub.layers.count;
+    }
+    end_npu_segment(compiler, &emitter);
+
+    int last = MAX(compiler->npub.layers.count - 1, 0);
+    vec_each(each, &plan->areas) {
+        const Area *area = *each;
+        vec_push(compiler->ctx->arena, &compiler->compiled->buffers,
+                 (PlacedBuffer){area->node, name_of(area->node), machine_memory(compiler->machine, ROLE_MAIN)->name,
+                                area->address, area->bytes, MIN(layers[area->first], last),
+                                MIN(layers[area->last], last)});
+    }
+    return true;
+}
+
+static bool compile_function(Compiler *compiler, const TileJob *job) {
+    Context *ctx = compiler->ctx;
+    int mark = diagnostics_mark(ctx);
+    compiler->offload = target_offload(job->target, job->function);
+    Map refusals = find_refusals(compiler, job);
+    if (errors_since(ctx, mark)) return false;
+    compiler->partition = partition_function(ctx, job->function, &refusals);
+    compiler->compiled->statistics.cpu_operators = compiler->partition.cpu_operators;
+
+    compiler->translator = (Translator){{ctx, compiler->arena, compiler->machine}};
+    if (!add_ports(compiler, &job->function->params, STEP_INPUT, &compiler->inputs)) return false;
+    vec_each(segment, &compiler->partition.segments)
+        if (!translate_segment(compiler, segment)) return false;
+    if (!add_ports(compiler, &compiler->partition.results, STEP_OUTPUT, &compiler->outputs)) return false;
+
+    TilePlan plan = plan_steps(&compiler->translator.builder, &compiler->kept);
+    const TileMemory *main = machine_memory(compiler->machine, ROLE_MAIN);
+    if (plan.work_bytes + (int64_t)plan.constants.size > main->bytes) {
+        error_at(ctx, job->function->span,
+                 "the model needs %" PRId64 " bytes of %s for tensors and %zu for constants, but that has %" PRId64,
+                 plan.work_bytes, main->name, plan.constants.size, main->bytes);
+        return false;
+    }
+    if (!emit_kernels(compiler, &plan)) return false;
+
+    Npub *npub = &compiler->npub;
+    npub->work_bytes = plan.work_bytes;
+    npub->constants = plan.constants;
+    npub->inputs = port_tensors(compiler, &compiler->inputs);
+    npub->outputs = port_tensors(compiler, &compiler->outputs);
+    npub->state_count = function_state_count(job->function);
+    compiler->compiled->file = npub_write(ctx, npub);
+    return true;
+}
+
+bool tile_compile(Context *ctx, const TileJob *job, Compiled *compiled) {
+    const Machine *machine = target_machine(job->target);
+    const PowerMode *power = machine ? machine_power_mode(ctx, machine, job->power) : NULL;
+    if (!power) return false;
+    if (job->goal.smallest)
+        warning_at(ctx, NO_SPAN, "a tile NPU is always optimised for speed; `--sram` limits its memories");
+    Arena *arena = arena_create(ctx);
+    Compiler compiler = {ctx, arena, limited_machine(arena, machine, job->goal.sram_limit), .npub = {machine, power},
+                         .compiled = compiled};
+    bool ok = compile_function(&compiler, job);
+    arena_destroy(arena);
+    return ok;
+}

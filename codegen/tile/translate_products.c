@@ -1,0 +1,374 @@
+// Matmuls and convolutions, the layout of their weights, and the work that their first step and store can take on.
+#include <math.h>
+
+#include "codegen/tile/translate.h"
+#include "sema/ops/layers/window.h"
+
+enum { LARGEST_WINDOW = 1 << 16 };
+
+static Step *product_new_step(StepBuilder *builder, Step *a, Step *b, const Shape *shape, int channel_axis) {
+    Step *operands[PRODUCT_OPERANDS] = {a, b};
+    Step *step = step_new(builder, STEP_PRODUCT, accumulator_of(a->scalar), shape, operands, PRODUCT_OPERANDS);
+    step->product = (ProductOptions){.low = -INFINITY, .high = INFINITY};
+    step->channel_axis = channel_axis;
+    return step;
+}
+
+static int output_channel_axis(const Step *product) {
+    return product->product.spatial ? product->channel_axis : product->shape.rank - 1;
+}
+
+// A copy of a product, which comes after all steps so far. The old one is left without a reader.
+static Step *extended(StepBuilder *builder, const Step *x) {
+    Step *step = step_new(builder, STEP_PRODUCT, x->scalar, &x->shape, x->operands.items, PRODUCT_OPERANDS);
+    step->product = x->product;
+    step->channel_axis = x->channel_axis;
+    if (x->node != builder->node) vec_push(builder->arena, &step->product.absorbed, x->node);
+    return step;
+}
+
+static bool is_open(const Step *x) {
+    return x->kind == STEP_PRODUCT && !x->is_shared && !x->product.pinned.splits_k;
+}
+
+static Scalar sums_of(const Step *product) {
+    return accumulator_of(product->operands.items[PRODUCT_A]->scalar);
+}
+
+static bool has_clamp(const Step *product) {
+    return isfinite(product->product.low) || isfinite(product->product.high);
+}
+
+// Whether `row` broadcasts against the product with one element, or one for each output channel.
+static bool lies_along_channels(const Step *product, const Step *row) {
+    int axis = output_channel_axis(product) + row->shape.rank - product->shape.rank;
+    int64_t count = shape_count(&row->shape);
+    return row->shape.rank <= product->shape.rank &&
+           (count == 1 || (axis >= 0 && row->shape.dims[axis] == count &&
+                           product->shape.dims[output_channel_axis(product)] == count));
+}
+
+static Step *as_row(StepBuilder *builder, const Step *product, Step *row, Scalar scalar) {
+    row = step_convert(builder, step_along(builder, row, 0, 1), scalar);
+    return step_broadcast(builder, row, &(Shape){1, {product->shape.dims[output_channel_axis(product)]}});
+}
+
+static Step *with_row(StepBuilder *builder, const Step *x, int operand, Step *row, Scalar scalar) {
+    row = as_row(builder, x, row, scalar);
+    Step *step = extended(builder, x);
+    step->operands.items[operand] = row;
+    return step;
+}
+
+Step *product_with_bias(StepBuilder *builder, const Step *x, Step *bias) {
+    if (!is_open(x) || x->operands.items[PRODUCT_BIAS] || x->operands.items[PRODUCT_SCALE] || has_clamp(x) ||
+        accumulator_of(x->scalar) != sums_of(x) || !lies_along_channels(x, bias))
+        return NULL;
+    return with_row(builder, x, PRODUCT_BIAS, bias, sums_of(x));
+}
+
+Step *product_with_scale(StepBuilder *builder, const Step *x, Step *scale) {
+    if (!is_open(x) || x->operands.items[PRODUCT_SCALE] || has_clamp(x) || !scalar_is_float(x->scalar) ||
+        !lies_along_channels(x, scale))
+        return NULL;
+    // A scale word may keep fewer bits than a float32 has, and a scale must not lose any.
+    if (scale->kind != STEP_CONSTANT && !machine_keeps_scale(builder->machine, 1 + 0x1p-23f)) return NULL;
+    for (int64_t i = 0; scale->kind == STEP_CONSTANT && i < shape_count(&scale->shape); i++)
+        if (!machine_keeps_scale(builder->machine, (float)scalar_load(scale->scalar, scale->data, i))) return NULL;
+    return with_row(builder, x, PRODUCT_SCALE, scale, SCALAR_FLOAT32);
+}
+
+// The type of a store's value between its scale and its conversion.
+static Scalar scaled_scalar(const Step *product) {
+    const Step *scale = product->operands.items[PRODUCT_SCALE];
+    return scale && scale->scalar == SCALAR_FLOAT32 ? SCALAR_FLOAT32 : sums_of(product);
+}
+
+// A store clamps before it converts, so the conversion must keep the order of values.
+Step *product_with_clamp(StepBuilder *builder, const Step *x, double low, double high) {
+    if (!is_open(x)) return NULL;
+    const ProductOptions *before = &x->product;
+    bool cannot_wrap = x->scalar == SCALAR_INT32 ||
+                       (before->low >= (double)scalar_min(x->scalar) && before->high <= (double)scalar_max(x->scalar));
+    if (accumulator_of(x->scalar) != scaled_scalar(x) || (!scalar_is_float(x->scalar) && !cannot_wrap)) return NULL;
+    Step *step = extended(builder, x);
+    step->product.low = fmin(fmax(before->low, low), high);
+    step->product.high = fmin(fmax(before->high, low), high);
+    return step;
+}
+
+Step *product_with_type(StepBuilder *builder, const Step *x, Scalar scalar) {
+    if (!is_open(x) || x->scalar != scaled_scalar(x) || !scalar_fits_lanes(scalar)) return NULL;
+    Step *step = extended(builder, x);
+    step->scalar = scalar;
+    return step;
+}
+
+// `source` is scattered into zeros, which are then seen as `layout`.
+static Step *packed(StepBuilder *builder, Step *source, const Region *scatter, const Region *layout, int64_t elements) {
+    Shape shape = region_shape(layout);
+    Step *step = step_new(builder, STEP_PACK, source->scalar, &shape, &source, 1);
+    step->pack.scatter = *scatter;
+    step->pack.layout = *layout;
+    step->pack.bytes = elements * scalar_bytes(source->scalar);
+    return step;
+}
+
+static bool is_constant_view(const Step *step) {
+    while (step->kind >= STEP_RESHAPE && step->kind <= STEP_SLICE) step = step->operands.items[0];
+    return step->kind == STEP_CONSTANT;
+}
+
+// A constant (batch..., N, K) is stored in ZN, so that its panels load as they lie.
+static Step *in_zn(StepBuilder *builder, Step *b) {
+    if (!is_constant_view(b)) return b;
+    int rank = b->shape.rank;
+    int64_t lanes = machine_lanes(builder->machine, b->scalar), n = b->shape.dims[rank - 2],
+            k = b->shape.dims[rank - 1];
+    Region layout = region_nz(builder->machine->roles[ROLE_MAIN], b->scalar, n, k, n, lanes);
+    int64_t elements = n * round_up(k, lanes);
+    for (int axis = rank - 3; axis >= 0; elements *= b->shape.dims[axis--]) {
+        region_insert(&layout, 0, b->shape.dims[axis]);
+        layout.axes[0].stride = elements;
+    }
+    return packed(builder, b, &layout, &layout, elements);
+}
+
+// `weights` are (O, I, spatial...). Small groups are joined, with their weights on a diagonal, to fill a fractal.
+static Step *in_fractal_z(StepBuilder *builder, Step *weights, int64_t groups, const Sweep1d *windows) {
+    int64_t lanes = machine_lanes(builder->machine, weights->scalar);
+    int64_t outputs = weights->shape.dims[0] / groups, inputs = weights->shape.dims[1], joined = MAX(lanes / inputs, 1);
+    while (groups % joined != 0) joined--;
+    int64_t depth = windows[0].taps, height = windows[1].taps, width = windows[2].taps;
+    int64_t block = round_up(joined * outputs, builder->machine->matrix.size) * lanes;
+    int64_t blocks = ceil_div(inputs, lanes) * height * width, plane = blocks * block;
+    Region scatter = {builder->machine->roles[ROLE_MAIN], .scalar = weights->scalar, .rank = 7,
+                      .axes = {{groups / joined, depth * plane},
+                               {joined, outputs * lanes + inputs},
+                               {outputs, lanes},
+                               {inputs, 1, lanes, height * width * block},
+                               {depth, plane},
+                               {height, width * block},
+                               {width, block}}};
+    Region layout = {
+        scatter.memory, .scalar = weights->scalar, .rank = 4,
+        .axes = {scatter.axes[0], {depth, plane}, {joined * outputs, lanes}, {blocks * lanes, 1, lanes, block}}};
+    Shape split = region_shape(&scatter);
+    return packed(builder, step_reshape(builder, weights, &split), &scatter, &layout, groups / joined * depth * plane);
+}
+
+static bool check_operands(Translator *translator, const Step *a, const Step *b, bool may_differ) {
+    const Machine *machine = translator->builder.machine;
+    Scalar result = translated_type(translator)->dtype.storage;
+    for (int i = 0; i < 2; i++)
+        if (!machine->matrix.step_cycles[(i ? b : a)->scalar])
+            return translate_refuse(translator, "the matrix engine does not take %s", scalar_name((i ? b : a)->scalar));
+    if (a->scalar != b->scalar && !may_differ) return translate_refuse(translator, "its operands differ in type");
+    if (!scalar_fits_lanes(result) || scalar_is_float(result) != scalar_is_float(a->scalar))
+        return translate_refuse(translator, "the matrix engine cannot make %s of %s", scalar_name(result),
+                                scalar_name(a->scalar));
+    return true;
+}
+
+// A quantised operand as int16 less its zero point, which may differ along the first axis of weights.
+static Step *centred(StepBuilder *builder, Step *x, const Node *node) {
+    DType dtype = node->type->dtype;
+    const Tensor *constant = node_constant(node);
+    if (!constant)
+        return step_with(builder, TILE_SUBTRACT, step_convert(builder, x, SCALAR_INT16), dtype_zero_point(dtype, 0));
+    Tensor *wide = tensor_new(builder->arena, PLAIN(SCALAR_INT16), &constant->shape);
+    int axis = dtype_per_channel(dtype) ? dtype.quant->axis : 0;
+    int64_t inner = shape_product(&wide->shape, axis + 1, wide->shape.rank);
+    for (int64_t i = 0, count = tensor_count(wide); i < count; i++)
+        tensor_set_int(wide, i,
+                       tensor_get_int(constant, i) - dtype_zero_point(dtype, i / inner % wide->shape.dims[axis]));
+    return step_constant(builder, SCALAR_INT16, &wide->shape, wide->data);
+}
+
+typedef struct Factors {
+    Step *a, *b;
+    Step *bias;       // of a quantised product, or NULL
+    double pad_value; // what stands for zero in `a`
+} Factors;
+
+// The left operand's zero point times a channel's weights is a constant, and joins the bias.
+static Step *folded_bias(StepBuilder *builder, const Tensor *weights, int axis, const Tensor *bias,
+                         int32_t zero_point) {
+    int64_t channels = weights->shape.dims[axis], inner = shape_product(&weights->shape, axis + 1, weights->shape.rank);
+    uint32_t *sums = COPY_ARRAY(builder->arena, uint32_t, bias->data, channels);
+    const int8_t *data = weights->data;
+    for (int64_t run = 0, runs = tensor_count(weights) / inner; run < runs; run++)
+        for (int64_t i = 0; i < inner; i++) sums[run % channels] -= (uint32_t)(*data++ * zero_point);
+    return step_constant(builder, SCALAR_INT32, &bias->shape, sums);
+}
+
+// `channel_axis` is that of the weights, for an operator that has a bias.
+static bool find_factors(Translator *translator, const Call *call, int second, int channel_axis, Factors *factors) {
+    StepBuilder *builder = &translator->builder;
+    *factors = (Factors){translated_operand(translator, call, 0), translated_operand(translator, call, second)};
+    DType a = operand_dtype(call, 0), b = operand_dtype(call, second);
+    if (!a.quant) return check_operands(translator, factors->a, factors->b, second > 1);
+    if (scalar_bytes(a.storage) != 1 || scalar_bytes(b.storage) != 1)
+        return translate_refuse(translator, "a quantised product of 16 bits needs sums of 64 bits");
+    const Tensor *weights = node_constant(call->args[second].node), *bias = arg_tensor(call, "bias");
+    if (dtype_per_channel(b) && !weights)
+        return translate_refuse(translator, "weights with a scale per channel must be constant");
+    bool is_symmetric = a.storage == SCALAR_INT8 && b.storage == SCALAR_INT8;
+    for (int i = 0; i < b.quant->count; i++) is_symmetric &= b.quant->zero_points[i] == 0;
+    if (arg_given(call, "bias")) factors->bias = translated_arg(translator, call, "bias");
+    if (is_symmetric && weights && bias) {
+        factors->pad_value = dtype_zero_point(a, 0);
+        factors->bias = folded_bias(builder, weights, channel_axis, bias, dtype_zero_point(a, 0));
+    } else if (!is_symmetric || dtype_zero_point(a, 0) != 0) {
+        if (!builder->machine->matrix.step_cycles[SCALAR_INT16])
+            return translate_refuse(translator,
+                                    "its zero points need int16 operands, which the matrix engine does not take");
+        factors->a = centred(builder, factors->a, call->args[0].node);
+        factors->b = centred(builder, factors->b, call->args[second].node);
+    }
+    return check_operands(translator, factors->a, factors->b, false);
+}
+
+// Gives the sums the call's type. TFLite multiplies the operands' scales in float32 for some layers.
+static Step *finish_product(Translator *translator, const Call *call, Step *sums, Step *bias, bool scales_in_float32) {
+    StepBuilder *builder = &translator->builder;
+    DType out = translated_type(translator)->dtype;
+    if (!out.quant) return product_with_type(builder, sums, out.storage);
+    if (bias) sums = with_row(builder, sums, PRODUCT_BIAS, bias, SCALAR_INT32);
+    DType weights = operand_dtype(call, 1);
+    int count = weights.quant->count;
+    Multiplier *factors = NEW_ARRAY(builder->arena, Multiplier, count);
+    int64_t *words = NEW_ARRAY(builder->arena, int64_t, count);
+    for (int i = 0; i < count; i++) {
+        double scale = (double)dtype_scale(operand_dtype(call, 0), 0) * dtype_scale(weights, i);
+        factors[i] = multiplier_of((scales_in_float32 ? (float)scale : scale) / dtype_scale(out, 0));
+        words[i] = factors[i].exponent * ((int64_t)1 << 32) + factors[i].mantissa;
+    }
+    if (!builder->machine->matrix.has_fixed_scale)
+        return quantised_result(builder, quantised_rescale(builder, sums, factors, count, output_channel_axis(sums)),
+                                out);
+    Step *step = with_row(builder, sums, PRODUCT_SCALE,
+                          step_constant(builder, SCALAR_INT64, &(Shape){1, {count}}, words), SCALAR_INT64);
+    step->scalar = out.storage;
+    step->product.zero_point = dtype_zero_point(out, 0);
+    step->product.low = (double)scalar_min(out.storage);
+    step->product.high = (double)scalar_max(out.storage);
+    return step;
+}
+
+// `x` with the batch axes of `shape`.
+static Step *batched(StepBuilder *builder, Step *x, const Shape *shape) {
+    Shape full = *shape;
+    for (int i = 1; i <= 2; i++) full.dims[full.rank - i] = x->shape.dims[x->shape.rank - i];
+    return step_broadcast(builder, x, &full);
+}
+
+typedef enum MatmulKind { PLAIN_MATMUL, LINEAR, TF32_MATMUL, MX_MATMUL } MatmulKind;
+
+static Step *translate_matmul(Translator *translator, const Call *call, int kind) {
+    StepBuilder *builder = &translator->builder;
+    const MatrixEngine *engine = &builder->machine->matrix;
+    if ((kind == TF32_MATMUL && !engine->has_tf32) || (kind == MX_MATMUL && !engine->has_mx))
+        return translate_refuse(translator, "the matrix engine has no %s", kind == MX_MATMUL ? "MX" : "TF32");
+    Factors factors;
+    if (!find_factors(translator, call, kind == MX_MATMUL ? 2 : 1, 0, &factors)) return NULL;
+    Step *a = step_at_rank(builder, factors.a, MAX(factors.a->shape.rank, 2)), *b = factors.b;
+    if (kind != LINEAR) b = b->shape.rank == 1 ? step_at_rank(builder, b, 2) : step_transpose(builder, b);
+    Shape result = type_to_shape(translated_type(translator)), shape = result;
+    shape.rank = MAX(a->shape.rank, b->shape.rank);
+    shape.dims[shape.rank - 2] = a->shape.dims[a->shape.rank - 2];
+    shape.dims[shape.rank - 1] = b->shape.dims[b->shape.rank - 2];
+
+    Step *scales[2] = {0};
+    if (kind == MX_MATMUL) {
+        scales[0] = batched(builder, translated_arg(translator, call, "x1_scales"), &shape);
+        scales[1] = batched(builder, step_transpose(builder, translated_arg(translator, call, "x2_scales")), &shape);
+    }
+    a = batched(builder, a, &shape);
+    b = batched(builder, in_zn(builder, step_at_rank(builder, b, shape.rank)), &shape);
+    Step *sums = product_new_step(builder, a, b, &shape, -1);
+    memcpy(&sums->operands.items[PRODUCT_A_SCALES], scales, sizeof scales);
+    sums->product.macs = shape_count(&shape) * a->shape.dims[shape.rank - 1];
+    if (kind == TF32_MATMUL) sums->product.tf32 = arg_is(call, "ties", "even") ? TF32_TIES_EVEN : TF32_TIES_AWAY;
+    bool scales_in_float32 = !dtype_per_channel(operand_dtype(call, 1));
+    return step_reshape(builder, finish_product(translator, call, sums, factors.bias, scales_in_float32), &result);
+}
+
+static Step *translate_convolution(Translator *translator, const Call *call, int spatial) {
+    StepBuilder *builder = &translator->builder;
+    int data_axes[MAX_REGION_RANK], kernel_axes[MAX_REGION_RANK], out_axes[MAX_REGION_RANK] = {0};
+    Factors factors;
+    if (!layout_axes(translator, arg_string(call, "data_layout"), data_axes) ||
+        !layout_axes(translator, arg_string(call, "kernel_layout"), kernel_axes) ||
+        !layout_axes(translator, arg_string(call, "out_layout"), out_axes) ||
+        !find_factors(translator, call, 1, kernel_axes[0], &factors))
+        return NULL;
+    Step *image = step_permute(builder, factors.a, data_axes), *weights = step_permute(builder, factors.b, kernel_axes);
+    Window given = arg_window(call, spatial);
+    Sweep1d windows[3] = {NO_WINDOW, NO_WINDOW, NO_WINDOW};
+    for (int i = 0; i < spatial; i++) {
+        WindowAxis axis = given.axes[i];
+        Sweep1d *window = &windows[3 - spatial + i];
+        *window = (Sweep1d){weights->shape.dims[2 + i], axis.stride, axis.dilation, axis.before};
+        if (MAX(MAX(window_span(window, 1), MAX(axis.stride, axis.dilation)), MAX(axis.before, axis.after)) >
+            LARGEST_WINDOW)
+            return translate_refuse(translator, "img2col takes windows, strides and padding of up to %d",
+                                    LARGEST_WINDOW);
+    }
+    Shape shape = type_to_shape(translated_type(translator));
+    Step *fractals = in_fractal_z(builder, weights, arg_int(call, "groups"), windows);
+    Step *sums = product_new_step(builder, image, fractals, &shape, out_axes[1]);
+    ProductOptions *options = &sums->product;
+    options->spatial = spatial;
+    options->pad_value = factors.pad_value;
+    options->macs = shape_count(&shape) * shape_product(&weights->shape, 1, weights->shape.rank);
+    memcpy(options->windows, windows, sizeof windows);
+    memcpy(options->out_order, out_axes, sizeof out_axes);
+    return finish_product(translator, call, sums, factors.bias, operand_dtype(call, 0).storage == SCALAR_UINT8);
+}
+
+// Between a product and its pin may stand steps that the store could not take on.
+static Step *find_product(Step *step, int reach) {
+    if (step->kind == STEP_PRODUCT) return step;
+    if (reach == 0 || (step->kind != STEP_VECTOR && step->kind != STEP_RESHAPE)) return NULL;
+    Step *last = vec_last(&step->operands);
+    return find_product(last->kind == STEP_PRODUCT ? last : step->operands.items[0], reach - 1);
+}
+
+static Step *translate_pin(Translator *translator, const Call *call, int variant) {
+    (void)variant;
+    enum { FURTHEST = 16 };
+    Context *ctx = translator->builder.ctx;
+    Span span = translator->builder.node->span;
+    Step *x = translated_operand(translator, call, 0), *product = find_product(x, FURTHEST);
+    if (!product) {
+        warning_at(ctx, span, "`R.tile.pin` has no effect: its operand is no matmul or convolution on the NPU");
+        return x;
+    }
+    ProductOptions *options = &product->product;
+    if (options->is_pinned) {
+        translator->has_failed = true;
+        error_at(ctx, span, "the tiles of this product are pinned twice");
+        add_label(ctx, options->pin_span, "here too");
+        return NULL;
+    }
+    options->is_pinned = true;
+    options->pin_span = span;
+    options->pinned.splits_k = arg_int(call, "split_k");
+    if (arg_given(call, "outer")) options->pinned.order = arg_is(call, "outer", "m") ? ORDER_M_OUTER : ORDER_N_OUTER;
+    for (TileSize size = 0; size < TILE_SIZE_COUNT; size++)
+        if (arg_given(call, tile_size_name(size))) options->pinned.sizes[size] = arg_int(call, tile_size_name(size));
+    return x;
+}
+
+const Translatable translatable_products[] = {
+    {"matmul", translate_matmul, translate_matmul, PLAIN_MATMUL},
+    {"linear", NULL, translate_matmul, LINEAR},
+    {"matmul_tf32", translate_matmul, NULL, TF32_MATMUL},
+    {"matmul_mx", translate_matmul, NULL, MX_MATMUL},
+    {"nn.conv1d", translate_convolution, translate_convolution, 1},
+    {"nn.conv2d", translate_convolution, translate_convolution, 2},
+    {"nn.conv3d", translate_convolution, translate_convolution, 3},
+    {"tile.pin", translate_pin, translate_pin},
+    {0},
+};
