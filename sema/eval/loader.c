@@ -74,12 +74,23 @@ static bool host_text(const Loader *loader, const char *path, Bytes *text) {
     return loader->read_source && loader->read_source(loader->host, path, text);
 }
 
+Source *loader_read(Loader *loader, FileName file) {
+    const char *embedded = file.is_embedded ? embedded_text(file.path) : NULL;
+    Bytes text = {(const uint8_t *)embedded, embedded ? strlen(embedded) : 0};
+    return embedded || host_text(loader, file.path, &text) ? source_add(loader->ctx, file.path, text)
+                                                           : source_load(loader->ctx, file.path);
+}
+
+static Unit *load_named(Loader *loader, FileName file) {
+    if (!file.path) return NULL;
+    Name key = file.is_embedded ? intern(loader->ctx, file.path) : canonical_path(loader->ctx, file.path);
+    Unit *unit = map_get(&loader->units, key);
+    Source *source = unit ? NULL : loader_read(loader, file);
+    return source ? run_unit(loader, source, key, file.is_embedded) : unit;
+}
+
 Unit *load_file(Loader *loader, const char *path) {
-    Unit *unit = map_get(&loader->units, canonical_path(loader->ctx, path));
-    if (unit) return unit;
-    Bytes text;
-    Source *source = host_text(loader, path, &text) ? source_add(loader->ctx, path, text) : source_load(loader->ctx, path);
-    return source ? load_source(loader, source) : NULL;
+    return load_named(loader, (FileName){path});
 }
 
 // "a.b" as "a/b.npus", after `folder`.
@@ -91,29 +102,30 @@ static const char *path_of_module(Context *ctx, const char *folder, const char *
     return text_string(&path);
 }
 
-static Unit *load_embedded(Loader *loader, const char *path) {
-    Context *ctx = loader->ctx;
-    Name key = intern(ctx, path);
-    Unit *unit = map_get(&loader->units, key);
-    const char *text = unit ? NULL : embedded_text(path);
-    Source *source = text ? source_add(ctx, path, (Bytes){(const uint8_t *)text, strlen(text)}) : NULL;
-    return source ? run_unit(loader, source, key, true) : unit;
+static FileName find_embedded(const char *path) {
+    return (FileName){embedded_text(path) ? path : NULL, true};
 }
 
 Unit *load_stdlib(Loader *loader, const char *name) {
-    return load_embedded(loader, path_of_module(loader->ctx, "stdlib/", name));
+    return load_named(loader, find_embedded(path_of_module(loader->ctx, "stdlib/", name)));
 }
 
-Unit *load_import(Loader *loader, const Unit *importer, const char *name, int level) {
+FileName find_import(const Loader *loader, FileName importer, const char *name, int level) {
     Context *ctx = loader->ctx;
     Text folder = {.arena = ctx->arena};
     for (int i = 1; i < level; i++) text_append(&folder, "../");
-    const char *path = path_beside(ctx->arena, importer->source->path, path_of_module(ctx, text_string(&folder), name));
-    if (importer->is_stdlib) return level ? load_embedded(loader, path) : load_stdlib(loader, name);
+    const char *path = path_beside(ctx->arena, importer.path, path_of_module(ctx, text_string(&folder), name));
+    if (importer.is_embedded && level) return find_embedded(path);
     // A file named like one of the standard library may import that one.
-    bool is_itself = map_get(&loader->units, canonical_path(ctx, path)) == importer;
-    if (!is_itself && (file_exists(path) || host_text(loader, path, &(Bytes){0}))) return load_file(loader, path);
-    return level ? NULL : load_stdlib(loader, name);
+    if (!importer.is_embedded && canonical_path(ctx, path) != canonical_path(ctx, importer.path) &&
+        (file_exists(path) || host_text(loader, path, &(Bytes){0})))
+        return (FileName){path};
+    return level ? (FileName){0} : find_embedded(path_of_module(ctx, "stdlib/", name));
+}
+
+Unit *load_import(Loader *loader, const Unit *importer, const char *name, int level) {
+    return load_named(loader,
+                      find_import(loader, (FileName){importer->source->path, importer->is_stdlib}, name, level));
 }
 
 void loader_provide_weights(Loader *loader, const char *path, const Weights *weights) {

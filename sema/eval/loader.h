@@ -21,8 +21,8 @@ typedef struct Loader {
     bool (*read_source)(void *host, const char *path, Bytes *text);
     void *host;
 
-    Map units;   // by canonical path
-    Map weights; // likewise
+    Map units;         // by canonical path
+    Map weights;       // likewise
     Map missing_files; // of weights, once reported
     int dataflow_count;
     int depth; // of the evaluation that is waiting for a file or a function
@@ -34,6 +34,17 @@ Unit *load_source(Loader *loader, Source *source);
 Unit *load_file(Loader *loader, const char *path);
 // `name` is as in an import: "targets.ethos_u". NULL, without an error, if there is no such file.
 Unit *load_stdlib(Loader *loader, const char *name);
+
+// A file on disk or in the standard library.
+typedef struct FileName {
+    const char *path; // NULL if there is no such file
+    bool is_embedded;
+} FileName;
+
+// The file that an import names. Nothing is read.
+FileName find_import(const Loader *loader, FileName importer, const char *name, int level);
+// Reads a file without running it. NULL, with an error, if it cannot be read.
+Source *loader_read(Loader *loader, FileName file);
 
 // Makes `R.weights` find these under `path`, for a model that is not on disk.
 void loader_provide_weights(Loader *loader, const char *path, const Weights *weights);
