@@ -140,6 +140,21 @@ static int32_t no_zero_point(DType dtype, int64_t channel) {
     return 0;
 }
 
+// The weights of a 1x1 convolution. The first code of each core makes way for the stream's header, and counts as zero.
+static int32_t *decoded(Arena *arena, const Tensor *codes, int64_t channels, int64_t depth) {
+    const int64_t *dims = codes->shape.dims, count = tensor_count(codes);
+    int32_t *weights = NEW_ARRAY(arena, int32_t, channels * depth);
+    int64_t at[MAX_RANK] = {0};
+    for (int64_t i = 0; i < count; i++, shape_next(&codes->shape, at)) {
+        int64_t channel = (at[CODES_OFM_GROUP] * dims[CODES_OFM] + at[CODES_OFM]) * dims[CODES_CORE] + at[CODES_CORE];
+        int64_t input =
+            (at[CODES_SLICE] * dims[CODES_IFM_GROUP] + at[CODES_IFM_GROUP]) * dims[CODES_IFM] + at[CODES_IFM];
+        int code = i % (count / dims[CODES_CORE]) ? ((const uint8_t *)codes->data)[i] : 0;
+        if (channel < channels && input < depth) weights[channel * depth + input] = code % 2 ? -(code / 2) : code / 2;
+    }
+    return weights;
+}
+
 static void run_window(const Kernel *k, Arena *scratch) {
     const NativeCall *call = &k->call;
     const Tensor *x = call->inputs[0].tensor;
@@ -147,6 +162,7 @@ static void run_window(const Kernel *k, Arena *scratch) {
     const int32_t *values = centred(scratch, x, 3, call->zero_points[0] ? dtype_zero_point : no_zero_point);
     const int32_t *weights =
         call->weights ? centred(scratch, call->weights, call->kind == NATIVE_CONV ? 0 : 3, dtype_zero_point) : NULL;
+    if (native_has_codes(call)) weights = decoded(scratch, call->inputs[1].tensor, channels, in[3]);
     const int32_t *zeros = NEW_ARRAY(scratch, int32_t, in[3]);
     int64_t *totals = NEW_ARRAY(scratch, int64_t, channels);
     bool divides = call->kind == NATIVE_AVERAGE_POOL &&

@@ -80,6 +80,9 @@ NativeCall native_call(const Call *call) {
         arg_ints(call, "factors", native.factors, 2);
         List align = arg_list(call, "align");
         if (align.count) native.aligned = (int)align.items[0].integer, native.alignment = scale_of(align.items[1]);
+    } else if (param_index(call->signature, "codes") >= 0) {
+        native.inputs[1] = arg(call, "codes");
+        native.bias = arg_tensor(call, "bias");
     } else if (native.kind != NATIVE_IDENTITY) {
         read_window(call, &native);
         if (native.kind == NATIVE_MAX_POOL) native.kind += choice(call, "kind", native_pool_kinds);

@@ -35,6 +35,10 @@ typedef enum NativeUpscale { NATIVE_UPSCALE_NONE, NATIVE_UPSCALE_NEAREST, NATIVE
 
 typedef enum NativeFunction { NATIVE_NO_FUNCTION, NATIVE_TABLE, NATIVE_TANH, NATIVE_SIGMOID } NativeFunction;
 
+// R.ethosu.coded_conv2d takes its weights as a feature map that an earlier kernel wrote: a byte for each, which is
+// twice its magnitude plus its sign, in the order of a weight stream that has one OFM block. These are that map's axes.
+enum { CODES_CORE, CODES_SLICE, CODES_OFM_GROUP, CODES_IFM_GROUP, CODES_OFM, CODES_IFM, CODES_RANK };
+
 // The factor multiplier / 2^shift.
 typedef struct NativeScale {
     uint32_t multiplier;
@@ -66,7 +70,7 @@ enum { NATIVE_UNALIGNED = -1 };
 
 typedef struct NativeCall {
     NativeKind kind;
-    Value inputs[2];        // nodes in a graph, and data in a kernel; the second is None unless the call is binary
+    Value inputs[2];        // nodes in a graph, and data in a kernel; the second is None, but for an operand or codes
     int32_t zero_points[2]; // of the inputs, but 0 for a raw pool
     const Tensor *weights;  // of a convolution; NULL in a graph unless constant
     const Tensor *bias;     // int32 or int64; NULL for zeros
@@ -88,6 +92,10 @@ NativeCall native_call(const Call *call);
 
 static inline bool native_is_elementwise(NativeKind kind) {
     return kind >= NATIVE_MULTIPLY;
+}
+
+static inline bool native_has_codes(const NativeCall *call) {
+    return call->kind == NATIVE_CONV && call->inputs[1].kind != VALUE_NONE;
 }
 
 static inline NativeScale native_channel_scale(const NativeStage *stage, int64_t channel) {

@@ -189,6 +189,33 @@ static const Type *infer_convolution(Infer *in) {
     return staged(in, x, &shape);
 }
 
+// Each core must have a channel in each of its groups, and each slice an input.
+static bool codes_fit(const Type *codes, int64_t channels, int64_t depth) {
+    if (!type_is_static(codes) || codes->rank != CODES_RANK || scalar_bits(codes->dtype.storage) != 8) return false;
+    Shape shape = type_to_shape(codes);
+    int64_t cores = shape.dims[CODES_CORE], group = shape.dims[CODES_OFM];
+    if (channels < cores || cores < 1 || group < 1) return false;
+    int64_t groups = ceil_div(channels / cores, group);
+    return groups == ceil_div(ceil_div(channels, cores), group) &&
+           has_shape(codes, (Shape){CODES_RANK, {cores, ceil_div(depth, 32), groups, 4, group, 8}});
+}
+
+static const Type *infer_coded_convolution(Infer *in) {
+    const Type *x = feature_map(in, "x", 4);
+    if (!x) return NULL;
+    Shape shape = type_to_shape(x);
+    int64_t channels = arg_int(in->call, "channels");
+    if (scalar_bits(x->dtype.storage) != 8) return infer_error(in, "x", "%s takes an 8-bit input", infer_name(in));
+    if (channels > MAX_WINDOW_NUMBER || !codes_fit(arg_type(in->call, "codes"), channels, shape.dims[3]))
+        return infer_error(
+            in, "codes",
+            "%s takes 8-bit codes of shape (cores, slices of 32 inputs, groups of outputs, 4, outputs in "
+            "a group, 8), with no slice or group to spare",
+            infer_name(in));
+    shape.dims[3] = channels;
+    return check_bias(in, channels) && check_scale(in, channels) ? staged(in, x, &shape) : NULL;
+}
+
 static const Type *infer_pool(Infer *in) {
     const Type *x = feature_map(in, "x", 4);
     int choice = x ? infer_choice(in, "kind", native_pool_kinds) : -1;
@@ -276,6 +303,9 @@ const Op ethosu_ops[] = {
      NATIVE(infer_convolution, NATIVE_CONV)},
     {"ethosu.depthwise_conv2d", CONVOLUTION, "An Ethos-U convolution of each channel alone, with 1HWC weights.",
      NATIVE(infer_convolution, NATIVE_DEPTHWISE)},
+    {"ethosu.coded_conv2d", "x: Tensor, codes: Tensor, bias: Tensor = None, *, channels: int, " STAGE,
+     "An Ethos-U 1x1 convolution whose weights the model computes, as the bytes of an uncompressed weight stream.",
+     NATIVE(infer_coded_convolution, NATIVE_CONV)},
     {"ethosu.pool",
      "x: Tensor, *, kind: str, size: ints = (1, 1), strides: ints = (1, 1), padding: ints = (0, 0, 0, 0), "
      "upscale: str = None, raw: bool = False, " STAGE,
