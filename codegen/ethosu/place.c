@@ -68,16 +68,6 @@ static bool is_renaming(const Node *node) {
     return node_is(node, "reshape") || node_is(node, "bitcast");
 }
 
-static void permutation(const Node *node, int64_t axes[MAX_RANK]) {
-    int rank = node->type->rank;
-    bool given = arg_ints(&node->call, "axes", axes, MAX_RANK) > 0;
-    for (int i = 0; i < rank; i++) axes[i] = given ? floor_mod(axes[i], rank) : rank - 1 - i;
-}
-
-static int concat_axis(const Node *node) {
-    return (int)floor_mod(arg_int(&node->call, "axis"), node->type->rank);
-}
-
 // The same elements in the same order, with the shape and type of `node`.
 static View renamed(const View *view, const Node *node) {
     Shape shape = type_to_shape(node->type);
@@ -90,13 +80,9 @@ static View sliced(View view, const Node *node) {
     int64_t axes[MAX_RANK], begins[MAX_RANK], steps[MAX_RANK];
     int count = arg_ints(&node->call, "axes", axes, MAX_RANK);
     arg_ints(&node->call, "begin", begins, MAX_RANK);
-    bool has_steps = arg_ints(&node->call, "strides", steps, MAX_RANK) > 0;
-    for (int i = 0; i < count; i++) {
-        int axis = (int)floor_mod(axes[i], view.shape.rank);
-        int64_t length = view.shape.dims[axis];
-        int64_t begin = clamp(begins[i] < 0 ? begins[i] + length : begins[i], 0, MAX(length - 1, 0));
-        view = view_slice(&view, axis, begin, node->type->dims[axis].value, has_steps ? steps[i] : 1);
-    }
+    arg_ints(&node->call, "strides", steps, MAX_RANK);
+    for (int i = 0; i < count; i++)
+        view = view_slice(&view, (int)axes[i], begins[i], node->type->dims[axes[i]].value, steps[i]);
     return view;
 }
 
@@ -106,12 +92,8 @@ static View derived(const Node *node, const View *operand) {
     if (node_is(node, "strided_slice")) return sliced(*operand, node);
     Shape shape = type_to_shape(node->type);
     if (node_is(node, "broadcast_to")) return view_broadcast(operand, &shape);
-    if (node_is(node, "flip")) {
-        int axis = (int)floor_mod(arg_int(&node->call, "axis"), shape.rank);
-        return view_slice(operand, axis, shape.dims[axis] - 1, shape.dims[axis], -1);
-    }
     int64_t axes[MAX_RANK];
-    permutation(node, axes);
+    arg_ints(&node->call, "axes", axes, MAX_RANK);
     return view_permute(operand, axes);
 }
 
@@ -120,13 +102,13 @@ static View operand_home(const Node *node, const View *home) {
     if (is_renaming(node)) return renamed(home, node_operand(node, 0));
     if (!node_is(node, "permute_dims")) return (View){0};
     int64_t axes[MAX_RANK], inverse[MAX_RANK];
-    permutation(node, axes);
+    arg_ints(&node->call, "axes", axes, MAX_RANK);
     for (int i = 0; i < home->shape.rank; i++) inverse[axes[i]] = i;
     return view_permute(home, inverse);
 }
 
 static View concat_part(const Node *concat, const View *home, int index, int64_t *position) {
-    int axis = concat_axis(concat);
+    int axis = (int)floor_mod(arg_int(&concat->call, "axis"), concat->type->rank);
     int64_t length = node_operand(concat, index)->type->dims[axis].value;
     *position += length;
     return view_slice(home, axis, *position - length, length, 1);
@@ -272,17 +254,24 @@ static void add_handover(Placer *placer, const Nodes *nodes) {
     vec_push(placer->arena, &placer->program->steps, step);
 }
 
+// The value that TFLite writes this one over, or NULL: a fused activation has the tensor of its producer, and an LSTM
+// updates its state where it is.
+static const Node *overwritten_on_cpu(const Node *node) {
+    if (export_is_fused(node)) return node_operand(node, 0);
+    if (!node_is(node, "tuple_get") || !node_is(node_operand(node, 0), "nn.lstm")) return NULL;
+    int64_t field = arg_int(&node->call, "index");
+    const Node *state = arg_node(&node_operand(node, 0)->call, field == 1 ? "hidden" : "cell");
+    return field > 0 && state->kind == NODE_PARAM ? state : NULL;
+}
+
 static void add_cpu_segment(Placer *placer, const Segment *segment) {
     vec_each(item, &segment->nodes) {
-        const Node *node = *item;
+        const Node *node = *item, *old = overwritten_on_cpu(node);
+        if (old) tensor_buffer(placer, node)->reuses = buffer_storage(tensor_buffer(placer, old));
         if (node_is(node, "tuple") || node_is(node, "tuple_get")) continue;
         Step step = {.node = node};
         for (int i = 0; i < node->operand_count; i++) hold(placer, &step, node_operand(node, i));
         hold(placer, &step, node);
-        // The producer of a fused activation writes that tensor itself.
-        use_each(use, node) {
-            if (use->user->kind == NODE_CALL && export_is_fused(use->user)) hold(placer, &step, use->user);
-        }
         vec_push(placer->arena, &placer->program->steps, step);
     }
 }
