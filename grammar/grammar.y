@@ -21,8 +21,6 @@
     bool expected[YYNTOKEN];
     for (int kind = 0; kind < YYNTOKEN; kind++)
         expected[kind] = yy_find_shift_action((YYCODETYPE)kind, yypParser->yytos->stateno) != YY_ERROR_ACTION;
-    // By now lemon has reduced the list that a comma would have continued.
-    expected[TOKEN_COMMA] |= expected[TOKEN_RPAREN] || expected[TOKEN_RBRACKET] || expected[TOKEN_RBRACE];
     report_unexpected(p, TOKEN, expected);
 }
 
@@ -32,8 +30,9 @@ void grammar_parse(Parser *p, int goal) {
     grammar_Init(&engine, p);
     for (Token token = {.kind = (uint16_t)goal};; token = parser_next(p, engine.yystackEnd - engine.yytos)) {
         grammar_(&engine, token.kind, token);
-        if (token.kind == TOKEN_END || engine.yytos == engine.yystack) return;
+        if (token.kind == TOKEN_END || engine.yytos == engine.yystack) break;
     }
+    if (engine.yytos != engine.yystack) grammar_(&engine, 0, p->current);
 }
 }
 
@@ -50,11 +49,11 @@ void grammar_parse(Parser *p, int goal) {
 %right TILDE.
 %right POWER.
 
-// A first token that no text holds says what is to be read.
-start ::= goal.
-goal ::= GOAL_FILE suite.
-goal ::= GOAL_EXPRESSION expressions(E).   { p->expression = E.expr; }
-goal ::= GOAL_PARAMETERS parameters(L).    { p->signature = build_parameters(p, L); }
+// A first token that no text holds says what is to be read. The end is a token too: without it, lemon would reduce
+// to `start` on a token that it does not expect, from where it cannot recover.
+start ::= GOAL_FILE suite END.
+start ::= GOAL_EXPRESSION expressions(E) END.  { p->expression = E.expr; }
+start ::= GOAL_PARAMETERS parameters(L) END.   { p->signature = build_parameters(p, L); }
 
 // ---- Lines and blocks ----
 

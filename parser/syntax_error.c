@@ -41,7 +41,7 @@ static const char *describe_expected(Parser *p, const bool *expected) {
         const char *words;
     } choices[] = {
         {TOKEN_NAME, "a name"},
-        {TOKEN_COMMA, "`,`"},
+
         {TOKEN_COLON, "`:`"},
         {TOKEN_RPAREN, "`)`"},
         {TOKEN_RBRACKET, "`]`"},
@@ -55,7 +55,11 @@ static const char *describe_expected(Parser *p, const bool *expected) {
     };
     if (expected[TOKEN_PASS]) return "a statement";
     if (expected[TOKEN_INTEGER]) return "an expression";
+    // Lemon has reduced any list that could end here, so it no longer knows that the list could also go on.
+    bool in_list = expected[TOKEN_RPAREN] || expected[TOKEN_RBRACKET] || expected[TOKEN_RBRACE];
+    bool awaits_item = p->previous.kind == TOKEN_COMMA || token_opens(p->previous.kind);
     Text words = {.arena = p->scratch};
+    if (in_list) text_append(&words, awaits_item ? "an item" : "`,`");
     for (size_t i = 0; i < COUNT_OF(choices); i++)
         if (expected[choices[i].kind]) text_printf(&words, "%s%s", words.length ? " or " : "", choices[i].words);
     return words.length ? text_string(&words) : "an operator";
@@ -90,7 +94,8 @@ static void offer_insertion(Parser *p, const char *text, const char *help) {
 static void advise(Parser *p, Token token, const bool *expected) {
     if (token.kind == TOKEN_NEWLINE && expected[TOKEN_COLON]) offer_insertion(p, ":", "end the line with `:`");
     else if (token.kind == TOKEN_ASSIGN && expected[TOKEN_COLON]) add_help(p->ctx, "to compare, write `==`");
-    else if (begins_operand(token.kind) && expected[TOKEN_COMMA]) offer_insertion(p, ",", "a comma may be missing");
+    else if (begins_operand(token.kind) && p->lexer->depth && !expected[TOKEN_ELSE] && !expected[TOKEN_IN])
+        offer_insertion(p, ",", "a comma may be missing");
     else if (is_keyword(token) && expected[TOKEN_NAME] && !expected[TOKEN_INTEGER])
         add_note(p->ctx, "%s is a keyword", describe_token(p, token));
     else if (token.op == OPERATOR_FLOOR_DIVIDE && expected[TOKEN_PASS]) add_help(p->ctx, "comments begin with `#`");

@@ -5,8 +5,6 @@
 
 #include "parser/ast.h"
 
-enum { TOKEN_END = 0 };
-
 typedef struct Token {
     uint16_t kind;
     uint16_t op; // the Operator that it spells, or that it applies if it is TOKEN_AUGMENT
