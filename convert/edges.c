@@ -14,25 +14,23 @@ static const Type *quantised_type(const Node *param) {
     return type;
 }
 
-static void drop_input_edge(Context *ctx, Node *param) {
+bool param_drop_quantisation(Context *ctx, Node *param) {
     const Type *type = quantised_type(param);
-    if (!type) {
-        if (param->uses)
-            warning_at(ctx, param->span,
-                       "the input `%s` stays float, as the model does not just quantise it to one type", param->name);
-        return;
-    }
+    if (!type) return false;
     Nodes casts = {0};
     use_each(use, param) vec_push(ctx->arena, &casts, use->user);
     param->type = type;
     vec_each(cast, &casts) node_replace_uses(*cast, param);
+    return true;
 }
 
 void function_drop_float_edges(Context *ctx, Function *function) {
     int state = function_state_count(function);
-    for (int i = 0; i < function->params.count - state; i++)
-        if (scalar_is_float(function->params.items[i]->type->dtype.storage))
-            drop_input_edge(ctx, function->params.items[i]);
+    for (int i = 0; i < function->params.count - state; i++) {
+        Node *param = function->params.items[i];
+        if (scalar_is_float(param->type->dtype.storage) && param->uses && !param_drop_quantisation(ctx, param))
+            warning_at(ctx, param->span, "the input `%s` stays float, as the model does not just quantise it to one type", param->name);
+    }
 
     Nodes outputs = function_outputs(ctx, function);
     for (int i = 0; i < outputs.count - state; i++) {
