@@ -33,8 +33,10 @@ static bool check_type(Exporter *exporter, const Type *type) {
     for (int i = 0; type->kind == TYPE_TUPLE && i < type->count; i++)
         if (!check_type(exporter, type->fields[i])) return false;
     if (type->kind == TYPE_TUPLE) return true;
-    if (type->kind != TYPE_TENSOR || !type_is_static(type)) refuse(exporter, "TFLite has no value of the type %s", type_text(exporter->ctx, type));
-    else if (type->dtype.storage > SCALAR_FLOAT64) refuse(exporter, "TFLite has no %s", scalar_name(type->dtype.storage));
+    if (type->kind != TYPE_TENSOR || !type_is_static(type))
+        refuse(exporter, "TFLite has no value of the type %s", type_text(exporter->ctx, type));
+    else if (type->dtype.storage > SCALAR_FLOAT64)
+        refuse(exporter, "TFLite has no %s", scalar_name(type->dtype.storage));
     return !exporter->refusal;
 }
 
@@ -52,7 +54,8 @@ static void write_call(Exporter *exporter, const Node *node) {
     if (value == TFLITE_NO_TENSOR || exporter->refusal) return;
     Tensor result = result_like(exporter);
     if (exporter->graph.operators.count == operators && !is_fused)
-        EMIT(exporter, "RESHAPE", result, value, add_ints(exporter, result.shape.dims, (Shape){1, {result.shape.rank}}));
+        EMIT(exporter, "RESHAPE", result, value,
+             add_ints(exporter, result.shape.dims, (Shape){1, {result.shape.rank}}));
     int32_t own = export_tensor(exporter, node);
     vec_last(&exporter->graph.operators).outputs.items[0] = own;
 }
@@ -84,15 +87,17 @@ bool update_in_place(Exporter *exporter, const Node *state, int updated) {
     for (int i = 0, count = function_state_count(function); i < count; i++) {
         const Node *next = results.items[results.count - count + i];
         if (function->params.items[function->params.count - count + i] != state || node_use_count(state) != 1 ||
-            !node_is(next, "tuple_get") || node_operand(next, 0) != exporter->node || arg_int(&next->call, "index") != updated ||
-            !state_starts_reset(exporter->ctx, function, i))
+            !node_is(next, "tuple_get") || node_operand(next, 0) != exporter->node ||
+            arg_int(&next->call, "index") != updated || !state_starts_reset(exporter->ctx, function, i))
             continue;
         export_state_in_place(exporter, state);
         int32_t *field = node_tensors(exporter, exporter->node) + updated;
         *field = export_tensor(exporter, state);
+        vec_push(exporter->ctx->arena, &exporter->kept_apart, *field);
         return true;
     }
-    refuse(exporter, "TFLite keeps this operator's state from one inference to the next, so it must be state of the function, start at zero, and have no other use");
+    refuse(exporter, "TFLite keeps this operator's state from one inference to the next, so it must be state of the "
+                     "function, start at zero, and have no other use");
     return false;
 }
 
@@ -134,12 +139,14 @@ static void add_resource_variables(Exporter *exporter, Nodes results) {
         }
         int32_t initial = add_value(set_up, *state_initial_value(ctx, function, i));
         add_variable_operator(set_up, "ASSIGN_VARIABLE", add_handle(set_up, i), initial, TFLITE_NO_TENSOR);
-        add_variable_operator(exporter, "READ_VARIABLE", handles[i] = add_handle(exporter, i), TFLITE_NO_TENSOR, tensor);
+        add_variable_operator(exporter, "READ_VARIABLE", handles[i] = add_handle(exporter, i), TFLITE_NO_TENSOR,
+                              tensor);
     }
     vec_each(op, &body.operators) export_add_operator(exporter, *op);
     for (int i = 0; i < count; i++)
         if (handles[i] != TFLITE_NO_TENSOR)
-            add_variable_operator(exporter, "ASSIGN_VARIABLE", handles[i], export_tensor(exporter, results.items[results.count - count + i]), TFLITE_NO_TENSOR);
+            add_variable_operator(exporter, "ASSIGN_VARIABLE", handles[i],
+                                  export_tensor(exporter, results.items[results.count - count + i]), TFLITE_NO_TENSOR);
     set_up->graph.name = "set_up";
     if (set_up->graph.operators.count > 0) vec_push(ctx->arena, &exporter->model.subgraphs, set_up->graph);
 }
@@ -189,7 +196,8 @@ static void add_plan(Exporter *exporter) {
     int32_t *words = NEW_ARRAY(arena, int32_t, 3 + count);
     words[1] = exporter->model.subgraphs.count, words[2] = count;
     for (int i = 0; i < count; i++) words[3 + i] = i < exporter->offsets.count ? exporter->offsets.items[i] : -1;
-    vec_push(arena, &exporter->model.metadata, (TfliteMetadata){plan_name, {(uint8_t *)words, (3 + (size_t)count) * sizeof *words}});
+    vec_push(arena, &exporter->model.metadata,
+             (TfliteMetadata){plan_name, {(uint8_t *)words, (3 + (size_t)count) * sizeof *words}});
 }
 
 // The source's ports, on the tensors that stand at the same places among ours.
@@ -210,12 +218,15 @@ static void keep_names(Exporter *exporter, const TfliteModel *source) {
     vec_each(entry, &source->metadata)
         if (!str_equal(entry->name, plan_name)) vec_push(arena, &exporter->model.metadata, *entry);
     if (old->inputs.count != graph->inputs.count || old->outputs.count != graph->outputs.count) return;
-    for (int i = 0; i < old->outputs.count; i++) graph->tensors.items[graph->outputs.items[i]].name = old->tensors.items[old->outputs.items[i]].name;
-    for (int i = 0; i < old->inputs.count; i++) graph->tensors.items[graph->inputs.items[i]].name = old->tensors.items[old->inputs.items[i]].name;
+    for (int i = 0; i < old->outputs.count; i++)
+        graph->tensors.items[graph->outputs.items[i]].name = old->tensors.items[old->outputs.items[i]].name;
+    for (int i = 0; i < old->inputs.count; i++)
+        graph->tensors.items[graph->inputs.items[i]].name = old->tensors.items[old->inputs.items[i]].name;
     vec_each(signature, &source->signatures)
         if (signature->subgraph == 0)
             vec_push(arena, &exporter->model.signatures,
-                     (TfliteSignature){signature->key, 0, moved_ports(arena, signature->inputs, old->inputs, graph->inputs),
+                     (TfliteSignature){signature->key, 0,
+                                       moved_ports(arena, signature->inputs, old->inputs, graph->inputs),
                                        moved_ports(arena, signature->outputs, old->outputs, graph->outputs)});
 }
 
@@ -233,6 +244,8 @@ bool exporter_finish(Exporter *exporter, Bytes *file) {
     for (int i = 0; i < results.count - state; i++)
         vec_push(ctx->arena, &exporter->graph.outputs, export_tensor(exporter, results.items[i]));
     add_resource_variables(exporter, results);
+    // With an offset, a variable would count as free after its last operator, and be overwritten.
+    vec_each(tensor, &exporter->kept_apart) export_place(exporter, *tensor, -1);
     drop_unused_tensors(exporter);
     if (exporter->source) keep_names(exporter, exporter->source);
     exporter->graph.name = function->name;

@@ -8,12 +8,13 @@ struct Exporter {
     Context *ctx;
     Function *function;
     const TfliteModel *source;
-    TfliteModel model;     // its first subgraph is a placeholder until the end
-    TfliteSubgraph graph;  // the first
-    Map tensors;           // by node: a tensor for its value, or for each of its fields
-    TfliteIndices offsets; // in the arena, by tensor
-    const Node *node;      // the call in hand
-    const char *refusal;   // why that cannot be written
+    TfliteModel model;        // its first subgraph is a placeholder until the end
+    TfliteSubgraph graph;     // the first
+    Map tensors;              // by node: a tensor for its value, or for each of its fields
+    TfliteIndices offsets;    // in the arena, by tensor
+    TfliteIndices kept_apart; // the state of CPU operators, which the runtime keeps outside the plan
+    const Node *node;         // the call in hand
+    const char *refusal;      // why that cannot be written
 };
 
 // Appends the operators for `exporter->node`. Returns the tensor that holds its value, which is then put in the node's

@@ -143,6 +143,6 @@ bool run_convolution(Run *run) {
     if (has_lanes && conv.groups == conv.in.dims[4] && conv.groups == conv.out.dims[4])
         convolve_depthwise(arena, &conv);
     else convolve_groups(arena, &conv, x->dtype.storage);
-    layout_scatter(&result, out, run->out);
+    layout_scatter(run->scratch, &result, out, run->out);
     return true;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "sema/ops/infer.h"
+#include "sema/ops/selection.h"
 
 enum { MAX_BLOCK = 1 << 20 };
 
@@ -73,66 +74,50 @@ const Type *layout_type(Infer *in, const Layout *layout, DType dtype, const Dim 
     return type_with_device(in->ctx, type_tensor(in->ctx, dtype, layout->rank, dims ? stored : NULL), like->device);
 }
 
-// The shape in the working order, and the stride there of each axis of the tensor. True if the two orders are one.
-static bool working_shape(const Layout *layout, const Shape *shape, Shape *working, int64_t strides[MAX_RANK]) {
+// The tensor's shape in the working order, and its axes in that order, each block after its capital. True if that
+// moves no data.
+static bool working_order(const Layout *layout, const Shape *shape, Shape *working, int axes[MAX_RANK]) {
     *working = (Shape){layout->logical_rank};
-    int64_t stride = 1, own[MAX_RANK];
+    int count = 0, last = -1;
     bool is_same = true;
-    shape_strides(shape, own);
-    for (int place = layout->logical_rank - 1; place >= 0; place--) {
+    for (int place = 0; place < layout->logical_rank; place++) {
         working->dims[place] = 1;
-        for (int is_block = 1; is_block >= 0; is_block--)
+        for (int is_block = 0; is_block < 2; is_block++)
             for (int axis = 0; axis < layout->rank; axis++) {
                 if (layout->logical[axis] != place || (layout->blocks[axis] > 0) != is_block) continue;
-                strides[axis] = stride;
-                is_same &= stride == own[axis] || shape->dims[axis] == 1;
-                stride *= shape->dims[axis];
+                axes[count++] = axis;
                 working->dims[place] *= shape->dims[axis];
+                if (shape->dims[axis] > 1) is_same &= axis > last, last = axis;
             }
     }
     return is_same;
 }
 
-static inline void copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,
-                                size_t size) {
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_stride * size, from + i * from_stride * size, size);
+// False if the tensor is in the working order already.
+static bool select_working(Arena *arena, const Layout *layout, const Tensor *tensor, Selection *selection) {
+    int axes[MAX_RANK];
+    Shape working;
+    if (working_order(layout, &tensor->shape, &working, axes)) return false;
+    *selection = select_all(arena, &tensor->shape);
+    select_permuted(selection, axes);
+    return true;
 }
 
-// Copies between a tensor's own data and the same in the working order, one way or the other.
-static void exchange(const Tensor *tensor, const int64_t *strides, char *working, bool gathers) {
-    Shape rows = tensor->shape;
-    int64_t length = rows.dims[--rows.rank], index[MAX_RANK] = {0}, size = scalar_bytes(tensor->dtype.storage);
-    for (int64_t first = 0, count = tensor_count(tensor); first < count; first += length, shape_next(&rows, index)) {
-        char *own = (char *)tensor->data + first * size, *other = working;
-        for (int axis = 0; axis < rows.rank; axis++) other += index[axis] * strides[axis] * size;
-        char *to = gathers ? other : own, *from = gathers ? own : other;
-        int64_t to_stride = gathers ? strides[rows.rank] : 1, from_stride = gathers ? 1 : strides[rows.rank];
-        if (size == 1) copy_strided(to, to_stride, from, from_stride, length, 1);
-        else if (size == 4) copy_strided(to, to_stride, from, from_stride, length, 4);
-        else copy_strided(to, to_stride, from, from_stride, length, (size_t)size);
-    }
-}
-
-static Tensor *working_tensor(Arena *arena, const Layout *layout, const Tensor *x, int64_t strides[MAX_RANK]) {
-    Tensor working = *x;
-    if (!working_shape(layout, &x->shape, &working.shape, strides)) return tensor_new(arena, x->dtype, &working.shape);
-    return COPY_ARRAY(arena, Tensor, &working, 1);
+Tensor *layout_stage(Arena *arena, const Layout *layout, const Tensor *out) {
+    int axes[MAX_RANK];
+    Tensor working = *out;
+    bool is_same = working_order(layout, &out->shape, &working.shape, axes);
+    return is_same ? COPY_ARRAY(arena, Tensor, &working, 1) : tensor_new(arena, out->dtype, &working.shape);
 }
 
 const Tensor *layout_gather(Arena *arena, const Layout *layout, const Tensor *x) {
-    int64_t strides[MAX_RANK];
-    Tensor *working = working_tensor(arena, layout, x, strides);
-    if (working->data != x->data) exchange(x, strides, working->data, true);
+    Tensor *working = layout_stage(arena, layout, x);
+    Selection selection;
+    if (select_working(arena, layout, x, &selection)) selection_read(&selection, x, working);
     return working;
 }
 
-Tensor *layout_stage(Arena *arena, const Layout *layout, Tensor *out) {
-    int64_t strides[MAX_RANK];
-    return working_tensor(arena, layout, out, strides);
-}
-
-void layout_scatter(const Layout *layout, const Tensor *staged, Tensor *out) {
-    int64_t strides[MAX_RANK];
-    Shape working;
-    if (!working_shape(layout, &out->shape, &working, strides)) exchange(out, strides, staged->data, false);
+void layout_scatter(Arena *arena, const Layout *layout, const Tensor *staged, Tensor *out) {
+    Selection selection;
+    if (select_working(arena, layout, out, &selection)) selection_write(&selection, out, staged);
 }

@@ -32,5 +32,5 @@ const Type *layout_type(Infer *in, const Layout *layout, DType dtype, const Dim 
 // `x` in the working order: itself, or a copy. Scales per channel keep their old axis.
 const Tensor *layout_gather(Arena *arena, const Layout *layout, const Tensor *x);
 // Where a kernel writes its result in the working order, and the step that then puts it in `out`.
-Tensor *layout_stage(Arena *arena, const Layout *layout, Tensor *out);
-void layout_scatter(const Layout *layout, const Tensor *staged, Tensor *out);
+Tensor *layout_stage(Arena *arena, const Layout *layout, const Tensor *out);
+void layout_scatter(Arena *arena, const Layout *layout, const Tensor *staged, Tensor *out);

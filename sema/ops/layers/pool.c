@@ -167,7 +167,7 @@ static bool run_pool(Run *run) {
         Stretch along[] = {stretches[0][index[1]], stretches[1][index[2]], stretches[2][index[3]]};
         pool_window(values + index[0] * shape_product(&in, 1, in.rank), &in, along, kind->is_max, totals, out, first);
     }
-    layout_scatter(&result, out, run->out);
+    layout_scatter(run->scratch, &result, out, run->out);
     return true;
 }
 

@@ -211,7 +211,7 @@ static bool run_resize(Run *run) {
         for (int64_t c = 0; c < channels; c++)
             tensor_set(out, first + c, is_inside ? blend(x, &in, taps, index[0] * image + c) : outside);
     }
-    layout_scatter(&layout, out, run->out);
+    layout_scatter(run->scratch, &layout, out, run->out);
     return true;
 }
 
@@ -221,7 +221,7 @@ static bool run_resize(Run *run) {
             "data: Tensor, size: shape, roi: value = None, layout: str = \"" layout                                    \
             "\", method: str = \"linear\", coordinate_transformation_mode: str = \"half_pixel\", rounding_method: "    \
             "str = \"" rounding "\", cubic_alpha: float = -0.75, cubic_exclude: int = 0, extrapolation_value: float "  \
-                                "= 0.0, out_dtype: dtype = None",                                                      \
+            "= 0.0, out_dtype: dtype = None",                                                                          \
             doc, OP_QUANTISED, infer_resize, run_resize, .variant = &(const int) {                                     \
             spatial                                                                                                    \
         }                                                                                                              \
