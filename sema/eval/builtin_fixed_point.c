@@ -97,7 +97,8 @@ static Value fit_int16_table(BuiltinCall *call) {
 
 static Value sum_factors(BuiltinCall *call) {
     const Node *sum = call->args[0].kind == VALUE_NODE ? call->args[0].node : NULL;
-    if (!sum || !node_is(sum, "ethosu.elementwise")) return builtin_expected(call, 0, "an `R.ethosu.elementwise`");
+    if (!sum) return builtin_expected(call, 0, "a tensor");
+    if (!node_is(sum, "ethosu.elementwise")) return NONE_VALUE;
     NativeCall aligned = native_call(&sum->call), factored;
     if (!native_factor_sum(&aligned, node_operand(sum, 0)->type->dtype.storage, &factored)) return NONE_VALUE;
 

@@ -287,6 +287,20 @@ static const Type *infer_identity(Infer *in) {
     return staged(in, x, &shape);
 }
 
+static const Type *infer_join_words(Infer *in) {
+    const Type *x = feature_map(in, "x", UNKNOWN_RANK);
+    if (!x) return NULL;
+    Shape shape = type_to_shape(x);
+    if (x->dtype.storage != SCALAR_INT32 || shape.rank == 0 || shape.dims[--shape.rank] != 2)
+        return infer_error(in, "x", "%s takes int32 with a last axis of length 2", infer_name(in));
+    return type_static(in->ctx, PLAIN(SCALAR_INT64), &shape);
+}
+
+static bool run_join_words(Run *run) {
+    memcpy(run->out->data, arg_tensor(run->call, "x")->data, tensor_bytes(run->out));
+    return true;
+}
+
 #define STAGE                                                                                                          \
     "scale: value = (1, 0), rounding: str = \"double\", out_dtype: dtype = None, clamp: ints = None, "                 \
     "lut: value = None"
@@ -320,5 +334,7 @@ const Op ethosu_ops[] = {
     {"ethosu.identity", "x: Tensor, *, " STAGE,
      "An Ethos-U copy through the output stage: it scales, adds the zero point, clamps and looks up.",
      NATIVE(infer_identity, NATIVE_IDENTITY)},
+    {"ethosu.join_words", "x: Tensor", "Views pairs of int32, the low word first, as the int64 that an Ethos-U lacks.",
+     OP_EXTENSION, infer_join_words, run_join_words},
     {0},
 };

@@ -35,6 +35,10 @@ static uint32_t fraction_of(double real) {
     return (uint32_t)(int64_t)ldexp(real - floor(real), 32);
 }
 
+static int64_t result_of(const NativeCall *call, Scalar storage, int64_t a, int64_t b) {
+    return clamp(native_sum(call, storage, a, b) + call->stage.zero_point, call->stage.low, call->stage.high);
+}
+
 // Only a pair whose exact result is near a half can round differently, and those are few.
 static VECTORISED bool always_agree(const NativeCall *aligned, const NativeCall *factored, Scalar storage) {
     Line wanted = line_of(aligned, storage), found = line_of(factored, storage);
@@ -51,7 +55,7 @@ static VECTORISED bool always_agree(const NativeCall *aligned, const NativeCall 
         for (uint32_t i = 0; i < VALUES; i++) nearest = MIN(nearest, start + i * step);
         for (uint32_t i = 0; nearest <= band && i < VALUES; i++)
             if (start + i * step <= band &&
-                native_sum(aligned, storage, a, first_b + i) != native_sum(factored, storage, a, first_b + i))
+                result_of(aligned, storage, a, first_b + i) != result_of(factored, storage, a, first_b + i))
                 return false;
     }
     return true;
@@ -78,7 +82,7 @@ static bool try_fraction(const NativeCall *aligned, Scalar storage, int64_t fine
 
 bool native_factor_sum(const NativeCall *aligned, Scalar storage, NativeCall *factored) {
     if (aligned->aligned == NATIVE_UNALIGNED || scalar_bits(storage) != 8 ||
-        aligned->stage.rounding == NATIVE_ROUND_TRUNCATE)
+        aligned->stage.rounding == NATIVE_ROUND_TRUNCATE || aligned->stage.function >= NATIVE_TANH)
         return false;
     double rest = ldexp(real_scale(aligned->alignment), 1 - sum_headroom(storage));
     if (rest > 1) return false;
