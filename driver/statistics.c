@@ -1,0 +1,77 @@
+// The figures of a compiled model, for people and for programs.
+#include <inttypes.h>
+#include <math.h>
+
+#include "driver/json.h"
+#include "driver/model.h"
+
+bool model_statistics(NpusModel *model, Statistics *statistics) {
+    Context *ctx = model->npus->ctx;
+    *statistics = model->compilation ? model->compilation->compiled.statistics : (Statistics){0};
+    if (model->compilation) return true;
+    if (model->tile) return tile_measure(ctx, model->tile, statistics);
+    if (model->ethosu) return ethosu_measure(ctx, model->ethosu, &model->system, statistics);
+    error_in(ctx, model->path, "only a compiled model has cycles and sizes, and this one does not call an NPU");
+    return false;
+}
+
+const char *statistics_json(Context *ctx, const Statistics *statistics) {
+    json_t *operators = json_array();
+    vec_each(op, &statistics->cpu_operators)
+        json_array_append_new(operators, json_pack("{so so}", "name", json_text(ctx, op->name), "reason", json_text(ctx, op->reason)));
+    json_t *all = json_pack("{so sI sI sI sI sI sf so}", "target", json_text(ctx, statistics->target), "cycles",
+                            (json_int_t)statistics->cycles, "sram_bytes", (json_int_t)statistics->sram_bytes, "flash_bytes",
+                            (json_int_t)statistics->flash_bytes, "command_bytes", (json_int_t)statistics->command_bytes, "macs",
+                            (json_int_t)statistics->macs, "clock_hz", statistics->clock_hz, "cpu_operators", operators);
+    vec_each(figure, &statistics->figures) {
+        bool is_whole = figure->value == trunc(figure->value) && fabs(figure->value) < 0x1p53;
+        json_object_set_new(all, figure->name, is_whole ? json_integer((json_int_t)figure->value) : json_real(figure->value));
+    }
+    return json_finish(ctx, all);
+}
+
+// With commas between the thousands.
+static const char *grouped(Arena *arena, int64_t number) {
+    if (number < 1000) return format(arena, "%" PRId64, number);
+    return format(arena, "%s,%03" PRId64, grouped(arena, number / 1000), number % 1000);
+}
+
+static void add_row(Text *out, const char *name, int64_t number, const char *after) {
+    text_printf(out, "  %-9s%13s %s\n", name, grouped(out->arena, number), after);
+}
+
+static const Figure *find_figure(const Statistics *statistics, const char *name) {
+    vec_each(figure, &statistics->figures)
+        if (str_equal(figure->name, name)) return figure;
+    return NULL;
+}
+
+static void list_cpu_operators(Context *ctx, const Statistics *statistics, Text *out) {
+    int count = statistics->cpu_operators.count;
+    if (count == 0) text_append(out, "  nothing is left on the CPU\n");
+    else text_printf(out, "  %d operator%s on the CPU, whose time is not counted:\n", count, count == 1 ? " stays" : "s stay");
+    vec_each(op, &statistics->cpu_operators) {
+        if (op->node && op->node->span.start) text_printf(out, "    %s: %s\n", span_place(ctx, op->node->span), node_text(ctx, op->node));
+        else text_printf(out, "    %s\n", op->name);
+        if (op->reason) text_printf(out, "      %s\n", op->reason);
+    }
+}
+
+void statistics_summary(const NpusModel *model, const Statistics *statistics, Text *out) {
+    Arena *arena = out->arena;
+    text_printf(out, "%s on %s", model->path, statistics->target);
+    if (model->ethosu) text_printf(out, " (%s, %s)", model->system.name, model->system.memory_mode);
+    text_append(out, model->npus->options.random_weights ? ": estimates, from random weights\n" : "\n");
+
+    double cycles = (double)statistics->cycles, peak = cycles * (double)statistics->peak_macs_per_cycle;
+    add_row(out, "cycles", statistics->cycles,
+            format(arena, "modelled: %.3g ms at %g MHz", cycles / statistics->clock_hz * 1e3, statistics->clock_hz / 1e6));
+    add_row(out, "MACs", statistics->macs, format(arena, "at %.0f%% of the peak", peak > 0 ? 100 * (double)statistics->macs / peak : 0));
+    add_row(out, "SRAM", statistics->sram_bytes, "bytes");
+    const Figure *arena_size = find_figure(statistics, "arena_bytes"), *traffic = find_figure(statistics, "dram_bytes");
+    if (arena_size) add_row(out, "arena", (int64_t)arena_size->value, "bytes to reserve for tensors");
+    if (traffic) add_row(out, "DRAM", (int64_t)traffic->value, "bytes moved");
+    add_row(out, "flash", statistics->flash_bytes,
+            format(arena, "bytes of constants, and %s of commands", grouped(arena, statistics->command_bytes)));
+    list_cpu_operators(model->npus->ctx, statistics, out);
+}
