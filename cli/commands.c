@@ -7,6 +7,7 @@
 #include "driver/report/report.h"
 #include "formats/npy.h"
 #include "parser/format.h"
+#include "rewrite/target.h"
 #include "rewrite/verify.h"
 #include "sema/ir/diff.h"
 #include "sema/ir/print.h"
@@ -117,7 +118,10 @@ static bool describe_compiled(Invocation *call, NpusModel *compiled) {
     if (options->stats) add_file(call, options->stats, npus_statistics(compiled));
     if (!options->report) return true;
     Text page = {.arena = call->ctx->arena};
-    report_html(call->ctx, &(Report){path_basename(compiled->path), compilation->lowered, &compilation->compiled, &compilation->log}, &page);
+    report_html(
+        call->ctx,
+        &(Report){path_basename(compiled->path), compilation->lowered, &compilation->compiled, &compilation->log},
+        &page);
     add_file(call, options->report, text_string(&page));
     return true;
 }
@@ -126,7 +130,8 @@ static bool compile(Invocation *call) {
     const Options *options = call->options;
     const char *path;
     if (!options->target) return misuse(call, "`--target` must say what to compile for");
-    if (options->inputs.count && !options->verify && !options->self_test) return misuse(call, "`-i` is for `--verify` and `--self-test`");
+    if (options->inputs.count && !options->verify && !options->self_test)
+        return misuse(call, "`-i` is for `--verify` and `--self-test`");
     NpusModel *model = one_output(call, false, &path) ? load_operand(call, 0) : NULL;
     if (!model || (options->sweep && !model_sweep(model, &call->out))) return false;
     bool needs_stream = options->verify || options->stats || options->report;
@@ -165,21 +170,25 @@ static bool run(Invocation *call) {
     if (options->stats && inputs.count == 0 && options->outputs.count == 0) return true;
     if (!model_run(model, &inputs, &options->inputs, &outputs)) return false;
     if (options->outputs.count && options->outputs.count != outputs.count) {
-        error_in(call->ctx, model->path, "the model has %d output%s, and `-o` is given %d time%s", outputs.count, plural(outputs.count),
-                 options->outputs.count, plural(options->outputs.count));
+        error_in(call->ctx, model->path, "the model has %d output%s, and `-o` is given %d time%s", outputs.count,
+                 plural(outputs.count), options->outputs.count, plural(options->outputs.count));
         return false;
     }
     for (int i = 0; i < outputs.count; i++) {
         if (options->outputs.count == 0) print_tensor(&call->out, outputs.items[i]);
-        else vec_push(call->ctx->arena, &call->files, (OutputFile){options->outputs.items[i], npy_write(call->ctx->arena, outputs.items[i])});
+        else
+            vec_push(call->ctx->arena, &call->files,
+                     (OutputFile){options->outputs.items[i], npy_write(call->ctx->arena, outputs.items[i])});
     }
     return true;
 }
 
 static bool disassemble(Invocation *call) {
     NpusModel *model = load_operand(call, 0);
-    if (model && model->unit && model->tflite) model = model_from_compiled(call->npus, model->path, model->file, &(EthosuSystem){0});
-    if (model && model->unit) error_in(call->ctx, model->path, "this is a graph, with no commands to list: compile it first");
+    if (model && model->unit && model->tflite)
+        model = model_from_compiled(call->npus, model->path, model->file, &(EthosuSystem){0});
+    if (model && model->unit)
+        error_in(call->ctx, model->path, "this is a graph, with no commands to list: compile it first");
     return model && !model->unit && model_text(model, &call->out);
 }
 
@@ -192,20 +201,25 @@ static bool list_operators(Invocation *call) {
 #define BOARD_OPTIONS "config system-config memory-mode power"
 
 const Command all_commands[] = {
-    {"check", "FILE...", "format", "parses and checks models, rules and targets", "npus check net.npus rules.npus", check},
+    {"check", "FILE...", "format", "parses and checks models, rules and targets", "npus check net.npus rules.npus",
+     check},
     {"print", "MODEL", "format", "prints the graph with every inferred type", "npus print net.npus", print},
     {"fmt", "FILE...", "check", "formats files in place, keeping their comments", "npus fmt net.npus", format_files},
     {"diff", "A B", "", "compares two graphs, up to their names", "npus diff before.npus after.npus", diff},
-    {"import", "MODEL.tflite", "output depfile", "writes a .tflite as .npus and .safetensors", "npus import net.tflite -o net.npus", import},
+    {"import", "MODEL.tflite", "output depfile", "writes a .tflite as .npus and .safetensors",
+     "npus import net.tflite -o net.npus", import},
     {"rewrite", "MODEL", "output rules disable-rule explain depfile", "applies rules until none matches",
      "npus rewrite net.npus --rules rules.npus --explain", rewrite},
-    {"verify", "RULES...", "disable-rule seed cases", "runs both sides of each rule on drawn cases", "npus verify rules.npus", verify},
+    {"verify", "RULES...", "disable-rule seed cases", "runs both sides of each rule on drawn cases",
+     "npus verify rules.npus", verify},
     {"compile", "MODEL",
      "input output " MODEL_OPTIONS " rules disable-rule explain target optimise sram sweep " BOARD_OPTIONS
      " verify seed emit self-test dump-after stats report depfile",
-     "makes a command stream for an NPU", "npus compile net.tflite --target ethos-u55-128 --verify -o out.tflite", compile},
+     "makes a command stream for an NPU", "npus compile net.tflite --target ethos-u55-128 --verify -o out.tflite",
+     compile},
     {"run", "FILE", "input output " MODEL_OPTIONS " " BOARD_OPTIONS " stats",
-     "runs a model in the interpreter, or a compiled file in the simulator", "npus run out.tflite -i x.npy -o y.npy", run},
+     "runs a model in the interpreter, or a compiled file in the simulator", "npus run out.tflite -i x.npy -o y.npy",
+     run},
     {"dis", "FILE", "", "lists the commands of a compiled file", "npus dis out.tflite", disassemble},
     {"operators", "", "", "prints the reference of operators and built-in functions", "npus operators", list_operators},
     {0},

@@ -54,7 +54,8 @@ bool npus_set(Npus *npus, const char *option, const char *value) {
 static bool load(Context *ctx, void *data) {
     (void)ctx;
     Request *request = data;
-    return request->result = model_load(request->npus, request->name);
+    request->result = model_load(request->npus, request->name);
+    return request->result;
 }
 
 NpusModel *npus_load(Npus *npus, const char *path) {
@@ -74,7 +75,8 @@ bool npus_rewrite(NpusModel *model) {
 static bool compile(Context *ctx, void *data) {
     Request *request = data;
     request->result = model_compile(request->model, &(Module *){NULL});
-    return request->result && (!request->npus->options.verify || model_verify(request->result, &(Text){.arena = ctx->arena}));
+    return request->result &&
+           (!request->npus->options.verify || model_verify(request->result, &(Text){.arena = ctx->arena}));
 }
 
 NpusModel *npus_compile(NpusModel *model) {
@@ -124,11 +126,13 @@ static NpusTensor describe_tensor(DType dtype, const Shape *shape, const void *d
 static bool describe_input(Context *ctx, void *data) {
     Request *request = data;
     Types types;
-    if (!model_input_types(request->model, &types) || request->number < 0 || request->number >= types.count) return false;
+    if (!model_input_types(request->model, &types) || request->number < 0 || request->number >= types.count)
+        return false;
     const Type *type = types.items[request->number];
     Shape *shape = NEW(ctx->arena, Shape);
     for (; shape->rank < type->rank; shape->rank++)
-        shape->dims[shape->rank] = type->dims && dim_is_static(type->dims[shape->rank]) ? type->dims[shape->rank].value : -1;
+        shape->dims[shape->rank] =
+            type->dims && dim_is_static(type->dims[shape->rank]) ? type->dims[shape->rank].value : -1;
     *(NpusTensor *)request->result = describe_tensor(type->dtype, shape, NULL);
     return true;
 }
@@ -138,7 +142,8 @@ bool npus_input(NpusModel *model, int index, NpusTensor *input) {
 }
 
 static const Tensor *read_tensor(Context *ctx, Arena *arena, const NpusTensor *given, int index) {
-    Tensor tensor = {PLAIN(given->dtype ? scalar_named(given->dtype) : SCALAR_UNKNOWN), {given->rank}, (void *)given->data};
+    Tensor tensor = {
+        PLAIN(given->dtype ? scalar_named(given->dtype) : SCALAR_UNKNOWN), {given->rank}, (void *)given->data};
     bool has_rank = given->rank >= 0 && given->rank <= MAX_RANK && (given->shape || given->rank == 0);
     for (int axis = 0; has_rank && axis < given->rank; axis++) tensor.shape.dims[axis] = given->shape[axis];
     if (has_rank && tensor.dtype.storage && tensor.data && shape_fits(&tensor.shape, tensor.dtype.storage))
@@ -179,9 +184,12 @@ static bool describe_diagnostic(Context *ctx, void *data) {
     Location place = diagnostic->span.start ? locate(ctx, diagnostic->span.start) : (Location){0};
     Text text = {.arena = ctx->arena};
     diagnostic_render(ctx, diagnostic, false, &text);
-    *(NpusDiagnostic *)request->result =
-        (NpusDiagnostic){severity_name(diagnostic->severity), diagnostic->message, place.source ? place.source->path : diagnostic->path,
-                         place.line, place.column, text_string(&text)};
+    *(NpusDiagnostic *)request->result = (NpusDiagnostic){severity_name(diagnostic->severity),
+                                                          diagnostic->message,
+                                                          place.source ? place.source->path : diagnostic->path,
+                                                          place.line,
+                                                          place.column,
+                                                          text_string(&text)};
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "codegen/tile/compile.h"
 #include "convert/export.h"
 #include "driver/model.h"
+#include "rewrite/check.h"
 #include "rewrite/fixpoint.h"
 #include "rewrite/lower.h"
 #include "sema/ir/transform.h"
@@ -35,6 +36,8 @@ static bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rul
     if (target_unit && !rules_add(rules, target_unit)) return false;
     vec_each(name, &options->disabled_rules)
         if (!rules_disable(rules, *name)) return false;
+    if (!rules_check_types(rules, NULL)) return false;
+    rules_find_hidden(rules, SEVERITY_WARNING);
     return true;
 }
 
@@ -72,9 +75,11 @@ static const Unit *load_target(Npus *npus, const char *name) {
 static bool find_system(Pipeline *pipeline) {
     const Target *target = pipeline->rules.target;
     const Binding *name = target_constant(target, "CONFIG");
-    const EthosuConfig *config = name && name->value.kind == VALUE_STRING ? ethosu_config_named(name->value.string) : NULL;
+    const EthosuConfig *config =
+        name && name->value.kind == VALUE_STRING ? ethosu_config_named(name->value.string) : NULL;
     if (config) return board_from_options(pipeline->model->npus, config, &pipeline->system);
-    error_at(pipeline->ctx, target->definition->span, "`%s` does not say what hardware it is", target->definition->name);
+    error_at(pipeline->ctx, target->definition->span, "`%s` does not say what hardware it is",
+             target->definition->name);
     add_help(pipeline->ctx, "a tile NPU has `MEMORIES`, and an Ethos-U extends one of the built-in targets");
     return false;
 }
@@ -82,8 +87,12 @@ static bool find_system(Pipeline *pipeline) {
 static bool check_target_options(const Pipeline *pipeline) {
     const Options *options = pipeline->options;
     bool has_board = options->configs.count || options->system_config || options->memory_mode;
-    const char *stray = !pipeline->is_tile ? (options->power ? "--power" : NULL) : has_board ? "a board" : options->sweep ? "--sweep" : NULL;
-    if (stray) error_in(pipeline->ctx, NULL, "%s is only for %s", stray, pipeline->is_tile ? "an Ethos-U" : "a tile NPU");
+    const char *stray = !pipeline->is_tile ? (options->power ? "--power" : NULL)
+                        : has_board        ? "a board"
+                        : options->sweep   ? "--sweep"
+                                           : NULL;
+    if (stray)
+        error_in(pipeline->ctx, NULL, "%s is only for %s", stray, pipeline->is_tile ? "an Ethos-U" : "a tile NPU");
     return !stray;
 }
 
@@ -94,7 +103,8 @@ static bool cpu_absorbs(const Node *producer, const Node *user) {
 
 static bool start_pipeline(NpusModel *model, Pipeline *pipeline) {
     Npus *npus = model->npus;
-    *pipeline = (Pipeline){model, npus->ctx, &npus->options, {&npus->loader}, .compilation = NEW(npus->ctx->arena, Compilation)};
+    *pipeline = (Pipeline){
+        model, npus->ctx, &npus->options, {&npus->loader}, .compilation = NEW(npus->ctx->arena, Compilation)};
     if (npus->options.explain || npus->options.report) pipeline->rules.log = &pipeline->compilation->log;
     const Unit *unit = model_module(model) ? load_target(npus, npus->options.target) : NULL;
     pipeline->rules.target = unit ? target_of(&npus->loader, unit) : NULL;
@@ -117,11 +127,14 @@ static bool check_compilable(Context *ctx, const Node *node) {
     }
     bool is_tensor = node->type->kind == TYPE_TENSOR;
     Shape shape = type_to_shape(node->type);
-    if (node->kind == NODE_LITERAL || (type_is_static(node->type) && (is_tensor ? shape_fits(&shape, node->type->dtype.storage) : node->kind != NODE_PARAM)))
+    if (node->kind == NODE_LITERAL ||
+        (type_is_static(node->type) &&
+         (is_tensor ? shape_fits(&shape, node->type->dtype.storage) : node->kind != NODE_PARAM)))
         return true;
     Names dims = {0};
     type_collect_vars(ctx->arena, node->type, true, &dims);
-    error_at(ctx, node->span, "%s is %s, and only tensors of a fixed shape and type, up to %" PRId64 " GiB, can be compiled",
+    error_at(ctx, node->span,
+             "%s is %s, and only tensors of a fixed shape and type, up to %" PRId64 " GiB, can be compiled",
              node_text(ctx, node), type_text(ctx, node->type), MAX_TENSOR_BYTES >> 30);
     if (dims.count && node->kind == NODE_PARAM) add_help(ctx, "fix the length with `--dim %s=...`", dims.items[0]);
     note_origin(ctx, node->origin);
@@ -211,7 +224,8 @@ static bool generate(Pipeline *pipeline, Compiled *compiled) {
 
 NpusModel *model_compile(NpusModel *model, Module **dump) {
     Pipeline pipeline;
-    bool succeeded = start_pipeline(model, &pipeline) && lower_model(&pipeline) && generate(&pipeline, &pipeline.compilation->compiled);
+    bool succeeded = start_pipeline(model, &pipeline) && lower_model(&pipeline) &&
+                     generate(&pipeline, &pipeline.compilation->compiled);
     *dump = pipeline.dump;
     if (!succeeded) return NULL;
     NpusModel *compiled = model_from_compiled(model->npus, model->path, pipeline.compilation->compiled.file,
