@@ -16,13 +16,19 @@ static bool store_element(BuiltinCall *call, Tensor *tensor, int64_t index, Valu
     Scalar scalar = tensor->dtype.storage;
     if (value.kind == VALUE_NODE && value.node->kind == NODE_LITERAL) value = value.node->literal;
     if (value.kind == VALUE_STRING)
-        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE, &(Argument){NULL, value, call->spans[0]}, 1, call->span);
+        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE,
+                             &(Argument){NULL, value, call->spans[0]}, 1, call->span);
     if (failed(value)) return false;
-    if (!value_is_number(value)) return !failed(builtin_error(call, "takes numbers in lists of equal lengths, not %s", describe(value)));
+    if (!value_is_number(value))
+        return !failed(builtin_error(call, "takes numbers in lists of equal lengths, not %s", describe(value)));
     double real = trunc(value_to_double(value));
-    bool fits = !scalar_is_int(scalar) || (value_is_integer(value) ? value.integer >= scalar_min(scalar) && value.integer <= scalar_max(scalar)
-                                                                   : real >= (double)scalar_min(scalar) && real < ldexp(1, scalar_bits(scalar) - scalar_is_signed_int(scalar)));
-    if (!fits) return !failed(eval_refuse(call->eval, call->spans[0], "%s cannot hold the number %s", scalar_name(scalar), value_text(call->ctx, value)));
+    bool fits = !scalar_is_int(scalar) ||
+                (value_is_integer(value) ? value.integer >= scalar_min(scalar) && value.integer <= scalar_max(scalar)
+                                         : real >= (double)scalar_min(scalar) &&
+                                               real < ldexp(1, scalar_bits(scalar) - scalar_is_signed_int(scalar)));
+    if (!fits)
+        return !failed(eval_refuse(call->eval, call->spans[0], "%s cannot hold the number %s", scalar_name(scalar),
+                                   value_text(call->ctx, value)));
     if (value_is_integer(value)) tensor_set_int(tensor, index, value.integer);
     else tensor_set(tensor, index, value.real);
     return true;
@@ -40,7 +46,9 @@ static bool store_elements(BuiltinCall *call, Tensor *tensor, int axis, int64_t 
 static Value constant(BuiltinCall *call) {
     Shape shape = {0};
     Value value = call->args[0], first = first_element(value, &shape);
-    if (value.kind == VALUE_DIM) return eval_refuse(call->eval, call->spans[0], "a constant cannot hold the symbolic `%s`", value_text(call->ctx, value));
+    if (value.kind == VALUE_DIM)
+        return eval_refuse(call->eval, call->spans[0], "a constant cannot hold the symbolic `%s`",
+                           value_text(call->ctx, value));
     bool has_floats = value_holds(value, VALUE_FLOAT) || value_holds(value, VALUE_STRING) || first.kind == VALUE_FLOAT;
     DType dtype = PLAIN(has_floats ? SCALAR_FLOAT32 : value_holds(value, VALUE_INT) ? SCALAR_INT32 : SCALAR_BOOL);
     if (call->args[1].kind == VALUE_DTYPE) dtype = *call->args[1].dtype;
@@ -50,7 +58,8 @@ static Value constant(BuiltinCall *call) {
         return builtin_error(call, "is too large");
     if (!check_channels(call->eval, type, call->span)) return ERROR_VALUE;
     Tensor *tensor = tensor_new(call->ctx->arena, dtype, &shape);
-    return store_elements(call, tensor, 0, &(int64_t){0}, value) ? eval_constant(call->eval, tensor, call->span) : ERROR_VALUE;
+    return store_elements(call, tensor, 0, &(int64_t){0}, value) ? eval_constant(call->eval, tensor, call->span)
+                                                                 : ERROR_VALUE;
 }
 
 static Value shape_literal(BuiltinCall *call) {
@@ -70,7 +79,8 @@ static Value literal(BuiltinCall *call) {
 
 static Value scalar_literal(BuiltinCall *call) {
     Value value = call->args[0];
-    bool is_scalar = value.kind == VALUE_NODE ? value.node->type->kind == TYPE_PRIM : value_is_number(value) || value.kind == VALUE_DIM;
+    bool is_scalar = value.kind == VALUE_NODE ? value.node->type->kind == TYPE_PRIM
+                                              : value_is_number(value) || value.kind == VALUE_DIM;
     return is_scalar ? literal(call) : builtin_expected(call, 0, "a number");
 }
 
@@ -101,7 +111,8 @@ static Value output(BuiltinCall *call) {
     vec_each(item, call->args[0].list) {
         if (item->kind != VALUE_NODE) continue;
         Node *node = item->node;
-        if (!node->name || node->kind == NODE_PARAM || (!node_is_leaf(node) && node->dataflow != graph->builder.dataflow))
+        if (!node->name || node->kind == NODE_PARAM ||
+            (!node_is_leaf(node) && node->dataflow != graph->builder.dataflow))
             return builtin_error(call, "takes only names that its own block binds, not %s", node_text(call->ctx, node));
         map_put(call->ctx->arena, &graph->outputs, node, node);
     }
@@ -120,12 +131,15 @@ bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *functio
     Value given = call->args[0];
     if (given.kind != VALUE_DICT || !param_coerce(call->ctx, call->eval->arena, PARAM_VALUE, &given))
         return !failed(builtin_expected(call, 0, "a dict of plain data"));
-    vec_each(entry, value_freeze(call->ctx, given, NULL).dict) {
+    const Dict *entries = value_freeze(call->ctx, given, NULL).dict;
+    vec_each(entry, entries) {
         if (entry->key.kind != VALUE_STRING) return !failed(builtin_error(call, "needs strings as keys"));
-        if (dict_get(attributes, entry->key)) return !failed(builtin_error(call, "sets \"%s\" twice", entry->key.string));
+        if (dict_get(attributes, entry->key))
+            return !failed(builtin_error(call, "sets \"%s\" twice", entry->key.string));
         bool is_symbol = function && str_equal(entry->key.string, "global_symbol");
         if (is_symbol && !check_symbol(call, function, entry->value)) return false;
-        if (!is_symbol || !value_equal(entry->value, value_name(function->name))) vec_push(call->ctx->arena, attributes, *entry);
+        if (!is_symbol || !value_equal(entry->value, value_name(function->name)))
+            vec_push(call->ctx->arena, attributes, *entry);
     }
     return true;
 }
@@ -163,7 +177,8 @@ const Builtin graph_builtins[] = {
     {"R.dtype", "value: dtype", "An element type as a value.", literal},
     {"R.tuple", "*fields", "A tuple as a value.", tuple, .only_holds = true},
     {"R.ExternFunc", "name: str", "A function that something else defines.", external_function},
-    {"I.meta_var", "value", "Names a value at compile time, without binding it in the graph.", unchanged, .only_holds = true},
+    {"I.meta_var", "value", "Names a value at compile time, without binding it in the graph.", unchanged,
+     .only_holds = true},
     {"R.dataflow", "", "Opens a block of pure bindings, in a `with`.", dataflow},
     {"R.output", "*values", "Ends a dataflow block, and names the values that outlive it.", output},
     {"R.func_attr", "attributes", "Sets attributes of the function.", function_attributes},
