@@ -1,9 +1,8 @@
 // Gathers the report's data as JSON. The page's script, report.js.template, draws it.
 #include "driver/report/report.h"
 
-#include <jansson.h>
-
 #include "driver/dot.h"
+#include "driver/json.h"
 #include "driver/template.h"
 #include "support/embedded.h"
 
@@ -32,18 +31,8 @@ static void set(const Gatherer *g, json_t *object, const char *key, json_t *valu
     if (json_object_set_new(object, key, value)) context_out_of_memory(g->ctx);
 }
 
-// Text that is not UTF-8 loses its bytes beyond ASCII.
-static json_t *text_of(const Gatherer *g, const char *text, size_t length) {
-    json_t *string = json_stringn(text, length);
-    if (string) return string;
-    char *ascii = COPY_ARRAY(g->ctx->arena, char, text, length);
-    for (size_t i = 0; i < length; i++)
-        if (ascii[i] & 0x80) ascii[i] = '?';
-    return json_stringn(ascii, length);
-}
-
 static json_t *string_of(const Gatherer *g, const char *text) {
-    return text ? text_of(g, text, strlen(text)) : json_string("");
+    return json_text(g->ctx, text ? text : "");
 }
 
 // Places
@@ -55,7 +44,7 @@ static void add_source(Gatherer *g, const Source *source, const char *key) {
         const char *newline = memchr(line, '\n', (size_t)(end - line));
         size_t length = (size_t)((newline ? newline : end) - line), shown = MIN(length, (size_t)MAX_LINE_BYTES);
         while (shown && (line[shown] & 0xC0) == 0x80) shown--;
-        append(g, json, "lines", text_of(g, line, shown));
+        append(g, json, "lines", string_of(g, format(g->ctx->arena, "%.*s", (int)shown, line)));
         line += length + 1;
     }
 }

@@ -48,8 +48,12 @@ bool check_written(const Memory *memory, const Operation *operation, int role) {
 }
 
 static Transfer strip_transfer(const Operand *operand, const Strip *strip, int32_t *values, int64_t value_stride) {
-    Transfer transfer = {
-        operand_at(operand, strip->address), values, operand->stride_x, value_stride, strip->pixels, strip->channels};
+    Transfer transfer = {.bytes = operand_at(operand, strip->address),
+                         .byte_stride = operand->stride_x,
+                         .value_stride = value_stride,
+                         .rows = strip->pixels,
+                         .length = strip->channels};
+    transfer.values = values;
     if (value_stride == strip->channels && operand->stride_x == value_stride * operand->element_bytes) {
         transfer.length *= transfer.rows;
         transfer.rows = 1;
@@ -64,7 +68,7 @@ static Transfer strip_transfer(const Operand *operand, const Strip *strip, int32
         Element *restrict element = (Element *)((transfer).bytes + row * (transfer).byte_stride);                      \
         int32_t *restrict value = (transfer).values + row * (transfer).value_stride;                                   \
         if ((transfer).length == ETHOSU_BRICK) {                                                                       \
-            _Pragma("GCC ivdep") for (int i = 0; i < ETHOSU_BRICK; i++) statement;                                     \
+            for (int i = 0; i < ETHOSU_BRICK; i++) statement;                                                          \
         } else {                                                                                                       \
             for (int64_t i = 0; i < (transfer).length; i++) statement;                                                 \
         }                                                                                                              \

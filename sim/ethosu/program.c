@@ -115,6 +115,8 @@ static bool read_commands(const Site *site, NpuCall *call, Words *payload, size_
 static bool read_payload(const Site *site, EthosuProgram *program, NpuCall *call) {
     const Tensor *tensor = program_tensor(program, call->op->inputs.items[CALL_PAYLOAD]);
     Words payload = {{tensor->data, tensor->data ? tensor_bytes(tensor) : 0}};
+    if (words_left(&payload) && memcmp(payload.bytes.data, "COP2", WORD_BYTES) == 0)
+        return fault(site, "its payload is in the format COP2, and the simulator reads only COP1");
     if (!words_left(&payload) || take_word(&payload) != ETHOSU_PAYLOAD_MAGIC)
         return fault(site, "its first input is not a driver's payload, which begins with \"COP1\"");
     if (payload.bytes.size % WORD_BYTES) return fault(site, "the driver's payload is not a whole number of words");

@@ -1,0 +1,318 @@
+// Hand-assembled command streams: a legal one for each kind of operation, and one for each error of the checker.
+#include <stdlib.h>
+
+#include "codegen/ethosu/weights.h"
+#include "sim/ethosu/simulator.h"
+#include "tests/unit/unit.h"
+
+// The input is the first 1024 bytes of the arena. Among the constants, 0x400 holds weights and 0xC00 scale records.
+enum { ARENA_BYTES = 8192, INPUT_BYTES = 1024, CONSTANT_BYTES = 4096, WEIGHTS_AT = 0x400, SCALES_AT = 0xC00 };
+
+// Registers for an 8x8x16 int8 map at 0 and one at 0x400, in four blocks of two rows.
+#define MAPS                                                                                                           \
+    "IFM_REGION=1 IFM_BASE0=0 IFM_BASE1=0 IFM_BASE2=0 IFM_BASE3=0 IFM_WIDTH0_M1=7 IFM_HEIGHT0_M1=7 IFM_HEIGHT1_M1=7 "  \
+    "IFM_DEPTH_M1=15 IFM_STRIDE_X=16 IFM_STRIDE_Y=128 IFM_STRIDE_C=128 IFM_PRECISION=1 IFM_ZERO_POINT=0 "              \
+    "OFM_REGION=1 OFM_BASE0=0x400 OFM_BASE1=0 OFM_BASE2=0 OFM_BASE3=0 OFM_WIDTH0_M1=7 OFM_HEIGHT0_M1=7 "               \
+    "OFM_HEIGHT1_M1=7 OFM_WIDTH_M1=7 OFM_HEIGHT_M1=7 OFM_DEPTH_M1=15 OFM_STRIDE_X=16 OFM_STRIDE_Y=128 "                \
+    "OFM_STRIDE_C=128 OFM_PRECISION=0x101 OFM_ZERO_POINT=0 OFM_BLK_HEIGHT_M1=1 OFM_BLK_WIDTH_M1=7 "                    \
+    "OFM_BLK_DEPTH_M1=15 "
+// With these, POOL=1 is a copy.
+#define BASE                                                                                                           \
+    MAPS "IFM_UPSCALE=0 IFM_PAD_TOP=0 IFM_PAD_LEFT=0 IFM_PAD_RIGHT=0 IFM_PAD_BOTTOM=0 KERNEL_WIDTH_M1=0 "              \
+         "KERNEL_HEIGHT_M1=0 KERNEL_STRIDE=0 ACTIVATION=0 ACTIVATION_MIN=-128 ACTIVATION_MAX=127 OFM_SCALE=1 "         \
+         "IFM_IB_END=6 AB_START=6 ACC_FORMAT=0 BLOCKDEP=0 "
+#define WEIGHTED                                                                                                       \
+    BASE "OFM_PRECISION=1 WEIGHT_REGION=0 WEIGHT_BASE=0x400 WEIGHT_LENGTH=0x800 SCALE_REGION=0 SCALE_BASE=0xC00 "      \
+         "SCALE_LENGTH=160 "
+#define WITH_SCALAR BASE "IFM2_BROADCAST=0x80 IFM2_PRECISION=1 IFM2_ZERO_POINT=0 IFM2_SCALAR=3 OPA_SCALE=1 OPB_SCALE=1 "
+// One pixel of 32-bit values, in and out.
+#define WIDE                                                                                                           \
+    WITH_SCALAR "OFM_HEIGHT_M1=0 OFM_WIDTH_M1=0 IFM_PRECISION=9 IFM2_PRECISION=9 OFM_PRECISION=0x105 "                 \
+                "IFM_IB_END=10 AB_START=10 "
+#define NEXT_KERNEL "IFM_BASE0=0x400 OFM_BASE0=0x800 "
+#define DMA(target) "DMA0_SRC_REGION=0 DMA0_SRC=0 DMA0_DST_REGION=1 DMA0_DST=" #target " DMA0_LEN=256 DMA_START "
+#define LOAD_TABLE(at) "DMA0_SRC_REGION=0 DMA0_SRC=0 DMA0_DST_REGION=0x103 DMA0_DST=" #at " DMA0_LEN=256 DMA_START "
+
+typedef struct Case {
+    const char *stream;  // commands as NAME or NAME=VALUE; STOP is added
+    const char *command; // that the error names; NULL for a legal stream
+    const char *words;   // of the error
+    const char *target;  // NULL for ethos-u55-128
+} Case;
+
+static const Case CASES[] = {
+    // Waits
+    {BASE DMA(0) "DMA_WAIT=0 POOL=1"},
+    {BASE DMA(0x1000) "POOL=1"},
+    {BASE DMA(0) "POOL=1", "POOL", "missing DMA_WAIT 0"},
+    {BASE DMA(0x400) "POOL=1", "POOL", "missing DMA_WAIT 0"},
+    {BASE DMA(0) "DMA_WAIT=1 POOL=1", "POOL", "missing DMA_WAIT 0"},
+    {BASE DMA(0) DMA(0x1000) "POOL=1"},
+    {BASE DMA(0) DMA(0x1000) "AB_START=20 IFM_IB_END=20 POOL=1", "POOL", "missing DMA_WAIT 1", "ethos-u65-256"},
+    {DMA(0) DMA(0x80), "DMA_START", "missing DMA_WAIT 0", "ethos-u65-256"},
+    {BASE "POOL=1 KERNEL_WAIT=0 " DMA(0)},
+    {BASE "POOL=1 " DMA(0), "DMA_START", "missing KERNEL_WAIT 0"},
+    {BASE "POOL=1 " NEXT_KERNEL "POOL=1 " DMA(0), "DMA_START", "missing KERNEL_WAIT 1"},
+    {BASE "POOL=1 " NEXT_KERNEL "POOL=1 KERNEL_WAIT=1 " DMA(0)},
+    {WEIGHTED "CONV OFM_BASE0=0xC00 WEIGHT_REGION=1 CONV", "CONV", "missing KERNEL_WAIT 0: its weight stream"},
+
+    // BLOCKDEP. The second kernel's first job reads the rows of the first kernel's fourth block from the end.
+    {BASE "POOL=1 " NEXT_KERNEL "BLOCKDEP=3 POOL=1"},
+    {BASE "POOL=1 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=3 BLOCKDEP=1 POOL=1"},
+    {BASE "POOL=1 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=3 BLOCKDEP=3 POOL=1", "POOL", "BLOCKDEP is 3 and may be at most 1"},
+    {BASE "POOL=1 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=7 BLOCKDEP=1 POOL=1", "POOL", "BLOCKDEP is 1 and may be at most 0"},
+    {BASE "POOL=1 KERNEL_WAIT=0 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=7 BLOCKDEP=3 POOL=1"},
+
+    // Blocks and SHRAM
+    {BASE "OFM_BLK_WIDTH_M1=2 POOL=1", "POOL", "not a multiple of the micro-block"},
+    {BASE "OFM_BLK_DEPTH_M1=7 POOL=1", "POOL", "must be a multiple of 16 deep"},
+    {BASE "OFM_BLK_HEIGHT_M1=32 POOL=1", "OFM_BLK_HEIGHT_M1", "may be at most 31"},
+    {BASE "IFM_IB_END=5 POOL=1", "POOL", "banks 2 up to 5 for the IFM block, which needs 4"},
+    {BASE "AB_START=15 POOL=1", "POOL", "banks 15 up to 22 for the block of accumulators, which needs 8"},
+    {BASE "AB_START=5 POOL=1", "POOL", "IFM_IB_END <= AB_START"},
+
+    // Alignment
+    {BASE "OFM_PRECISION=0x141 OFM_BASE0=0x408 POOL=1", "POOL", "OFM's address 1032 is not aligned to 16"},
+    {BASE "IFM_PRECISION=5 IFM_STRIDE_Y=129 POOL=1", "POOL", "IFM's row stride 129 is not aligned to 2"},
+    {WEIGHTED "WEIGHT_BASE=0x408 CONV", "CONV", "weight stream's address 1032 is not aligned"},
+    {DMA(0x1008), "DMA_START", "target's address 4104 is not aligned"},
+    {DMA(0x1008), .target = "ethos-u65-256"},
+
+    // Regions
+    {BASE "OFM_BASE0=0x1C00 POOL=1"},
+    {BASE "OFM_BASE0=0x1C01 POOL=1", "POOL", "the OFM takes bytes 7169 up to 8193, outside"},
+    {BASE "IFM_STRIDE_Y=-128 POOL=1", "POOL", "the IFM takes bytes -896 up to 128, outside"},
+    {BASE "IFM_HEIGHT0_M1=3 IFM_BASE2=0x1F00 POOL=1", "POOL", "outside"},
+    {BASE "IFM_REGION=7 POOL=1", "POOL", "outside the bytes 0 up to 0 of region 7"},
+    {BASE "OFM_REGION=0 POOL=1", "POOL", "holds constants"},
+    {LOAD_TABLE(0), "DMA_START", "outside the bytes 22528 up to 24576 of SHRAM"},
+
+    // An output over its own input
+    {WITH_SCALAR "OFM_BASE0=0 ELEMENTWISE=1"},
+    {BASE "OFM_BASE0=0x100 POOL=1", "POOL", "overwrites byte 0x100 of region 1, which it has still to read"},
+    {WITH_SCALAR "OFM_BASE0=16 ELEMENTWISE=1", "ELEMENTWISE", "still to read"},
+    {BASE "OFM_STRIDE_Y=64 POOL=1", "POOL", "several elements in one place"},
+
+    // Unwritten memory
+    {BASE "IFM_BASE0=1 OFM_BASE0=0x800 POOL=1", "POOL", "its IFM reads unwritten memory at byte 0x400 of region 1"},
+    {BASE "OFM_PRECISION=0x141 IFM_DEPTH_M1=7 OFM_DEPTH_M1=7 POOL=1 OFM_PRECISION=0x101 " NEXT_KERNEL
+          "IFM_DEPTH_M1=15 OFM_DEPTH_M1=15 POOL=1",
+     "POOL", "unwritten memory at byte 0x408"},
+    {"DMA0_SRC_REGION=1 DMA0_SRC=0x800 DMA0_DST_REGION=1 DMA0_DST=0 DMA0_LEN=16 DMA_START", "DMA_START", "unwritten"},
+    {BASE "ACTIVATION=16 POOL=1", "POOL", "its lookup table reads unwritten memory"},
+    {MAPS "POOL=1", "POOL", "which the stream has not set"},
+
+    // Tables, which share their banks on the two smallest NPUs
+    {BASE LOAD_TABLE(0x5800) "DMA_WAIT=0 POOL=1 ACTIVATION=16 POOL=1"},
+    {BASE LOAD_TABLE(0x5800) "ACTIVATION=16 POOL=1", "POOL", "missing DMA_WAIT 0"},
+    {BASE LOAD_TABLE(0x3800) "DMA_WAIT=0 POOL=1 ACTIVATION=16 POOL=1", "POOL", "unwritten", "ethos-u55-64"},
+    {BASE "POOL=1 " LOAD_TABLE(0x3800), "DMA_START", "missing KERNEL_WAIT 0", "ethos-u55-64"},
+    {BASE LOAD_TABLE(0x3800) "POOL=1", "POOL", "missing DMA_WAIT 0", "ethos-u55-64"},
+    {BASE LOAD_TABLE(0x3800) "DMA_WAIT=0 ACTIVATION=16 POOL=1 ACTIVATION=0 BLOCKDEP=1 POOL=1", "POOL",
+     "destroys the table", "ethos-u55-64"},
+
+    // Overflow. The input's bytes are all 0x7F.
+    {WIDE "OFM_DEPTH_M1=0 IFM_DEPTH_M1=0 POOL=2"},
+    {WIDE "OFM_DEPTH_M1=0 POOL=2", "POOL", "accumulator overflow"},
+    {WIDE "ELEMENTWISE=9", "ELEMENTWISE", "overflow"},
+    {WIDE "IFM2_SCALAR=-1 ELEMENTWISE=8", "ELEMENTWISE", "cannot shift by -1"},
+
+    // Weights
+    {WEIGHTED "CONV"},
+    {WEIGHTED "KERNEL_STRIDE=4 CONV", "CONV", "needs 1024 weights, and its weight stream holds 512"},
+    {WEIGHTED "IFM_DEPTH_M1=7 CONV", "CONV", "padding in its weight stream is not zero"},
+    {WEIGHTED "WEIGHT_BASE=0 WEIGHT_LENGTH=16 CONV", "CONV", "weight stream is malformed"},
+    {WEIGHTED "SCALE_LENGTH=144 CONV", "CONV", "no record for channel 14"},
+
+    // Limits
+    {BASE "KERNEL_STRIDE=0x41 POOL=1", "POOL", "a stride may be at most 3"},
+    {BASE "IFM_DEPTH_M1=7 POOL=1", "POOL", "the IFM has 8 channels and the OFM 16"},
+    {BASE "KERNEL_WIDTH_M1=8 IFM_PAD_RIGHT=8 POOL=1", "POOL", "at most 8x8"},
+    {BASE "KERNEL_WIDTH_M1=1 IFM_PAD_RIGHT=1 OFM_SCALE=2 POOL=1", "POOL", "cannot rescale"},
+    {BASE "IFM_PRECISION=9 POOL=0", "POOL", "cannot take a 32-bit IFM"},
+    {BASE "IFM_PRECISION=3 POOL=1", "IFM_PRECISION", "reserved bits 0x0002"},
+    {"PARALLEL_MODE=0", "PARALLEL_MODE", "only the Ethos-U65"},
+    {BASE "PARALLEL_MODE=0 POOL=1", "POOL", "PARALLEL_MODE must be 1", "ethos-u65-512"},
+    {"STOP=0xFFFF", "STOP", "would never run"},
+};
+
+static void put_word(Text *out, uint32_t word) {
+    text_append_bytes(out, &word, sizeof word);
+}
+
+static void assemble_command(Text *out, const char *name, int64_t value) {
+    const EthosuCommandInfo *info = ethosu_commands;
+    while (!str_equal(info->name, name)) assert_true(++info < ethosu_commands + ETHOSU_COMMAND_COUNT);
+    bool has_payload = info->code & ETHOSU_HAS_PAYLOAD;
+    put_word(out, info->code | (uint32_t)(has_payload ? value >> 32 & 0xFF : value) << ETHOSU_PARAMETER_SHIFT);
+    if (has_payload) put_word(out, (uint32_t)value);
+}
+
+static Bytes assemble(Arena *arena, const EthosuConfig *config, const char *source) {
+    Text commands = {arena}, payload = {arena};
+    char *words = (char *)format(arena, "%s STOP=0xFFFF", source), *rest;
+    for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+        const char *name = strsep(&word, "=");
+        assemble_command(&commands, name, word ? strtoll(word, NULL, 0) : 0);
+    }
+    uint32_t header[] = {ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD,
+                         config->word,         ETHOSU_ARCHITECTURE_WORD,
+                         ETHOSU_ACTION_NOP,    ETHOSU_ACTION_NOP,
+                         ETHOSU_ACTION_NOP,    ethosu_commands_action((uint32_t)commands.length / 4)};
+    text_append_bytes(&payload, header, sizeof header);
+    text_append_bytes(&payload, commands.data, commands.length);
+    return text_bytes(&payload);
+}
+
+// A convolution to 16 channels whose weights are all `weight`, with records that change nothing.
+static void put_convolution(Context *ctx, uint8_t *constants, Shape shape, int weight, int ifm_bits) {
+    Tensor *weights = tensor_new(ctx->arena, PLAIN(SCALAR_INT8), &shape);
+    memset(weights->data, weight, tensor_bytes(weights));
+    WeightLayout layout = {TRAVERSAL_DEPTH_FIRST, 16, 8, ifm_bits, 1, 1, {0, 16, 0, 1}};
+    Bytes stream = weights_encode(ctx->arena, arena_create(ctx), weights, &layout);
+    assert_in_range(stream.size, 1, SCALES_AT - WEIGHTS_AT);
+    memset(constants + WEIGHTS_AT, 0xFF, SCALES_AT - WEIGHTS_AT);
+    memcpy(constants + WEIGHTS_AT, stream.data, stream.size);
+    for (int channel = 0; channel < 16; channel++) constants[SCALES_AT + channel * SCALE_RECORD_BYTES + 5] = 1;
+}
+
+static uint8_t *add_tensor(Arena *arena, TfliteSubgraph *graph, const char *name, size_t bytes, bool is_constant) {
+    TfliteTensor tensor = {name, {PLAIN(SCALAR_INT8), {1, {(int64_t)bytes}}}};
+    if (is_constant) tensor.value.data = arena_alloc(arena, bytes / 16 + 1, 16);
+    vec_push(arena, &graph->tensors, tensor);
+    return tensor.value.data;
+}
+
+enum { PAYLOAD, CONSTANTS, ARENA, INPUT, OUTPUT, TENSOR_COUNT };
+
+// A model of one call. Its output is the 16 bytes of the arena at `output_at`.
+static TfliteModel *wrap(Context *ctx, const char *target, const char *stream, int32_t output_at) {
+    static const uint8_t options[] = {1, 4, 1};
+    static int32_t inputs[] = {PAYLOAD, CONSTANTS, ARENA, ARENA, INPUT}, outputs[] = {OUTPUT};
+    Arena *arena = ctx->arena;
+    Bytes payload = assemble(arena, ethosu_config_named(target ? target : "ethos-u55-128"), stream);
+    TfliteSubgraph graph = {.inputs = {&inputs[4], 1}, .outputs = {outputs, 1}};
+    memcpy(add_tensor(arena, &graph, "payload", payload.size, true), payload.data, payload.size);
+    put_convolution(ctx, add_tensor(arena, &graph, "constants", CONSTANT_BYTES, true), (Shape){4, {16, 1, 1, 16}}, 1,
+                    8);
+    add_tensor(arena, &graph, "arena", ARENA_BYTES, false);
+    add_tensor(arena, &graph, "input", INPUT_BYTES, false);
+    add_tensor(arena, &graph, "output", 16, false);
+    vec_push(arena, &graph.operators,
+             (TfliteOperator){"CUSTOM",
+                              1,
+                              {inputs, 5},
+                              {outputs, 1},
+                              .custom_name = "ethos-u",
+                              .custom_options = {options, sizeof options}});
+
+    int32_t plan[] = {0, 1, TENSOR_COUNT, -1, -1, 0, 0, output_at};
+    TfliteModel *model = NEW(arena, TfliteModel);
+    vec_push(arena, &model->subgraphs, graph);
+    vec_push(arena, &model->metadata,
+             (TfliteMetadata){"OfflineMemoryAllocation", {COPY_ARRAY(arena, uint8_t, plan, sizeof plan), sizeof plan}});
+    return model;
+}
+
+static uint8_t *constant_of(const TfliteModel *model, int tensor) {
+    return model->subgraphs.items[0].tensors.items[tensor].value.data;
+}
+
+// The output, or NULL.
+static const void *run(Context *ctx, const TfliteModel *model) {
+    EthosuProgram *program = ethosu_program_load(ctx, "test", model);
+    if (!program) return NULL;
+    EthosuSystem system = ethosu_default_system(ethosu_program_config(program));
+    EthosuSimulator *simulator = ethosu_simulator_create(ctx, program, &system);
+    const Tensor *input = tensor_new(ctx->arena, PLAIN(SCALAR_INT8), &(Shape){1, {INPUT_BYTES}});
+    memset(input->data, 0x7F, INPUT_BYTES);
+    Tensors outputs;
+    return simulator && ethosu_simulate(simulator, ctx->arena, &input, &outputs) ? outputs.items[0]->data : NULL;
+}
+
+static void test_each_stream_is_judged_rightly(void **state) {
+    Context *ctx = *state;
+    int wrong = 0;
+    for (const Case *c = CASES; c < CASES + COUNT_OF(CASES); c++) {
+        bool ran = run(ctx, wrap(ctx, c->target, c->stream, 0));
+        const char *message = ran ? "" : diagnostics_retract(ctx, 0)->message;
+        const char *place = format(ctx->arena, "operator 0, %s at 0x", c->command ? c->command : "");
+        if (c->command ? str_starts_with(message, place) && strstr(message, c->words) : ran) continue;
+        print_error("case %td (%s) gave \"%s\"\n", c - CASES, c->words ? c->words : "legal", message);
+        wrong++;
+    }
+    assert_int_equal(wrong, 0);
+}
+
+// 576 taps of 127 times 0x7F7F make 2,387,608,128, which needs 33 bits.
+static void test_a_convolution_needs_an_accumulator_that_holds_its_sum(void **state) {
+    Context *ctx = *state;
+    const char *wide = WEIGHTED "IFM_PRECISION=5 IFM_STRIDE_X=0 IFM_STRIDE_Y=0 OFM_HEIGHT_M1=0 OFM_WIDTH_M1=0 "
+                                "KERNEL_WIDTH_M1=5 KERNEL_HEIGHT_M1=5 OFM_BLK_WIDTH_M1=1 IFM_IB_END=10 AB_START=10 "
+                                "OFM_PRECISION=5";
+    for (int format_bits = 32; format_bits <= 40; format_bits += 8) {
+        TfliteModel *model =
+            wrap(ctx, NULL, format(ctx->arena, "%s ACC_FORMAT=%d CONV", wide, format_bits == 40), 0x400);
+        put_convolution(ctx, constant_of(model, CONSTANTS), (Shape){4, {16, 6, 6, 16}}, 127, 16);
+        constant_of(model, CONSTANTS)[SCALES_AT + 9] = 1;
+        const int32_t *sums = run(ctx, model);
+        if (format_bits == 32) {
+            assert_null(sums);
+            assert_reported(ctx, "accumulator overflow: the sum 2387608128 for row 0, column 0, channel 0");
+        } else {
+            assert_int_equal(sums[0], 2387608128 / 2);
+            assert_int_equal(sums[1], INT32_MAX);
+        }
+    }
+}
+
+static void test_what_the_driver_refuses(void **state) {
+    Context *ctx = *state;
+    static const struct {
+        int word;
+        uint32_t value;
+        const char *words;
+    } damages[] = {
+        {0, 0, "not a driver's payload"},
+        {0, 0x32504F43, "reads only COP1"},
+        {2, 0x1234, "no Ethos-U55 or U65"},
+        {3, 0x20000000, "architecture 2.0"},
+        {4, 9, "no action 9"},
+        {6, 0x10002, "not aligned to 16 bytes"},
+        {7, 0x70002, "promises 7 command words and holds 1"},
+        {8, 0x3FF, "is no command"},
+        {8, 0x0012, "does not end in STOP"},
+        {8, 0x4000, "ends before this command's payload"},
+    };
+    for (size_t i = 0; i < COUNT_OF(damages); i++) {
+        TfliteModel *model = wrap(ctx, NULL, "", 0);
+        memcpy(constant_of(model, PAYLOAD) + 4 * damages[i].word, &damages[i].value, 4);
+        assert_null(run(ctx, model));
+        assert_reported(ctx, damages[i].words);
+    }
+    assert_null(run(ctx, wrap(ctx, NULL, "", 8)));
+    assert_reported(ctx, "`output` is not aligned");
+    assert_null(run(ctx, wrap(ctx, NULL, "", 0x400)));
+    assert_reported(ctx, "leaves some of its output `output` unwritten");
+}
+
+static void test_an_illegal_kernel_is_still_listed(void **state) {
+    Context *ctx = *state;
+    Text listing = {ctx->arena};
+    TfliteModel *model = wrap(ctx, NULL, BASE "AB_START=15 POOL=1 AB_START=6 POOL=0", 0);
+    ethosu_disassemble(ctx, ethosu_program_load(ctx, "test", model), &listing);
+    assert_non_null(strstr(listing.data, "AVERAGE\n          # error: operator 0, POOL at 0x"));
+    assert_non_null(
+        strstr(listing.data, "MAX\n          # 8x8x16 int8 at 1:0x0 -> 8x8x16 int8 at 1:0x400; window 1x1"));
+    assert_int_equal(ctx->diagnostics.count, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        UNIT_TEST(test_each_stream_is_judged_rightly),
+        UNIT_TEST(test_a_convolution_needs_an_accumulator_that_holds_its_sum),
+        UNIT_TEST(test_what_the_driver_refuses),
+        UNIT_TEST(test_an_illegal_kernel_is_still_listed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
