@@ -30,7 +30,10 @@ static Gap gap_between(const Tensor *found, const Tensor *wanted) {
 
 // An NPU adds floats in another order, and rounds at other points, than the interpreter does.
 static double tolerance(Scalar storage) {
-    return !scalar_is_float(storage) ? 0 : storage == SCALAR_BFLOAT16 ? 0x1p-4 : scalar_bytes(storage) <= 2 ? 0x1p-6 : 0x1p-16;
+    return !scalar_is_float(storage)    ? 0
+           : storage == SCALAR_BFLOAT16 ? 0x1p-4
+           : scalar_bytes(storage) <= 2 ? 0x1p-6
+                                        : 0x1p-16;
 }
 
 typedef struct Verifier {
@@ -96,11 +99,14 @@ static void report_difference(Verifier *verifier, int output, const Tensor *foun
     Context *ctx = verifier->ctx;
     const Node *culprit = verifier->culprit;
     Gap gap = gap_between(found, wanted);
-    if (culprit) error_at(ctx, culprit->span, "the compiled model differs from its source, first at %s", node_text(ctx, culprit));
+    if (culprit)
+        error_at(ctx, culprit->span, "the compiled model differs from its source, first at %s",
+                 node_text(ctx, culprit));
     else error_at(ctx, verifier->compilation->source->span, "the compiled model differs from its source");
     if (gap.index < 0) add_note(ctx, "output %d has another shape", output + 1);
-    else add_note(ctx, "element %" PRId64 " of output %d is %.9g, and should be %.9g", gap.index, output + 1,
-                  tensor_get(found, gap.index), tensor_get(wanted, gap.index));
+    else
+        add_note(ctx, "element %" PRId64 " of output %d is %.9g, and should be %.9g", gap.index, output + 1,
+                 tensor_get(found, gap.index), tensor_get(wanted, gap.index));
     if (culprit) note_origin(ctx, culprit->origin);
     add_help(ctx, "`npus verify` tests a file of rules, and `--outputs` compares inner values");
 }
@@ -118,14 +124,17 @@ static Tensors copy_state(Arena *arena, const Tensors *state) {
 static bool verify_inference(Verifier *verifier, const Tensors *inputs) {
     Arena *arena = verifier->arena;
     Tensors found, wanted, written = {0}, state = copy_state(arena, &verifier->source->state);
-    if (!runner_step(verifier->source, arena, inputs->items, &wanted) || !runner_step(verifier->stream, arena, inputs->items, &found) ||
+    if (!runner_step(verifier->source, arena, inputs->items, &wanted) ||
+        !runner_step(verifier->stream, arena, inputs->items, &found) ||
         (verifier->written && !runner_step(verifier->written, arena, inputs->items, &written)))
         return false;
     if (found.count != wanted.count) {
-        error_in(verifier->ctx, NULL, "the compiled model has %d outputs, and its source %d", found.count, wanted.count);
+        error_in(verifier->ctx, NULL, "the compiled model has %d outputs, and its source %d", found.count,
+                 wanted.count);
         return false;
     }
-    for (int i = 0; i < written.count; i++) verifier->moved = fmax(verifier->moved, gap_between(wanted.items[i], written.items[i]).size);
+    for (int i = 0; i < written.count; i++)
+        verifier->moved = fmax(verifier->moved, gap_between(wanted.items[i], written.items[i]).size);
     for (int i = 0; i < wanted.count; i++) {
         Gap gap = gap_between(found.items[i], wanted.items[i]);
         verifier->error = fmax(verifier->error, gap.size);
@@ -140,11 +149,11 @@ static bool verify_inference(Verifier *verifier, const Tensors *inputs) {
 static bool start_verifier(const NpusModel *compiled, Verifier *verifier) {
     Context *ctx = compiled->npus->ctx;
     const Compilation *compilation = compiled->compilation;
-    *verifier = (Verifier){ctx, compilation, runner_of_compiled(compiled), runner_of_function(ctx, compilation->source)};
+    *verifier =
+        (Verifier){ctx, compilation, runner_of_compiled(compiled), runner_of_function(ctx, compilation->source)};
     if (compilation->written) verifier->written = runner_of_function(ctx, compilation->written);
-    block_each(node, compilation->source->body) verifier->loosest = fmax(verifier->loosest, tolerance(node->type->dtype.storage));
-    // The TF32 of a matrix engine has the mantissa of a float16.
-    if (compiled->tile && verifier->loosest > 0) verifier->loosest = fmax(verifier->loosest, tolerance(SCALAR_FLOAT16));
+    block_each(node, compilation->source->body)
+        verifier->loosest = fmax(verifier->loosest, tolerance(node->type->dtype.storage));
     return verifier->stream && verifier->source;
 }
 
@@ -160,8 +169,11 @@ bool model_verify(NpusModel *compiled, Text *summary) {
         verifier.arena = arena_create(ctx);
         Tensors inputs = {0};
         for (int i = 0; !given.count && i < types->count; i++)
-            vec_push(verifier.arena, &inputs, draw_input(verifier.arena, types->items[i], (int)step, hash_mix((uint64_t)npus->options.seed, (uint64_t)i)));
-        if (given.count && !fit_inputs(ctx, verifier.arena, types, &given, &npus->options.inputs, step, &inputs)) return false;
+            vec_push(verifier.arena, &inputs,
+                     draw_input(verifier.arena, types->items[i], (int)step,
+                                hash_mix((uint64_t)npus->options.seed, (uint64_t)i)));
+        if (given.count && !fit_inputs(ctx, verifier.arena, types, &given, &npus->options.inputs, step, &inputs))
+            return false;
         if (!verify_inference(&verifier, &inputs)) return false;
         arena_destroy(verifier.arena);
         report_progress(ctx, "verifying", step + 1, steps);
@@ -170,6 +182,9 @@ bool model_verify(NpusModel *compiled, Text *summary) {
     if (verifier.error == 0) text_append(summary, "equal the source's bit for bit\n");
     else text_printf(summary, "are within %.2g of the source's, relative to their largest value\n", verifier.error);
     if (verifier.written)
-        text_printf(summary, "  inexact rules had moved the source's outputs by at most %.3g (in steps, or relative for floats)\n", verifier.moved);
+        text_printf(
+            summary,
+            "  inexact rules had moved the source's outputs by at most %.3g (in steps, or relative for floats)\n",
+            verifier.moved);
     return true;
 }

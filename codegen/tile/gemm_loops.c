@@ -257,7 +257,7 @@ static void store_tile(Loops *loops, Operand sums, Range rows, Range columns) {
         region_insert(&regions[2], 0, rows.count);
     }
     Scalar limits = scale.scalar == SCALAR_FLOAT32 ? SCALAR_FLOAT32 : sums.scalar;
-    double most = limits == SCALAR_INT32 ? INT32_MAX : INFINITY;
+    double most = limits == SCALAR_INT32 ? (double)INT32_MAX : INFINITY;
     StoreFields fields = {loops->depth.start > 0, options->zero_point,
                           immediate_bits(limits, fmax(options->low, -most - 1)),
                           immediate_bits(limits, fmin(options->high, most))};

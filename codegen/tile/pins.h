@@ -5,7 +5,7 @@
 
 // Reports the rule that the product's pinned tiles break, and the nearest that break none.
 bool check_pins(Context *ctx, const Gemm *gemm);
-// As the arguments of `R.tile.pin`, less those that are 0.
+// As the arguments of `R.pin_tiles`, less those that are 0.
 const char *tiling_text(Arena *arena, const Tiling *tiling);
 // What a plan that does not fit would need.
 const char *overflow_text(Arena *arena, const Machine *machine, const GemmPlan *plan);

@@ -38,7 +38,7 @@ static inline int64_t window_span(const Sweep1d *window, int64_t count) {
 typedef enum TileSize { SIZE_M, SIZE_K, SIZE_N, SIZE_KA, SIZE_KB, SIZE_M1, SIZE_N1, TILE_SIZE_COUNT } TileSize;
 typedef enum LoopOrder { ORDER_ANY, ORDER_M_OUTER, ORDER_N_OUTER } LoopOrder;
 
-// As `R.tile.pin` has them, with 0 for what is left to the search.
+// As `R.pin_tiles` has them, with 0 for what is left to the search.
 typedef struct Tiling {
     int64_t sizes[TILE_SIZE_COUNT];
     LoopOrder order;

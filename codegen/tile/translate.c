@@ -127,7 +127,7 @@ const char *translate_refusal(Context *ctx, const Machine *machine, Node *node) 
         if (!refusal && node->type->kind == TYPE_TUPLE && !node_is(use->user, "tuple_get"))
             refusal = "its tuple is used whole";
     }
-    if (refusal || node_is(node, "tile.pin")) return refusal;
+    if (refusal || node_is(node, "pin_tiles")) return refusal;
 
     Arena *scratch = arena_create(ctx);
     Translator trial = {{ctx, scratch, machine, .node = node}};

@@ -342,7 +342,7 @@ static Step *translate_pin(Translator *translator, const Call *call, int variant
     Span span = translator->builder.node->span;
     Step *x = translated_operand(translator, call, 0), *product = find_product(x, FURTHEST);
     if (!product) {
-        warning_at(ctx, span, "`R.tile.pin` has no effect: its operand is no matmul or convolution on the NPU");
+        warning_at(ctx, span, "`R.pin_tiles` has no effect: its operand is no matmul or convolution on the NPU");
         return x;
     }
     ProductOptions *options = &product->product;
@@ -369,6 +369,6 @@ const Translatable translatable_products[] = {
     {"nn.conv1d", translate_convolution, translate_convolution, 1},
     {"nn.conv2d", translate_convolution, translate_convolution, 2},
     {"nn.conv3d", translate_convolution, translate_convolution, 3},
-    {"tile.pin", translate_pin, translate_pin},
+    {"pin_tiles", translate_pin, translate_pin},
     {0},
 };

@@ -118,7 +118,7 @@ const Op tile_ops[] = {
     {"matmul_mx", "x1: Tensor, x1_scales: Tensor, x2: Tensor, x2_scales: Tensor, out_dtype: dtype = \"float32\"",
      "`R.matmul` of 8-bit or 4-bit floats, with a power of two that scales each 32 elements along K.", OP_EXTENSION,
      infer_mx, run_mx},
-    {"tile.pin",
+    {"pin_tiles",
      "x: Tensor, *, m: int = None, k: int = None, n: int = None, ka: int = None, kb: int = None, m1: int = None, "
      "n1: int = None, outer: str = None, split_k: bool = False",
      "`x` itself. On a tile NPU it fixes the tiles of the matmul or convolution that makes `x`.",
