@@ -141,7 +141,8 @@ static Trial try_genome(Verifier *verifier, const Genome *genome) {
         trial.reason = miss.reason;
     }
     trial.error = diagnostics_retract(ctx, mark);
-    if (trial.error) trial.verdict = VERDICT_DIFFERS;
+    // Computing with constants may fail in the rule just as the source would when it ran.
+    if (trial.error && !run_case(ctx, verifier->arena, &trial.drawn).failure) trial.verdict = VERDICT_DIFFERS;
     matcher->miss = NULL;
     return trial;
 }
