@@ -6,6 +6,7 @@
 #include "support/random.h"
 
 enum { GENE_COUNT = 1024 };
+enum { SMALL_ELEMENTS = 1 << 12, LARGE_ELEMENTS = 1 << 18, MAX_DECLARED_ELEMENTS = 1 << 25 };
 
 // A gene of 0 always makes the simplest choice.
 typedef struct Genome {
@@ -27,6 +28,7 @@ typedef struct Draw {
     Arena *arena; // for all but the graph itself
     const Genome *genome;
     const Mentions *mentions;
+    int64_t most_elements; // of a tensor whose shape the pattern does not state
     Choices choices; // as they were made
     uint64_t topic;  // choices are counted within a topic, so that one more does not shift all that follow
     int count;
@@ -77,6 +79,8 @@ Tensor *draw_tensor(Draw *draw, Want want);
 // What suits parameter `index` of a call: a tensor, or any other value.
 Want draw_want(Draw *draw, const Sketch *sketch, int index);
 Value draw_attribute(Draw *draw, const Sketch *sketch, int index);
+// How many tensors suit a parameter that takes several.
+int draw_operand_count(Draw *draw, const Sketch *sketch);
 // Whether the parameter is drawn after the operands, and not before all but the first.
 bool is_drawn_late(const OpParam *param);
 
@@ -86,6 +90,7 @@ typedef struct Case {
     Node *root;            // its result
     VEC(Value) inputs;     // for its parameters
     VEC(Tensor *) tensors; // the inputs and the constants
+    int64_t work; // roughly how many elements a run reads
     int calls;             // how many of the pattern's were well typed
 } Case;
 

@@ -63,6 +63,7 @@ static Want first_want(Draw *draw, const Sketch *sketch) {
         want.has_shape = false;
     }
     if (is_op(sketch, "astype bitcast") && draw_chance(draw, 2)) want.dtype = PLAIN(SCALAR_UNKNOWN);
+    if (is_op(sketch, "nn.lstm")) want.rank = 3;
     if (is_op(sketch, "where")) want.dtype = PLAIN(SCALAR_BOOL);
     if (is_op(sketch, "quantize")) want.dtype = PLAIN(SCALAR_FLOAT32);
     if (is_op(sketch, "dequantize"))
@@ -73,6 +74,18 @@ static Want first_want(Draw *draw, const Sketch *sketch) {
         want.dtype = (DType){storage, storage == SCALAR_INT32 || draw_chance(draw, 6) ? NULL : &ANY_QUANT};
     }
     return want;
+}
+
+// The longest window that fits along the axis of that letter.
+static int64_t most_taps(const Sketch *sketch, char letter) {
+    int spatial = spatial_axes(sketch), place = spatial - (letter == 'W' ? 1 : letter == 'H' ? 2 : 3);
+    const char *layout = is_native(sketch) ? "NHWC" : arg_string(&sketch->call, "data_layout");
+    int64_t padding[6] = {0}, dilation[3] = {1, 1, 1};
+    if (place < 0 || !strchr(layout, letter)) return 1;
+    if (value_is_sequence(arg(&sketch->call, "padding"))) arg_ints(&sketch->call, "padding", padding, 6);
+    arg_ints(&sketch->call, "dilation", dilation, 3);
+    int64_t length = length_of(sketch, strchr(layout, letter) - layout) + padding[place] + padding[spatial + place];
+    return (length - 1) / MAX(dilation[place], 1) + 1;
 }
 
 static Want weight_want(Draw *draw, const Sketch *sketch) {
@@ -90,6 +103,7 @@ static Want weight_want(Draw *draw, const Sketch *sketch) {
     Shape shape = {(int)MIN(strlen(layout), MAX_RANK)};
     for (int i = 0; i < shape.rank; i++) {
         int64_t taps = draw_int(draw, 1, 3);
+        if (!is_transposed && strchr("DHW", layout[i])) taps = MIN(taps, most_taps(sketch, layout[i]));
         if (layout[i] == 'O') want.channel_axis = i;
         shape.dims[i] = layout[i] == 'O'   ? each * (is_transposed ? 1 : groups)
                         : layout[i] == 'I' ? channels / (is_transposed ? 1 : groups)
@@ -133,6 +147,24 @@ static Want affine_want(Draw *draw, const Sketch *sketch, bool is_scale) {
     return shaped(want, scale && type_is_static(scale) ? type_to_shape(scale) : (Shape){0});
 }
 
+static Want lstm_want(Draw *draw, const Sketch *sketch, const char *name) {
+    Want want = {.dtype = dtype_like(sketch)};
+    if (str_equal(name, "hidden")) return shaped(want, (Shape){2, {length_of(sketch, 0), draw_length(draw)}});
+    Shape state = type_to_shape(arg_type(&sketch->call, "hidden"));
+    int64_t units = state.rank == 2 ? state.dims[1] : 1;
+    if (str_equal(name, "biases")) {
+        want = bias_want(draw, sketch);
+        if (want.dtype.storage == SCALAR_INT32 && sketch->first->dtype.storage == SCALAR_INT16) want.dtype.storage = SCALAR_INT64;
+        return shaped(want, (Shape){1, {units}});
+    }
+    bool is_cell = str_equal(name, "cell");
+    if (want.dtype.quant) want.dtype = is_cell ? dtype_quantised(draw->ctx->arena, SCALAR_INT16, exp2(-9 - choose(draw, 7)), 0) : (DType){SCALAR_INT8, &ANY_QUANT};
+    if (is_cell) return shaped(want, state);
+    want.is_constant = want.is_weight = true;
+    want.channel_axis = PER_TENSOR;
+    return shaped(want, (Shape){2, {units, str_equal(name, "weights") ? length_of(sketch, -1) : units}});
+}
+
 static Shape draw_broadcast(Draw *draw, Shape shape) {
     int kind = choose(draw, 8);
     if (kind < 3) return shape;
@@ -152,6 +184,7 @@ Want draw_want(Draw *draw, const Sketch *sketch, int index) {
     const Call *call = &sketch->call;
     const char *name = call->signature->params[index].name;
     if (!sketch->has_first) return first_want(draw, sketch);
+    if (is_op(sketch, "nn.lstm")) return lstm_want(draw, sketch, name);
     if (is_one_of(name, "weight w") && (spatial_axes(sketch) || is_op(sketch, "linear")))
         return weight_want(draw, sketch);
     if (is_one_of(name, "bias") && !is_op(sketch, "nn.attention")) return bias_want(draw, sketch);
@@ -424,6 +457,11 @@ static Value draw_integers(Draw *draw, const Sketch *sketch, const OpParam *para
         return param->is_required || draw_chance(draw, 2) ? value_int(draw_int(draw, !is_op(sketch, "tuple_get"), 3))
                                                           : param->fallback;
     return draw_ints(draw, spatial ? spatial : rank, 1, 3);
+}
+
+int draw_operand_count(Draw *draw, const Sketch *sketch) {
+    enum { LSTM_GATES = 4 };
+    return is_op(sketch, "nn.lstm") ? LSTM_GATES : 1 + choose(draw, 3);
 }
 
 bool is_drawn_late(const OpParam *param) {

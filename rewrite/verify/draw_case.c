@@ -1,8 +1,6 @@
 // Builds a graph after a pattern's terms, drawing whatever those leave open.
 #include "rewrite/verify/draw.h"
 
-enum { MAX_DRAWN_RESULT_BYTES = 1 << 28 };
-
 typedef struct Drawer {
     Draw *draw;
     Context *ctx;
@@ -15,6 +13,7 @@ typedef struct Drawer {
     List items;     // what `*xs` has stood for so far
     int repetition; // which of them is being drawn
     Nodes inner;    // the calls
+    bool has_stated_shape; // that is not small, so the case cannot be either
 } Drawer;
 
 static Value draw_operand(Drawer *drawer, Term *term, Want want);
@@ -31,6 +30,8 @@ static Value draw_leaf(Drawer *drawer, Name name, Want want) {
     bool is_constant = draw_chance(draw, 6) || want.is_constant;
     Tensor *tensor = draw_tensor(draw, want);
     if (!tensor) return ERROR_VALUE;
+    drawn->work += tensor_count(tensor);
+    drawer->has_stated_shape |= want.is_declared && tensor_count(tensor) > SMALL_ELEMENTS / 16;
     vec_push(draw->arena, &drawn->tensors, tensor);
     if (is_constant) return value_node(build_constant(&draw->builder, tensor));
     vec_push(draw->arena, &drawn->inputs, value_tensor(tensor));
@@ -195,6 +196,20 @@ static bool leaves_out(Draw *draw, const Sketch *sketch, const OpParam *param) {
     return !param->is_required && !draw_chance(draw, 2);
 }
 
+// For a parameter that takes several tensors, where the pattern does not spell out their list.
+static Value draw_several(Drawer *drawer, Sketch *sketch, int index) {
+    Draw *draw = drawer->draw;
+    uint64_t topic = draw->topic;
+    Value tensors = value_tuple(draw->arena, NULL, draw_operand_count(draw, sketch));
+    for (int i = 0; i < tensors.list->count; i++) {
+        draw_topic(draw, topic, (uint64_t)i);
+        Name name = intern(drawer->ctx, format(draw->arena, "%s%d", sketch->call.signature->params[index].name, i));
+        tensors.list->items[i] = draw_leaf(drawer, name, draw_want(draw, sketch, index));
+        see_first(sketch, tensors.list->items[i]);
+    }
+    return tensors;
+}
+
 static Value draw_operand_argument(Drawer *drawer, const Form *form, Sketch *sketch, int index) {
     Draw *draw = drawer->draw;
     const OpParam *param = &form->signature->params[index];
@@ -206,6 +221,7 @@ static Value draw_operand_argument(Drawer *drawer, const Form *form, Sketch *ske
         !term || term->kind == TERM_ANY || (term->kind == TERM_ATTR && drawer->values[term->id].kind == VALUE_UNKNOWN);
     if (is_open && leaves_out(draw, sketch, param))
         return term ? settle_attribute(drawer, term, NONE_VALUE) : NONE_VALUE;
+    if (is_open && param->kind == PARAM_TENSORS && !is_spread) return draw_several(drawer, sketch, index);
     Want want = draw_want(draw, sketch, index);
     if (index == 0) imply_rank(form, sketch->call.op, &want);
     if (is_spread) return draw_item(drawer, form->spread, index - form->spread_start, want);
@@ -232,6 +248,15 @@ static const Op *draw_op(Drawer *drawer, Term *term) {
     return op;
 }
 
+// Roughly how many elements go into one of the result.
+static int64_t window_size(const Call *call) {
+    const Type *weights = arg_type(call, arg_given(call, "w") ? "w" : "weight");
+    int64_t size[MAX_RANK], count = weights && type_is_static(weights) ? 1 + type_bytes(weights) / 8 : 1;
+    if (!str_ends_with(call->op->name, "resize2d"))
+        for (int i = arg_ints(call, arg_given(call, "size") ? "size" : "pool_size", size, MAX_RANK); i-- > 0;) count *= size[i];
+    return count;
+}
+
 static Value build_sketch(Drawer *drawer, const Call *call) {
     VEC(Argument) arguments = {0};
     bool is_positional = false;
@@ -248,8 +273,12 @@ static Value build_sketch(Drawer *drawer, const Call *call) {
     Value result = eval_operator(&drawer->eval, call->op, arguments.items, arguments.count, NO_SPAN);
     if (result.kind != VALUE_NODE) return ERROR_VALUE;
     const Type *type = result.node->type;
-    if (type_is_static(type) && type->kind == TYPE_TENSOR && type_bytes(type) > MAX_DRAWN_RESULT_BYTES)
-        return ERROR_VALUE;
+    if (type->kind == TYPE_TENSOR && type_is_static(type)) {
+        int64_t elements = type_bytes(type) / scalar_bytes(type->dtype.storage);
+        if (elements > (drawer->has_stated_shape ? MAX_DECLARED_ELEMENTS : 2 * drawer->draw->most_elements)) return ERROR_VALUE;
+        drawer->drawn->work += elements * window_size(call);
+        if (!drawer->has_stated_shape && drawer->drawn->work > 32 * drawer->draw->most_elements) return ERROR_VALUE;
+    }
     drawer->drawn->calls++;
     vec_push(drawer->draw->arena, &drawer->inner, result.node);
     return result;

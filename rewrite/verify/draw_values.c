@@ -1,8 +1,6 @@
 // Numbers, element types and tensors, with their edge values.
 #include "rewrite/verify/draw.h"
 
-enum { MAX_DRAWN_ELEMENTS = 1 << 18, MAX_DECLARED_ELEMENTS = 1 << 25 };
-
 void draw_topic(Draw *draw, uint64_t a, uint64_t b) {
     draw->topic = hash_mix(hash_mix(1, a), b);
     draw->count = 0;
@@ -23,13 +21,25 @@ static Value draw_mention(Draw *draw) {
     return draw->mentions->count ? draw->mentions->items[choose(draw, draw->mentions->count)] : NONE_VALUE;
 }
 
+// A choice that is made once for the whole case.
+static int choose_for_case(Draw *draw, int topic, int options) {
+    Draw whole = *draw;
+    draw_topic(&whole, UINT64_MAX, (uint64_t)topic);
+    int choice = choose(&whole, options);
+    draw->choices = whole.choices;
+    return choice;
+}
+
 int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
-    int64_t usual = low + choose(draw, (int)MIN(high - low + 1, INT32_MAX));
+    // A large window needs a large image, so one case in eight is larger all round.
+    bool is_large_case = choose_for_case(draw, 2, 8) == 7;
+    if (draw_chance(draw, 16) || is_large_case) high *= 4;
+    int64_t usual = low + choose(draw, (int)(high - low + 1));
     bool is_mentioned = draw_chance(draw, 10);
     Value mention = draw_mention(draw);
     int offset = CHOOSE_FROM(draw, int, 0, 1, 1, -1, 2);
     bool is_usable =
-        mention.kind == VALUE_INT && mention.integer <= MAX_DRAWN_ELEMENTS && mention.integer + offset >= low;
+        mention.kind == VALUE_INT && mention.integer <= draw->most_elements && mention.integer + offset >= low;
     return is_mentioned && is_usable ? mention.integer + offset : usual;
 }
 
@@ -46,13 +56,7 @@ int64_t draw_length(Draw *draw) {
     int kind = choose(draw, 8);
     int64_t fresh = draw_int(draw, 1, 7);
     if (kind == 0 || kind > 4) return kind ? fresh : 1;
-    uint64_t topic = draw->topic;
-    int count = draw->count;
-    draw_topic(draw, UINT64_MAX, kind == 4);
-    int64_t common = 2 + choose(draw, 3);
-    draw->topic = topic;
-    draw->count = count;
-    return common;
+    return 2 + choose_for_case(draw, kind == 4, 3);
 }
 
 static double draw_scale(Draw *draw, double near) {
@@ -160,7 +164,7 @@ Tensor *draw_tensor(Draw *draw, Want want) {
     for (int i = 0; !want.has_shape && i < free.rank; i++) free.dims[i] = draw_length(draw);
     if (!want.has_shape) want.shape = free;
     if (!shape_fits(&want.shape, SCALAR_INT64) ||
-        shape_count(&want.shape) > (want.is_declared ? MAX_DECLARED_ELEMENTS : MAX_DRAWN_ELEMENTS))
+        shape_count(&want.shape) > (want.is_declared ? MAX_DECLARED_ELEMENTS : draw->most_elements))
         return NULL;
     draw_topic(draw, topic, 1);
     DType dtype = draw_weight_dtype(draw, &want);

@@ -8,6 +8,10 @@
 
 enum { DRAWS_PER_CASE = 150, LONGEST_CLIMB = 120, MOST_MENTIONS = 256, MOST_SHRINKS = 2000, PROGRESS_DRAWN = 1 << 12 };
 
+// Large cases are drawn only until they have cost this much for each case that is wanted. Where the pattern states
+// large shapes, the search stops at the second figure.
+enum { LARGE_WORK_PER_CASE = 2000, MOST_WORK_PER_CASE = 1000000 };
+
 typedef enum Verdict { VERDICT_NO_CASE, VERDICT_AGREES, VERDICT_DIFFERS } Verdict;
 
 // What came of one genome.
@@ -30,6 +34,7 @@ typedef struct Verifier {
     Matcher matcher;
     Mentions mentions;
     Random random;
+    int64_t most_elements;
 } Verifier;
 
 static void mention(Verifier *verifier, Value value) {
@@ -91,7 +96,7 @@ static bool draw_match(Verifier *verifier, const Genome *genome, Trial *trial) {
     matcher->computed = NEW_ARRAY(verifier->arena, Value, pattern->terms.count);
     for (int i = 0; i < pattern->terms.count; i++) matcher->computed[i].kind = VALUE_UNKNOWN;
     for (int redraws = 0; redraws < MOST_REDRAWS; redraws++) {
-        Draw draw = {ctx, verifier->arena, genome, &verifier->mentions};
+        Draw draw = {ctx, verifier->arena, genome, &verifier->mentions, verifier->most_elements};
         int mark = diagnostics_mark(ctx);
         bool is_drawn = draw_case(&draw, verifier->loader, pattern, matcher->computed, &trial->drawn);
         const Diagnostic *error = diagnostics_retract(ctx, mark);
@@ -218,6 +223,7 @@ typedef struct Search {
     int progress, climbed;
     VEC(Specimen *) matched;
     int cases, best_progress;
+    int64_t work;
     const char *best_reason;
 } Search;
 
@@ -246,6 +252,8 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
     search->best_progress = -1;
     for (int64_t draws = 0;
          search->cases < wanted && draws < (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * DRAWS_PER_CASE; draws++) {
+        if (search->work > (int64_t)wanted * MOST_WORK_PER_CASE) break;
+        verifier->most_elements = search->work > (int64_t)wanted * LARGE_WORK_PER_CASE ? SMALL_ELEMENTS : LARGE_ELEMENTS;
         Genome genome;
         bool is_climbing = next_genome(verifier, search, &genome);
         Trial trial = try_genome(verifier, &genome);
@@ -261,6 +269,7 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
         if (kept) search->progress = trial.progress;
         if (trial.verdict == VERDICT_AGREES) {
             search->cases++;
+            search->work += trial.drawn.work;
             if (is_climbing) search->climbed = 0;
             kept = search->matched.count < DEFAULT_VERIFY_CASES ? NEW(lasting, Specimen) : NULL;
             if (kept) vec_push(lasting, &search->matched, kept);
