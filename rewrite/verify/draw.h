@@ -29,6 +29,7 @@ typedef struct Draw {
     const Genome *genome;
     const Mentions *mentions;
     int64_t most_elements; // of a tensor whose shape the pattern does not state
+    int64_t largest_attribute;
     Choices choices; // as they were made
     uint64_t topic;  // choices are counted within a topic, so that one more does not shift all that follow
     int count;

@@ -30,7 +30,7 @@ static int choose_for_case(Draw *draw, int topic, int options) {
     return choice;
 }
 
-int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
+static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest) {
     // A large window needs a large image, so one case in eight is larger all round.
     bool is_large_case = choose_for_case(draw, 2, 8) == 7;
     if (draw_chance(draw, 16) || is_large_case) high *= 4;
@@ -39,8 +39,12 @@ int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
     Value mention = draw_mention(draw);
     int offset = CHOOSE_FROM(draw, int, 0, 1, 1, -1, 2);
     bool is_usable =
-        mention.kind == VALUE_INT && mention.integer <= draw->most_elements && mention.integer + offset >= low;
+        mention.kind == VALUE_INT && mention.integer <= largest && mention.integer + offset >= low;
     return is_mentioned && is_usable ? mention.integer + offset : usual;
+}
+
+int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
+    return draw_up_to(draw, low, high, draw->largest_attribute);
 }
 
 double draw_real(Draw *draw) {
@@ -54,7 +58,7 @@ double draw_real(Draw *draw) {
 // A case has a few lengths that come up again and again, so that operands tend to fit and axes can be confused.
 int64_t draw_length(Draw *draw) {
     int kind = choose(draw, 8);
-    int64_t fresh = draw_int(draw, 1, 7);
+    int64_t fresh = draw_up_to(draw, 1, 7, draw->most_elements);
     if (kind == 0 || kind > 4) return kind ? fresh : 1;
     return 2 + choose_for_case(draw, kind == 4, 3);
 }

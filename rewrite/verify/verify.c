@@ -6,7 +6,7 @@
 #include "rewrite/verify/compare.h"
 #include "sema/ir/print.h"
 
-enum { DRAWS_PER_CASE = 150, LONGEST_CLIMB = 120, MOST_MENTIONS = 256, MOST_SHRINKS = 2000, PROGRESS_DRAWN = 1 << 12 };
+enum { DRAWS_PER_CASE = 150, LONGEST_CLIMB = 120, MOST_MENTIONS = 256, MOST_SHRINKS = 2000, USUAL_ATTRIBUTE = 300, PROGRESS_DRAWN = 1 << 12 };
 
 // Large cases are drawn only until they have cost this much for each case that is wanted. Where the pattern states
 // large shapes, the search stops at the second figure.
@@ -34,7 +34,7 @@ typedef struct Verifier {
     Matcher matcher;
     Mentions mentions;
     Random random;
-    int64_t most_elements;
+    int64_t most_elements, largest_attribute;
 } Verifier;
 
 static void mention(Verifier *verifier, Value value) {
@@ -96,16 +96,15 @@ static bool draw_match(Verifier *verifier, const Genome *genome, Trial *trial) {
     matcher->computed = NEW_ARRAY(verifier->arena, Value, pattern->terms.count);
     for (int i = 0; i < pattern->terms.count; i++) matcher->computed[i].kind = VALUE_UNKNOWN;
     for (int redraws = 0; redraws < MOST_REDRAWS; redraws++) {
-        Draw draw = {ctx, verifier->arena, genome, &verifier->mentions, verifier->most_elements};
+        Draw draw = {ctx, verifier->arena, genome, &verifier->mentions, verifier->most_elements, verifier->largest_attribute};
         int mark = diagnostics_mark(ctx);
         bool is_drawn = draw_case(&draw, verifier->loader, pattern, matcher->computed, &trial->drawn);
         const Diagnostic *error = diagnostics_retract(ctx, mark);
         trial->choices = draw.choices;
         trial->progress = trial->drawn.calls;
-        if (!is_drawn) {
-            trial->reason = error ? error->message : "the operands do not suit the operators";
-            return false;
-        }
+        if (!is_drawn) trial->reason = error ? error->message : "the operands do not suit the operators";
+        else if (!node_is_pure(trial->drawn.root)) trial->reason = "an impure call is never rewritten";
+        if (trial->reason) return false;
         *matcher->miss = (Miss){0};
         if (match_pattern(matcher, pattern, trial->drawn.root)) return true;
         if (matcher->miss->progress != PROGRESS_COMPUTED) break;
@@ -254,6 +253,8 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
          search->cases < wanted && draws < (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * DRAWS_PER_CASE; draws++) {
         if (search->work > (int64_t)wanted * MOST_WORK_PER_CASE) break;
         verifier->most_elements = search->work > (int64_t)wanted * LARGE_WORK_PER_CASE ? SMALL_ELEMENTS : LARGE_ELEMENTS;
+        // A huge stride or window makes a costly case, so those come only where a guard seems to ask for one.
+        if (!search->cases) verifier->largest_attribute = draws < DEFAULT_VERIFY_CASES * 10 ? USUAL_ATTRIBUTE : LARGE_ELEMENTS;
         Genome genome;
         bool is_climbing = next_genome(verifier, search, &genome);
         Trial trial = try_genome(verifier, &genome);
@@ -261,6 +262,7 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
             report_counterexample(verifier, &genome);
             return -1;
         }
+        if (trial.progress >= PROGRESS_DRAWN + PROGRESS_REPLACEMENT) search->work += trial.drawn.work;
         if (trial.progress > search->best_progress) {
             search->best_progress = trial.progress;
             search->best_reason = trial.reason;
@@ -269,7 +271,6 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
         if (kept) search->progress = trial.progress;
         if (trial.verdict == VERDICT_AGREES) {
             search->cases++;
-            search->work += trial.drawn.work;
             if (is_climbing) search->climbed = 0;
             kept = search->matched.count < DEFAULT_VERIFY_CASES ? NEW(lasting, Specimen) : NULL;
             if (kept) vec_push(lasting, &search->matched, kept);
