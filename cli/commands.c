@@ -7,6 +7,7 @@
 #include "driver/report/report.h"
 #include "formats/npy.h"
 #include "parser/format.h"
+#include "rewrite/check.h"
 #include "rewrite/target.h"
 #include "rewrite/verify.h"
 #include "sema/ir/diff.h"
@@ -40,7 +41,10 @@ static void add_file(Invocation *call, const char *path, const char *text) {
 static bool check(Invocation *call) {
     if (format_is(call, "dot")) return misuse(call, "`--format dot` is for `npus print`");
     bool succeeded = true;
-    for (int i = 0; i < call->operands.count; i++) succeeded &= load_operand(call, i) != NULL;
+    for (int i = 0; i < call->operands.count; i++) {
+        const NpusModel *model = load_operand(call, i);
+        succeeded &= model && (!model->unit || rules_check(&call->npus->loader, model->unit));
+    }
     return succeeded;
 }
 
@@ -99,7 +103,7 @@ static bool verify(Invocation *call) {
     vec_each(name, &call->options->disabled_rules)
         if (!rules_disable(&rules, *name)) return false;
     int cases = call->options->cases ? (int)MIN(call->options->cases, INT32_MAX) : DEFAULT_VERIFY_CASES;
-    return rules_verify(&rules, &(VerifyOptions){(uint64_t)call->options->seed, cases}, &call->out);
+    return rules_check_before_running(&rules) && rules_verify(&rules, &(VerifyOptions){(uint64_t)call->options->seed, cases}, &call->out);
 }
 
 static bool dump_graph(Invocation *call, const Module *module, const char *path) {

@@ -36,9 +36,7 @@ static bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rul
     if (target_unit && !rules_add(rules, target_unit)) return false;
     vec_each(name, &options->disabled_rules)
         if (!rules_disable(rules, *name)) return false;
-    if (!rules_check_types(rules, NULL)) return false;
-    rules_find_hidden(rules, SEVERITY_WARNING);
-    return true;
+    return rules_check_before_running(rules);
 }
 
 bool model_rewrite(NpusModel *model) {

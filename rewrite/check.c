@@ -186,8 +186,9 @@ static bool rule_may_hide(const Pattern *general, const Pattern *specific) {
            !closure_may_decline(first->replacement);
 }
 
-void rules_find_hidden(RuleSet *set, Severity severity) {
+static bool find_hidden_rules(RuleSet *set, Severity severity) {
     Context *ctx = set->loader->ctx;
+    int mark = diagnostics_mark(ctx);
     PatternIndex index = {0};
     vec_each(rule, &set->rules)
         if ((*rule)->is_built && !(*rule)->has_failed && !(*rule)->is_disabled)
@@ -208,6 +209,7 @@ void rules_find_hidden(RuleSet *set, Severity severity) {
         add_help(ctx, "put the narrower rule first");
     }
     arena_destroy(scratch);
+    return !errors_since(ctx, mark);
 }
 
 static bool entry_may_hide(const Pattern *general, const Pattern *specific) {
@@ -242,7 +244,8 @@ static void check_entry(Target *target, Arena *scratch, int rank) {
     }
 }
 
-bool rules_check_types(RuleSet *set, const Unit *unit) {
+// Checks the rules of `unit`, or with NULL all but the standard library's.
+static bool check_rules(RuleSet *set, const Unit *unit) {
     Loader *loader = set->loader;
     int mark = diagnostics_mark(loader->ctx);
     bool is_sound = true;
@@ -256,7 +259,7 @@ bool rules_check_types(RuleSet *set, const Unit *unit) {
     return is_sound && !errors_since(loader->ctx, mark);
 }
 
-bool target_check(Target *target) {
+static bool check_target(Target *target) {
     Context *ctx = target->loader->ctx;
     int mark = diagnostics_mark(ctx);
     Arena *scratch = arena_create(ctx);
@@ -265,13 +268,21 @@ bool target_check(Target *target) {
     return !errors_since(ctx, mark);
 }
 
-bool rules_check(Loader *loader, const Unit *unit) {
-    int mark = diagnostics_mark(loader->ctx);
-    RuleSet set = {.loader = loader};
+bool targets_check(Loader *loader, const Unit *unit) {
+    bool is_sound = true;
     vec_each(definition, &unit->targets) {
-        set.target = target_new(loader, *definition);
-        if (set.target && (*definition)->unit == unit) target_check(set.target);
+        if ((*definition)->unit != unit) continue;
+        Target *target = target_new(loader, *definition);
+        is_sound &= target && check_target(target);
     }
-    if (rules_add(&set, unit) && rules_check_types(&set, unit)) rules_find_hidden(&set, SEVERITY_ERROR);
-    return !errors_since(loader->ctx, mark);
+    return is_sound;
+}
+
+bool rules_check_before_running(RuleSet *set) {
+    return check_rules(set, NULL) && find_hidden_rules(set, SEVERITY_WARNING);
+}
+
+bool rules_check(Loader *loader, const Unit *unit) {
+    RuleSet set = {.loader = loader, .target = unit->targets.count ? target_of(loader, unit) : NULL};
+    return rules_add(&set, unit) && check_rules(&set, unit) && find_hidden_rules(&set, SEVERITY_ERROR);
 }

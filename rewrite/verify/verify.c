@@ -251,8 +251,9 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
     search->best_progress = -1;
     for (int64_t draws = 0;
          search->cases < wanted && draws < (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * DRAWS_PER_CASE; draws++) {
-        if (search->work > (int64_t)wanted * MOST_WORK_PER_CASE) break;
-        verifier->most_elements = search->work > (int64_t)wanted * LARGE_WORK_PER_CASE ? SMALL_ELEMENTS : LARGE_ELEMENTS;
+        if (search->work > (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * MOST_WORK_PER_CASE) break;
+        if (search->cases && draws > (int64_t)wanted * DRAWS_PER_CASE / 3) break;
+        verifier->most_elements = search->cases && search->work > (int64_t)wanted * LARGE_WORK_PER_CASE ? SMALL_ELEMENTS : LARGE_ELEMENTS;
         // A huge stride or window makes a costly case, so those come only where a guard seems to ask for one.
         if (!search->cases) verifier->largest_attribute = draws < DEFAULT_VERIFY_CASES * 10 ? USUAL_ATTRIBUTE : LARGE_ELEMENTS;
         Genome genome;

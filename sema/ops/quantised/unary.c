@@ -89,7 +89,7 @@ void quantised_leaky_relu(Run *run, const Tensor *x, double alpha) {
 
 void quantised_clip(Run *run, const Tensor *x, double low, double high) {
     Mapping mapping = mapping_of(run, x);
-    mapping.low = quantise_real(low, mapping.to, 0);
+    mapping.low = quantise_real(fmin(low, high), mapping.to, 0); // as on floats, `high` wins
     mapping.high = quantise_real(high, mapping.to, 0);
     apply(run, x, &mapping, rescaled);
 }
