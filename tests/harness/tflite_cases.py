@@ -1,0 +1,216 @@
+"""Hand-made .tflite models for what the random graphs lack. Each function fills a model and returns its outputs."""
+
+import numpy as np
+
+from harness.tflite_builder import Model, Tensor, random_values
+
+CASES = {}
+RNG = np.random.default_rng
+
+
+def case(*variants, **options):
+    """Registers a model once for each tuple of arguments."""
+
+    def register(function):
+        for arguments in variants or [()]:
+            name = "-".join([function.__name__, *(str(argument).replace(" ", "") for argument in arguments)])
+            CASES[name] = (function, arguments, options)
+        return function
+
+    return register
+
+
+def build(name):
+    """The model, its bytes, and how to test it: `oracle` ("micro" or by default LiteRT), and `inferences`."""
+    function, arguments, options = CASES[name]
+    model = Model()
+    return model, model.finish(function(model, *arguments)), options
+
+
+def real(model, *shape):
+    return model.constant(RNG(shape).standard_normal(shape) / 2, "float32")
+
+
+def image(model, shape=(2, 6, 8, 4)):
+    return model.input(shape, "int8", 0.05, -9)
+
+
+@case(
+    ([0, 1], [0, -1], [1, 1], (2, 4, 8, 4), "begin_mask=1,end_mask=1"),
+    ([0, 2], [0, 3], [1, 1], (2, 6, 8), "ellipsis_mask=1,shrink_axis_mask=2"),
+    ([1, 0, -2], [2, 0, -1], [1, 1, 1], (1, 8, 4), "new_axis_mask=2,shrink_axis_mask=5"),
+    ([0, 0, 0], [0, 0, 0], [1, -1, -3], (2, 6, 3, 4), "begin_mask=7,end_mask=7"),
+    ([0, 2, -99], [9, 3, 103], [1, 1, 2], (2, 3, 2, 4), "offset=1"),
+)
+def strided_slice(model, begin, end, strides, shape, masks):
+    x = image(model)
+    options = {name: int(value) for name, value in (mask.split("=") for mask in masks.split(","))}
+    return [model.op("STRIDED_SLICE", [x, *map(model.constant, (begin, end, strides))], x.like(shape), **options)]
+
+
+@case()
+def space_to_batch_and_back(model):
+    x, block = image(model), model.constant([2, 3])
+    y = model.op("SPACE_TO_BATCH_ND", [x, block, model.constant([[1, 1], [0, 1]])], x.like((12, 4, 3, 4)))
+    return [y, model.op("BATCH_TO_SPACE_ND", [y, block, model.constant([[0, 2], [1, 1]])], x.like((2, 6, 7, 4)))]
+
+
+@case()
+def computed_shape(model):
+    x, scalar = image(model), Tensor((), "int32")
+    shape = model.op("SHAPE", [x], Tensor((4,), "int32"), out_type="INT32")
+    batch = model.op("STRIDED_SLICE", [shape, *map(model.constant, ([0], [1], [1]))], scalar, shrink_axis_mask=1)
+    rows = model.op("MUL", [batch, model.constant(3)], scalar, fused_activation_function="NONE")
+    packed = model.op("PACK", [rows, model.constant(-1)], Tensor((2,), "int32"), values_count=2, axis=0)
+    return [model.op("RESHAPE", [x, packed], x.like((6, 64)))]
+
+
+@case(("ADD",), ("SUB",))
+def powers_of_two(model, builtin):
+    a, b = model.input((500,), "int16", 2**-10), model.input((500,), "int16", 2**-13)
+    return [model.op(builtin, [a, b], a.like(), pot_scale_int16=True)]
+
+
+@case(("LOG_SOFTMAX", "int8", 1 / 16, 127), ("SOFTMAX", "int16", 2**-16, -32768))
+def softmax_kinds(model, builtin, dtype, scale, zero_point):
+    x = image(model, (40, 19))
+    options = {"beta": 1.0} if builtin == "SOFTMAX" else {}
+    return [model.op(builtin, [x], Tensor(x.shape, dtype, scale, zero_point), **options)]
+
+
+@case(("LOG",), ("RSQRT",))
+def int16_table(model, builtin):
+    x = model.op("ABS", [model.input((999,), "int16", 3e-4)], Tensor((999,), "int16", 3e-4))
+    return [model.op(builtin, [x], x.like(scale=2e-4))]
+
+
+@case(oracle="micro")
+def widening(model):
+    x = image(model)
+    return [model.op("QUANTIZE", [x], Tensor(x.shape, "int16", 3e-4))]
+
+
+@case()
+def division(model):
+    a, b = model.input((999,), "uint8", 0.03, 120), model.constant(RNG(0).integers(1, 256, 999), "uint8", 0.02)
+    return [model.op("DIV", [a, b], a.like(scale=0.04), fused_activation_function="NONE")]
+
+
+@case()
+def int16_with_narrow_bias(model):
+    x = model.input((1, 5, 5, 3), "int16", 1e-3)
+    w = model.constant(random_values(RNG(0), (4, 2, 2, 3), "int8"), "int8", [0.01, 0.02, 0.01, 0.005])
+    b = model.constant([1000, -20000, 0, 7], "int32", np.float32(x.scale) * np.float32(w.scale))
+    options = {"padding": "SAME", "stride_h": 1, "stride_w": 1, "quantized_bias_type": "INT32"}
+    return [model.op("CONV_2D", [x, w, b], x.like((1, 5, 5, 4), scale=8e-3), **options)]
+
+
+@case()
+def int16_matmul(model):
+    a, b = model.input((2, 5, 300), "int16", 1e-3), model.input((300, 7), "int16", 1e-4)
+    return [model.op("BATCH_MATMUL", [a, b], a.like((2, 5, 7), scale=0.1), adj_x=False)]
+
+
+@case()
+def int32_arithmetic(model):
+    x = image(model)
+    index = model.op("ARG_MAX", [x, model.constant(-1)], Tensor((2, 6, 8), "int32"), output_type="INT32")
+    doubled = model.op("ADD", [index, index], index.like(), fused_activation_function="NONE")
+    large = model.op("GREATER", [doubled, model.constant(3)], Tensor(index.shape, "bool"))
+    chosen = model.op("SELECT_V2", [large, doubled, model.constant(-5)], index.like())
+    return [model.op("CAST", [chosen], Tensor(index.shape, "float32"))]
+
+
+def float_layers(model):
+    """A small float network with one of each kind of layer."""
+    x, window = model.input((1, 8, 8, 3), "float32"), {"padding": "SAME", "stride_h": 2, "stride_w": 2}
+    relu6 = {"fused_activation_function": "RELU6"}
+    y = model.op("CONV_2D", [x, real(model, 6, 3, 3, 3), real(model, 6)], x.like((1, 4, 4, 6)), **window, **relu6)
+    inputs = [y, real(model, 1, 3, 3, 12), real(model, 12)]
+    y = model.op("DEPTHWISE_CONV_2D", inputs, x.like((1, 2, 2, 12)), depth_multiplier=2, **window)
+    inputs = [model.constant([1, 4, 4, 5]), real(model, 5, 3, 3, 12), y, real(model, 5)]
+    y = model.op("TRANSPOSE_CONV", inputs, x.like((1, 4, 4, 5)), **window)
+    y = model.op("RESIZE_BILINEAR", [y, model.constant([8, 8])], x.like((1, 8, 8, 5)), half_pixel_centers=True)
+    y = model.op("HARD_SWISH", [y], y.like())
+    y = model.op("AVERAGE_POOL_2D", [y], x.like((1, 4, 4, 5)), filter_height=3, filter_width=3, **window)
+    y = model.op("FULLY_CONNECTED", [y, real(model, 7, 80), real(model, 7)], x.like((1, 7)), keep_num_dims=False)
+    return [y, model.op("SOFTMAX", [y], y.like(), beta=0.1)]
+
+
+case()(float_layers)
+
+
+@case(("int8", False), ("int8", True), ("int16", False), ("float32", False), oracle="micro", inferences=3)
+def lstm(model, dtype, time_major):
+    rng, units = RNG(1), 5
+    is_float = dtype == "float32"
+    scale = {"int8": 1 / 100, "int16": 1 / 25000, "float32": None}[dtype]
+    x = model.input((2, 4, 3), dtype, scale, 4 * (dtype == "int8"))
+
+    def weights(columns):
+        values = rng.integers(-127, 128, (units, columns))
+        return model.constant(values / 99, dtype) if is_float else model.constant(values, "int8", 1 / 99)
+
+    def bias():
+        values = rng.standard_normal(units)
+        kind = {"int8": "int32", "int16": "int64"}.get(dtype, dtype)
+        return model.constant(values, kind) if is_float else model.constant(values * 99 / scale, kind, scale / 99)
+
+    state_shape = (x.shape[int(time_major)], units)
+    hidden = model.add(x.like(state_shape), variable=True)
+    cell = model.add(x.like(state_shape) if is_float else Tensor(state_shape, "int16", 2**-11), variable=True)
+    inputs = [x, *(weights(3) for _ in range(4)), *(weights(units) for _ in range(4)), None, None, None]
+    inputs += [*(bias() for _ in range(4)), None, None, hidden, cell, None, None, None, None]
+    options = {"fused_activation_function": "TANH", "cell_clip": 1.5, "time_major": time_major}
+    return [model.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, x.like((2, 4, units)), **options)]
+
+
+@case(inferences=3)
+def resource_variable(model):
+    """A streaming window: the newest input joins the last three, which start as constants."""
+    x, resource = model.input((1, 4), "int8", 0.1, 5), Tensor((), "resource")
+    model.op("CALL_ONCE", [], [], init_subgraph_index=1)
+    handle = model.op("VAR_HANDLE", [], resource, shared_name="history", container="")
+    history = model.op("READ_VARIABLE", [handle], x.like((3, 4)))
+    window = model.op("CONCATENATION", [history, x], x.like((4, 4)), axis=0)
+    newest = model.op("SLICE", [window, model.constant([1, 0]), model.constant([3, 4])], history.like())
+    model.op("ASSIGN_VARIABLE", [handle, newest], [])
+    y = model.op("ADD", [window, window], window.like(scale=0.15), fused_activation_function="NONE")
+
+    model.graph = model.add_subgraph()
+    initial = model.constant(np.arange(12).reshape(3, 4), "int8", 0.1, 5)
+    model.op("ASSIGN_VARIABLE", [model.op("VAR_HANDLE", [], resource, shared_name="history", container=""), initial], [])
+    return [y]
+
+
+@case(opaque=True)
+def unknown_builtin(model):
+    x = model.input((3, 16), "int8", 0.05)
+    y = model.op("L2_NORMALIZATION", [x], x.like(scale=1 / 128), fused_activation_function="NONE")
+    return [model.op("ADD", [x, y], x.like(), fused_activation_function="RELU")]
+
+
+@case(opaque=True)
+def float_layer_with_int8_weights(model):
+    x = model.input((2, 16), "float32")
+    w = model.constant(random_values(RNG(0), (4, 16), "int8"), "int8", 0.01)
+    return [model.op("FULLY_CONNECTED", [x, w, None], x.like((2, 4)), asymmetric_quantize_inputs=True)]
+
+
+@case(opaque=True, inferences=3)
+def unknown_builtin_with_state(model):
+    x = model.input((2, 3), "float32")
+    inputs = [x, real(model, 4, 3), real(model, 4, 5), None, model.add(x.like((2, 20)), variable=True)]
+    return [model.op("SVDF", inputs, x.like((2, 4)), rank=1, fused_activation_function="NONE")]
+
+
+@case(opaque=True)
+def control_flow(model):
+    x = model.input((3,), "float32")
+    positive = model.op("GREATER", [model.input((1,), "float32"), model.constant(0, "float32")], Tensor((1,), "bool"))
+    y = model.op("IF", [positive, x], x.like(), then_subgraph_index=1, else_subgraph_index=2)
+    for builtin in ("SIN", "COS"):
+        model.graph = model.add_subgraph()
+        inner = model.add(x.like())
+        model.graph.inputs, model.graph.outputs = [inner.index], [model.op(builtin, [inner], x.like()).index]
+    return [y]

@@ -1,0 +1,167 @@
+"""TFLite models through `import`, the interpreter and `export`, against stored outputs and TFLite's own kernels."""
+
+import re
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from harness.compiled import simulate, stored
+from harness.random_graphs import DTYPES, MAKERS, random_graph
+from harness.tflite_builder import Model, Tensor, reference, run_litert, run_micro
+from harness.tflite_cases import CASES, build, float_layers
+
+
+def assert_same(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        if theirs.dtype.kind == "f":
+            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)
+        else:
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def imported(npus, content):
+    """Writes model.tflite and model.npus, and returns the text."""
+    (npus.folder / "model.tflite").write_bytes(content)
+    npus("import", "model.tflite", "-o", "model.npus")
+    return (npus.folder / "model.npus").read_text()
+
+
+def exported(npus, model="model.npus"):
+    npus("export", model, "-o", "again.tflite")
+    return (npus.folder / "again.tflite").read_bytes()
+
+
+def builtins(content):
+    file = schema.ModelT.InitFromPackedBuf(content)
+    names = {number: name for name, number in vars(schema.BuiltinOperator).items()}
+    return [names[file.operatorCodes[op.opcodeIndex].builtinCode] for op in file.subgraphs[0].operators]
+
+
+@pytest.mark.parametrize(("folder", "count"), [("models", 15), ("cases/tflite", 6)])
+def test_real_models_give_their_stored_outputs(npus, data, folder, count):
+    models = sorted((data / folder).glob("*.tflite"))
+    assert len(models) >= count
+    for model in models:
+        text = imported(npus, model.read_bytes())
+        assert "R.tflite.operator" not in text
+        assert len(text.splitlines()) < 2 * len(builtins(model.read_bytes())) + 20
+        npus("fmt", "--check", "model.npus")
+        npus("diff", model, "model.npus")
+        inputs, expected = stored(model, "in"), stored(model, "out")
+        for found, wanted in zip(simulate(npus, inputs, len(expected), compiled="model.npus"), expected, strict=True):
+            np.testing.assert_array_equal(found, wanted, model.name, strict=True)
+        if (logits := model.with_suffix(".logits.npy")).exists():
+            name = re.findall(r"R\.(?:nn\.softmax|sigmoid)\((\w+)", text)[-1]
+            assert_same(simulate(npus, inputs, 1, "--outputs", name, compiled="model.npus"), [np.load(logits)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("builtin", MAKERS)
+def test_each_operator_is_exact_and_exports(npus, builtin, full):
+    graphs = [random_graph(seed, dtype, [builtin], 2) for dtype in DTYPES for seed in range(30 if full else 2)]
+    assert any(graphs)
+    for content, inputs in filter(None, graphs):
+        expected = reference(content, inputs)
+        assert "R.tflite.operator" not in imported(npus, content)
+        assert_same(simulate(npus, inputs, len(expected), compiled="model.npus"), expected)
+        assert_same(reference(exported(npus), inputs), expected)
+
+
+def test_random_graphs_are_exact(npus, full):
+    for seed in range(300 if full else 60):
+        content, inputs = random_graph(seed)
+        (npus.folder / "model.tflite").write_bytes(content)
+        expected = reference(content, inputs)
+        assert_same(simulate(npus, inputs, len(expected), compiled="model.tflite"), expected)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case_runs_and_survives_import(npus, name):
+    model, content, options = build(name)
+    rng = np.random.default_rng(0)
+    inferences = [model.random_inputs(rng) for _ in range(options.get("inferences", 1))]
+    oracle = run_micro if options.get("oracle") == "micro" else run_litert
+    assert ("R.tflite.operator" in imported(npus, content)) == options.get("opaque", False)
+    assert_same(oracle(exported(npus), *inferences), oracle(content, *inferences))
+    if not options.get("opaque"):
+        expected = oracle(content, inferences[0])
+        assert_same(simulate(npus, inferences[0], len(expected), compiled="model.npus"), expected)
+
+
+def test_shape_arithmetic_is_folded(npus):
+    body = imported(npus, build("computed_shape")[1]).split("):\n")[1]
+    assert body == "    reshape = R.reshape(x, (6, 64))\n    return reshape\n"
+
+
+def test_float_layers_go_back_as_they_came(npus):
+    model = Model()
+    content = model.finish(float_layers(model))
+    imported(npus, content)
+    assert [name for name in builtins(exported(npus)) if name != "RESHAPE"] == builtins(content)
+
+
+def test_custom_operator_keeps_its_options(npus):
+    model = Model()
+    x = model.input((4,), "int8", 0.5)
+    results = model.op("CUSTOM", [x, None, x], [x.like(), Tensor((2,), "int32")], custom=("Mine", b"\0\xffab"))
+    imported(npus, model.finish(results))
+    file = schema.ModelT.InitFromPackedBuf(exported(npus))
+    (operator,) = file.subgraphs[0].operators
+    assert (file.operatorCodes[0].customCode, bytes(operator.customOptions)) == (b"Mine", b"\0\xffab")
+    assert (list(operator.inputs), list(operator.outputs)) == ([0, -1, 0], list(file.subgraphs[0].outputs))
+
+    np.save(npus.folder / "x.npy", np.zeros(4, "int8"))
+    assert "cannot be run" in npus("run", "model.npus", "-i", "x.npy", status=1).stderr
+
+
+def test_io_drops_the_float_edges(npus):
+    model = Model()
+    x = model.input((9,), "float32")
+    codes = model.op("QUANTIZE", [x], Tensor((9,), "int8", 0.5, 3))
+    y = model.op("ABS", [codes], codes.like())
+    imported(npus, model.finish([model.op("DEQUANTIZE", [y], x.like())]))
+    npus("export", "model.npus", "--io", "int8", "-o", "again.tflite")
+    content = (npus.folder / "again.tflite").read_bytes()
+    assert builtins(content) == ["ABS"]
+    assert_same(run_litert(content, [np.arange(9, dtype="int8")]), [np.int8([6, 5, 4, 3, 4, 5, 6, 7, 8])])
+
+
+POOL = {"padding": "VALID", "stride_h": 2, "stride_w": 2, "filter_height": 2, "filter_width": 2}
+FAULTS = {
+    "it gives the shape (1, 2, 2, 3) where the file says (1, 3, 2, 3)": lambda m, x: m.op(
+        "MAX_POOL_2D", [x], x.like((1, 3, 2, 3)), **POOL
+    ),
+    "`strides`": lambda m, x: m.op("MAX_POOL_2D", [x], x.like(), **POOL | {"stride_h": 0}),
+    "it lacks input 1": lambda m, x: m.op("ADD", [x], x.like()),
+    "is read before anything writes it": lambda m, x: m.op("ADD", [x, m.add(x.like())], x.like()),
+    "it has no axis 4": lambda m, x: m.op("MEAN", [x, m.constant([4])], x.like()),
+    "it reaches outside axis 1": lambda m, x: m.op("SLICE", [x, m.constant([0, 3, 0, 0]), m.constant([1, 2, 2, 2])], x),
+    "not the handle of a variable": lambda m, x: m.op("READ_VARIABLE", [x], x.like()),
+}
+
+
+@pytest.mark.parametrize("words", FAULTS)
+def test_a_wrong_model_is_refused_at_its_operator(npus, words):
+    model = Model()
+    y = FAULTS[words](model, model.input((1, 4, 4, 3), "int8", 0.5))
+    (npus.folder / "model.tflite").write_bytes(model.finish([y]))
+    stderr = npus("import", "model.tflite", "-o", "model.npus", status=1).stderr
+    assert "operator 0" in stderr and words in stderr and "model.tflite" in stderr
+    assert not (npus.folder / "model.npus").exists()
+
+
+def test_damaged_files_are_refused_or_give_valid_text(npus, full):
+    rng, refused = np.random.default_rng(0), 0
+    originals = [build(name)[1] for name in CASES] + [random_graph(seed, length=6)[0] for seed in range(20)]
+    originals = [content for content in originals if len(content) < 5000]
+    rounds = 20000 if full else 300
+    for index in range(rounds):
+        words = np.frombuffer(originals[index % len(originals)], "int32").copy()
+        small = np.flatnonzero(np.abs(words.astype("int64")) < 40)
+        words[rng.choice(small, rng.integers(1, 3))] = rng.choice([-2, -1, 0, 1, 2, 3, 5, 17, 1000, 2**31 - 1, -(2**31)])
+        (npus.folder / "model.tflite").write_bytes(words.tobytes())
+        if npus("import", "model.tflite", "-o", "model.npus", status=None, errors="replace").returncode:
+            refused += 1
+        else:
+            npus("check", "model.npus")
+    assert rounds / 10 < refused < rounds
