@@ -83,6 +83,19 @@ static bool import(Invocation *call) {
     return one_output(call, true, &path) && import_files(call->ctx, call->operands.items[0], path, &call->files);
 }
 
+static bool export(Invocation *call) {
+    const char *path;
+    NpusModel *model = one_output(call, true, &path) ? load_operand(call, 0) : NULL;
+    return model && model_export(model, path, &call->files);
+}
+
+static bool quantize(Invocation *call) {
+    const char *path;
+    if (call->options->inputs.count == 0) return misuse(call, "`-i` must give samples of each input");
+    NpusModel *model = one_output(call, true, &path) ? load_operand(call, 0) : NULL;
+    return model && model_quantise(model, path, &call->files, &call->out);
+}
+
 static bool rewrite(Invocation *call) {
     const char *path;
     NpusModel *model = one_output(call, false, &path) ? load_operand(call, 0) : NULL;
@@ -212,12 +225,17 @@ const Command all_commands[] = {
     {"diff", "A B", "", "compares two graphs, up to their names", "npus diff before.npus after.npus", diff},
     {"import", "MODEL.tflite", "output depfile", "writes a .tflite as .npus and .safetensors",
      "npus import net.tflite -o net.npus", import},
+    {"export", "MODEL", "output " MODEL_OPTIONS " depfile", "writes a model as a .tflite for the CPU alone",
+     "npus export net.npus -o net.tflite", export},
+    {"quantize", "MODEL", "input output entry dim io activations percentile rules disable-rule depfile",
+     "calibrates a float model on samples, and writes it quantised", "npus quantize net.npus -i samples.npy -o q.npus",
+     quantize},
     {"rewrite", "MODEL", "output rules disable-rule explain depfile", "applies rules until none matches",
      "npus rewrite net.npus --rules rules.npus --explain", rewrite},
     {"verify", "RULES...", "disable-rule seed cases", "runs both sides of each rule on drawn cases",
      "npus verify rules.npus", verify},
     {"compile", "MODEL",
-     "input output " MODEL_OPTIONS " rules disable-rule explain target optimise sram sweep " BOARD_OPTIONS
+     "input output " MODEL_OPTIONS " activations rules disable-rule explain target optimise sram sweep " BOARD_OPTIONS
      " verify seed emit self-test dump-after stats report depfile",
      "makes a command stream for an NPU", "npus compile net.tflite --target ethos-u55-128 --verify -o out.tflite",
      compile},

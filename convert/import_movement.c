@@ -88,7 +88,7 @@ static Node *import_strided_slice(Importer *importer) {
             return import_error(importer, "it slices more than the %d axes that there are", axis);
         int64_t length = x->type->dims[axis].value, stride = strides[i];
         int64_t first = option(importer, "begin_mask").integer >> i & 1 ? (stride > 0 ? 0 : length - 1) : begin[i];
-        int64_t last = end[i] + (option(importer, "offset").integer ? begin[i] : 0);
+        int64_t last = end[i] + (option(importer, "offset").integer ? first + (first < 0 ? length : 0) : 0);
         if (option(importer, "end_mask").integer >> i & 1) last = stride > 0 ? length : -length - 1;
         if (option(importer, "shrink_axis_mask").integer >> i & 1)
             first += first < 0 ? length : 0, last = first + 1, stride = 1;

@@ -200,6 +200,7 @@ static void choose_names(Writer *writer, Nodes nodes) {
             name = intern(ctx, format(ctx->arena, "%s%s%d", base, joint, ++stem->last));
         map_put(ctx->arena, &writer->taken, name, name);
         map_put(ctx->arena, &writer->names, *node, name);
+        (*node)->name = name;
     }
 }
 

@@ -10,5 +10,5 @@ typedef struct ModelSource {
 } ModelSource;
 
 // The functions must be flat, as `function_flatten` leaves them. The text opens with `comment`, and reads its
-// constants from `weights_path`.
+// constants from `weights_path`. Each node that has a line of its own is given the name that it has there.
 ModelSource model_source(Context *ctx, const Module *module, const char *comment, const char *weights_path);

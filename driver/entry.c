@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "convert/edges.h"
+#include "convert/quantise/quantise.h"
 #include "driver/model.h"
 #include "sema/ir/transform.h"
 
@@ -26,7 +27,7 @@ Function *model_entry(NpusModel *model) {
     return NULL;
 }
 
-static bool read_dims(Npus *npus, const Function *function, DimBindings *dims) {
+bool read_dims(Npus *npus, const Function *function, DimBindings *dims) {
     Context *ctx = npus->ctx;
     Names defined = {0};
     vec_each(param, &function->params) type_collect_vars(ctx->arena, (*param)->type, true, &defined);
@@ -40,7 +41,9 @@ static bool read_dims(Npus *npus, const Function *function, DimBindings *dims) {
         }
         Name name = intern_range(ctx, *item, (size_t)(equals - *item));
         if (!names_contain(&defined, name) || dim_lookup(dims, name)) {
-            error_at(ctx, function->span, dim_lookup(dims, name) ? "`--dim` gives `%s` twice" : "the parameters have no dimension `%s`", name);
+            error_at(ctx, function->span,
+                     dim_lookup(dims, name) ? "`--dim` gives `%s` twice" : "the parameters have no dimension `%s`",
+                     name);
             return false;
         }
         vec_push(ctx->arena, dims, (DimBinding){name, dim_const(length)});
@@ -89,13 +92,16 @@ static Function *flatten_with_results(Context *ctx, Function *function, const ch
     return flat;
 }
 
-Function *model_flat_entry(NpusModel *model) {
+Function *model_flat_entry(NpusModel *model, bool needs_integers) {
     Context *ctx = model->npus->ctx;
     const Options *options = &model->npus->options;
     Function *entry = model_entry(model);
     DimBindings dims = {0};
     if (!entry || !read_dims(model->npus, entry, &dims)) return NULL;
-    Function *flat = options->results ? flatten_with_results(ctx, entry, options->results, &dims) : function_flatten(ctx, entry, &dims);
+    Function *flat = options->results ? flatten_with_results(ctx, entry, options->results, &dims)
+                                      : function_flatten(ctx, entry, &dims);
+    if (flat && options->random_weights && !function_invent_weights(ctx, flat)) return NULL;
+    if (flat && options->random_weights && needs_integers) flat = quantise_for_estimate(model->npus, flat);
     if (flat && options->io && str_equal(options->io, "int8")) function_drop_float_edges(ctx, flat);
     return flat;
 }

@@ -57,7 +57,8 @@ static Unit *load_imported(NpusModel *model) {
     if (!module) return NULL;
     const char *weights_path = "<imported>.safetensors";
     ModelSource *imported = NEW(ctx->arena, ModelSource);
-    *imported = model_source(ctx, module, format(ctx->arena, "Imported from %s.", path_basename(model->path)), weights_path);
+    *imported =
+        model_source(ctx, module, format(ctx->arena, "Imported from %s.", path_basename(model->path)), weights_path);
     loader_provide_weights(&model->npus->loader, weights_path, &imported->weights);
     const char *name = format(ctx->arena, "<%s>", path_basename(model->path));
     Source *source = source_add(ctx, name, (Bytes){(const uint8_t *)imported->text, strlen(imported->text)});
@@ -67,6 +68,7 @@ static Unit *load_imported(NpusModel *model) {
 
 NpusModel *model_from_bytes(Npus *npus, const char *path, Bytes file) {
     Context *ctx = npus->ctx;
+    npus->loader.allows_stale_weights = npus->options.random_weights;
     if (tile_is_compiled(file)) return model_from_compiled(npus, path, file, NULL);
     NpusModel *model = model_new(npus, path);
     if (str_ends_with(path, ".npub")) {

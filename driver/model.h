@@ -56,11 +56,24 @@ bool board_from_options(Npus *npus, const EthosuConfig *config, EthosuSystem *sy
 // entry.c
 // The entry function as it is written.
 Function *model_entry(NpusModel *model);
-// A flat copy of it, with the options `outputs`, `dim` and `io` applied.
-Function *model_flat_entry(NpusModel *model);
+// A flat copy of it, with the options `outputs`, `dim`, `io` and `random-weights` applied. With `needs_integers`, the
+// last of those also quantises a float model.
+Function *model_flat_entry(NpusModel *model, bool needs_integers);
+// Reads the option `dim`.
+bool read_dims(Npus *npus, const Function *function, DimBindings *dims);
+
+// convert.c
+// Adds the quantised model's files, and says in `summary` what was lost.
+bool model_quantise(NpusModel *model, const char *path, OutputFiles *files, Text *summary);
+// Quantises a float function on made-up samples. Any other is given back as it is.
+Function *quantise_for_estimate(Npus *npus, Function *function);
+// Adds the model as a .tflite with every operator on the CPU.
+bool model_export(NpusModel *model, const char *path, OutputFiles *files);
 
 // pipeline.c
 bool model_rewrite(NpusModel *model);
+// Reports unless a flat function has fixed shapes, data for its constants, and no control flow.
+bool check_static(Context *ctx, Function *function);
 // With `--dump-after`, the graph after that step goes to `dump`.
 NpusModel *model_compile(NpusModel *model, Module **dump);
 // Stops after the step of `--dump-after`, and gives the graph as it then is.
@@ -73,6 +86,8 @@ bool model_text(NpusModel *model, Text *out);
 bool model_files(NpusModel *model, const char *path, OutputFiles *files);
 // Adds `path`, and its weights beside it if it has any.
 bool module_files(Context *ctx, const Module *module, const char *path, OutputFiles *files);
+// The same for people to edit, for a module of flat functions. The text opens with `comment`.
+bool source_files(Context *ctx, const Module *module, const char *comment, const char *path, OutputFiles *files);
 // Adds the .npus and .safetensors that a .tflite is imported as.
 bool import_files(Context *ctx, const char *tflite_path, const char *path, OutputFiles *files);
 // Adds a rule for make that has the first of `files` depend on all that was read.

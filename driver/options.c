@@ -13,6 +13,8 @@ const Option all_options[] = {
     {"dim", OPTION_STRINGS, AT(dims), "NAME=LENGTH", "fixes a symbolic dimension"},
     {"io", OPTION_STRING, AT(io), "int8|float", "`int8` drops the float conversions at the edges"},
     {"random-weights", OPTION_FLAG, AT(random_weights), NULL, "stands in for weights that do not exist yet"},
+    {"activations", OPTION_STRING, AT(activations), "int8|int16", "what to quantise activations to; int8 by default"},
+    {"percentile", OPTION_STRING, AT(percentile), "P", "ranges reach this percentile, such as 99.99, not the extremes"},
     {"format", OPTION_STRING, AT(format), "text|json|dot", "`json` for diagnostics, or `dot` for a graph"},
     {"rules", OPTION_STRINGS, AT(rules), "R.npus", "applies the rules of this file too"},
     {"disable-rule", OPTION_STRINGS, AT(disabled_rules), "NAME", "turns a rule off"},
@@ -28,7 +30,8 @@ const Option all_options[] = {
     {"verify", OPTION_FLAG, AT(verify), NULL, "simulates the result and compares it with the source"},
     {"emit", OPTION_STRING, AT(emit), "driver|tflite-array", "what a .c output is for: Arm's driver or TFLite Micro"},
     {"self-test", OPTION_FLAG, AT(self_test), NULL, "adds to a .c output a test to run on the board"},
-    {"dump-after", OPTION_STRING, AT(dump_after), "model|quantise|simplify|lower|fuse", "prints the graph after a step"},
+    {"dump-after", OPTION_STRING, AT(dump_after), "model|quantise|simplify|lower|fuse",
+     "prints the graph after a step"},
     {"stats", OPTION_STRING, AT(stats), "S.json", "writes cycles, memory and what stays on the CPU"},
     {"report", OPTION_STRING, AT(report), "R.html", "writes a page that shows where cycles and bytes go"},
     {"depfile", OPTION_STRING, AT(depfile), "FILE.d", "writes the files that were read, for make or ninja"},
@@ -71,8 +74,10 @@ bool option_set(Context *ctx, Options *options, const Option *option, const char
     const char *kept = value ? intern(ctx, value) : NULL;
     int64_t count = 0;
     bool is_choice = option->kind == OPTION_STRING && strchr(option->value, '|');
-    if (value && (option->kind == OPTION_COUNT ? !read_count(value, &count) : is_choice && !list_has_word(option->value, '|', value))) {
-        error_in(ctx, NULL, "`--%s` takes %s, not `%s`", option->name, is_choice ? option->value : "a whole number above 0", value);
+    if (value && (option->kind == OPTION_COUNT ? !read_count(value, &count)
+                                               : is_choice && !list_has_word(option->value, '|', value))) {
+        error_in(ctx, NULL, "`--%s` takes %s, not `%s`", option->name,
+                 is_choice ? option->value : "a whole number above 0", value);
         return false;
     }
     switch (option->kind) {

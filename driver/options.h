@@ -11,6 +11,7 @@ typedef struct Options {
     const char *entry, *results, *io, *format;
     Strings dims;
     bool random_weights;
+    const char *activations, *percentile;
 
     Strings rules, disabled_rules;
     bool explain;

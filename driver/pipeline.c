@@ -139,7 +139,7 @@ static bool check_compilable(Context *ctx, const Node *node) {
     return false;
 }
 
-static bool check_static(Context *ctx, Function *function) {
+bool check_static(Context *ctx, Function *function) {
     Nodes nodes = function_number(ctx->arena, function);
     vec_each(node, &nodes)
         if (!check_compilable(ctx, *node)) return false;
@@ -171,7 +171,7 @@ static bool dump_after(Pipeline *pipeline, const char *step, const Function *fun
 static bool lower_model(Pipeline *pipeline) {
     Context *ctx = pipeline->ctx;
     RuleSet *rules = &pipeline->rules;
-    Function *function = model_flat_entry(pipeline->model);
+    Function *function = model_flat_entry(pipeline->model, !pipeline->is_tile);
     if (!function || (pipeline->options->verify && !keep_source(pipeline, function))) return false;
 
     if (!rewrite_function(rules, PHASE_MODEL, function) || !dump_after(pipeline, "model", function)) return false;

@@ -17,7 +17,8 @@ Runner *runner_of_function(Context *ctx, const Function *function) {
     for (int i = 0; i < states; i++) {
         const Node *param = function->params.items[inputs + i];
         Shape shape = type_to_shape(param->type);
-        if (param->type->kind != TYPE_TENSOR || !type_is_static(param->type) || !shape_fits(&shape, param->type->dtype.storage)) {
+        if (param->type->kind != TYPE_TENSOR || !type_is_static(param->type) ||
+            !shape_fits(&shape, param->type->dtype.storage)) {
             error_at(ctx, param->span, "state must be a tensor of a fixed shape and type");
             return NULL;
         }
@@ -78,7 +79,8 @@ static bool interpret_once(Runner *runner, Arena *arena, const Tensor *const *in
     outputs->count -= states;
     for (int i = 0; i < states; i++) {
         Tensor *next = COPY_ARRAY(state_arena, Tensor, outputs->items[outputs->count + i], 1);
-        next->data = arena_copy(state_arena, next->data, (size_t)tensor_count(next), (size_t)scalar_bytes(next->dtype.storage));
+        next->data =
+            arena_copy(state_arena, next->data, (size_t)tensor_count(next), (size_t)scalar_bytes(next->dtype.storage));
         runner->state.items[i] = next;
     }
     if (runner->state_arena) arena_destroy(runner->state_arena);
@@ -93,11 +95,12 @@ bool runner_step(Runner *runner, Arena *arena, const Tensor *const *inputs, Tens
     for (int i = 0; i < runner->inputs.count; i++) {
         Shape shape = type_to_shape(runner->inputs.items[i]);
         if (shape_equal(&shape, &inputs[i]->shape)) continue;
-        error_in(ctx, NULL, "input %d has shape %s, but the model takes %s", i + 1, shape_text(ctx->arena, &inputs[i]->shape),
-                 shape_text(ctx->arena, &shape));
+        error_in(ctx, NULL, "input %d has shape %s, but the model takes %s", i + 1,
+                 shape_text(ctx->arena, &inputs[i]->shape), shape_text(ctx->arena, &shape));
         return false;
     }
-    return runner->tile ? tile_simulate(runner->tile, arena, inputs, outputs) : ethosu_simulate(runner->ethosu, arena, inputs, outputs);
+    return runner->tile ? tile_simulate(runner->tile, arena, inputs, outputs)
+                        : ethosu_simulate(runner->ethosu, arena, inputs, outputs);
 }
 
 static Runner *runner_of(NpusModel *model) {
@@ -110,7 +113,7 @@ static Runner *runner_of(NpusModel *model) {
         return NULL;
     }
     if (!model->unit) return model->runner = runner_of_compiled(model);
-    const Function *function = is_changed ? model_flat_entry(model) : model_entry(model);
+    const Function *function = is_changed ? model_flat_entry(model, false) : model_entry(model);
     return model->runner = function ? runner_of_function(model->npus->ctx, function) : NULL;
 }
 
@@ -122,12 +125,15 @@ bool model_input_types(NpusModel *model, Types *types) {
 // Puts one inference's output at its place in the series. `joins` is for inputs that came without their batch axis.
 static bool stack_output(Runner *runner, int index, const Tensor *output, int64_t step, int64_t steps, bool joins) {
     Shape shape = {1, {steps}};
-    for (int axis = joins && output->shape.rank && output->shape.dims[0] == 1; axis < output->shape.rank && shape.rank < MAX_RANK; axis++)
+    for (int axis = joins && output->shape.rank && output->shape.dims[0] == 1;
+         axis < output->shape.rank && shape.rank < MAX_RANK; axis++)
         shape.dims[shape.rank++] = output->shape.dims[axis];
     bool fits = shape_fits(&shape, output->dtype.storage) && shape_count(&shape) == steps * tensor_count(output);
-    if (fits && step == 0) vec_push(runner->arena, &runner->outputs, tensor_new(runner->arena, PLAIN(output->dtype.storage), &shape));
+    if (fits && step == 0)
+        vec_push(runner->arena, &runner->outputs, tensor_new(runner->arena, PLAIN(output->dtype.storage), &shape));
     if (!fits || !shape_equal(&shape, &runner->outputs.items[index]->shape)) {
-        error_in(runner->ctx, NULL, "output %d cannot be stacked over the inferences: it is too large, or changes its shape", index + 1);
+        error_in(runner->ctx, NULL,
+                 "output %d cannot be stacked over the inferences: it is too large, or changes its shape", index + 1);
         return false;
     }
     Tensor *stacked = (Tensor *)runner->outputs.items[index];
@@ -142,8 +148,10 @@ static bool run_series(Runner *runner, const Tensors *given, const Strings *name
     for (int64_t step = 0; succeeded && step < steps; step++) {
         Arena *scratch = arena_create(ctx);
         Tensors inputs, outputs = {0};
-        succeeded = fit_inputs(ctx, scratch, &runner->inputs, given, names, step, &inputs) && runner_step(runner, scratch, inputs.items, &outputs);
-        for (int i = 0; succeeded && i < outputs.count; i++) succeeded = stack_output(runner, i, outputs.items[i], step, steps, joins);
+        succeeded = fit_inputs(ctx, scratch, &runner->inputs, given, names, step, &inputs) &&
+                    runner_step(runner, scratch, inputs.items, &outputs);
+        for (int i = 0; succeeded && i < outputs.count; i++)
+            succeeded = stack_output(runner, i, outputs.items[i], step, steps, joins);
         arena_destroy(scratch);
         report_progress(ctx, "running", step + 1, steps);
     }
@@ -176,7 +184,8 @@ bool read_inputs(Npus *npus, Tensors *inputs) {
     Context *ctx = npus->ctx;
     vec_each(path, &npus->options.inputs) {
         Bytes file;
-        const Tensor *tensor = file_read(ctx, ctx->arena, *path, NO_SPAN, &file) ? npy_read(ctx, ctx->arena, *path, file) : NULL;
+        const Tensor *tensor =
+            file_read(ctx, ctx->arena, *path, NO_SPAN, &file) ? npy_read(ctx, ctx->arena, *path, file) : NULL;
         if (!tensor) return false;
         vec_push(ctx->arena, inputs, tensor);
     }

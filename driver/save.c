@@ -33,6 +33,11 @@ bool module_files(Context *ctx, const Module *module, const char *path, OutputFi
     return add_source(ctx, path, text_string(&text), &weights, files);
 }
 
+bool source_files(Context *ctx, const Module *module, const char *comment, const char *path, OutputFiles *files) {
+    ModelSource source = model_source(ctx, module, comment, weights_name(ctx, path));
+    return add_source(ctx, path, source.text, &source.weights, files);
+}
+
 bool import_files(Context *ctx, const char *tflite_path, const char *path, OutputFiles *files) {
     Bytes file;
     if (!file_read(ctx, ctx->arena, tflite_path, NO_SPAN, &file)) return false;
@@ -40,8 +45,7 @@ bool import_files(Context *ctx, const char *tflite_path, const char *path, Outpu
     const Module *module = tflite ? import_tflite(ctx, tflite, tflite_path) : NULL;
     if (!module) return false;
     const char *comment = format(ctx->arena, "Imported from %s.", path_basename(tflite_path));
-    ModelSource source = model_source(ctx, module, comment, weights_name(ctx, path));
-    return add_source(ctx, path, source.text, &source.weights, files);
+    return source_files(ctx, module, comment, path, files);
 }
 
 static bool c_files(NpusModel *model, const char *path, OutputFiles *files) {
@@ -66,7 +70,8 @@ bool model_files(NpusModel *model, const char *path, OutputFiles *files) {
     bool is_c = str_ends_with(path, ".c") || str_ends_with(path, ".cc") || str_ends_with(path, ".cpp");
     if (model->ethosu && is_c) return c_files(model, path, files);
     if (is_c || str_ends_with(path, model->tile ? ".tflite" : ".npub") || str_ends_with(path, ".npus")) {
-        error_in(ctx, path, "a model for %s", model->tile ? "a tile NPU is written as .npub" : "an Ethos-U is written as .tflite or .c");
+        error_in(ctx, path, "a model for %s",
+                 model->tile ? "a tile NPU is written as .npub" : "an Ethos-U is written as .tflite or .c");
         return false;
     }
     if (options->emit || options->self_test) {

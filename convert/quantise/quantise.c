@@ -6,37 +6,23 @@ bool function_is_quantised(const Function *function) {
     vec_each(param, &function->params)
         if ((*param)->type->dtype.quant) return true;
     block_each(node, function->body)
-        if (node->type->dtype.quant) return true;
+        if (node->type->dtype.quant || node_is(node, "quantize")) return true;
     return false;
-}
-
-static void fold_constants(Context *ctx, Function *function) {
-    block_each(node, function->body) {
-        bool is_known = node->kind == NODE_CALL && node->type->kind == TYPE_TENSOR && node_is_pure(node);
-        for (int i = 0; is_known && i < node->operand_count; i++) is_known = node_is_leaf(node_operand(node, i)) && node_operand(node, i)->kind != NODE_PARAM;
-        Builder builder = builder_before(ctx, node);
-        builder.fold = true;
-        Node *folded = is_known ? build_call(&builder, &node->call, node->span, NULL) : NULL;
-        if (folded) node_replace_uses(node, folded);
-    }
-    function_remove_aliases(function);
-    function_remove_dead_nodes(ctx, function);
 }
 
 // Rewrites the operators that have no quantised form into those that have.
 static bool prepare(Loader *loader, Function *function) {
     RuleSet rules = {loader};
     const Unit *unit = load_stdlib(loader, "rules.before_quantising");
-    fold_constants(loader->ctx, function);
-    if (!unit || unit->has_failed || !rules_add(&rules, unit) || !rewrite_function(&rules, PHASE_ANY, function)) return false;
-    fold_constants(loader->ctx, function);
-    return true;
+    return unit && !unit->has_failed && rules_add(&rules, unit) && function_fold_constants(loader->ctx, function) &&
+           rewrite_function(&rules, PHASE_ANY, function) && function_fold_constants(loader->ctx, function);
 }
 
 static bool check_static(Context *ctx, Nodes nodes) {
     vec_each(node, &nodes)
         if (is_float_tensor(*node) && !type_is_static((*node)->type))
-            return !error_at(ctx, (*node)->span, "%s cannot be quantised, as its shape depends on the data", node_text(ctx, *node));
+            return !error_at(ctx, (*node)->span, "%s cannot be quantised, as its shape depends on the data",
+                             node_text(ctx, *node));
     return true;
 }
 
@@ -53,6 +39,7 @@ Function *quantise_function(Loader *loader, Function *function, const Samples *s
     quantiser.facts = NEW_ARRAY(ctx->arena, Fact, quantiser.nodes.count);
     if (!check_static(ctx, quantiser.nodes) || !calibrate(&quantiser)) return NULL;
     Function *quantised = translate(&quantiser);
-    if (!quantised || errors_since(ctx, mark) || (losses && !measure_losses(&quantiser, quantised, losses))) return NULL;
+    if (!quantised || errors_since(ctx, mark) || (losses && !measure_losses(&quantiser, quantised, losses)))
+        return NULL;
     return quantised;
 }

@@ -44,6 +44,6 @@ Function *quantise_function(Loader *loader, Function *function, const Samples *s
 // Whether any value that the function takes or computes is quantised.
 bool function_is_quantised(const Function *function);
 
-// Gives seeded values of a plausible size to the weights of a flat function that are only declared. Returns how many
-// there were, or reports and returns -1 if one has no declared shape.
-int function_invent_weights(Context *ctx, Function *function);
+// Gives seeded values of a plausible size to the weights of a flat function that are only declared. Reports one that
+// has no declared shape.
+bool function_invent_weights(Context *ctx, Function *function);

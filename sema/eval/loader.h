@@ -20,6 +20,8 @@ typedef struct Loader {
     // If set, is asked for a file's text before the disk is, and returns false to leave it to the disk.
     bool (*read_source)(void *host, const char *path, Bytes *text);
     void *host;
+    // Lets a declared weight stand without data where its file lacks it, or has it with another type.
+    bool allows_stale_weights;
 
     Map units;         // by canonical path
     Map weights;       // likewise

@@ -96,3 +96,20 @@ void module_adopt_callees(Context *ctx, Module *module) {
     }
     arena_destroy(scratch);
 }
+
+bool function_fold_constants(Context *ctx, Function *function) {
+    block_each(node, function->body) {
+        bool is_known = node->kind == NODE_CALL && node->type->kind == TYPE_TENSOR && node_is_pure(node);
+        for (int i = 0; is_known && i < node->operand_count; i++)
+            is_known = node_is_leaf(node_operand(node, i)) && node_operand(node, i)->kind != NODE_PARAM;
+        if (!is_known) continue;
+        Builder builder = builder_before(ctx, node);
+        builder.fold = true;
+        Node *folded = build_call(&builder, &node->call, node->span, NULL);
+        if (!folded) return false;
+        node_replace_uses(node, folded);
+    }
+    function_remove_aliases(function);
+    function_remove_dead_nodes(ctx, function);
+    return true;
+}

@@ -13,6 +13,9 @@ void function_remove_aliases(Function *function);
 // Removes the pure nodes that nothing uses.
 void function_remove_dead_nodes(Context *ctx, Function *function);
 
+// Computes the calls on constants alone, then does both of the above. Reports if a kernel fails.
+bool function_fold_constants(Context *ctx, Function *function);
+
 // Builds a copy of `node` whose operands are their images in `images` (Node* to Node*), or themselves where
 // they have none. The copy's type is inferred anew, with `dims` (which may be NULL) substituted.
 Node *build_copy(Builder *builder, const Node *node, Map *images, DimBindings *dims);

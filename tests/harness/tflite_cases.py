@@ -40,7 +40,7 @@ def image(model, shape=(2, 6, 8, 4)):
     ([0, 2], [0, 3], [1, 1], (2, 6, 8), "ellipsis_mask=1,shrink_axis_mask=2"),
     ([1, 0, -2], [2, 0, -1], [1, 1, 1], (1, 8, 4), "new_axis_mask=2,shrink_axis_mask=5"),
     ([0, 0, 0], [0, 0, 0], [1, -1, -3], (2, 6, 3, 4), "begin_mask=7,end_mask=7"),
-    ([0, 2, -99], [9, 3, 103], [1, 1, 2], (2, 3, 2, 4), "offset=1"),
+    ([0, 2, -4, 0], [2, 3, 4, 4], [1, 1, 2, 1], (2, 3, 2, 4), "offset=1"),
 )
 def strided_slice(model, begin, end, strides, shape, masks):
     x = image(model)
@@ -92,7 +92,8 @@ def widening(model):
 
 @case()
 def division(model):
-    a, b = model.input((999,), "uint8", 0.03, 120), model.constant(RNG(0).integers(1, 256, 999), "uint8", 0.02)
+    """With larger divisors the reference shifts the smallest quotients by more than 31 bits, which is undefined."""
+    a, b = model.input((999,), "uint8", 0.03, 120), model.constant(RNG(0).integers(1, 60, 999), "uint8", 0.02)
     return [model.op("DIV", [a, b], a.like(scale=0.04), fused_activation_function="NONE")]
 
 
@@ -179,7 +180,9 @@ def resource_variable(model):
 
     model.graph = model.add_subgraph()
     initial = model.constant(np.arange(12).reshape(3, 4), "int8", 0.1, 5)
-    model.op("ASSIGN_VARIABLE", [model.op("VAR_HANDLE", [], resource, shared_name="history", container=""), initial], [])
+    model.op(
+        "ASSIGN_VARIABLE", [model.op("VAR_HANDLE", [], resource, shared_name="history", container=""), initial], []
+    )
     return [y]
 
 
