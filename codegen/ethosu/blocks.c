@@ -122,11 +122,19 @@ EthosuExtent kernel_choose_block(const EthosuSystem *system, const EthosuWork *w
     if (whole <= ETHOSU_MAX_BLOCK_DEPTH) try_depth(&search, whole);
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         // Only a convolution gains from depth as such, since it reads its input again for each block of channels.
-        bool is_promising = work->operation == ETHOSU_CONV || depths[i] <= 32 || work->ofm.height * work->ofm.width <= 32;
+        bool is_promising =
+            work->operation == ETHOSU_CONV || depths[i] <= 32 || work->ofm.height * work->ofm.width <= 32;
         if (depths[i] < whole && is_promising && balanced(whole, depths[i], ETHOSU_BRICK) == depths[i])
             try_depth(&search, depths[i]);
         else if (depths[i] < whole && search.best_cycles == INFINITY) try_depth(&search, depths[i]);
     }
-    while (try_halves(&search)) {}
+    while (try_halves(&search)) {
+    }
+    return search.best;
+}
+
+EthosuExtent kernel_choose_deep_block(const EthosuSystem *system, const EthosuWork *work, bool has_table) {
+    BlockSearch search = {system, *work, has_table, .best_cycles = INFINITY};
+    try_depth(&search, (int)round_up(work->ofm.depth, system->config->micro_block.depth));
     return search.best;
 }

@@ -34,7 +34,8 @@ static Footprint footprint_of(const Plan *plan, const Launch *launch) {
     Footprint footprint = {0};
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++)
         footprint.count += launch_boxes(plan, launch, role, footprint.boxes + footprint.count);
-    if (launch->load != NO_LOAD) footprint.boxes[footprint.count++] = load_target(plan, &plan->loads.items[launch->load]);
+    if (launch->load != NO_LOAD)
+        footprint.boxes[footprint.count++] = load_target(plan, &plan->loads.items[launch->load]);
     if (step_has_table(launch->step))
         footprint.boxes[footprint.count++] =
             table_box(config, launch->table_slot, tensor_bytes(launch->step->call->stage.table));
@@ -55,6 +56,12 @@ static void operation(Emitter *emitter, EthosuCommand command, int parameter) {
     emitter->timed_words = emitter->stream.words.count;
 }
 
+static void wait_for_kernels(Emitter *emitter, int unfinished) {
+    operation(emitter, ETHOSU_KERNEL_WAIT, unfinished);
+    ethosu_timeline_wait_kernels(&emitter->timeline, unfinished);
+    emitter->kernel_count = unfinished;
+}
+
 static void wait_for_transfers(Emitter *emitter, const Footprint *footprint) {
     for (int i = 0; i < emitter->transfer_count; i++) {
         if (!touches(footprint, &emitter->transfers[i])) continue;
@@ -69,12 +76,8 @@ static void emit_load(Emitter *emitter, const Load *load) {
     const EthosuSystem *system = plan->program->system;
     Box target = load_target(plan, load);
     stream_set_load(&emitter->stream, load);
-    for (int i = 0; i < emitter->kernel_count; i++) {
-        if (!touches(&emitter->kernels[i], &target)) continue;
-        operation(emitter, ETHOSU_KERNEL_WAIT, i);
-        ethosu_timeline_wait_kernels(&emitter->timeline, i);
-        emitter->kernel_count = i;
-    }
+    for (int i = 0; i < emitter->kernel_count; i++)
+        if (touches(&emitter->kernels[i], &target)) wait_for_kernels(emitter, i);
     wait_for_transfers(emitter, &(Footprint){{target}, 1});
 
     EthosuCost cost = load_cost(system, load);
@@ -94,6 +97,7 @@ static void emit_kernel(Emitter *emitter, int index) {
     stream_set_kernel(&emitter->stream, launch);
     stream_set(&emitter->stream, ETHOSU_BLOCKDEP, blockdep);
     wait_for_transfers(emitter, &footprint);
+    if (launch->step->computed) wait_for_kernels(emitter, 0); // BLOCKDEP does not cover weights
 
     operation(emitter, launch->work.operation, launch->work.mode);
     ethosu_timeline_kernel(&emitter->timeline, &launch->cost, blockdep);
@@ -117,8 +121,9 @@ static void emit_loads(Emitter *emitter, int *next, int now, bool for_later) {
 static void emit_call(Plan *plan, const NpuCall *call, int *now, int *next_load) {
     const Program *program = plan->program;
     const EthosuConfig *config = program->system->config;
-    Emitter emitter = {
-        .stream = {plan}, .timeline = ethosu_timeline_start(program->system), .timed_words = ETHOSU_PAYLOAD_HEADER_WORDS};
+    Emitter emitter = {.stream = {plan},
+                       .timeline = ethosu_timeline_start(program->system),
+                       .timed_words = ETHOSU_PAYLOAD_HEADER_WORDS};
     const uint32_t header[ETHOSU_PAYLOAD_HEADER_WORDS] = {
         ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD, config->word,     ETHOSU_ARCHITECTURE_WORD,
         ETHOSU_ACTION_NOP,    ETHOSU_ACTION_NOP,         ETHOSU_ACTION_NOP};

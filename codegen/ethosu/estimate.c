@@ -44,7 +44,8 @@ static uint64_t hash_work(const EthosuWork *work, bool has_table) {
     hash = hash_bytes(hash, &work->ofm, sizeof work->ofm);
     hash = hash_bytes(hash_bytes(hash, &work->y, sizeof work->y), &work->x, sizeof work->x);
     for (const EthosuAccess *map = work->maps; map < work->maps + ETHOSU_MAP_COUNT; map++)
-        hash = hash_mix(hash_mix(hash, (uint64_t)map->stride_x), map->region << 8 | map->element_bytes << 1 | map->bricks);
+        hash =
+            hash_mix(hash_mix(hash, (uint64_t)map->stride_x), map->region << 8 | map->element_bytes << 1 | map->bricks);
     return hash;
 }
 
@@ -71,7 +72,8 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
     }
     Part part = {(step_whole(subject).rows - rows) / 4 * 2, rows, 0, channels};
     EthosuWork work = work_with_weights(estimator->program, subject, part, is_staged);
-    work.block = best_block(estimator, work, step_has_table(subject));
+    work.block = subject->computed ? kernel_choose_deep_block(system, &work, step_has_table(subject))
+                                   : best_block(estimator, work, step_has_table(subject));
     EthosuCost cost = ethosu_kernel_cost(system, &work);
     Estimate estimate = {
         rows,

@@ -21,7 +21,7 @@ struct Filter {
     Filter *next; // with the same hash
 };
 
-static ScaleRecord *scale_records(Arena *arena, const NativeCall *call, int channels) {
+ScaleRecord *ethosu_scale_records(Arena *arena, const NativeCall *call, int channels) {
     ScaleRecord *records = NEW_ARRAY(arena, ScaleRecord, channels);
     for (int channel = 0; channel < channels; channel++) {
         NativeScale scale = native_channel_scale(&call->stage, channel);
@@ -42,7 +42,7 @@ static Filter *find_filter(Program *program, Arena *scratch, Map *by_hash, const
     Arena *arena = program->ctx->arena;
     Filter filter = {program, scratch, call->weights, call->kind == NATIVE_DEPTHWISE};
     filter.channels = (int)call->weights->shape.dims[filter.is_depthwise ? 3 : 0];
-    filter.records = scale_records(arena, call, filter.channels);
+    filter.records = ethosu_scale_records(arena, call, filter.channels);
 
     uint64_t hash = hash_bytes(0, call->weights->data, MIN(tensor_bytes(call->weights), HASHED_BYTES));
     hash = hash_bytes(hash, filter.records, MIN((size_t)filter.channels * sizeof *filter.records, HASHED_BYTES));

@@ -17,6 +17,7 @@ typedef struct Chunk {
     ChunkPart scales[ETHOSU_MAX_CORES], weights[ETHOSU_MAX_CORES];
 } Chunk;
 
+ScaleRecord *ethosu_scale_records(Arena *arena, const NativeCall *call, int channels);
 // Sets `filter` in each step that has weights.
 void ethosu_find_filters(Program *program);
 

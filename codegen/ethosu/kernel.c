@@ -23,6 +23,8 @@ Part step_part_used(const Step *step, EthosuMapRole role, Part part) {
         window_of_rows(step, part, &used);
         if (step->call->kind == NATIVE_CONV || step->call->kind == NATIVE_SUM_POOL)
             used = (Part){used.row, used.rows, 0, map->size.depth};
+    } else if (role == ETHOSU_IFM2 && step->computed) {
+        used = (Part){0, 1, 0, map->size.depth};
     } else if (role == ETHOSU_IFM2) {
         if (map->size.height == 1) used = (Part){0, 1, used.channel, used.channels};
         if (map->size.depth == 1) used = (Part){used.row, used.rows, 0, 1};
@@ -63,6 +65,15 @@ static void turn_sideways(const Step *step, EthosuWork *work) {
     if (step->broadcast & ETHOSU_BROADCAST_H) work->broadcast |= ETHOSU_BROADCAST_H | ETHOSU_BROADCAST_W;
 }
 
+// Codes are in depth-first order, for one block of channels.
+static void set_computed_weights(const Step *step, EthosuWork *work) {
+    work->weight_region = work->scale_region = step->maps[ETHOSU_IFM2].buffer->region;
+    for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
+        work->weight_bytes += step->computed->weights[core].bytes;
+        work->scale_bytes += step->computed->scales[core].bytes;
+    }
+}
+
 EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
     Part used;
     EthosuWork work = {
@@ -80,6 +91,7 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
             (EthosuAccess){map->buffer->region, scalar_bytes(map->type), map->bricks, map->stride_x};
     }
     if (step->is_sideways) turn_sideways(step, &work);
-    work.part_kernel_first = filter_suits_part_kernel(system->config, &work);
+    if (step->computed) set_computed_weights(step, &work);
+    else work.part_kernel_first = filter_suits_part_kernel(system->config, &work);
     return work;
 }

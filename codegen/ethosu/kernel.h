@@ -33,6 +33,8 @@ int kernel_input_depth(const EthosuWork *work);
 bool kernel_banks(const EthosuConfig *config, const EthosuWork *work, bool has_table, Banks *banks);
 // The block with which the timing model finds the kernel fastest.
 EthosuExtent kernel_choose_block(const EthosuSystem *system, const EthosuWork *work, bool has_table);
+// Likewise, of those that hold all its channels.
+EthosuExtent kernel_choose_deep_block(const EthosuSystem *system, const EthosuWork *work, bool has_table);
 
 static inline bool kernel_sums_depth(const EthosuWork *work) {
     return work->operation == ETHOSU_CONV || (work->operation == ETHOSU_POOL && work->mode == ETHOSU_POOL_REDUCE_SUM);

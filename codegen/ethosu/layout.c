@@ -14,7 +14,7 @@ static void use_buffer(Buffer *buffer, int step) {
 }
 
 static void find_lives(Program *program) {
-    vec_each(buffer, &program->buffers)(*buffer)->first = (*buffer)->last = -1;
+    vec_each(buffer, &program->buffers) (*buffer)->first = (*buffer)->last = -1;
     for (int i = 0; i < program->steps.count; i++) {
         Step *step = &program->steps.items[i];
         step_each_map(map, step) {
@@ -81,6 +81,7 @@ static void learn_geometry(Geometry *geometry, const Step *step, const FeatureMa
     geometry->is_refused |= step->is_sideways || (geometry->element_bytes && geometry->element_bytes != element_bytes);
     geometry->is_refused |= (map->size.height > 1 && map->stride_y <= 0) || (map->size.width > 1 && map->stride_x <= 0);
     geometry->is_refused |= step->call->kind == NATIVE_SUM_POOL && map == &step->maps[ETHOSU_IFM];
+    geometry->is_refused |= step->computed && map == &step->maps[ETHOSU_IFM2];
     geometry->element_bytes = element_bytes;
 }
 
@@ -120,23 +121,24 @@ static void lay_in_bricks(const Geometry *geometry, FeatureMap *map) {
 static void choose_bricks(Program *program) {
     Geometry *geometries = NEW_ARRAY(program->ctx->arena, Geometry, program->buffers.count);
     vec_each(step, &program->steps) step_each_map(map, step) {
-        if (!map->buffer->data) learn_geometry(&geometries[map->buffer->index], step, map);
-    }
+            if (!map->buffer->data) learn_geometry(&geometries[map->buffer->index], step, map);
+        }
     vec_each(buffer, &program->buffers) {
         geometries[(*buffer)->index].is_refused |= !suits_bricks(&geometries[(*buffer)->index], *buffer);
     }
     vec_each(step, &program->steps) step_each_map(map, step) {
-        Geometry *geometry = &geometries[map->buffer->index];
-        if (!map->buffer->data && !geometry->is_refused)
-            geometry->is_refused = !fits_bricks(geometry, map, map == &step->maps[ETHOSU_OFM]);
-    }
+            Geometry *geometry = &geometries[map->buffer->index];
+            if (!map->buffer->data && !geometry->is_refused)
+                geometry->is_refused = !fits_bricks(geometry, map, map == &step->maps[ETHOSU_OFM]);
+        }
     vec_each(step, &program->steps) step_each_map(map, step) {
-        const Geometry *geometry = &geometries[map->buffer->index];
-        if (!map->buffer->data && !geometry->is_refused) lay_in_bricks(geometry, map);
-    }
+            const Geometry *geometry = &geometries[map->buffer->index];
+            if (!map->buffer->data && !geometry->is_refused) lay_in_bricks(geometry, map);
+        }
     vec_each(buffer, &program->buffers) {
         const Geometry *geometry = &geometries[(*buffer)->index];
-        if (!geometry->is_refused) (*buffer)->bytes = (*buffer)->bytes / geometry->row_bytes * bricked_row_bytes(geometry);
+        if (!geometry->is_refused)
+            (*buffer)->bytes = (*buffer)->bytes / geometry->row_bytes * bricked_row_bytes(geometry);
     }
 }
 

@@ -86,10 +86,26 @@ static View sliced(View view, const Node *node) {
     return view;
 }
 
+// The int64 that pairs of int32 make, if each pair lies together.
+static View joined_words(View words) {
+    if (!view_has_channels(&words)) return (View){0};
+    words.shape.rank--;
+    words.type = SCALAR_INT64;
+    return words;
+}
+
+static View split_words(View joined) {
+    joined.type = SCALAR_INT32;
+    joined.strides[joined.shape.rank] = scalar_bytes(joined.type);
+    joined.shape.dims[joined.shape.rank++] = 2;
+    return joined;
+}
+
 // What a view operator makes of its operand's view; no view where strides cannot express it.
 static View derived(const Node *node, const View *operand) {
     if (is_renaming(node)) return renamed(operand, node);
     if (node_is(node, "strided_slice")) return sliced(*operand, node);
+    if (node_is(node, "ethosu.join_words")) return joined_words(*operand);
     Shape shape = type_to_shape(node->type);
     if (node_is(node, "broadcast_to")) return view_broadcast(operand, &shape);
     int64_t axes[MAX_RANK];
@@ -100,6 +116,7 @@ static View derived(const Node *node, const View *operand) {
 // Where the operand of a view operator must be for the result to be at `home`; no view if there is no such place.
 static View operand_home(const Node *node, const View *home) {
     if (is_renaming(node)) return renamed(home, node_operand(node, 0));
+    if (node_is(node, "ethosu.join_words")) return split_words(*home);
     if (!node_is(node, "permute_dims")) return (View){0};
     int64_t axes[MAX_RANK], inverse[MAX_RANK];
     arg_ints(&node->call, "axes", axes, MAX_RANK);
@@ -187,7 +204,9 @@ static View add_call(Placer *placer, const Node *node, const View *home) {
             inputs[i] = make_dense(placer, call->inputs[i].node);
     }
     View output = home ? *home : whole(new_buffer(placer, node), node);
-    ethosu_add_steps(placer->program, node, call, inputs, &output);
+    if (native_has_codes(call))
+        ethosu_add_coded_steps(placer->program, node, call, inputs, &output, new_buffer(placer, node));
+    else ethosu_add_steps(placer->program, node, call, inputs, &output);
     return output;
 }
 

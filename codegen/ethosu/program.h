@@ -37,7 +37,8 @@ typedef struct FeatureMap {
 typedef struct Step {
     const Node *node; // NULL where the CPU only hands tensors over
     const NativeCall *call;
-    struct Filter *filter; // the constants of a convolution
+    struct Filter *filter;        // the constants of a convolution
+    const struct Chunk *computed; // in place of those: where they lie in its second map, which earlier steps fill
     FeatureMap maps[ETHOSU_MAP_COUNT];
     EthosuWindow y, x;  // with only the padding that is touched
     unsigned broadcast; // as in IFM2_BROADCAST

@@ -49,7 +49,8 @@ static int64_t constant_offset(Plan *plan, Bytes bytes) {
 
     int64_t *size = &plan->region_bytes[ETHOSU_REGION_CONSTANTS];
     Constant *constant = NEW(plan->arena, Constant);
-    *constant = (Constant){bytes, round_up(*size, bytes.size < ETHOSU_ALIGNMENT ? ELEMENT_ALIGNMENT : ETHOSU_ALIGNMENT), first};
+    *constant =
+        (Constant){bytes, round_up(*size, bytes.size < ETHOSU_ALIGNMENT ? ELEMENT_ALIGNMENT : ETHOSU_ALIGNMENT), first};
     *size = constant->offset + (int64_t)bytes.size;
     map_put(plan->arena, &plan->constants_by_hash, key, constant);
     vec_push(plan->arena, &plan->constants, constant);
@@ -93,7 +94,8 @@ static void set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
                alignment);
     set_stride(stream, is_sideways ? registers->stride_y : registers->stride_x, map->stride_x,
                map->size.width > 1 && !map->bricks, element_bytes);
-    if (map->bricks) set_stride(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
+    if (map->bricks)
+        set_stride(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
     else set_once(stream, registers->stride_c, element_bytes);
 }
 
@@ -140,7 +142,9 @@ static uint32_t activation(const Launch *launch, const NativeStage *stage) {
     if (stage->function == NATIVE_SIGMOID) return ETHOSU_FUNCTION_SIGMOID;
     if (stage->function == NATIVE_NO_FUNCTION) return ETHOSU_FUNCTION_NONE;
     Scalar index = stage->dtype.storage;
-    uint32_t range = index == SCALAR_INT16 ? ETHOSU_RANGE_INT16 : index == SCALAR_INT8 ? ETHOSU_RANGE_INT8 : ETHOSU_RANGE_UINT8;
+    uint32_t range = index == SCALAR_INT16  ? ETHOSU_RANGE_INT16
+                     : index == SCALAR_INT8 ? ETHOSU_RANGE_INT8
+                                            : ETHOSU_RANGE_UINT8;
     if (scalar_bytes(index) == scalar_bytes(launch->step->maps[ETHOSU_OFM].type)) range = ETHOSU_RANGE_OF_OFM;
     return (uint32_t)(ETHOSU_FUNCTION_TABLE + launch->table_slot) | ethosu_pack(range, ETHOSU_ACTIVATION_RANGE);
 }
@@ -193,7 +197,9 @@ static void set_weights(Stream *stream, const Launch *launch) {
     };
     Plan *plan = stream->plan;
     const Chunk *chunk = launch->chunk;
-    int64_t origin = launch->load == NO_LOAD ? constant_offset(plan, chunk->bytes) : plan->loads.items[launch->load].offset;
+    int64_t origin = launch->step->computed    ? plan->storage[launch->step->maps[ETHOSU_IFM2].buffer->index].offset
+                     : launch->load == NO_LOAD ? constant_offset(plan, chunk->bytes)
+                                               : plan->loads.items[launch->load].offset;
     stream_set(stream, ETHOSU_WEIGHT_REGION, launch->work.weight_region);
     stream_set(stream, ETHOSU_SCALE_REGION, launch->work.scale_region);
     for (int core = 0; core < plan->program->system->config->cores; core++) {
@@ -209,7 +215,8 @@ static void set_second_operand(Stream *stream, const Launch *launch, const Banks
     const EthosuWork *work = &launch->work;
     const NativeCall *call = launch->step->call;
     if (ethosu_is_unary(work->mode)) {
-        if (stream->registers[ETHOSU_IFM2_BROADCAST] & ETHOSU_BROADCAST_SWAP) stream_set(stream, ETHOSU_IFM2_BROADCAST, 0);
+        if (stream->registers[ETHOSU_IFM2_BROADCAST] & ETHOSU_BROADCAST_SWAP)
+            stream_set(stream, ETHOSU_IFM2_BROADCAST, 0);
         return;
     }
     set_input(stream, launch, ETHOSU_IFM2, 0);

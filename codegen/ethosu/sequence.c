@@ -47,7 +47,8 @@ static int load_table(Sequencer *sequencer, const Tensor *table) {
     Load load = {{table->data, tensor_bytes(table)}, .first_use = now, .last_use = now, .start = now + 1};
     for (int first = 0; first < ETHOSU_TABLE_SLOTS; first += count) {
         int free_from = 0;
-        for (int slot = first; slot < first + count; slot++) free_from = MAX(free_from, sequencer->slots[slot].free_from);
+        for (int slot = first; slot < first + count; slot++)
+            free_from = MAX(free_from, sequencer->slots[slot].free_from);
         if (free_from >= load.start) continue;
         load.start = free_from;
         load.table_slot = first;
@@ -102,6 +103,7 @@ static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part 
     launch.work = step_work(system, launch.step, part);
     launch.work.block = setup->block;
     if (launch.step->filter) use_chunk(plan, &launch, setup);
+    else launch.chunk = launch.step->computed;
     launch.table_slot = use_table(sequencer, launch.step);
     launch.cost = ethosu_kernel_cost(system, &launch.work);
     vec_push(plan->arena, &plan->launches, launch);
@@ -161,7 +163,8 @@ static const Buffer *main_input(const Program *program, const Group *group) {
 static void add_group(Sequencer *sequencer, const Group *group) {
     Plan *plan = sequencer->plan;
     const Program *program = plan->program;
-    const Buffer *input = main_input(program, group), *result = program->steps.items[group->last].maps[ETHOSU_OFM].buffer;
+    const Buffer *input = main_input(program, group),
+                 *result = program->steps.items[group->last].maps[ETHOSU_OFM].buffer;
     bool is_upward = input && !plan->storage[input->index].prefers_top;
     if (result->first >= group->first) plan->storage[result->index].prefers_top = is_upward;
     if (!group->stripe) {

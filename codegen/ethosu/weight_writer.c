@@ -176,17 +176,21 @@ static void write_palette(BitWriter *out, const Palette *palette) {
     for (int i = 0; i < palette->size; i++) put_bits(out, palette->entries[i], (unsigned)palette->entry_bits);
 }
 
+// `palette` is NULL for a slice that keeps the last one.
+static void write_header(BitWriter *out, WeightSlice slice, bool has_runs, const Palette *palette) {
+    put_bits(out, has_runs ? (uint64_t)slice.run_bits : NO_RUNS, 3);
+    put_bits(out, (uint64_t)slice.count - 1, 15);
+    put_bits(out, slice.coding == CODING_RAW ? RAW_VALUES : (uint64_t)slice.value_bits, 3);
+    put_bits(out, slice.coding == CODING_TRUNCATED, 1);
+    put_bits(out, palette != NULL, 1);
+    if (palette) write_palette(out, palette);
+}
+
 static void write_section(BitWriter *out, const Fields *fields, const WeightSection *section) {
     int start = 0;
     vec_each(slice, &section->slices) {
         bool is_first = start == 0;
-        put_bits(out, section->runs ? (uint64_t)slice->run_bits : NO_RUNS, 3);
-        put_bits(out, (uint64_t)slice->count - 1, 15);
-        put_bits(out, slice->coding == CODING_RAW ? RAW_VALUES : (uint64_t)slice->value_bits, 3);
-        put_bits(out, slice->coding == CODING_TRUNCATED, 1);
-        put_bits(out, is_first, 1);
-        if (is_first) write_palette(out, &section->palette);
-
+        write_header(out, *slice, section->runs != NULL, is_first ? &section->palette : NULL);
         int run_count = section->runs ? slice->count + is_first : 0;
         if (slice->coding != CODING_RAW) spell_quotients(fields->positions, *slice, section->values + start);
         if (run_count) pack_runs(fields, (unsigned)slice->run_bits, section->runs + start + !is_first, run_count);
@@ -227,4 +231,18 @@ Bytes weight_stream_finish(WeightStream *stream) {
     BitWriter out = resume(stream);
     put_ones(&out, (uint64_t)(bits - stream->bits));
     return (Bytes){stream->data, (size_t)(bits / 8)};
+}
+
+// One header is not a whole number of bytes, but two are, with a first slice of one weight between them.
+RawFrame weights_raw_frame(Arena *arena, int64_t count) {
+    const Palette bytes = {.entry_bits = 8};
+    uint8_t *head = NEW_ARRAY(arena, uint8_t, SLACK_BYTES), *tail = NEW_ARRAY(arena, uint8_t, WEIGHT_STREAM_ALIGNMENT);
+    BitWriter out = {head};
+    write_header(&out, (WeightSlice){1, CODING_RAW}, false, &bytes);
+    put_bits(&out, 0, 8);
+    write_header(&out, (WeightSlice){(int)count - 1, CODING_RAW}, false, &bytes);
+
+    int64_t head_bytes = out.next - head, used = head_bytes + count - 1;
+    memset(tail, 0xFF, WEIGHT_STREAM_ALIGNMENT);
+    return (RawFrame){{head, (size_t)head_bytes}, {tail, (size_t)(round_up(used + 1, WEIGHT_STREAM_ALIGNMENT) - used)}};
 }

@@ -54,6 +54,14 @@ WeightProfile weights_profile(const Tensor *weights, bool depthwise);
 // About the size that `weights_encode` would give, in constant time.
 int64_t weights_estimate_bytes(WeightProfile profile, const Shape *weights, const WeightLayout *layout);
 
+// What makes a stream of `count` weights out of a byte for each: twice its magnitude, plus its sign. The head's last
+// byte takes the place of the first weight, which is zero. There are at most 32768.
+typedef struct RawFrame {
+    Bytes head, tail;
+} RawFrame;
+
+RawFrame weights_raw_frame(Arena *arena, int64_t count);
+
 // One core's scale stream, padded. `records` has an entry for each output channel of the whole convolution.
 Bytes scales_encode(Arena *arena, const ScaleRecord *records, ChannelShare channels);
 int64_t scales_bytes(ChannelShare channels);
