@@ -66,6 +66,10 @@ static int64_t budgeted(const Scheduler *scheduler, const Buffer *buffer, int64_
     return buffer->region == ethosu_sram_region(scheduler->program->system) ? round_up(bytes, ETHOSU_ALIGNMENT) : 0;
 }
 
+static int64_t saved(const Scheduler *scheduler, const Buffer *buffer, int64_t bytes) {
+    return budgeted(scheduler, buffer, bytes - bytes % ETHOSU_ALIGNMENT);
+}
+
 static void find_repeated_filters(Scheduler *scheduler) {
     enum { FARTHEST = 256 };
     const Step *steps = scheduler->program->steps.items;
@@ -207,7 +211,8 @@ static void try_step(Scheduler *scheduler, int step) {
     int64_t live = scheduler->facts[step].live, weights = filter_bytes(scheduler, step, step);
     if (from->merit == INFINITY || live > scheduler->budget) return;
     if (!scheduler->program->steps.items[step].call) {
-        scheduler->ways[step + 1] = (Way){{step, step, .memory = live}, from->cycles, 0, MAX(from->peak, live), from->merit};
+        scheduler->ways[step + 1] =
+            (Way){{step, step, .memory = live}, from->cycles, 0, MAX(from->peak, live), from->merit};
         return;
     }
     try_whole(scheduler, (Group){step, step, .memory = live});
@@ -249,9 +254,9 @@ static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int f
 
     for (int i = 0; i < ending->stripe_count; i++) {
         int stripe = ending->stripes[i];
-        int64_t bytes = whole - budgeted(scheduler, result, cascade_shared_bytes(cascade, input, stripe));
+        int64_t bytes = whole - saved(scheduler, result, cascade_shared_bytes(cascade, input, stripe));
         for (const Ring *ring = cascade->rings; ring <= &cascade->rings[cascade->last - first]; ring++)
-            if (ring->buffer) bytes -= budgeted(scheduler, ring->buffer, ring->buffer->bytes - ring_bytes(ring, stripe));
+            if (ring->buffer) bytes -= saved(scheduler, ring->buffer, ring->buffer->bytes - ring_bytes(ring, stripe));
         (*memory)[i] = stripe % 2 && first <= cascade->first_even ? INT64_MAX : bytes;
     }
     return *memory;

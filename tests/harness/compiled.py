@@ -12,7 +12,8 @@ def stored(model, kind):
 
 def board(target, memory_mode):
     """The flags for one of the memory modes of Arm's own configuration file."""
-    system = "Ethos_U65_High_End" if target.startswith("ethos-u65") else "Ethos_U55_High_End_Embedded"
+    has_dram = target.startswith("ethos-u65") or memory_mode == "Dedicated_Sram"
+    system = "Ethos_U65_High_End" if has_dram else "Ethos_U55_High_End_Embedded"
     return ["--config", "Arm/vela.ini", "--system-config", system, "--memory-mode", memory_mode]
 
 
