@@ -1,5 +1,6 @@
 // Constants and literals of the graph, and what a function says about itself.
 #include <math.h>
+#include <stdlib.h>
 
 #include "sema/eval/frame.h"
 #include "sema/ops/signature.h"
@@ -12,9 +13,32 @@ static Value first_element(Value value, Shape *shape) {
     return value;
 }
 
+// The upper half of that range has no integer literals, so it is written in strings.
+static bool is_uint64(const char *text) {
+    static const char largest[] = "18446744073709551615";
+    size_t digits = strspn(text, "0123456789");
+    return digits && !text[digits] &&
+           (digits < strlen(largest) || (digits == strlen(largest) && strcmp(text, largest) <= 0));
+}
+
+// Nested lists cannot say that a constant has, say, no rows of three.
+static bool read_empty_shape(BuiltinCall *call, Shape *shape) {
+    Value lengths = call->args[2];
+    bool is_sound = shape->rank == 1 && shape->dims[0] == 0 && value_is_sequence(lengths) &&
+                    !value_holds(lengths, VALUE_DIM) && lengths.list->count <= MAX_RANK;
+    for (shape->rank = 0; is_sound && shape->rank < lengths.list->count; shape->rank++)
+        shape->dims[shape->rank] = lengths.list->items[shape->rank].integer;
+    if (is_sound && shape_fits(shape, SCALAR_INT8) && shape_count(shape) == 0) return true;
+    return !failed(builtin_error(call, "takes a `shape` only for `[]`, and then one with no elements"));
+}
+
 static bool store_element(BuiltinCall *call, Tensor *tensor, int64_t index, Value value) {
     Scalar scalar = tensor->dtype.storage;
     if (value.kind == VALUE_NODE && value.node->kind == NODE_LITERAL) value = value.node->literal;
+    if (value.kind == VALUE_STRING && scalar == SCALAR_UINT64 && is_uint64(value.string)) {
+        ((uint64_t *)tensor->data)[index] = strtoull(value.string, NULL, 10);
+        return true;
+    }
     if (value.kind == VALUE_STRING)
         value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE,
                              &(Argument){NULL, value, call->spans[0]}, 1, call->span);
@@ -49,6 +73,8 @@ static Value constant(BuiltinCall *call) {
     if (value.kind == VALUE_DIM)
         return eval_refuse(call->eval, call->spans[0], "a constant cannot hold the symbolic `%s`",
                            value_text(call->ctx, value));
+    bool is_shaped = call->args[2].kind != VALUE_NONE;
+    if (is_shaped && !read_empty_shape(call, &shape)) return ERROR_VALUE;
     bool has_floats = value_holds(value, VALUE_FLOAT) || value_holds(value, VALUE_STRING) || first.kind == VALUE_FLOAT;
     DType dtype = PLAIN(has_floats ? SCALAR_FLOAT32 : value_holds(value, VALUE_INT) ? SCALAR_INT32 : SCALAR_BOOL);
     if (call->args[1].kind == VALUE_DTYPE) dtype = *call->args[1].dtype;
@@ -58,8 +84,9 @@ static Value constant(BuiltinCall *call) {
         return builtin_error(call, "is too large");
     if (!check_channels(call->eval, type, call->span)) return ERROR_VALUE;
     Tensor *tensor = tensor_new(call->ctx->arena, dtype, &shape);
-    return store_elements(call, tensor, 0, &(int64_t){0}, value) ? eval_constant(call->eval, tensor, call->span)
-                                                                 : ERROR_VALUE;
+    return is_shaped || store_elements(call, tensor, 0, &(int64_t){0}, value)
+               ? eval_constant(call->eval, tensor, call->span)
+               : ERROR_VALUE;
 }
 
 static Value shape_literal(BuiltinCall *call) {
@@ -169,7 +196,7 @@ static Value is_constant(BuiltinCall *call) {
 }
 
 const Builtin graph_builtins[] = {
-    {"R.const", "value, dtype: dtype = None",
+    {"R.const", "value, dtype: dtype = None, *, shape: shape = None",
      "A constant, from a number or nested lists. For a quantised type these are the stored values.", constant},
     {"R.shape", "value: shape", "A shape as a value.", shape_literal},
     {"R.prim_value", "value", "A number or a dimension as a scalar value.", scalar_literal},

@@ -9,14 +9,20 @@ static Argument eval_argument(Eval *eval, const Expr *expr) {
     return (Argument){.value = eval_expr(eval, expr), .span = expr->span};
 }
 
+// In a string, `T` is a dimension like any other name, but `T.min` is still the function.
+static Value eval_owner(Eval *eval, const Expr *owner) {
+    bool is_namespace = eval->frame->in_dim_string && owner->kind == EXPR_NAME && str_equal(owner->name, "T");
+    return is_namespace ? predefined(eval, owner->name) : eval_expr(eval, owner);
+}
+
 static Value eval_name(Eval *eval, const Expr *expr) {
-    if (eval->frame->in_dim_string && !str_equal(expr->name, "T"))
-        return value_dim(eval->arena, dim_var(eval->ctx, expr->name));
+    if (eval->frame->in_dim_string) return value_dim(eval->arena, dim_var(eval->ctx, expr->name));
     const Binding *binding = scope_find(eval->frame->scope, expr->name);
     Value value = binding ? binding->value : predefined(eval, expr->name);
     if (!binding && value.kind == VALUE_NONE) return report_undefined(eval, eval->frame->scope, expr->name, expr->span);
     record_reference(eval, expr->span, binding ? binding->span : NO_SPAN, value);
-    if (eval->graph && value.kind == VALUE_NODE && binding && !check_visible(eval, binding, expr->span)) return ERROR_VALUE;
+    if (eval->graph && value.kind == VALUE_NODE && binding && !check_visible(eval, binding, expr->span))
+        return ERROR_VALUE;
     return value;
 }
 
@@ -35,7 +41,9 @@ Value eval_items(Eval *eval, Value value, Span span) {
     for (int i = 0; i < count; i++) {
         Value *item = &items.list->items[i];
         if (value.kind == VALUE_DICT) *item = value.dict->items[i].key;
-        else *item = eval_subscript(eval, (Argument){.value = value, .span = span}, (Argument){.value = value_int(i)}, span);
+        else
+            *item =
+                eval_subscript(eval, (Argument){.value = value, .span = span}, (Argument){.value = value_int(i)}, span);
         if (failed(*item)) return ERROR_VALUE;
     }
     return items;
@@ -58,7 +66,8 @@ static Value eval_sequence(Eval *eval, const Expr *expr) {
         Value value = is_starred ? eval_starred(eval, *item) : eval_expr(eval, *item);
         if (failed(value)) return value;
         if (!is_starred) vec_push(eval->arena, list, value);
-        else vec_each(inner, value.list) vec_push(eval->arena, list, *inner);
+        else
+            vec_each(inner, value.list) vec_push(eval->arena, list, *inner);
     }
     if (expr->kind != EXPR_LIST) sequence.kind = VALUE_TUPLE;
     return sequence;
@@ -215,7 +224,8 @@ static Value eval_format(Eval *eval, const Expr *expr) {
         if (!spend_on_value(eval, piece, expr->span)) return ERROR_VALUE;
         append_str(&text, piece);
     }
-    return spend_steps(eval, (int64_t)text.length / 8, expr->span) ? value_string(eval->ctx, text_string(&text)) : ERROR_VALUE;
+    return spend_steps(eval, (int64_t)text.length / 8, expr->span) ? value_string(eval->ctx, text_string(&text))
+                                                                   : ERROR_VALUE;
 }
 
 static Value eval_slice(Eval *eval, const Expr *expr) {
@@ -245,7 +255,7 @@ static Value eval_compound(Eval *eval, const Expr *expr) {
     switch (expr->kind) {
     case EXPR_FSTRING: return eval_format(eval, expr);
     case EXPR_ATTRIBUTE:
-        return eval_attribute(eval, eval_expr(eval, expr->value), expr->name, expr_name_span(expr), expr->span);
+        return eval_attribute(eval, eval_owner(eval, expr->value), expr->name, expr_name_span(expr), expr->span);
     case EXPR_CALL: return eval_call_expr(eval, expr);
     case EXPR_SUBSCRIPT:
     case EXPR_BINARY: return eval_pair(eval, expr);

@@ -29,16 +29,21 @@ static void print_elements(Text *out, const Tensor *tensor, int axis, int64_t *n
         float_print(out, tensor_get(tensor, (*next)++), storage);
     } else {
         int64_t value = tensor_get_int(tensor, (*next)++);
-        value_print(out, storage == SCALAR_BOOL ? value_bool(value) : value_int(value));
+        // No integer literal is that large.
+        if (storage == SCALAR_UINT64 && value < 0) text_printf(out, "\"%" PRIu64 "\"", (uint64_t)value);
+        else value_print(out, storage == SCALAR_BOOL ? value_bool(value) : value_int(value));
     }
 }
 
 static void print_written_out(Printer *printer, const Tensor *tensor) {
     int64_t next = 0;
     text_append(printer->out, "R.const(");
-    print_elements(printer->out, tensor, 0, &next);
+    bool is_empty = tensor_count(tensor) == 0;
+    if (is_empty) text_append(printer->out, "[]");
+    else print_elements(printer->out, tensor, 0, &next);
     text_append(printer->out, ", ");
     dtype_print(printer->out, tensor->dtype, false);
+    if (is_empty) text_printf(printer->out, ", shape=%s", shape_text(printer->scratch, &tensor->shape));
     text_append(printer->out, ")");
 }
 
@@ -166,7 +171,7 @@ static int count_positional(const Node *node) {
     if (node_is(node, "match_cast")) return 2;
     int count = 0;
     for (const OpParam *param = signature->params; count < signature->count; param++, count++)
-        if (!param->is_required || param->is_extension || param->kind > PARAM_NUMBER) break;
+        if (!param->is_required || param->is_extension || (count > 0 && param->kind > PARAM_NUMBER)) break;
     return count;
 }
 
@@ -175,6 +180,19 @@ static void print_keywords(Printer *printer, const Dict *keywords, const Node *u
         text_printf(printer->out, "%s%s=", entry > keywords->items ? ", " : "", entry->key.string);
         print_argument(printer, entry->value, user);
     }
+}
+
+// TVM takes the several results of an opaque call as a list, not as a tuple type.
+static void print_result_types(Printer *printer, const Type *type) {
+    if (type->kind != TYPE_TUPLE || type->count < 2) {
+        print_type(printer, type, TYPE_IN_BODY);
+        return;
+    }
+    for (int i = 0; i < type->count; i++) {
+        text_append(printer->out, i ? ", " : "[");
+        print_type(printer, type->fields[i], TYPE_IN_BODY);
+    }
+    text_append(printer->out, "]");
 }
 
 void print_call(Printer *printer, const Node *node) {
@@ -191,11 +209,10 @@ void print_call(Printer *printer, const Node *node) {
         if ((i >= positional || param->is_rest) && is_left_out(printer, param, value)) continue;
         if (printed++) text_append(printer->out, ", ");
         if (i >= positional && param->kind != PARAM_KEYWORDS) text_printf(printer->out, "%s=", param->name);
-        bool is_word =
-            value.kind == VALUE_NODE && value.node->kind == NODE_LITERAL && value.node->literal.kind == VALUE_STRING;
         if (param->is_rest) print_items(printer, value.list, node);
         else if (param->kind == PARAM_KEYWORDS) print_keywords(printer, value.dict, node);
-        else print_argument(printer, is_word ? value.node->literal : value, node);
+        else if (value.kind == VALUE_TYPE && i >= positional) print_result_types(printer, value.type);
+        else print_argument(printer, value, node);
     }
     text_append(printer->out, ")");
 }

@@ -74,7 +74,9 @@ Name constant_file(Printer *printer, const Node *constant) {
     // In full, because nobody knows where the text will be saved. Weights that were never on disk are written out.
     char path[PATH_MAX];
     if (realpath(weight->file, path)) return intern(printer->ctx, path);
-    return has_data ? NULL : weight->file;
+    if (has_data) return NULL;
+    if (weight->file[0] == '/' || !realpath(".", path)) return weight->file;
+    return intern(printer->ctx, format(printer->scratch, "%s/%s", path, weight->file));
 }
 
 typedef struct Survey {
