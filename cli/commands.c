@@ -5,6 +5,7 @@
 #include "driver/dot.h"
 #include "driver/reference.h"
 #include "driver/report/report.h"
+#include "editors/lsp/lsp.h"
 #include "formats/npy.h"
 #include "parser/format.h"
 #include "rewrite/check.h"
@@ -209,6 +210,11 @@ static bool disassemble(Invocation *call) {
     return model && !model->unit && model_text(model, &call->out);
 }
 
+static bool serve_editor(Invocation *call) {
+    (void)call;
+    return lsp_serve(stdin, stdout);
+}
+
 static bool list_operators(Invocation *call) {
     reference_print(call->ctx, &call->out);
     return true;
@@ -243,6 +249,7 @@ const Command all_commands[] = {
      "runs a model in the interpreter, or a compiled file in the simulator", "npus run out.tflite -i x.npy -o y.npy",
      run},
     {"dis", "FILE", "", "lists the commands of a compiled file", "npus dis out.tflite", disassemble},
+    {"lsp", "", "", "runs the language server on standard input and output", "npus lsp", serve_editor},
     {"operators", "", "", "prints the reference of operators and built-in functions", "npus operators", list_operators},
     {0},
 };

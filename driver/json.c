@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
-json_t *json_text(Context *ctx, const char *text) {
+json_t *json_text(const char *text) {
     json_t *string = text ? json_string(text) : json_null();
-    if (string) return string;
-    char *ascii = (char *)format(ctx->arena, "%s", text);
+    char *ascii = string || !text ? NULL : strdup(text);
+    if (!ascii) return string;
     for (char *c = ascii; *c; c++) *c = *c & 0x80 ? '?' : *c;
-    return json_string(ascii);
+    string = json_string(ascii);
+    free(ascii);
+    return string;
 }
 
 const char *json_finish(Context *ctx, json_t *value) {
@@ -19,9 +21,10 @@ const char *json_finish(Context *ctx, json_t *value) {
 }
 
 static json_t *place_json(Context *ctx, Span span, const char *path, const char *message) {
-    Location start = span.start ? locate(ctx, span.start) : (Location){0}, end = span.start ? locate(ctx, span.end) : start;
-    return json_pack("{so so si si si si}", "message", json_text(ctx, message), "file",
-                     json_text(ctx, start.source ? start.source->path : path), "line", start.line, "column", start.column,
+    Location start = span.start ? locate(ctx, span.start) : (Location){0},
+             end = span.start ? locate(ctx, span.end) : start;
+    return json_pack("{so so si si si si}", "message", json_text(message), "file",
+                     json_text(start.source ? start.source->path : path), "line", start.line, "column", start.column,
                      "end_line", end.line, "end_column", end.column);
 }
 
@@ -31,12 +34,14 @@ const char *diagnostics_json(Context *ctx) {
         const Diagnostic *diagnostic = *item;
         json_t *object = place_json(ctx, diagnostic->span, diagnostic->path, diagnostic->message);
         json_t *labels = json_array(), *notes = json_array();
-        vec_each(label, &diagnostic->labels) json_array_append_new(labels, place_json(ctx, label->span, NULL, label->message));
-        vec_each(note, &diagnostic->notes) json_array_append_new(notes, json_text(ctx, *note));
+        vec_each(label, &diagnostic->labels)
+            json_array_append_new(labels, place_json(ctx, label->span, NULL, label->message));
+        vec_each(note, &diagnostic->notes) json_array_append_new(notes, json_text(*note));
         const Label *fix = &diagnostic->fix;
-        json_object_update_new(object, json_pack("{ss so so so so}", "severity", severity_name(diagnostic->severity), "labels", labels,
-                                                 "notes", notes, "help", json_text(ctx, diagnostic->help), "fix",
-                                                 fix->message ? place_json(ctx, fix->span, NULL, fix->message) : json_null()));
+        json_object_update_new(object,
+                               json_pack("{ss so so so so}", "severity", severity_name(diagnostic->severity), "labels",
+                                         labels, "notes", notes, "help", json_text(diagnostic->help), "fix",
+                                         fix->message ? place_json(ctx, fix->span, NULL, fix->message) : json_null()));
         json_array_append_new(all, object);
     }
     return json_finish(ctx, all);

@@ -6,7 +6,7 @@
 #include "support/context.h"
 
 // A string whose bytes need not be UTF-8: any that are not become `?`.
-json_t *json_text(Context *ctx, const char *text);
+json_t *json_text(const char *text);
 // Takes the value over, and gives its text with a last newline.
 const char *json_finish(Context *ctx, json_t *value);
 // An array with an object for each diagnostic.

@@ -47,6 +47,8 @@ NpusModel *model_load(Npus *npus, const char *path);
 NpusModel *model_from_bytes(Npus *npus, const char *path, Bytes file);
 // `file` is what a back end made. `system` is NULL for a tile target.
 NpusModel *model_from_compiled(Npus *npus, const char *path, Bytes file, const EthosuSystem *system);
+// Returns the unit if it is sound, with its rules and targets. It may be NULL.
+Unit *unit_check_rules(Npus *npus, Unit *unit);
 // Loads a .npus file of any kind, and checks its rules and targets too.
 Unit *unit_load_checked(Npus *npus, const char *path);
 // Reports and returns NULL for a compiled model, and for a file with no functions.
@@ -78,6 +80,8 @@ bool check_static(Context *ctx, Function *function);
 NpusModel *model_compile(NpusModel *model, Module **dump);
 // Stops after the step of `--dump-after`, and gives the graph as it then is.
 Module *model_lower(NpusModel *model);
+// The operators that compiling would leave to the CPU, found without running a back end.
+bool model_cpu_operators(NpusModel *model, CpuOperators *operators);
 bool model_sweep(NpusModel *model, Text *out);
 
 // save.c

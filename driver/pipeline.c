@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codegen/ethosu/compile.h"
+#include "codegen/partition.h"
 #include "codegen/tile/compile.h"
 #include "convert/export.h"
 #include "driver/model.h"
@@ -238,6 +239,15 @@ Module *model_lower(NpusModel *model) {
     pipeline.stops_at_dump = true;
     lower_model(&pipeline);
     return pipeline.dump;
+}
+
+bool model_cpu_operators(NpusModel *model, CpuOperators *operators) {
+    Pipeline pipeline;
+    if (!start_pipeline(model, &pipeline) || !lower_model(&pipeline)) return false;
+    TileJob job = {pipeline.compilation->lowered, &pipeline.lowering.reasons, pipeline.rules.target};
+    if (pipeline.is_tile) return tile_cpu_operators(pipeline.ctx, &job, operators);
+    *operators = partition_function(pipeline.ctx, job.function, job.refusals).cpu_operators;
+    return true;
 }
 
 bool model_sweep(NpusModel *model, Text *out) {

@@ -18,14 +18,17 @@ bool model_statistics(NpusModel *model, Statistics *statistics) {
 const char *statistics_json(Context *ctx, const Statistics *statistics) {
     json_t *operators = json_array();
     vec_each(op, &statistics->cpu_operators)
-        json_array_append_new(operators, json_pack("{so so}", "name", json_text(ctx, op->name), "reason", json_text(ctx, op->reason)));
-    json_t *all = json_pack("{so sI sI sI sI sI sf so}", "target", json_text(ctx, statistics->target), "cycles",
-                            (json_int_t)statistics->cycles, "sram_bytes", (json_int_t)statistics->sram_bytes, "flash_bytes",
-                            (json_int_t)statistics->flash_bytes, "command_bytes", (json_int_t)statistics->command_bytes, "macs",
-                            (json_int_t)statistics->macs, "clock_hz", statistics->clock_hz, "cpu_operators", operators);
+        json_array_append_new(operators,
+                              json_pack("{so so}", "name", json_text(op->name), "reason", json_text(op->reason)));
+    json_t *all =
+        json_pack("{so sI sI sI sI sI sf so}", "target", json_text(statistics->target), "cycles",
+                  (json_int_t)statistics->cycles, "sram_bytes", (json_int_t)statistics->sram_bytes, "flash_bytes",
+                  (json_int_t)statistics->flash_bytes, "command_bytes", (json_int_t)statistics->command_bytes, "macs",
+                  (json_int_t)statistics->macs, "clock_hz", statistics->clock_hz, "cpu_operators", operators);
     vec_each(figure, &statistics->figures) {
         bool is_whole = figure->value == trunc(figure->value) && fabs(figure->value) < 0x1p53;
-        json_object_set_new(all, figure->name, is_whole ? json_integer((json_int_t)figure->value) : json_real(figure->value));
+        json_object_set_new(all, figure->name,
+                            is_whole ? json_integer((json_int_t)figure->value) : json_real(figure->value));
     }
     return json_finish(ctx, all);
 }
@@ -49,9 +52,12 @@ static const Figure *find_figure(const Statistics *statistics, const char *name)
 static void list_cpu_operators(Context *ctx, const Statistics *statistics, Text *out) {
     int count = statistics->cpu_operators.count;
     if (count == 0) text_append(out, "  nothing is left on the CPU\n");
-    else text_printf(out, "  %d operator%s on the CPU, whose time is not counted:\n", count, count == 1 ? " stays" : "s stay");
+    else
+        text_printf(out, "  %d operator%s on the CPU, whose time is not counted:\n", count,
+                    count == 1 ? " stays" : "s stay");
     vec_each(op, &statistics->cpu_operators) {
-        if (op->node && op->node->span.start) text_printf(out, "    %s: %s\n", span_place(ctx, op->node->span), node_text(ctx, op->node));
+        if (op->node && op->node->span.start)
+            text_printf(out, "    %s: %s\n", span_place(ctx, op->node->span), node_text(ctx, op->node));
         else text_printf(out, "    %s\n", op->name);
         if (op->reason) text_printf(out, "      %s\n", op->reason);
     }
@@ -64,9 +70,11 @@ void statistics_summary(const NpusModel *model, const Statistics *statistics, Te
     text_append(out, model->npus->options.random_weights ? ": estimates, from random weights\n" : "\n");
 
     double cycles = (double)statistics->cycles, peak = cycles * (double)statistics->peak_macs_per_cycle;
-    add_row(out, "cycles", statistics->cycles,
-            format(arena, "modelled: %.3g ms at %g MHz", cycles / statistics->clock_hz * 1e3, statistics->clock_hz / 1e6));
-    add_row(out, "MACs", statistics->macs, format(arena, "at %.0f%% of the peak", peak > 0 ? 100 * (double)statistics->macs / peak : 0));
+    add_row(
+        out, "cycles", statistics->cycles,
+        format(arena, "modelled: %.3g ms at %g MHz", cycles / statistics->clock_hz * 1e3, statistics->clock_hz / 1e6));
+    add_row(out, "MACs", statistics->macs,
+            format(arena, "at %.0f%% of the peak", peak > 0 ? 100 * (double)statistics->macs / peak : 0));
     add_row(out, "SRAM", statistics->sram_bytes, "bytes");
     const Figure *arena_size = find_figure(statistics, "arena_bytes"), *traffic = find_figure(statistics, "dram_bytes");
     if (arena_size) add_row(out, "arena", (int64_t)arena_size->value, "bytes to reserve for tensors");

@@ -273,6 +273,14 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
     return true;
 }
 
+bool tile_cpu_operators(Context *ctx, const TileJob *job, CpuOperators *operators) {
+    Compiler compiler = {ctx, ctx->arena, target_machine(job->target), target_offload(job->target, job->function)};
+    if (!compiler.machine) return false;
+    Map refusals = find_refusals(&compiler, job);
+    *operators = partition_function(ctx, job->function, &refusals).cpu_operators;
+    return true;
+}
+
 bool tile_compile(Context *ctx, const TileJob *job, Compiled *compiled) {
     const Machine *machine = target_machine(job->target);
     const PowerMode *power = machine ? machine_power_mode(ctx, machine, job->power) : NULL;

@@ -19,3 +19,5 @@ bool tile_check_target(const Target *target);
 
 // Fills in `file`, `layers` and `buffers`, and of the statistics `cpu_operators`: the rest is read from the file.
 bool tile_compile(Context *ctx, const TileJob *job, Compiled *compiled);
+// What compiling would leave to the CPU.
+bool tile_cpu_operators(Context *ctx, const TileJob *job, CpuOperators *operators);

@@ -31,20 +31,20 @@ static void set(const Gatherer *g, json_t *object, const char *key, json_t *valu
     if (json_object_set_new(object, key, value)) context_out_of_memory(g->ctx);
 }
 
-static json_t *string_of(const Gatherer *g, const char *text) {
-    return json_text(g->ctx, text ? text : "");
+static json_t *string_of(const char *text) {
+    return json_text(text ? text : "");
 }
 
 // Places
 
 static void add_source(Gatherer *g, const Source *source, const char *key) {
-    json_t *json = json_pack("{s:o, s:[]}", "path", string_of(g, source->path), "lines");
+    json_t *json = json_pack("{s:o, s:[]}", "path", string_of(source->path), "lines");
     set(g, json_object_get(g->data, "sources"), key, json);
     for (const char *line = source->text, *end = line + source->size; line < end;) {
         const char *newline = memchr(line, '\n', (size_t)(end - line));
         size_t length = (size_t)((newline ? newline : end) - line), shown = MIN(length, (size_t)MAX_LINE_BYTES);
         while (shown && (line[shown] & 0xC0) == 0x80) shown--;
-        append(g, json, "lines", string_of(g, format(g->ctx->arena, "%.*s", (int)shown, line)));
+        append(g, json, "lines", string_of(format(g->ctx->arena, "%.*s", (int)shown, line)));
         line += length + 1;
     }
 }
@@ -94,10 +94,10 @@ static void add_node(Gatherer *g, const Node *node) {
     if (origin) map_put(arena, &g->steps, origin, step);
     map_put(arena, &g->steps, node, step);
 
-    append(g, step->json, "ops", string_of(g, node_caption(g->ctx, node)));
-    if (node->name) set(g, step->json, "name", string_of(g, node->name));
+    append(g, step->json, "ops", string_of(node_caption(g->ctx, node)));
+    if (node->name) set(g, step->json, "name", string_of(node->name));
     const Node *value = node->kind == NODE_RETURN ? node->operand : node;
-    set(g, step->json, "type", string_of(g, type_caption(g->ctx, value->type)));
+    set(g, step->json, "type", string_of(type_caption(g->ctx, value->type)));
     for (int i = 0; i < node->operand_count; i++) {
         const Step *input = map_get(&g->steps, node_operand(node, i));
         if (input && input != step) append(g, step->json, "inputs", json_integer(input->index));
@@ -112,11 +112,11 @@ static void add_graph(Gatherer *g) {
         const Step *step = cpu->node ? map_get(&g->steps, cpu->node) : NULL;
         if (step) {
             set(g, step->json, "side", json_string("cpu"));
-            set(g, step->json, "reason", string_of(g, cpu->reason));
+            set(g, step->json, "reason", string_of(cpu->reason));
         }
         append(g, g->data, "cpu",
-               json_pack("{s:o, s:o, s:o}", "name", string_of(g, cpu->name), "reason", string_of(g, cpu->reason),
-                         "place", place_of(g, cpu->node ? cpu->node->span : NO_SPAN)));
+               json_pack("{s:o, s:o, s:o}", "name", string_of(cpu->name), "reason", string_of(cpu->reason), "place",
+                         place_of(g, cpu->node ? cpu->node->span : NO_SPAN)));
     }
 }
 
@@ -127,12 +127,11 @@ static void add_layer(Gatherer *g, const Layer *layer) {
     const Step *step = node ? map_get(&g->steps, node) : NULL;
     append(g, g->data, "layers",
            json_pack("{s:o, s:o, s:o, s:i, s:i, s:I, s:I, s:I, s:o, s:o, s:o}", "name",
-                     string_of(g, node ? node->name : NULL), "op",
-                     string_of(g, node ? node_caption(g->ctx, node) : NULL), "type",
-                     string_of(g, node ? type_caption(g->ctx, node->type) : NULL), "step", step ? step->index : -1,
+                     string_of(node ? node->name : NULL), "op", string_of(node ? node_caption(g->ctx, node) : NULL),
+                     "type", string_of(node ? type_caption(g->ctx, node->type) : NULL), "step", step ? step->index : -1,
                      "kernels", layer->kernels, "cycles", (json_int_t)layer->cycles, "macs", (json_int_t)layer->macs,
-                     "weights", (json_int_t)layer->weight_bytes, "bound", string_of(g, layer->bound), "schedule",
-                     string_of(g, layer->schedule), "place", place_of(g, node ? node->span : NO_SPAN)));
+                     "weights", (json_int_t)layer->weight_bytes, "bound", string_of(layer->bound), "schedule",
+                     string_of(layer->schedule), "place", place_of(g, node ? node->span : NO_SPAN)));
 }
 
 static void add_schedule(Gatherer *g) {
@@ -140,14 +139,14 @@ static void add_schedule(Gatherer *g) {
     vec_each(layer, &compiled->layers) add_layer(g, layer);
     vec_each(buffer, &compiled->buffers) {
         append(g, g->data, "buffers",
-               json_pack("{s:o, s:o, s:I, s:I, s:i, s:i, s:o}", "name", string_of(g, buffer->name), "memory",
-                         string_of(g, buffer->memory), "offset", (json_int_t)buffer->offset, "bytes",
+               json_pack("{s:o, s:o, s:I, s:I, s:i, s:i, s:o}", "name", string_of(buffer->name), "memory",
+                         string_of(buffer->memory), "offset", (json_int_t)buffer->offset, "bytes",
                          (json_int_t)buffer->bytes, "first", buffer->first_layer, "last", buffer->last_layer, "place",
                          place_of(g, buffer->node ? buffer->node->span : NO_SPAN)));
     }
     vec_each(activity, &compiled->statistics.timeline) {
         append(g, g->data, "timeline",
-               json_pack("[o, i, I, I]", string_of(g, activity->engine), activity->layer, (json_int_t)activity->start,
+               json_pack("[o, i, I, I]", string_of(activity->engine), activity->layer, (json_int_t)activity->start,
                          (json_int_t)activity->end));
     }
 }
@@ -158,13 +157,13 @@ static void add_rules(Gatherer *g) {
         const Class *definition = firing->rule->definition;
         json_t *rule = map_get(&rules, definition);
         if (!rule) {
-            rule = json_pack("{s:o, s:s, s:o, s:[]}", "name", string_of(g, definition->name), "phase",
+            rule = json_pack("{s:o, s:s, s:o, s:[]}", "name", string_of(definition->name), "phase",
                              phase_name(firing->rule->phase), "place", place_of(g, definition->span), "firings");
             append(g, g->data, "rules", rule);
             map_put(g->ctx->arena, &rules, definition, rule);
         }
         append(g, rule, "firings",
-               json_pack("{s:o, s:o}", "replaced", string_of(g, firing->replaced), "place", place_of(g, firing->span)));
+               json_pack("{s:o, s:o}", "replaced", string_of(firing->replaced), "place", place_of(g, firing->span)));
     }
 }
 
@@ -189,7 +188,7 @@ void report_html(Context *ctx, const Report *report, Text *out) {
     Gatherer g = {ctx, report};
     g.data =
         json_pack("{s:o, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:f, s:{}, s:[], s:[], s:[], s:[], s:[], s:[]}", "title",
-                  string_of(&g, report->title), "target", string_of(&g, statistics->target), "cycles",
+                  string_of(report->title), "target", string_of(statistics->target), "cycles",
                   (json_int_t)statistics->cycles, "macs", (json_int_t)statistics->macs, "sram",
                   (json_int_t)statistics->sram_bytes, "constants", (json_int_t)statistics->flash_bytes, "commands",
                   (json_int_t)statistics->command_bytes, "peakMacs", (json_int_t)statistics->peak_macs_per_cycle,

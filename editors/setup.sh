@@ -1,0 +1,35 @@
+#!/bin/sh
+# Packs the VS Code extension as build/npus.vsix, and fetches into build/tools the programs that the editor tests
+# drive. Without npm or micromamba it says what it leaves out, and those tests are skipped.
+set -eu
+root=$(cd "$(dirname "$0")/.." && pwd)
+extension=$root/editors/vscode
+mkdir -p "$root/build"
+
+fetch_tools() {
+    tools="tree-sitter-cli=0.26.7 nvim=0.12.2 helix=25.07.1"
+    stamp=$root/build/tools/versions
+    if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$tools" ]; then return; fi
+    if ! command -v micromamba >/dev/null; then
+        echo "micromamba is not installed: tree-sitter, nvim and hx are tested only if they are on the PATH"
+        return
+    fi
+    # shellcheck disable=SC2086 # one argument for each tool
+    micromamba create --yes --quiet --prefix "$root/build/tools" --override-channels --channel conda-forge $tools
+    echo "$tools" >"$stamp"
+}
+
+pack_extension() {
+    if ! command -v npm >/dev/null; then
+        echo "npm is not installed: the VS Code extension is neither packed nor tested"
+        return
+    fi
+    cd "$extension"
+    if [ ! -d node_modules ] || [ -n "$(find package-lock.json -newer node_modules)" ]; then
+        npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+    fi
+    npm run --silent package
+}
+
+[ "${1:-}" = extension ] || fetch_tools
+pack_extension

@@ -1,0 +1,49 @@
+// Starts `npus lsp`, and starts it again when the setting that names the program changes.
+const vscode = require("vscode");
+const { LanguageClient } = require("vscode-languageclient/node");
+
+/** @type {LanguageClient | undefined} */
+let client;
+
+/**
+ * @param {vscode.FileSystemWatcher} watcher
+ * @returns {Promise<void>}
+ */
+async function start(watcher) {
+  const settings = vscode.workspace.getConfiguration("npus");
+  const command = settings.get("program", "npus");
+  const options = {
+    documentSelector: [{ language: "npus" }],
+    initializationOptions: { target: settings.get("target", "") },
+    synchronize: { configurationSection: "npus", fileEvents: watcher },
+  };
+  client = new LanguageClient("npus", "npus", { command, args: ["lsp"] }, options);
+  try {
+    await client.start();
+  } catch {
+    client = undefined;
+    vscode.window.showErrorMessage(`Cannot run "${command} lsp". Set npus.program to the path of npus.`);
+  }
+}
+
+/**
+ * @param {vscode.ExtensionContext} context
+ * @returns {Promise<void>}
+ */
+async function activate(context) {
+  const watcher = vscode.workspace.createFileSystemWatcher("**/*.{npus,safetensors,npy}");
+  const listener = vscode.workspace.onDidChangeConfiguration(async (change) => {
+    if (!change.affectsConfiguration("npus.program")) return;
+    await deactivate();
+    await start(watcher);
+  });
+  context.subscriptions.push(watcher, listener);
+  await start(watcher);
+}
+
+/** @returns {Promise<void>} */
+async function deactivate() {
+  await client?.stop();
+}
+
+module.exports = { activate, deactivate };
