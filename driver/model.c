@@ -37,7 +37,7 @@ NpusModel *model_from_compiled(Npus *npus, const char *path, Bytes file, const E
     return model->tflite && load_ethosu(model, system) ? model : NULL;
 }
 
-static Unit *check_targets(Npus *npus, Unit *unit) {
+Unit *unit_check_targets(Npus *npus, Unit *unit) {
     if (!unit || unit->has_failed || !targets_check(&npus->loader, unit)) return NULL;
     vec_each(class, &unit->targets) {
         const Target *target = (*class)->unit == unit ? target_new(&npus->loader, *class) : NULL;
@@ -47,7 +47,7 @@ static Unit *check_targets(Npus *npus, Unit *unit) {
 }
 
 Unit *unit_load_checked(Npus *npus, const char *path) {
-    return check_targets(npus, load_file(&npus->loader, path));
+    return unit_check_targets(npus, load_file(&npus->loader, path));
 }
 
 // A .tflite is checked as the text that `import` would write, so messages and reports have lines to point at.
@@ -77,7 +77,7 @@ NpusModel *model_from_bytes(Npus *npus, const char *path, Bytes file) {
     }
     if (!str_ends_with(path, ".tflite") && !tflite_recognise(file)) {
         Source *source = source_add(ctx, path, file);
-        model->unit = source ? check_targets(npus, load_source(&npus->loader, source)) : NULL;
+        model->unit = source ? unit_check_targets(npus, load_source(&npus->loader, source)) : NULL;
         return model->unit ? model : NULL;
     }
     model->file = file;

@@ -47,8 +47,8 @@ NpusModel *model_load(Npus *npus, const char *path);
 NpusModel *model_from_bytes(Npus *npus, const char *path, Bytes file);
 // `file` is what a back end made. `system` is NULL for a tile target.
 NpusModel *model_from_compiled(Npus *npus, const char *path, Bytes file, const EthosuSystem *system);
-// Returns the unit if it is sound, with its rules and targets. It may be NULL.
-Unit *unit_check_rules(Npus *npus, Unit *unit);
+// Returns the unit if it and its targets are sound. It may be NULL.
+Unit *unit_check_targets(Npus *npus, Unit *unit);
 // Loads a .npus file of any kind, and checks its rules and targets too.
 Unit *unit_load_checked(Npus *npus, const char *path);
 // Reports and returns NULL for a compiled model, and for a file with no functions.

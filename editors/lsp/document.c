@@ -3,6 +3,7 @@
 
 #include "editors/lsp/server.h"
 #include "parser/format.h"
+#include "rewrite/check.h"
 
 static const char *document_uri(json_t *params) {
     return json_string_value(json_object_get(json_object_get(params, "textDocument"), "uri"));
@@ -35,7 +36,8 @@ static bool analyse_guarded(Context *ctx, void *data) {
     if (!document->source) return false;
     document->npus = (Npus){ctx, {ctx, &document->references, read_open_document, document->server}};
     document->unit = load_source(&document->npus.loader, document->source);
-    document->is_sound = unit_check_rules(&document->npus, document->unit);
+    document->is_sound =
+        unit_check_targets(&document->npus, document->unit) && rules_check(&document->npus.loader, document->unit);
     if (document->is_sound && document->unit->module) note_cpu_operators(document);
     document->diagnostic_count = diagnostics_mark(ctx);
     publish_diagnostics(document);
