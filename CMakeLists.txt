@@ -2,10 +2,15 @@ cmake_minimum_required(VERSION 3.20)
 project(npus VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NPUS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NPUS_FUZZ "Instrument for libFuzzer; needs clang and NPUS_SANITIZE" OFF)
+option(NPUS_COVERAGE "Count the lines that run" OFF)
 option(NPUS_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(GENERATED ${CMAKE_BINARY_DIR}/generated)
 
@@ -22,8 +27,14 @@ if(NPUS_SANITIZE)
     # This build also leaves out the AVX2 paths, so that the tests cover the portable ones.
     add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -DNPUS_PORTABLE)
     add_link_options(-fsanitize=address,undefined)
+elseif(NPUS_COVERAGE)
+    add_compile_options(-O1 --coverage -DNPUS_PORTABLE)
+    add_link_options(--coverage)
 else()
     add_compile_options(-O2 -g1 -ftree-vectorize $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endif()
+if(NPUS_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -45,4 +56,11 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(npus ${cli_sources})
 target_link_libraries(npus npus_core)
 
+# libnpus exports only what npus.h declares.
+add_library(libnpus SHARED driver/npus.c)
+target_link_libraries(libnpus PRIVATE npus_core)
+target_link_options(libnpus PRIVATE -Wl,--version-script=${CMAKE_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(libnpus PROPERTIES OUTPUT_NAME npus VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+include(cmake/install.cmake)
 add_subdirectory(tests EXCLUDE_FROM_ALL)

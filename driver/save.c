@@ -97,7 +97,7 @@ void add_depfile(Context *ctx, const char *path, OutputFiles *files) {
     text_append(&text, ":");
     vec_each(input, &ctx->files_read) {
         text_append(&text, " \\\n  ");
-        append_for_make(&text, *input);
+        append_for_make(&text, canonical_path(ctx, *input));
     }
     text_append(&text, "\n");
     vec_push(ctx->arena, files, (OutputFile){path, text_bytes(&text)});

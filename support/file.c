@@ -159,3 +159,8 @@ const char *path_with_extension(Arena *arena, const char *path, const char *exte
     const char *dot = strrchr(path_basename(path), '.');
     return format(arena, "%.*s%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path, extension);
 }
+
+Name canonical_path(Context *ctx, const char *path) {
+    char resolved[PATH_MAX];
+    return intern(ctx, realpath(path, resolved) ? resolved : path);
+}

@@ -1,6 +1,7 @@
 // Whole files in and out, and their paths.
 #pragma once
 
+#include "support/name.h"
 #include "support/source.h"
 
 typedef struct OutputFile {
@@ -26,3 +27,5 @@ const char *path_basename(const char *path);
 const char *path_beside(Arena *arena, const char *file, const char *relative);
 // `path` with another extension, which includes its dot or is empty.
 const char *path_with_extension(Arena *arena, const char *path, const char *extension);
+// Absolute and without links if the file exists, and otherwise as it is.
+Name canonical_path(Context *ctx, const char *path);

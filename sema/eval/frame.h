@@ -138,7 +138,6 @@ Flow run_import(Eval *eval, const Stmt *stmt);
 // Records a class with the rewriters or targets of the unit that defines or imports it.
 void unit_add_class(Context *ctx, Unit *unit, Class *class);
 void build_unbuilt_functions(Loader *loader, Unit *unit);
-Name canonical_path(Context *ctx, const char *path);
 // The file that an import names, as seen from `importer`. NULL, without an error, if there is none.
 Unit *load_import(Loader *loader, const Unit *importer, const char *name, int level);
 

@@ -1,18 +1,10 @@
 #include "sema/eval/loader.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
 #include "parser/parser.h"
 #include "sema/eval/frame.h"
 #include "sema/ir/transform.h"
 #include "support/embedded.h"
 #include "support/file.h"
-
-Name canonical_path(Context *ctx, const char *path) {
-    char resolved[PATH_MAX];
-    return intern(ctx, realpath(path, resolved) ? resolved : path);
-}
 
 // The module that holds the function, or NULL for one that stands outside its file's module.
 static Module *module_of(const Closure *closure) {
