@@ -16,13 +16,23 @@ const char *type_caption(Context *ctx, const Type *type) {
     return format(ctx->arena, "%s %s", scalar_name(type->dtype.storage), dims_text(ctx, type->dims, type->rank));
 }
 
+// An opaque call is better known by what it calls.
+static const char *call_caption(Context *ctx, const Call *call) {
+    static const char *const callees[] = {"name", "func"};
+    for (size_t i = 0; i < COUNT_OF(callees); i++) {
+        Value callee = arg(call, callees[i]);
+        if (callee.kind == VALUE_STRING) return format(ctx->arena, "%s %s", call->op->name, callee.string);
+    }
+    return call->op->name;
+}
+
 const char *node_caption(Context *ctx, const Node *node) {
     switch (node->kind) {
     case NODE_PARAM: return "input";
     case NODE_CONSTANT:
         return node->constant.weight && node->constant.weight->key ? node->constant.weight->key : "constant";
     case NODE_LITERAL: return value_text(ctx, node->literal);
-    case NODE_CALL: return node->call.op->name;
+    case NODE_CALL: return call_caption(ctx, &node->call);
     case NODE_IF: return "if";
     case NODE_FUNCTION: return "function";
     default: return "result";

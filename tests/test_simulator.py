@@ -91,6 +91,15 @@ def test_arithmetic_that_the_models_leave_out(npus, operator, dtype):
     assert_gives(npus, compiled, inputs, tflite_builder.reference(content, inputs))
 
 
+def test_state_lasts_over_a_series_of_inferences(npus, data):
+    model = data / "models/mnist_lstm.tflite"
+    (first,) = stored(model, "in")
+    series = [[first], [first[:, ::-1]], [first]]
+    expected = [tflite_builder.run_micro(model.read_bytes(), *series[:count])[0] for count in (1, 2, 3)]
+    assert not np.array_equal(expected[0], expected[2])
+    assert_gives(npus, vela.build(model, "ethos-u55-128"), [np.stack(series)[:, 0]], [np.stack(expected)])
+
+
 @pytest.mark.parametrize("name", MEASURED)
 def test_timing_is_near_the_virtual_platforms(npus, data, name):
     statistics = run_vector(npus, data, f"{name}/u55-128")

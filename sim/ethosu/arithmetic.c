@@ -12,6 +12,27 @@ int64_t apply_wide_scale(int64_t value, Scale scale) {
     return (int64_t)(scaled < -limit ? -limit : MIN(scaled, limit));
 }
 
+VECTORISED static void scale_values(int64_t *values, int64_t count, Scale scale) {
+    uint64_t magnitudes = 0;
+    for (int64_t i = 0; i < count; i++) magnitudes |= (uint64_t)(values[i] ^ values[i] >> 63);
+    if (scale_is_narrow(magnitudes, scale))
+        for (int64_t i = 0; i < count; i++) values[i] = apply_narrow_scale(values[i], scale);
+    else
+        for (int64_t i = 0; i < count; i++) values[i] = apply_wide_scale(values[i], scale);
+}
+
+void scale_all(int64_t *values, int64_t count, Scale scale) {
+    if (scale.multiplier != 1 || scale.shift != 0) scale_values(values, count, scale);
+}
+
+VECTORISED static void saturate_values(const int64_t *values, int64_t count, int32_t *results) {
+    for (int64_t i = 0; i < count; i++) results[i] = saturate(values[i]);
+}
+
+void saturate_all(const int64_t *values, int64_t count, int32_t *results) {
+    saturate_values(values, count, results);
+}
+
 static double logistic(double step) {
     return 65536 / (1 + exp(-step / 24));
 }

@@ -20,11 +20,24 @@ static inline int64_t rounding_nudge(Scale scale) {
 // `apply_scale` in 128 bits. The result saturates at 62.
 int64_t apply_wide_scale(int64_t value, Scale scale);
 
-static inline int64_t apply_scale(int64_t value, Scale scale) {
-    if (scale.shift > 62 || (uint64_t)value + (1 << 30) > 1u << 31) return apply_wide_scale(value, scale);
+// For what `scale_is_narrow` accepts.
+static inline int64_t apply_narrow_scale(int64_t value, Scale scale) {
     int64_t sign = value >> 63, nudge = (rounding_nudge(scale) ^ sign) - sign;
     return (value * scale.multiplier + rounding_half(scale) + nudge) >> scale.shift;
 }
+
+static inline bool scale_is_narrow(uint64_t magnitude, Scale scale) {
+    return scale.shift <= 62 && bit_length(magnitude) + bit_length(scale.multiplier) <= 62;
+}
+
+static inline int64_t apply_scale(int64_t value, Scale scale) {
+    return (scale_is_narrow((uint64_t)(value ^ value >> 63), scale) ? apply_narrow_scale : apply_wide_scale)(value,
+                                                                                                             scale);
+}
+
+// `apply_scale` and `saturate`, for many values.
+void scale_all(int64_t *values, int64_t count, Scale scale);
+void saturate_all(const int64_t *values, int64_t count, int32_t *results);
 
 // Takes scaled results to the values that are stored: zero point, clamp, and table or built-in function.
 void activate(const Operation *kernel, const uint8_t *table, int32_t *values, int64_t count);

@@ -34,7 +34,7 @@ static bool compute(EthosuSimulator *simulator, const Operation *kernel, const F
     Plane ifm2 = {&scalar, {1, 1, 1}};
     if (kernel->operands[ETHOSU_IFM2].name)
         ifm2 = plane_load(kernel, ETHOSU_IFM2, ofm, &simulator->planes[ETHOSU_IFM2]);
-    return elementwise(kernel, &ifm, &ifm2, ofm);
+    return elementwise(kernel, &ifm, &ifm2, ofm, simulator->scratch);
 }
 
 // A kernel is run in bands of rows that fit the processor's cache. If it writes over its input, only the order of its
