@@ -111,9 +111,9 @@ def test_example_is_wholly_on_the_npu_and_as_estimated(npus, name):
     write_example(name, npus.folder)
     np.save(npus.folder / "samples.npy", np.load(npus.folder / "x.npy"))
     assert reported(quantise(npus, model=f"{name}.npus")) > 24
-    real = compile_model(npus, "q.npus", TARGET, "--verify", "-i", "x.npy")
+    real = compile_model(npus, "q.npus", TARGET, "--optimise", "size", "--verify", "-i", "x.npy")
     assert_only_edges_on_cpu(real)
-    estimate = compile_model(npus, ROOT / "examples" / f"{name}.npus", TARGET, "--random-weights")
+    estimate = compile_model(npus, ROOT / "examples" / f"{name}.npus", TARGET, "--optimise", "size", "--random-weights")
     assert_only_edges_on_cpu(estimate)
     for figure in ("sram_bytes", "cycles", "flash_bytes"):
         assert estimate[figure] == pytest.approx(real[figure], rel=0.05)
