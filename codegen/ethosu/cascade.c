@@ -53,7 +53,8 @@ static int64_t reach_end(Reach reach, Pace pace) {
 static bool keep_ahead(const Cascade *cascade, int index, const FeatureMap *map, int later, const FeatureMap *other,
                        Pace *pace) {
     const Step *step = step_at(cascade, index), *later_step = step_at(cascade, later);
-    if (!is_row_by_row(step, map) || !is_row_by_row(later_step, other) || map->stride_y != other->stride_y) return false;
+    if (!is_row_by_row(step, map) || !is_row_by_row(later_step, other) || map->stride_y != other->stride_y)
+        return false;
     Reach own = reach_of(cascade, step, map), theirs = reach_of(cascade, later_step, other);
     Pace their_pace = cascade->paces[cascade->last - later];
     int ratio = their_pace.ratio * theirs.stride / own.stride;
@@ -113,14 +114,20 @@ Cascade cascade_ending_at(const Program *program, int last, int most, bool is_up
     return cascade;
 }
 
+static void step_rounds(const Cascade *cascade, int step, int stripe, int *begin, int *end) {
+    Pace pace = cascade->paces[cascade->last - step];
+    int64_t rate = (int64_t)pace.ratio * stripe;
+    *begin = (int)floor_div(-pace.lead, rate) + 1;
+    *end = 1 - (int)floor_div(pace.lead - height_of(step_at(cascade, step)), rate);
+}
+
 void cascade_rounds(const Cascade *cascade, int first, int stripe, int *begin, int *end) {
-    *begin = INT_MAX;
-    *end = INT_MIN;
-    for (int index = first; index <= cascade->last; index++) {
-        Pace pace = cascade->paces[cascade->last - index];
-        int64_t rate = (int64_t)pace.ratio * stripe;
-        *begin = (int)MIN(*begin, floor_div(-pace.lead, rate) + 1);
-        *end = (int)MAX(*end, 1 - floor_div(pace.lead - height_of(step_at(cascade, index)), rate));
+    step_rounds(cascade, cascade->last, stripe, begin, end);
+    for (int step = first; step < cascade->last; step++) {
+        int own_begin, own_end;
+        step_rounds(cascade, step, stripe, &own_begin, &own_end);
+        *begin = MIN(*begin, own_begin);
+        *end = MAX(*end, own_end);
     }
 }
 
@@ -157,16 +164,21 @@ Consumed cascade_consumed_input(const Cascade *cascade, int first) {
 // Both change at a steady rate, so together they are largest when the result is begun or finished.
 int64_t cascade_shared_bytes(const Cascade *cascade, Consumed input, int stripe) {
     if (input.step < 0) return 0;
-    const Step *reader = step_at(cascade, input.step), *writer = step_at(cascade, cascade->last);
-    const FeatureMap *source = &reader->maps[input.role], *result = &writer->maps[ETHOSU_OFM];
-    int last_round = (int)ceil_div(height_of(writer), stripe), rounds[] = {1, MAX(last_round - 1, 1), last_round};
-    int64_t shared = MIN(source->buffer->bytes, result->buffer->bytes);
+    const Buffer *result = step_at(cascade, cascade->last)->maps[ETHOSU_OFM].buffer;
+    const Step *reader = step_at(cascade, input.step), *writer = step_at(cascade, result->first);
+    const FeatureMap *source = &reader->maps[input.role];
+    int begin, end;
+    step_rounds(cascade, result->first, stripe, &begin, &end);
+    const int rounds[] = {begin, begin + 1, end - 2, end - 1};
+    int64_t shared = MIN(source->buffer->bytes, result->bytes);
     for (size_t i = 0; i < COUNT_OF(rounds); i++) {
-        int done = rows_done(cascade, input.step, stripe, rounds[i] - (reader == writer));
+        int round = (int)clamp(rounds[i], begin, end - 1);
+        int done = rows_done(cascade, input.step, stripe, round - (reader >= writer));
         int64_t freed = source->buffer->bytes;
-        if (done < height_of(reader)) freed = step_part_used(reader, input.role, (Part){done, 1}).row * source->stride_y;
-        int unwritten = height_of(writer) - rows_done(cascade, cascade->last, stripe, rounds[i]);
-        shared = MIN(shared, freed + unwritten * result->stride_y);
+        if (done < height_of(reader))
+            freed = step_part_used(reader, input.role, (Part){done, 1}).row * source->stride_y;
+        int unwritten = height_of(writer) - rows_done(cascade, result->first, stripe, round);
+        shared = MIN(shared, freed + unwritten * writer->maps[ETHOSU_OFM].stride_y);
     }
     return shared;
 }

@@ -70,7 +70,8 @@ static bool descend(Search *search) {
         int64_t budget = next_budget(search);
         if (search->ladder.count) {
             int64_t peak = vec_last(&search->ladder).peak;
-            bool is_closed = search->too_little >= 0 && (budget <= search->too_little || scaled(peak, 0.98) <= search->too_little);
+            bool is_closed =
+                search->too_little >= 0 && (budget <= search->too_little || scaled(peak, 0.98) <= search->too_little);
             if (is_closed || vec_last(&search->ladder).budget == 0) return false;
         }
         Schedule schedule = scheduler_search(search->scheduler, budget);
@@ -88,25 +89,50 @@ static double price(int64_t sram_bytes, double cycles, bool smallest) {
     return log(cycles + 1) + (smallest ? SIZE_EXPONENT : SPEED_EXPONENT) * log((double)sram_bytes + 1);
 }
 
-// Carries out only the schedule that looks best. `limit` is 0 for none.
+static double expected_price(const Schedule *schedule, bool smallest) {
+    return price(schedule->budget, schedule->cycles, smallest);
+}
+
+// Carries out the schedule that looks best. If that packs badly, it tries those that still look better than what it
+// came to. `limit` is 0 for none; NULL if no schedule is within it.
 static Plan *plan_for_goal(Search *search, bool smallest, int64_t limit) {
-    const double hopeless = 0.15; // a price so far above the best that no smaller schedule will make up for it
-    int best = -1;
-    double best_price = INFINITY;
-    for (int i = 0; i < search->ladder.count || descend(search); i++) {
-        const Schedule *schedule = &search->ladder.items[i];
-        double own = price(schedule->budget, schedule->cycles, smallest);
-        if (own > best_price + hopeless && !smallest) break;
-        if (own >= best_price || (limit && schedule->budget > limit)) continue;
-        best = i;
-        best_price = own;
+    enum { TRIES = 4 };
+    const double hopeless = 0.15;    // a price so far above the best that no smaller schedule will make up for it
+    const double worthwhile = 0.005; // the gain for which another schedule is tried
+    double least = INFINITY;
+    while (descend(search)) {
+        const Schedule *schedule = &vec_last(&search->ladder);
+        if (limit && schedule->budget > limit) continue;
+        least = MIN(least, expected_price(schedule, smallest));
+        if (!smallest && expected_price(schedule, smallest) > least + hopeless) break;
     }
-    return best < 0 ? NULL : carry_out(search, &search->ladder.items[best]);
+
+    Plan *best = NULL;
+    double best_price = INFINITY, to_beat = INFINITY, tried = -INFINITY;
+    for (int try = 0; try < TRIES; try++) {
+        const Schedule *next = NULL;
+        vec_each(schedule, &search->ladder) {
+            double own = expected_price(schedule, smallest);
+            if (own > tried && own < (next ? expected_price(next, smallest) : to_beat) &&
+                (!limit || schedule->budget <= limit))
+                next = schedule;
+        }
+        if (!next) break;
+        tried = expected_price(next, smallest);
+        Plan *plan = carry_out(search, next);
+        double own = price(plan_sram_bytes(plan), plan->cycles, smallest);
+        if (own >= best_price || (limit && plan_sram_bytes(plan) > limit)) continue;
+        best = plan;
+        best_price = own;
+        to_beat = price(plan_sram_bytes(plan), next->cycles, smallest) - worthwhile;
+    }
+    return best;
 }
 
 static Plans plan_whole_ladder(Search *search) {
     Plans plans = {0};
-    while (descend(search)) {}
+    while (descend(search)) {
+    }
     for (int i = 0; i < search->ladder.count; i++) {
         report_progress(search->ctx, "scheduling", i, search->ladder.count);
         vec_push(search->arena, &plans, carry_out(search, &search->ladder.items[i]));
@@ -202,7 +228,7 @@ static Plan *choose_plan(Search *search, Goal goal) {
     if (!goal.sram_limit) {
         if (limit && ethosu_has_fast_region(system)) spill(search, scaled(limit, RUNG));
         Plan *plan = plan_for_goal(search, goal.smallest, limit);
-        if (plan && (!limit || plan_sram_bytes(plan) <= limit)) return plan;
+        if (plan) return plan;
     }
     Plans plans = plan_ladder_within(search, limit);
     if (plan_sram_bytes(smallest_plan(&plans)) > limit) {

@@ -50,8 +50,23 @@ static bool can_overwrite(const Program *program, int index, EthosuMapRole role)
     return !other->buffer || buffer_storage(other->buffer) != old || same_addresses(other, output);
 }
 
+// Whether something as large is still read after a buffer has been begun, and is dead before step `index`. Unless the
+// result is tied to that buffer, a cascade can put it exactly where the dead one was.
+static bool frees_better_place(const Program *program, const Buffer *buffer, int index) {
+    enum { NEAR = 8 };
+    for (int i = MAX(buffer->first + 1, index - NEAR); i < index; i++) {
+        step_each_map(map, &program->steps.items[i]) {
+            const Buffer *other = buffer_storage(map->buffer);
+            if (!other->data && other->first < buffer->first && other->last == i && other->bytes >= buffer->bytes)
+                return true;
+        }
+    }
+    return false;
+}
+
 // Of two inputs the older is overwritten, so that a chain of residual blocks stays in one buffer.
 static void work_in_place(Program *program) {
+    enum { SMALL_BYTES = 1024 }; // not worth a cascade
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
         Buffer *output = step->maps[ETHOSU_OFM].buffer, *chosen = NULL;
@@ -60,7 +75,7 @@ static void work_in_place(Program *program) {
             Buffer *old = can_overwrite(program, i, role) ? buffer_storage(step->maps[role].buffer) : NULL;
             if (old && (!chosen || old->first < chosen->first)) chosen = old;
         }
-        if (!chosen) continue;
+        if (!chosen || (output->bytes > SMALL_BYTES && frees_better_place(program, chosen, i))) continue;
         output->reuses = chosen;
         chosen->last = output->last;
         chosen->is_exposed |= output->is_exposed;

@@ -11,6 +11,7 @@ typedef struct Sequencer {
     Plan *plan;
     Estimator *estimator;
     TableSlot slots[ETHOSU_TABLE_SLOTS];
+    bool was_upward; // the last cascade whose result replaced an input of its own size
 } Sequencer;
 
 // What stays the same over the stripes of a step.
@@ -123,6 +124,7 @@ static void add_slices(Sequencer *sequencer, const Group *group) {
 static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward) {
     Plan *plan = sequencer->plan;
     Cascade cascade = cascade_ending_at(plan->program, group->last, group->last - group->first + 1, is_upward);
+    const Buffer *result = plan->program->steps.items[group->last].maps[ETHOSU_OFM].buffer;
     Setup setups[MAX_CASCADE];
     for (int i = 0; i < cascade.count; i++) {
         Part whole = step_whole(&plan->program->steps.items[group->last - i]);
@@ -134,6 +136,7 @@ static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward
         Storage *storage = &plan->storage[ring->buffer->index];
         storage->bytes = ring_bytes(ring, group->stripe);
         storage->ring_rows = (int)(storage->bytes / ring->row_bytes);
+        storage->prefers_top = !plan->storage[result->index].prefers_top;
     }
     int round, end;
     for (cascade_rounds(&cascade, group->first, group->stripe, &round, &end); round < end; round++)
@@ -158,20 +161,30 @@ static const Buffer *main_input(const Program *program, const Group *group) {
     return largest;
 }
 
-// Results go to the end of the region that their input is not at. Stripes start from that end, so that the result
-// grows towards the input as that shrinks away from it.
+// A cascade reads rows well before it writes them, so its result can start at the same end of the region as its input,
+// and leave all the rest in one piece. Rows are taken from that end if the result is smaller, and from the other if it
+// is larger. If the two are as large, the result may have to lie a little to one side, and the sides take turns.
+static bool runs_upward_in_place(Sequencer *sequencer, const Buffer *input, const Buffer *result) {
+    if (input->bytes == result->bytes) return sequencer->was_upward = !sequencer->was_upward;
+    return (result->bytes > input->bytes) != sequencer->plan->storage[input->index].prefers_top;
+}
+
+// Any other result goes to the end that its input is not at. Stripes start from there, so that the result grows
+// towards the input as that shrinks away from it.
 static void add_group(Sequencer *sequencer, const Group *group) {
     Plan *plan = sequencer->plan;
     const Program *program = plan->program;
     const Buffer *input = main_input(program, group),
                  *result = program->steps.items[group->last].maps[ETHOSU_OFM].buffer;
-    bool is_upward = input && !plan->storage[input->index].prefers_top;
-    if (result->first >= group->first) plan->storage[result->index].prefers_top = is_upward;
+    bool input_on_top = !input || plan->storage[input->index].prefers_top;
+    bool replaces = input && input->last < result->first && result->first >= group->first;
+    if (result->first >= group->first) plan->storage[result->index].prefers_top = replaces == input_on_top;
     if (!group->stripe) {
         add_slices(sequencer, group);
         return;
     }
     int count = group->last - group->first + 1;
+    bool is_upward = replaces ? runs_upward_in_place(sequencer, input, result) : !input_on_top;
     add_cascade(sequencer, group, is_upward && cascade_ending_at(program, group->last, count, true).count == count);
 }
 
