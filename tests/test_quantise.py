@@ -115,8 +115,11 @@ def test_example_is_wholly_on_the_npu_and_as_estimated(npus, name):
     assert_only_edges_on_cpu(real)
     estimate = compile_model(npus, ROOT / "examples" / f"{name}.npus", TARGET, "--optimise", "size", "--random-weights")
     assert_only_edges_on_cpu(estimate)
-    for figure in ("sram_bytes", "cycles", "flash_bytes"):
-        assert estimate[figure] == pytest.approx(real[figure], rel=0.05)
+    assert estimate["macs"] == real["macs"]
+    assert estimate["flash_bytes"] == pytest.approx(real["flash_bytes"], rel=0.05)
+    # These follow from a search, whose path can turn on a few bytes of weights.
+    for figure in ("sram_bytes", "cycles"):
+        assert estimate[figure] == pytest.approx(real[figure], rel=0.25)
 
 
 def test_scheme_is_tflites(npus):
