@@ -38,7 +38,7 @@ def test_neovim(npus, need, home):
 
     assert seen["highlights"] == {
         "softmax": "function.builtin",
-        "Tensor": "type.builtin",
+        "Tensor": "type",
         '"rows"': "constant",
         "axis": "property",
         "TwiceRelu": "function.macro",

@@ -34,7 +34,7 @@
   (#match? @_path "^R([.][a-z_0-9]+)+$"))
 
 ; Types: R.Tensor, T.int64
-((attribute name: (identifier) @type.builtin) @_path
+((attribute name: (identifier) @type) @_path
   (#match? @_path "^(R[.][A-Z][A-Za-z]*|T[.](bool|u?int[0-9]+|b?float[0-9]+))$"))
 
 ; Dimensions: the lengths in a type or a shape, and where they are declared

@@ -1,0 +1,27 @@
+"""A long function, and the cost of checking it."""
+
+import os
+import subprocess
+
+STEPS = ["R.matmul({}, w)", "R.add({}, x)", "R.nn.relu({})", "R.permute_dims({}, axes=[1, 0])", "R.multiply({}, x)"]
+
+
+def long_function(bindings):
+    square = 'R.Tensor((16, 16), "float32")'
+    lines = ["@R.function", f"def main(x: {square}, w: {square}):", "    with R.dataflow():", "        v0 = R.exp(x)"]
+    lines += [f"        v{n} = " + STEPS[n % len(STEPS)].format(f"v{n - 1}") for n in range(1, bindings)]
+    return "\n".join([*lines, f"        R.output(v{bindings - 1})", f"    return v{bindings - 1}", ""])
+
+
+def cpu_seconds(command, repeats):
+    """The processor time of the cheapest of several runs."""
+
+    def once():
+        process = subprocess.Popen(command)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        return usage.ru_utime + usage.ru_stime
+
+    return min(once() for _ in range(repeats))
