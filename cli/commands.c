@@ -1,5 +1,6 @@
 // What each command does.
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "driver/dot.h"
@@ -49,11 +50,16 @@ static bool check(Invocation *call) {
     return succeeded;
 }
 
+// Only what goes to a file or a pipe must parse back.
+static void show_graph(Invocation *call, const Module *module) {
+    module_print(call->ctx, module, &(PrintOptions){.abridged = isatty(STDOUT_FILENO)}, &call->out);
+}
+
 static bool print(Invocation *call) {
     if (format_is(call, "json")) return misuse(call, "`--format json` is for `npus check`");
     const Module *module = load_module(call, 0);
     if (module && format_is(call, "dot")) module_print_dot(call->ctx, module, &call->out);
-    else if (module) module_print(call->ctx, module, &(PrintOptions){0}, &call->out);
+    else if (module) show_graph(call, module);
     return module;
 }
 
@@ -117,12 +123,13 @@ static bool verify(Invocation *call) {
     vec_each(name, &call->options->disabled_rules)
         if (!rules_disable(&rules, *name)) return false;
     int cases = call->options->cases ? (int)MIN(call->options->cases, INT32_MAX) : DEFAULT_VERIFY_CASES;
-    return rules_check_before_running(&rules) && rules_verify(&rules, &(VerifyOptions){(uint64_t)call->options->seed, cases}, &call->out);
+    return rules_check_before_running(&rules) &&
+           rules_verify(&rules, &(VerifyOptions){(uint64_t)call->options->seed, cases}, &call->out);
 }
 
 static bool dump_graph(Invocation *call, const Module *module, const char *path) {
     if (path) return module_files(call->ctx, module, path, &call->files);
-    module_print(call->ctx, module, &(PrintOptions){0}, &call->out);
+    show_graph(call, module);
     return true;
 }
 

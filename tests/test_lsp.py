@@ -118,6 +118,13 @@ def test_an_unsaved_import_is_seen_by_its_importer(editor):
     assert "dense" in editor.await_diagnostics(editor.path.as_uri())[0]["message"]
 
 
+def test_an_error_in_another_file_is_shown_on_its_import(editor):
+    (editor.folder / "broken.npus").write_text("x = y\n")
+    (diagnostic,) = editor.view("a = 1\nimport broken\n")
+    assert covered(editor.text, diagnostic["range"]) == "broken"
+    assert diagnostic["relatedInformation"][0]["location"]["uri"] == (editor.folder / "broken.npus").as_uri()
+
+
 def test_hover(editor):
     assert editor.hover("größe = ") == '```npus\ngröße: R.Tensor((2, 4), dtype="float32")\n```\n\n8 elements, 32 bytes'
     assert "R.nn.softmax(data: Tensor, axis: int = -1" in editor.hover("softmax")

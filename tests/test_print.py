@@ -1,5 +1,7 @@
 """`npus print` writes what parses back to an equal graph, and `npus diff` tells graphs apart."""
 
+import os
+import pty
 import textwrap
 
 import numpy as np
@@ -137,6 +139,15 @@ def test_tvm_accepts_what_is_printed(npus, text):
     import tvm
 
     tvm.script.from_source(npus("print", npus.write("a.npus", text)).stdout)
+
+
+def test_a_terminal_is_spared_large_constants(npus):
+    path = npus.write("a.npus", function("return R.const(list(range(9)))"))
+    assert "[0, 1, 2, 3, 4, 5, 6, 7, 8]" in npus("print", path).stdout
+    terminal, its_end = pty.openpty()
+    with open(terminal, "rb") as screen, open(its_end, "wb") as output:
+        npus("print", path, capture_output=False, stdout=output)
+        assert b'R.const(..., "int32", shape=(9,))' in os.read(screen.fileno(), 4096)
 
 
 def test_non_finite_numbers_come_back(npus, data):

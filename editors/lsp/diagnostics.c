@@ -5,11 +5,16 @@ static bool is_in(const Document *document, Span span) {
     return span_source(document->ctx, span) == document->source;
 }
 
-// Where a diagnostic is shown. One that lies in another file goes on a label in this one, or else on the first line.
+// Where a diagnostic is shown. One that lies in another file goes on a label in this one, on the import of that file,
+// or else on the first line.
 static Span shown_span(const Document *document, const Diagnostic *diagnostic) {
     if (is_in(document, diagnostic->span)) return diagnostic->span;
     vec_each(label, &diagnostic->labels)
         if (is_in(document, label->span)) return label->span;
+    const Source *other = span_source(document->ctx, diagnostic->span);
+    vec_each(reference, &document->references)
+        if (other && reference->definition.end == other->base && is_in(document, reference->span))
+            return reference->span;
     uint32_t start = document->source->base;
     return (Span){start, start + (uint32_t)strcspn(document->source->text, "\r\n")};
 }

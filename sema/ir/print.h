@@ -11,6 +11,8 @@ typedef struct PrintOptions {
     // If not, a constant from a file is named by that file, and any other is written out in full.
     Weights *weights;
     const char *weights_path;
+    // For reading only: `...` stands for the elements of a large constant that would be written out.
+    bool abridged;
 } PrintOptions;
 
 void module_print(Context *ctx, const Module *module, const PrintOptions *options, Text *out);

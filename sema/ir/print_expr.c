@@ -39,11 +39,12 @@ static void print_written_out(Printer *printer, const Tensor *tensor) {
     int64_t next = 0;
     text_append(printer->out, "R.const(");
     bool is_empty = tensor_count(tensor) == 0;
-    if (is_empty) text_append(printer->out, "[]");
+    bool is_cut = printer->options->abridged && tensor_count(tensor) > LARGEST_INLINE_CONSTANT;
+    if (is_empty || is_cut) text_append(printer->out, is_cut ? "..." : "[]");
     else print_elements(printer->out, tensor, 0, &next);
     text_append(printer->out, ", ");
-    dtype_print(printer->out, tensor->dtype, false);
-    if (is_empty) text_printf(printer->out, ", shape=%s", shape_text(printer->scratch, &tensor->shape));
+    dtype_print(printer->out, tensor->dtype, is_cut);
+    if (is_empty || is_cut) text_printf(printer->out, ", shape=%s", shape_text(printer->scratch, &tensor->shape));
     text_append(printer->out, ")");
 }
 

@@ -7,9 +7,6 @@
 #include "sema/ir/printer.h"
 #include "support/file.h"
 
-// With `options->weights`, a constant of more elements than this goes there.
-enum { LARGEST_INLINE_CONSTANT = 8 };
-
 static Name as_identifier(Printer *printer, const char *hint) {
     if (is_identifier(hint)) return intern(printer->ctx, hint);
     Text text = {.arena = printer->scratch};

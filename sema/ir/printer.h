@@ -4,6 +4,9 @@
 #include "sema/ir/print.h"
 #include "sema/ops/op.h"
 
+// A constant of more elements goes to `options->weights`, or is abridged.
+enum { LARGEST_INLINE_CONSTANT = 8 };
+
 // A file that constants are read from, and the variable that stands for it.
 typedef struct WeightFile {
     Name path, variable;
