@@ -324,7 +324,11 @@ static void choose_order(Chain *chain) {
 static KernelReport report_chain(Arena *arena, const Chain *chain, const Shape *tile) {
     int64_t loaded = 0, stored = 0;
     vec_each(lane, &chain->lanes) {
-        if (lane->is_loaded) loaded += region_distinct_bytes(&lane->step->home);
+        Region read = lane->step->home;
+        for (int i = 0; lane->pool && i < read.rank; i++)
+            read.axes[i].length =
+                window_coverage(&lane->pool->windows[i], lane->pool->shape.dims[i], read.axes[i].length);
+        if (lane->is_loaded) loaded += region_distinct_bytes(&read);
         if (lane->is_stored) stored += region_distinct_bytes(&lane->step->home);
     }
     int count = chain->members.count;

@@ -28,7 +28,7 @@ typedef struct Walker {
 void emit_command(Emitter *emitter, Command command, const Operand *operands) {
     command.layer = emitter->layer;
     command.operands = COPY_ARRAY(emitter->arena, Operand, operands, opcode_info(command.opcode)->operand_count);
-    vec_push(emitter->arena, &emitter->commands, command);
+    vec_push(emitter->arena, &emitter->commands, COPY_ARRAY(emitter->arena, Command, &command, 1));
 }
 
 static bool continues(const Walker *walker, const Loop *outer, const Loop *inner) {

@@ -34,6 +34,7 @@ typedef struct Placer {
     int edge_counts[MAX_PIPES][MAX_PIPES];
     int *last_waits; // by flag: the command that its newest wait stands before
     int edge_total;
+    const Command **flag_commands; // by flag, its newest set and wait
 } Placer;
 
 // The newest command from `floor` on that overlaps `touch`, or -1.
@@ -98,23 +99,32 @@ static void order_command(Placer *placer, const Command *command, int index) {
     placer->slots[index].clock = placer->clocks[pipe];
 }
 
+// Flags are most of a stream, so within a layer equal ones are one command.
+static const Command *flag_command(Placer *placer, Opcode opcode, FlagFields flag, int layer) {
+    const Command **known = &placer->flag_commands[2 * flag_index(placer->machine, flag) + opcode];
+    if (!*known || (*known)->layer != layer)
+        *known = COPY_ARRAY(placer->arena, Command, (&(Command){opcode, layer, .flag = flag}), 1);
+    return *known;
+}
+
 Commands place_flags(Arena *arena, const Machine *machine, const Commands *commands) {
     Placer *placer = NEW(arena, Placer);
     placer->arena = arena;
     placer->machine = machine;
     placer->slots = NEW_ARRAY(arena, Slot, commands->count);
     placer->last_waits = NEW_ARRAY(arena, int, flag_count(machine));
-    for (int i = 0; i < commands->count; i++) order_command(placer, &commands->items[i], i);
+    for (int i = 0; i < commands->count; i++) order_command(placer, commands->items[i], i);
 
     Commands placed = {.capacity = commands->count + 2 * placer->edge_total};
-    placed.items = NEW_ARRAY(arena, Command, placed.capacity);
+    placed.items = NEW_ARRAY(arena, const Command *, placed.capacity);
+    placer->flag_commands = NEW_ARRAY(arena, const Command *, 2 * flag_count(machine));
     for (int i = 0; i < commands->count; i++) {
-        int layer = commands->items[i].layer;
+        int layer = commands->items[i]->layer;
         for (const Edge *edge = placer->slots[i].waits; edge; edge = edge->next_wait)
-            placed.items[placed.count++] = (Command){TILE_WAIT, layer, .flag = edge->flag};
+            placed.items[placed.count++] = flag_command(placer, TILE_WAIT, edge->flag, layer);
         placed.items[placed.count++] = commands->items[i];
         for (const Edge *edge = placer->slots[i].sets; edge; edge = edge->next_set)
-            placed.items[placed.count++] = (Command){TILE_SET, layer, .flag = edge->flag};
+            placed.items[placed.count++] = flag_command(placer, TILE_SET, edge->flag, layer);
     }
     return placed;
 }

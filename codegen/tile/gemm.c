@@ -97,6 +97,17 @@ Gemm gemm_of(const Machine *machine, const Step *step) {
     return gemm;
 }
 
+// Planes of zeros add nothing, but one tap is always needed to carry the bias.
+Range gemm_depth_taps(const Gemm *gemm, int64_t plane) {
+    const Sweep1d *window = &gemm->windows[DEPTH];
+    Range taps = {0, window->taps};
+    if (gemm->options->pad_value != 0) return taps;
+    int64_t planes = gemm->operands[PRODUCT_A].axes[IMAGE_AXES + DEPTH].length;
+    for (; taps.count > 1 && window_place(window, plane, taps.start) < 0; taps.count--) taps.start++;
+    while (taps.count > 1 && window_place(window, plane, taps.start + taps.count - 1) >= planes) taps.count--;
+    return taps;
+}
+
 Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned) {
     Tiling tiling = *pinned;
     int64_t *sizes = tiling.sizes, size = gemm->machine->matrix.size;

@@ -29,6 +29,13 @@ static inline bool gemm_has(const Gemm *gemm, int operand) {
     return gemm->operands[operand].memory != MEMORY_ABSENT;
 }
 
+typedef struct Range {
+    int64_t start, count;
+} Range;
+
+// The depth taps that an output plane needs.
+Range gemm_depth_taps(const Gemm *gemm, int64_t plane);
+
 // A pair of rings is for the left operand and the right one, or for the bias and the scale.
 typedef enum RingKind {
     RING_PANELS,

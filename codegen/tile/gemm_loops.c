@@ -14,11 +14,6 @@ typedef struct Cache {
     int64_t filled, newest_hit;
 } Cache;
 
-// A range of rows, columns or depths.
-typedef struct Range {
-    int64_t start, count;
-} Range;
-
 // One operand of one product.
 typedef struct Side {
     Region matrix; // (rows, K); for an image, (C, H, W)
@@ -222,15 +217,11 @@ static void find_matmul_sides(const Loops *loops, Side sides[2]) {
     }
 }
 
-static int64_t input_plane(const Loops *loops, int64_t tap) {
-    const Sweep1d *window = &loops->gemm->windows[0];
-    return loops->batch[2] * window->stride + tap * window->dilation - window->before;
-}
-
 static void find_convolution_sides(const Loops *loops, int64_t tap, Side sides[2]) {
     const Gemm *gemm = loops->gemm;
     Region image = gemm->operands[PRODUCT_A], weights = gemm->operands[PRODUCT_B];
-    int64_t channels = image.axes[1].length / gemm->batches.dims[0], plane = input_plane(loops, tap);
+    int64_t channels = image.axes[1].length / gemm->batches.dims[0],
+            plane = window_place(&gemm->windows[0], loops->batch[2], tap);
     int64_t planes = image.axes[2].length;
     region_pick(&image, 0, loops->batch[1]);
     region_slice(&image, 0, loops->batch[0] * channels, channels);
@@ -309,7 +300,7 @@ static void emit_product(Loops *loops, int outer) {
 
 static void enter_convolution_batch(Loops *loops) {
     const Gemm *gemm = loops->gemm;
-    int64_t first_channel = loops->batch[0] * gemm->n, planes = gemm->operands[PRODUCT_A].axes[2].length;
+    int64_t first_channel = loops->batch[0] * gemm->n;
     region_pick(&loops->out, 0, loops->batch[1]);
     region_slice(&loops->out, 0, first_channel, gemm->n);
     region_pick(&loops->out, 1, loops->batch[2]);
@@ -317,12 +308,6 @@ static void enter_convolution_batch(Loops *loops) {
     region_transpose(&loops->out);
     for (int i = 0; i < 2; i++)
         if (loops->rows[i].memory != MEMORY_ABSENT) region_slice(&loops->rows[i], 0, first_channel, gemm->n);
-
-    // Planes of zeros add nothing, but one tap is always needed to carry the bias.
-    Range *taps = &loops->taps;
-    if (gemm->options->pad_value != 0) return;
-    for (; taps->count > 1 && input_plane(loops, taps->start) < 0; taps->count--) taps->start++;
-    while (taps->count > 1 && input_plane(loops, taps->start + taps->count - 1) >= planes) taps->count--;
 }
 
 void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan) {
@@ -336,7 +321,7 @@ void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan) {
         loops.out = gemm->out;
         loops.rows[0] = gemm->operands[PRODUCT_BIAS];
         loops.rows[1] = gemm->operands[PRODUCT_SCALE];
-        loops.taps = (Range){0, gemm->windows[0].taps};
+        loops.taps = gemm_depth_taps(gemm, batch[2]);
         if (gemm_is_convolution(gemm)) enter_convolution_batch(&loops);
         else
             for (int i = 0; i < gemm->batches.rank; i++) region_pick(&loops.out, 0, batch[i]);

@@ -102,7 +102,7 @@ typedef struct Command {
     };
 } Command;
 
-typedef VEC(Command) Commands;
+typedef VEC(const Command *) Commands;
 
 // The element types that a vector command computes with.
 typedef enum Domain { ON_INTEGERS = 1, ON_FLOATS = 2, ON_BOTH = 3 } Domain;

@@ -69,9 +69,9 @@ static json_t *write_host_segment(const NpubSegment *segment, Text *data) {
 static json_t *write_npu_segment(const Npub *npub, const Commands *commands, Text *data) {
     json_t *layers = json_array();
     for (int i = 0; i < commands->count;) {
-        int index = commands->items[i].layer;
+        int index = commands->items[i]->layer;
         size_t start = data->length;
-        for (; i < commands->count && commands->items[i].layer == index; i++) command_encode(&commands->items[i], data);
+        for (; i < commands->count && commands->items[i]->layer == index; i++) command_encode(commands->items[i], data);
         const NpubLayer *layer = &npub->layers.items[index];
         json_array_append_new(layers,
                               json_pack("{ss ss ss sI sI sI s[II]}", "name", layer->name, "patterns", layer->patterns,
@@ -225,10 +225,10 @@ static bool read_layer(const Reader *reader, json_t *json, Commands *commands) {
     npub->command_bytes += (int64_t)code.size;
     if (npub->command_bytes > (int64_t)reader->data.size) return damaged(reader, "layers share their commands");
     while (code.size > 0) {
-        Command command;
-        if (!command_decode(arena, &code, &command))
+        Command *command = NEW(arena, Command);
+        if (!command_decode(arena, &code, command))
             return damaged(reader, "command %d, in layer `%s`, cannot be decoded", commands->count, layer.name);
-        command.layer = npub->layers.count;
+        command->layer = npub->layers.count;
         vec_push(arena, commands, command);
     }
     vec_push(arena, &npub->layers, layer);

@@ -2,6 +2,18 @@
 
 #include <math.h>
 
+int64_t window_coverage(const Sweep1d *window, int64_t count, int64_t length) {
+    int64_t covered = 0;
+    for (int64_t place = window->before; place < window->before + length; place++) {
+        bool is_read = false;
+        for (int64_t start = place, tap = 0; !is_read && start >= 0 && tap < window->taps;
+             tap++, start -= window->dilation)
+            is_read = start % window->stride == 0 && start / window->stride < count;
+        covered += is_read;
+    }
+    return covered;
+}
+
 const char *tile_size_name(TileSize size) {
     static const char *const names[TILE_SIZE_COUNT] = {"m", "k", "n", "ka", "kb", "m1", "n1"};
     return names[size];

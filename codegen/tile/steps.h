@@ -30,10 +30,18 @@ typedef struct Sweep1d {
 
 #define NO_WINDOW ((Sweep1d){1, 1, 1, 0})
 
+// The input that a tap of window number `index` reads.
+static inline int64_t window_place(const Sweep1d *window, int64_t index, int64_t tap) {
+    return index * window->stride + tap * window->dilation - window->before;
+}
+
 // The input that `count` windows in a row cover.
 static inline int64_t window_span(const Sweep1d *window, int64_t count) {
     return (count - 1) * window->stride + (window->taps - 1) * window->dilation + 1;
 }
+
+// How many of `length` inputs they read.
+int64_t window_coverage(const Sweep1d *window, int64_t count, int64_t length);
 
 typedef enum TileSize { SIZE_M, SIZE_K, SIZE_N, SIZE_KA, SIZE_KB, SIZE_M1, SIZE_N1, TILE_SIZE_COUNT } TileSize;
 typedef enum LoopOrder { ORDER_ANY, ORDER_M_OUTER, ORDER_N_OUTER } LoopOrder;

@@ -230,17 +230,28 @@ static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinne
     }
 }
 
+// Of an operand, less the padding of a layout and the pixels that no window reads.
+static int64_t needed_bytes(const Step *product, int index) {
+    const ProductOptions *options = &product->product;
+    const Step *operand = product->operands.items[index];
+    if (!operand) return 0;
+    Region read = (operand->kind == STEP_PACK ? operand->operands.items[0] : operand)->home;
+    for (int i = 0; index == PRODUCT_A && i < options->spatial; i++) {
+        int64_t outputs = product->shape.dims[options->out_order[2 + i]], *length = &read.axes[2 + i].length;
+        *length = window_coverage(&options->windows[3 - options->spatial + i], outputs, *length);
+    }
+    return region_distinct_bytes(&read);
+}
+
 // The longest of three times: the engine's on whole fractals, reading each operand once, and writing the result once.
 static void add_roofline(const Gemm *gemm, const Step *step, KernelReport *report) {
     const Machine *machine = gemm->machine;
-    int64_t loaded = 0, stored = region_distinct_bytes(&step->home);
-    vec_each(operand, &step->operands) {
-        if (*operand)
-            loaded += region_distinct_bytes(
-                &((*operand)->kind == STEP_PACK ? (*operand)->operands.items[0] : *operand)->home);
-    }
-    int64_t multiplying = shape_count(&gemm->batches) * gemm->windows[0].taps *
-                          matrix_cycles(machine, gemm->scalar, gemm->m, gemm->k, gemm->n);
+    int64_t loaded = 0, stored = region_distinct_bytes(&step->home), taps = 0;
+    int64_t planes = gemm_is_convolution(gemm) ? gemm->batches.dims[2] : 1;
+    for (int i = 0; i < PRODUCT_OPERANDS; i++) loaded += needed_bytes(step, i);
+    for (int64_t plane = 0; plane < planes; plane++) taps += gemm_depth_taps(gemm, plane).count;
+    int64_t multiplying =
+        shape_count(&gemm->batches) / planes * taps * matrix_cycles(machine, gemm->scalar, gemm->m, gemm->k, gemm->n);
     report->macs = step->product.macs;
     report->compulsory_bytes = loaded + stored;
     report->roofline_cycles = MAX(multiplying, MAX(path_cycles(machine_path(machine, ROLE_MAIN, ROLE_STAGE), loaded),

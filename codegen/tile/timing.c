@@ -160,7 +160,7 @@ PipeTimes run_pipes(Arena *arena, const Machine *machine, const Commands *comman
     int heads[MAX_PIPES], *next = NEW_ARRAY(arena, int, count);
     for (int pipe = 0; pipe < MAX_PIPES; pipe++) heads[pipe] = count;
     for (int i = count - 1; i >= 0; i--) {
-        int pipe = command_pipe(machine, &commands->items[i]);
+        int pipe = command_pipe(machine, commands->items[i]);
         next[i] = heads[pipe];
         heads[pipe] = i;
     }
@@ -172,7 +172,7 @@ PipeTimes run_pipes(Arena *arena, const Machine *machine, const Commands *comman
         for (int pipe = 0; pipe < machine->pipes.count; pipe++) {
             for (int i = heads[pipe]; i < count; i = heads[pipe] = next[i]) {
                 times.starts[i] = clocks[pipe];
-                if (!try_command(machine, &commands->items[i], flags, &clocks[pipe])) break;
+                if (!try_command(machine, commands->items[i], flags, &clocks[pipe])) break;
                 times.ends[i] = clocks[pipe];
                 times.order[times.finished++] = i;
             }

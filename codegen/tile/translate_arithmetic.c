@@ -124,15 +124,34 @@ static Step *translate_squared_difference(Translator *translator, const Call *ca
     return step_convert(builder, square_of(builder, difference), a->scalar);
 }
 
+static Step *prelu_slopes(Translator *translator, const Call *call) {
+    Step *slopes = translated_arg(translator, call, "alpha");
+    int rank = translated_type(translator)->rank;
+    if (slopes->shape.rank != 1) return step_at_rank(&translator->builder, slopes, rank);
+    return step_along(&translator->builder, slopes, (int)arg_int(call, "axis"), rank);
+}
+
+// Each side of zero is rescaled on its own, and gives 0 where the other applies.
+static Step *translate_quantised_prelu(Translator *translator, const Call *call, int variant) {
+    (void)variant;
+    StepBuilder *builder = &translator->builder;
+    DType from = operand_dtype(call, 0), slope_type = operand_dtype(call, 1), to = translated_type(translator)->dtype;
+    QuantisedFactors factors = quantised_factors(QUANTISED_PRELU, from, slope_type, to);
+    Step *slopes = quantised_steps(builder, prelu_slopes(translator, call), slope_type);
+    Step *x = quantised_steps(builder, translated_operand(translator, call, 0), from);
+    Step *above = quantised_rescale(builder, step_clamp(builder, x, 0, INFINITY), &factors.a, 1, 0);
+    Step *below =
+        quantised_rescale(builder, times(builder, step_clamp(builder, x, -INFINITY, 0), slopes), &factors.out, 1, 0);
+    return quantised_result(builder, step_binary(builder, TILE_ADD, above, below), to);
+}
+
 // Leaky relu, or with `has_slopes` prelu.
 static Step *translate_leaky(Translator *translator, const Call *call, int has_slopes) {
     StepBuilder *builder = &translator->builder;
-    Step *given = translated_operand(translator, call, 0), *x = step_widened(builder, given);
-    Step *slopes = has_slopes ? translated_arg(translator, call, "alpha")
-                              : step_number(builder, x->scalar, arg_float(call, "alpha"));
-    if (slopes->shape.rank == 1) slopes = step_along(builder, slopes, (int)arg_int(call, "axis"), x->shape.rank);
-    slopes = step_convert(builder, step_at_rank(builder, slopes, x->shape.rank), x->scalar);
-    Step *below = times(builder, step_clamp(builder, x, -INFINITY, 0), slopes);
+    Step *slopes =
+        has_slopes ? prelu_slopes(translator, call) : step_number(builder, SCALAR_FLOAT32, arg_float(call, "alpha"));
+    Step *given = translated_operand(translator, call, 0), *x = step_convert(builder, given, SCALAR_FLOAT32);
+    Step *below = times(builder, step_clamp(builder, x, -INFINITY, 0), step_widened(builder, slopes));
     return step_convert(builder, step_binary(builder, TILE_ADD, step_clamp(builder, x, 0, INFINITY), below),
                         given->scalar);
 }
@@ -237,7 +256,7 @@ const Translatable translatable_arithmetic[] = {
     {"square", translate_curve, NULL, SQUARE},
     {"negative", translate_curve, NULL, NEGATIVE},
     {"nn.leakyrelu", translate_leaky, NULL, false},
-    {"nn.prelu", translate_leaky, NULL, true},
+    {"nn.prelu", translate_leaky, translate_quantised_prelu, true},
     {"nn.relu", translate_clip, translate_clip, true},
     {"clip", translate_clip, translate_clip, false},
     {"astype", translate_astype, quantised_conversion},

@@ -79,9 +79,9 @@ static void list_host_segment(Context *ctx, const NpubSegment *segment, Text *ou
 static void list_commands(const Npub *npub, const Commands *commands, Text *out) {
     text_append(out, "\non the NPU\n");
     for (int i = 0; i < commands->count; i++) {
-        const Command *command = &commands->items[i];
+        const Command *command = commands->items[i];
         const NpubLayer *layer = &npub->layers.items[command->layer];
-        if (i == 0 || command[-1].layer != command->layer)
+        if (i == 0 || commands->items[i - 1]->layer != command->layer)
             text_printf(out, "layer %s [%s]: %s\n", layer->name, layer->patterns, layer->schedule);
         text_printf(out, "%7d  %-6s ", i, pipe_name(npub->machine, command_pipe(npub->machine, command)));
         command_print(out, npub->machine, command);

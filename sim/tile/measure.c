@@ -37,7 +37,7 @@ static bool measure_segment(Context *ctx, const TileProgram *program, const Comm
     int newest[MAX_PIPES];
     for (int pipe = 0; pipe < MAX_PIPES; pipe++) newest[pipe] = -1;
     for (int i = 0; i < commands->count; i++) {
-        const Command *command = &commands->items[i];
+        const Command *command = commands->items[i];
         if (opcode_is_flag(command->opcode)) continue;
         count_command(machine, command, totals);
         int pipe = command_pipe(machine, command);

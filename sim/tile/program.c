@@ -10,7 +10,7 @@ TileProgram *tile_program_load(Context *ctx, const char *path, Bytes file) {
     if (!npub_read(ctx, path, file, &program->npub)) return NULL;
     vec_each(segment, &program->npub.segments) {
         for (int i = 0; i < segment->commands.count; i++) {
-            const char *fault = command_fault(ctx->arena, &program->npub, &segment->commands.items[i]);
+            const char *fault = command_fault(ctx->arena, &program->npub, segment->commands.items[i]);
             if (!fault) continue;
             command_error(ctx, program, &segment->commands, i, fault);
             return NULL;
@@ -40,7 +40,7 @@ bool tile_program_set_power(Context *ctx, TileProgram *program, const char *powe
 }
 
 void command_note(Context *ctx, const TileProgram *program, const Commands *commands, int index) {
-    const Command *command = &commands->items[index];
+    const Command *command = commands->items[index];
     Text line = {.arena = ctx->arena};
     command_print(&line, program->npub.machine, command);
     add_note(ctx, "command %d, in layer `%s`, is: %s", index, program->npub.layers.items[command->layer].name,
@@ -55,7 +55,7 @@ bool command_error(Context *ctx, const TileProgram *program, const Commands *com
 
 bool deadlock_error(Context *ctx, const TileProgram *program, const Commands *commands, int index) {
     return command_error(ctx, program, commands, index,
-                         commands->items[index].opcode == TILE_WAIT
+                         commands->items[index]->opcode == TILE_WAIT
                              ? "deadlock: a pipe waits for a flag that is never set"
                              : "deadlock: a pipe sets a flag that no wait ever lowers");
 }

@@ -40,7 +40,7 @@ RaceFinder *race_finder_new(Arena *arena, const Machine *machine, const Commands
 // Adds 1 to `marks` for each byte from `begin` up to `end` that the access touches, if it has `before` marks.
 static void mark_bytes(const RaceFinder *finder, Access access, int64_t begin, int64_t end, int before,
                        uint8_t *marks) {
-    const Command *command = &finder->commands->items[access.command];
+    const Command *command = finder->commands->items[access.command];
     if (command->rank == 0 || (command->opcode == TILE_LOOKUP && access.operand == 2)) {
         for (int64_t i = 0; i < end - begin; i++) marks[i] += marks[i] == before;
         return;
@@ -81,7 +81,7 @@ static bool find_race(const RaceFinder *finder, const Accesses *earlier, int unk
 
 Race race_finder_see(RaceFinder *finder, int index) {
     const Machine *machine = finder->machine;
-    const Command *command = &finder->commands->items[index];
+    const Command *command = finder->commands->items[index];
     int pipe = command_pipe(machine, command);
     Knowledge *known = &finder->pipes[pipe];
     known->before[pipe] = index + 1;

@@ -155,7 +155,7 @@ static bool run_on_npu(TileSimulator *simulator, Arena *arena, const Commands *c
     PipeTimes times = run_pipes(arena, chip->machine, commands);
     if (!check_flags(simulator, arena, commands, &times)) return false;
     for (int i = 0; i < times.finished; i++) {
-        execute_command(chip, &commands->items[times.order[i]]);
+        execute_command(chip, commands->items[times.order[i]]);
         if (chip->unwritten_memory != MEMORY_ABSENT)
             return command_error(simulator->ctx, simulator->program, commands, times.order[i],
                                  format(arena, "unwritten read: nothing has written byte %" PRId64 " of %s",

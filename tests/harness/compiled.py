@@ -1,4 +1,4 @@
-"""Compiles a model for an Ethos-U, runs the result in the simulator, and reads what the test data says it must give."""
+"""Compiles a model, runs the result in the simulator, and reads what the test data says it must give."""
 
 import json
 
@@ -17,9 +17,9 @@ def board(target, memory_mode):
     return ["--config", "Arm/vela.ini", "--system-config", system, "--memory-mode", memory_mode]
 
 
-def compile_model(npus, model, target, *flags):
-    """Writes out.tflite, and returns its statistics."""
-    npus("compile", model, "--target", target, "-o", "out.tflite", "--stats", "stats.json", *flags)
+def compile_model(npus, model, target, *flags, output="out.tflite"):
+    """Returns the statistics."""
+    npus("compile", model, "--target", target, "-o", output, "--stats", "stats.json", *flags)
     return json.loads((npus.folder / "stats.json").read_text())
 
 
@@ -34,7 +34,7 @@ def simulate(npus, inputs, output_count, *flags, compiled="out.tflite"):
     return [np.load(npus.folder / f"out{index}.npy") for index in range(output_count)]
 
 
-def assert_gives(npus, inputs, expected, *flags):
-    """That out.tflite gives these very outputs, with no complaint from the simulator's checks."""
-    for found, wanted in zip(simulate(npus, inputs, len(expected), *flags), expected, strict=True):
+def assert_gives(npus, inputs, expected, *flags, compiled="out.tflite"):
+    """That the file gives these very outputs, with no complaint from the simulator's checks."""
+    for found, wanted in zip(simulate(npus, inputs, len(expected), *flags, compiled=compiled), expected, strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
