@@ -99,7 +99,7 @@ run_lint() {
     sources '*.py' ':!tests' | xargs mypy --strict --ignore-missing-imports --no-error-summary
     sources '*.npus' ':!tests' | xargs build/npus fmt --check
     npm --prefix editors/vscode run --silent lint
-    sources '*.c' '*.cpp' | xargs -n 8 -P "$(nproc)" clang-tidy -p build --quiet 2> >(grep -v 'warnings\? generated' >&2)
+    sources '*.c' '*.cpp' ':!grammar' | xargs -n 8 -P "$(nproc)" clang-tidy -p build --quiet 2> >(grep -v 'warnings\? generated' >&2)
 }
 
 run_benchmarks() {

@@ -160,10 +160,10 @@ Header build_class(Parser *p, Token name, Sequence bases);
 Header nest_headers(Parser *p, Header outer, Header inner);
 Suite suite_of(Parser *p, Stmt *stmt);
 
-// ---- build_block.c: each `line` is the TOKEN_NEWLINE that covers it ----
+// ---- build_block.c: a line comes as the TOKEN_NEWLINE that covers it ----
 
 Line simple_line(Parser *p, Token line);
-Line header_line(Parser *p, Header header, Token line);
+Line header_line(Parser *p, Header header, Token token);
 Line decorator_line(Parser *p, Phrase decorator, Token line);
 Line broken_line(Parser *p, Token line);
 void finish_without_block(Parser *p, Line line);

@@ -6,7 +6,8 @@
 const PRECEDENCE = { lambda: 1, conditional: 2, or: 3, and: 4, not: 5, compare: 6, unary: 13, power: 14, postfix: 15 };
 const LEFT_ASSOCIATIVE = [["|"], ["^"], ["&"], ["<<", ">>"], ["+", "-"], ["*", "/", "//", "%", "@"]];
 
-const LETTER = "a-zA-Z_\\u00AA\\u00B5\\u00BA\\u00C0-\\u00D6\\u00D8-\\u00F6\\u00F8-\\u1FFF\\u2100-\\u214F\\u3040-\\uD7FF";
+const LETTER =
+  "a-zA-Z_\\u00AA\\u00B5\\u00BA\\u00C0-\\u00D6\\u00D8-\\u00F6\\u00F8-\\u1FFF\\u2100-\\u214F\\u3040-\\uD7FF";
 const DIGITS = /[0-9](_?[0-9])*/;
 
 /** @type {(item: RuleOrLiteral, separator?: string) => SeqRule} */
@@ -189,16 +190,20 @@ export default grammar({
       ),
     binary_operation: ($) =>
       choice(
-        ...LEFT_ASSOCIATIVE.map((operators, level) =>
-          prec.left(PRECEDENCE.compare + 1 + level, infix($._arithmetic, operators[1] ? choice(...operators) : operators[0])),
-        ),
+        ...LEFT_ASSOCIATIVE.map((operators, level) => {
+          const operator = operators.length > 1 ? choice(...operators) : operators[0];
+          return prec.left(PRECEDENCE.compare + 1 + level, infix($._arithmetic, operator));
+        }),
         prec.right(PRECEDENCE.power, infix($._arithmetic, "**")),
       ),
     unary_operation: ($) => prec(PRECEDENCE.unary, seq(field("operator", choice("+", "-", "~")), $._arithmetic)),
 
     attribute: ($) => prec(PRECEDENCE.postfix, seq(field("object", $._arithmetic), ".", field("name", $.identifier))),
     call: ($) =>
-      prec(PRECEDENCE.postfix, seq(field("function", $._arithmetic), field("arguments", choice($.arguments, $.generator)))),
+      prec(
+        PRECEDENCE.postfix,
+        seq(field("function", $._arithmetic), field("arguments", choice($.arguments, $.generator))),
+      ),
     arguments: ($) => seq("(", optional(commaList(choice($._item, $.double_starred, $.keyword_argument))), ")"),
     keyword_argument: ($) => seq(field("name", $.identifier), "=", field("value", $.expression)),
     subscript: ($) =>

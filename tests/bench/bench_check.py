@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import tvm
-
 from harness.large import cpu_seconds, long_function
 
 NPUS = Path(__file__).parents[2] / "build/npus"
@@ -34,15 +33,13 @@ def main():
         path = Path(folder) / "long.npus"
         idle_seconds, idle_kib = measure(path, 1)
         ours = measure(path, COMPARED)[0] - idle_seconds
-        print(
-            f"{COMPARED} bindings: npus {ours * 1e3:.1f} ms, TVM {theirs * 1e3:.0f} ms, {theirs / ours:.0f} times as long"
-        )
+        print(f"{COMPARED} bindings: npus {ours * 1e3:.1f} ms, TVM {theirs * 1e3:.0f} ms")
+        print(f"TVM takes {theirs / ours:.0f} times as long")
         print(f"{'bindings':>10} {'µs each':>8} {'bytes each':>11}")
         for bindings in (10**4, 10**5, 10**6):
             seconds, kib = measure(path, bindings)
-            print(
-                f"{bindings:10} {(seconds - idle_seconds) * 1e6 / bindings:8.2f} {(kib - idle_kib) * 1024 // bindings:11}"
-            )
+            each = (seconds - idle_seconds) * 1e6 / bindings
+            print(f"{bindings:10} {each:8.2f} {(kib - idle_kib) * 1024 // bindings:11}")
 
 
 if __name__ == "__main__":

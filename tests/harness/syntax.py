@@ -1,5 +1,6 @@
 """Random programs that use all of the syntax and mean nothing, laid out untidily."""
 
+import itertools
 import random
 import re
 
@@ -146,8 +147,14 @@ class Generator:
             lambda: [self.random.choice(["pass", "break", "continue"])],
             lambda: ["import", "a", ".", "b", *alias(), *self.maybe(lambda: [",", "c"])],
             lambda: (
-                ["from", *module, "import"]
-                + self.random.choice([["*"], self.commas(members, trailing=False), ["(", *self.commas(members), ")"]])
+                [
+                    "from",
+                    *module,
+                    "import",
+                    *self.random.choice(
+                        [["*"], self.commas(members, trailing=False), ["(", *self.commas(members), ")"]]
+                    ),
+                ]
             ),
         )
 
@@ -166,9 +173,11 @@ class Generator:
 
         return self.pick(
             lambda: (
-                [(["if", *self.expression()], True)]
-                + self.some(lambda: (["elif", *self.expression(1)], True), 0, 2)
-                + self.some(lambda: (["else"], True), 0, 1)
+                [
+                    (["if", *self.expression()], True),
+                    *self.some(lambda: (["elif", *self.expression(1)], True), 0, 2),
+                    *self.some(lambda: (["else"], True), 0, 1),
+                ]
             ),
             lambda: [(["for", *self.targets(), "in", *self.expressions()], True)],
             lambda: [(["while", *self.expression()], True)],
@@ -189,7 +198,7 @@ class Generator:
 
     def lay_out(self, indent, tokens):
         text, depth = indent + tokens[0], 0
-        for before, token in zip(tokens, tokens[1:], strict=False):
+        for before, token in itertools.pairwise(tokens):
             depth += (before in "([{") - (before in ")]}")
             chance = self.random.random()
             if chance < 0.05 and depth:

@@ -67,5 +67,8 @@ test("no file of the standard library leaves a string or bracket open", async ()
   const folder = path.join(__dirname, "../../../stdlib");
   const files = fs.readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".npus"));
   assert.ok(files.length > 0);
-  for (const name of files) assert.ok((await tokenise(fs.readFileSync(path.join(folder, name), "utf8"))).isClosed, name);
+  for (const name of files) {
+    const { isClosed } = await tokenise(fs.readFileSync(path.join(folder, name), "utf8"));
+    assert.ok(isClosed, name);
+  }
 });

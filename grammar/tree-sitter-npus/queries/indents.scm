@@ -1,4 +1,5 @@
-([(class_definition) (function_definition) (if_statement) (for_statement) (while_statement) (with_statement)] @indent.begin
+([(class_definition) (function_definition) (if_statement)
+  (for_statement) (while_statement) (with_statement)] @indent.begin
   (#set! indent.immediate 1))
 
 ([(parameters) (arguments) (tuple) (parenthesised)] @indent.align
