@@ -44,6 +44,8 @@ static const DirectBuiltin direct_builtins[] = {
     {"MEAN", "mean", FORM_REDUCTION, true},
     {"REDUCE_MAX", "max", FORM_REDUCTION, true},
     {"REDUCE_MIN", "min", FORM_REDUCTION, true},
+    {"REDUCE_ALL", "min", FORM_REDUCTION},
+    {"REDUCE_ANY", "max", FORM_REDUCTION},
     {"REDUCE_PROD", "prod", FORM_REDUCTION},
     {"SUM", "sum", FORM_REDUCTION, true},
 };

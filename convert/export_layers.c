@@ -21,21 +21,31 @@ static Tensor image_result(Exporter *exporter, const char *layout_param) {
     Tensor own = result_like(exporter), image = own;
     if (layout.rank != layout.logical_rank) refuse(exporter, "TFLite has no layouts with blocks");
     for (int axis = 0; axis < layout.rank; axis++) image.shape.dims[layout.logical[axis]] = own.shape.dims[axis];
-    if (!own.dtype.quant && own.dtype.storage != SCALAR_FLOAT32) refuse(exporter, "TFLite has it only for float32 and quantised tensors");
+    if (!own.dtype.quant && own.dtype.storage != SCALAR_FLOAT32)
+        refuse(exporter, "TFLite has it only for float32 and quantised tensors");
     return image;
 }
 
 static int32_t in_own_layout(Exporter *exporter, int32_t image, const char *layout_param) {
-    return exporter->refusal ? image : transposed(exporter, image, arg_layout(&exporter->node->call, layout_param, "NHWC").logical);
+    return exporter->refusal
+               ? image
+               : transposed(exporter, image, arg_layout(&exporter->node->call, layout_param, "NHWC").logical);
 }
 
 static bool check_factors(Exporter *exporter, DType a, DType b) {
     Scalar wanted = !a.quant ? SCALAR_FLOAT32 : a.storage == SCALAR_UINT8 ? SCALAR_UINT8 : SCALAR_INT8;
     bool fits = a.storage == exporter->node->type->dtype.storage && (a.quant || a.storage == wanted) &&
                 (b.storage == wanted || (node_is(exporter->node, "matmul") && b.storage == a.storage));
-    if (!fits) refuse(exporter, "TFLite cannot multiply %s by %s to give %s", scalar_name(a.storage), scalar_name(b.storage),
-                      scalar_name(exporter->node->type->dtype.storage));
-    return fits;
+    if (!fits)
+        refuse(exporter, "TFLite cannot multiply %s by %s to give %s", scalar_name(a.storage), scalar_name(b.storage),
+               scalar_name(exporter->node->type->dtype.storage));
+    bool takes_offset = b.storage == SCALAR_UINT8 || node_is(exporter->node, "matmul") ||
+                        (node_is(exporter->node, "linear") && !dtype_per_channel(b));
+    for (int i = 0; b.quant && !takes_offset && i < b.quant->count; i++)
+        if (dtype_zero_point(b, i)) refuse(exporter, "TFLite needs int8 weights with zero point 0");
+    if (b.storage == SCALAR_UINT8 && dtype_per_channel(b))
+        refuse(exporter, "TFLite needs uint8 weights with one scale");
+    return !exporter->refusal;
 }
 
 // A bias with the scales that TFLite expects of it. A float layer gets zeros, until an addition is fused into it.
@@ -48,13 +58,15 @@ static int32_t bias_for(Exporter *exporter, const Node *bias, DType x, DType wei
     float *scales = NEW_ARRAY(arena, float, count);
     for (int i = 0; i < count; i++) scales[i] = dtype_scale(x, 0) * dtype_scale(weights, i);
     Quant quant = {count, dtype_per_channel(weights) ? 0 : PER_TENSOR, scales, NEW_ARRAY(arena, int32_t, count)};
-    return reshaped(exporter, export_tensor(exporter, bias), (DType){bias->type->dtype.storage, COPY_ARRAY(arena, Quant, &quant, 1)}, shape);
+    return reshaped(exporter, export_tensor(exporter, bias),
+                    (DType){bias->type->dtype.storage, COPY_ARRAY(arena, Quant, &quant, 1)}, shape);
 }
 
 static void set_sum_options(Exporter *exporter, const Call *call) {
     set_text(exporter, "fused_activation_function", "NONE");
     bool is_narrow = arg_given(call, "bias") && arg_type(call, "bias")->dtype.storage == SCALAR_INT32;
-    if (is_narrow && exporter->node->type->dtype.storage == SCALAR_INT16 && !str_starts_with(vec_last(&exporter->graph.operators).name, "DEPTHWISE"))
+    if (is_narrow && exporter->node->type->dtype.storage == SCALAR_INT16 &&
+        !str_starts_with(vec_last(&exporter->graph.operators).name, "DEPTHWISE"))
         set_text(exporter, "quantized_bias_type", "INT32");
 }
 
@@ -65,19 +77,22 @@ static void set_window_options(Exporter *exporter, const Window *window, const c
 }
 
 // TFLite's name for the window's padding; NULL if it has none.
-static const char *padding_name(const Window *window, const int64_t *lengths, const int64_t *taps, const int64_t *counts) {
+static const char *padding_name(const Window *window, const int64_t *lengths, const int64_t *taps,
+                                const int64_t *counts) {
     bool is_valid = true, is_same = true;
     for (int i = 0; i < 2; i++) {
         const WindowAxis *axis = &window->axes[i];
         int64_t reach = (taps[i] - 1) * axis->dilation + 1;
         is_valid &= axis->before == 0 && lengths[i] >= reach && counts[i] == (lengths[i] - reach) / axis->stride + 1;
-        is_same &= axis->before == same_padding(lengths[i], reach, axis->stride) / 2 && counts[i] == ceil_div(lengths[i], axis->stride);
+        is_same &= axis->before == same_padding(lengths[i], reach, axis->stride) / 2 &&
+                   counts[i] == ceil_div(lengths[i], axis->stride);
     }
     return is_valid ? "VALID" : is_same ? "SAME" : NULL;
 }
 
 // Pads the image so that the windows need no padding of their own.
-static int32_t padded_image(Exporter *exporter, int32_t x, const Window *window, const int64_t *taps, const int64_t *counts, double filler) {
+static int32_t padded_image(Exporter *exporter, int32_t x, const Window *window, const int64_t *taps,
+                            const int64_t *counts, double filler) {
     int64_t widths[8] = {0};
     for (int i = 0; i < 2; i++) {
         const WindowAxis *axis = &window->axes[i];
@@ -96,7 +111,8 @@ static int32_t export_conv(Exporter *exporter, const Call *call) {
     bool is_depthwise = inputs == 1 && (groups > 1 || arg_is(call, "kernel_layout", "IHWO"));
     int32_t x = in_order(exporter, "data", "data_layout", "NHWC");
     int32_t w = in_order(exporter, "weight", "kernel_layout", is_depthwise ? "IHWO" : "OHWI");
-    Tensor image = tensor_at(exporter, x), weights = tensor_at(exporter, w), result = image_result(exporter, "out_layout");
+    Tensor image = tensor_at(exporter, x), weights = tensor_at(exporter, w),
+           result = image_result(exporter, "out_layout");
     if (exporter->refusal || !check_factors(exporter, image.dtype, weights.dtype)) return TFLITE_NO_TENSOR;
 
     Window window = arg_window(call, 2);
@@ -114,8 +130,10 @@ static int32_t export_conv(Exporter *exporter, const Call *call) {
 
 // Where TFLite's cropping is not the call's, it computes the whole and slices that.
 static int32_t export_transposed_conv(Exporter *exporter, const Call *call) {
-    int32_t x = in_order(exporter, "data", "data_layout", "NHWC"), w = in_order(exporter, "weight", "kernel_layout", "OHWI");
-    Tensor image = tensor_at(exporter, x), weights = tensor_at(exporter, w), result = image_result(exporter, "out_layout");
+    int32_t x = in_order(exporter, "data", "data_layout", "NHWC"),
+            w = in_order(exporter, "weight", "kernel_layout", "OHWI");
+    Tensor image = tensor_at(exporter, x), weights = tensor_at(exporter, w),
+           result = image_result(exporter, "out_layout");
     Window window = arg_window(call, 2);
     if (arg_int(call, "groups") > 1 || window.axes[0].dilation > 1 || window.axes[1].dilation > 1)
         return refuse(exporter, "TFLite's transposed convolution has no groups and no dilation");
@@ -134,11 +152,14 @@ static int32_t export_transposed_conv(Exporter *exporter, const Call *call) {
     int32_t y = EMIT(exporter, "TRANSPOSE_CONV", whole, add_ints(exporter, whole.shape.dims, four), w, x, bias);
     set_window_options(exporter, &window, padding ? padding : "VALID");
     set_sum_options(exporter, call);
-    if (!padding) y = EMIT(exporter, "SLICE", result, y, add_ints(exporter, begin, four), add_ints(exporter, result.shape.dims, four));
+    if (!padding)
+        y = EMIT(exporter, "SLICE", result, y, add_ints(exporter, begin, four),
+                 add_ints(exporter, result.shape.dims, four));
     return in_own_layout(exporter, y, "out_layout");
 }
 
-static int32_t pooled(Exporter *exporter, int32_t x, Tensor result, const Window *window, const int64_t *taps, const char *padding) {
+static int32_t pooled(Exporter *exporter, int32_t x, Tensor result, const Window *window, const int64_t *taps,
+                      const char *padding) {
     int32_t y = EMIT(exporter, node_is(exporter->node, "nn.max_pool2d") ? "MAX_POOL_2D" : "AVERAGE_POOL_2D", result, x);
     set_window_options(exporter, window, padding);
     set_int(exporter, "filter_height", taps[0]);
@@ -153,10 +174,12 @@ static int32_t export_pool(Exporter *exporter, const Call *call) {
     Window window = arg_window(call, 2);
     int64_t taps[2];
     arg_ints(call, "pool_size", taps, 2);
-    if (window.axes[0].dilation > 1 || window.axes[1].dilation > 1) return refuse(exporter, "TFLite's pools have no dilation");
+    if (window.axes[0].dilation > 1 || window.axes[1].dilation > 1)
+        return refuse(exporter, "TFLite's pools have no dilation");
     bool is_max = node_is(exporter->node, "nn.max_pool2d"), counts_pad = !is_max && arg_int(call, "count_include_pad");
     const char *padding = padding_name(&window, image.shape.dims + 1, taps, result.shape.dims + 1);
-    if (padding && (!counts_pad || str_equal(padding, "VALID"))) return pooled(exporter, x, result, &window, taps, padding);
+    if (padding && (!counts_pad || str_equal(padding, "VALID")))
+        return pooled(exporter, x, result, &window, taps, padding);
     if (!is_max && (!counts_pad || arg_int(call, "ceil_mode")))
         return refuse(exporter, "TFLite's average pool pads only as \"same\" does");
     x = padded_image(exporter, x, &window, taps, result.shape.dims + 1, is_max ? -INFINITY : 0);
@@ -171,7 +194,8 @@ static int32_t export_adaptive_pool(Exporter *exporter, const Call *call) {
     int64_t taps[2];
     for (int i = 0; i < 2; i++) {
         window.axes[i].stride = taps[i] = image.shape.dims[i + 1] / MAX(result.shape.dims[i + 1], 1);
-        if (taps[i] * result.shape.dims[i + 1] != image.shape.dims[i + 1]) return refuse(exporter, "TFLite's pools have windows of one size");
+        if (taps[i] * result.shape.dims[i + 1] != image.shape.dims[i + 1])
+            return refuse(exporter, "TFLite's pools have windows of one size");
     }
     return pooled(exporter, x, result, &window, taps, "VALID");
 }
@@ -214,6 +238,13 @@ static int32_t export_softmax(Exporter *exporter, const Call *call) {
     return transposed(exporter, y, axes);
 }
 
+static int32_t export_l2_normalize(Exporter *exporter, const Call *call) {
+    (void)call;
+    int32_t y = EMIT(exporter, "L2_NORMALIZATION", result_like(exporter), operand(exporter, "data"));
+    set_text(exporter, "fused_activation_function", "NONE");
+    return y;
+}
+
 static int32_t export_resize(Exporter *exporter, const Call *call) {
     const char *mode = "coordinate_transformation_mode";
     bool is_nearest = arg_is(call, "method", "nearest_neighbor"), corners = arg_is(call, mode, "align_corners");
@@ -233,7 +264,8 @@ static int32_t export_resize(Exporter *exporter, const Call *call) {
 
 static int32_t export_lstm(Exporter *exporter, const Call *call) {
     Arena *arena = exporter->ctx->arena;
-    if (!update_in_place(exporter, arg_node(call, "hidden"), 1) || !update_in_place(exporter, arg_node(call, "cell"), 2))
+    if (!update_in_place(exporter, arg_node(call, "hidden"), 1) ||
+        !update_in_place(exporter, arg_node(call, "cell"), 2))
         return TFLITE_NO_TENSOR;
     TfliteOperator op = {"UNIDIRECTIONAL_SEQUENCE_LSTM"};
     for (int i = 0; i < LSTM_INPUTS; i++) vec_push(arena, &op.inputs, TFLITE_NO_TENSOR);
@@ -246,11 +278,13 @@ static int32_t export_lstm(Exporter *exporter, const Call *call) {
         const Node *weights = arg_list(call, "weights").items[gate].node;
         inputs[LSTM_WEIGHTS + gate] = export_tensor(exporter, weights);
         inputs[LSTM_RECURRENT + gate] = export_tensor(exporter, arg_list(call, "recurrent").items[gate].node);
-        inputs[LSTM_BIASES + gate] = bias_for(exporter, arg_list(call, "biases").items[gate].node, data, weights->type->dtype, weights->type->dims[0].value);
+        inputs[LSTM_BIASES + gate] = bias_for(exporter, arg_list(call, "biases").items[gate].node, data,
+                                              weights->type->dtype, weights->type->dims[0].value);
     }
     // The desktop kernel reads the hidden state's type from the last of five intermediates.
     for (int i = 0; data.quant && i < 5; i++)
-        vec_push(arena, &op.intermediates, add_value(exporter, (Tensor){i < 4 ? PLAIN(SCALAR_FLOAT32) : arg_type(call, "hidden")->dtype, {1}}));
+        vec_push(arena, &op.intermediates,
+                 add_value(exporter, (Tensor){i < 4 ? PLAIN(SCALAR_FLOAT32) : arg_type(call, "hidden")->dtype, {1}}));
     vec_push(arena, &op.outputs, node_tensors(exporter, exporter->node)[0]);
     export_add_operator(exporter, op);
     set_text(exporter, "fused_activation_function", "TANH");
@@ -266,6 +300,7 @@ const Export layer_exports[] = {
     {"nn.avg_pool2d", export_pool},
     {"nn.conv2d", export_conv},
     {"nn.conv2d_transpose", export_transposed_conv},
+    {"nn.l2_normalize", export_l2_normalize},
     {"nn.log_softmax", export_softmax},
     {"nn.lstm", export_lstm},
     {"nn.max_pool2d", export_pool},

@@ -67,6 +67,7 @@ static int32_t export_reduction(Exporter *exporter, const Call *call, const char
     int32_t x = first_operand(exporter);
     Tensor result = result_like(exporter);
     if (str_starts_with(builtin, "REDUCE")) result.dtype = tensor_at(exporter, x).dtype;
+    if (result.dtype.storage == SCALAR_BOOL) builtin = node_is(exporter->node, "max") ? "REDUCE_ANY" : "REDUCE_ALL";
     int32_t y = EMIT(exporter, builtin, result, x, add_vector(exporter, axes, count));
     set_bool(exporter, "keep_dims", arg_int(call, "keepdims"));
     return rescaled(exporter, y);

@@ -21,13 +21,22 @@ static Value bias_at(Importer *importer, int index) {
                                : NONE_VALUE;
 }
 
+// TFLite's int8 convolutions take their weights as symmetric, whatever zero points the file gives them.
+static Node *symmetric(Importer *importer, Node *weights) {
+    DType dtype = weights->type->dtype;
+    if (!dtype.quant || dtype.storage != SCALAR_INT8) return weights;
+    Quant *quant = COPY_ARRAY(importer->ctx->arena, Quant, dtype.quant, 1);
+    quant->zero_points = NEW_ARRAY(importer->ctx->arena, int32_t, quant->count);
+    return with_dtype(importer, weights, (DType){SCALAR_INT8, quant});
+}
+
 static bool check_rank(Importer *importer, const Node *node, int rank) {
     return node->type->rank == rank ||
            import_error(importer, "it has an input of rank %d, not %d", node->type->rank, rank);
 }
 
 static Node *import_conv(Importer *importer) {
-    Node *x = input(importer, 0), *weights = input(importer, 1);
+    Node *x = input(importer, 0), *weights = symmetric(importer, input(importer, 1));
     if (!check_rank(importer, x, 4) || !check_rank(importer, weights, 4)) return NULL;
     bool is_depthwise = str_equal(importer->op->name, "DEPTHWISE_CONV_2D");
     int64_t groups = MAX(x->type->dims[3].value / (is_depthwise ? 1 : MAX(weights->type->dims[3].value, 1)), 1);
@@ -43,7 +52,7 @@ static Node *import_conv(Importer *importer) {
 
 // TFLite states the result's shape, and crops as the forward convolution of that shape would pad.
 static Node *import_transposed_conv(Importer *importer) {
-    Node *weights = input(importer, 1), *x = input(importer, 2);
+    Node *weights = symmetric(importer, input(importer, 1)), *x = input(importer, 2);
     int64_t shape[4], crop[4], extra[2];
     int64_t strides[] = {option(importer, "stride_h").integer, option(importer, "stride_w").integer};
     if (!check_rank(importer, x, 4) || !check_rank(importer, weights, 4) || input_ints(importer, 0, shape, 4) != 4)
@@ -82,6 +91,7 @@ static Node *import_fully_connected(Importer *importer) {
         !x->type->dtype.quant != !weights->type->dtype.quant)
         return NULL;
     int64_t depth = matrix.dims[matrix.rank - 1];
+    if (dtype_per_channel(weights->type->dtype)) weights = symmetric(importer, weights);
     weights = with_shape(importer, weights, &(Shape){2, {shape_product(&matrix, 0, matrix.rank - 1), depth}});
     if (!option(importer, "keep_num_dims").integer && depth > 0 && shape_count(&rows) % depth == 0)
         x = with_shape(importer, x, &(Shape){2, {shape_count(&rows) / depth, depth}});
@@ -118,6 +128,13 @@ static Node *import_log_softmax(Importer *importer) {
     Node *x = input(importer, 0);
     bool has_kernel = !x->type->dtype.quant || x->type->dtype.storage == SCALAR_INT8;
     return has_kernel ? BUILD(&importer->builder, "nn.log_softmax", OPERAND(x)) : NULL;
+}
+
+static Node *import_l2_normalization(Importer *importer) {
+    Node *x = input(importer, 0);
+    return x->type->dtype.storage == SCALAR_INT16
+               ? NULL
+               : activated(importer, BUILD(&importer->builder, "nn.l2_normalize", OPERAND(x)));
 }
 
 static Node *import_resize(Importer *importer) {
@@ -176,6 +193,7 @@ const Import layer_imports[] = {
     {"CONV_2D", "conv", 2, import_conv},
     {"DEPTHWISE_CONV_2D", "dw", 2, import_conv},
     {"FULLY_CONNECTED", "fc", 2, import_fully_connected},
+    {"L2_NORMALIZATION", "unit", 1, import_l2_normalization},
     {"LOG_SOFTMAX", "log_softmax", 1, import_log_softmax},
     {"MAX_POOL_2D", "pool", 1, import_pool},
     {"RESIZE_BILINEAR", "resize", 2, import_resize},

@@ -1,5 +1,6 @@
 // Operators that move data or compute shapes. Most become reshapes, slices, transposes and concats, which are views.
 #include "convert/importer.h"
+#include "sema/ops/layers/window.h"
 
 static Value ints(const Importer *importer, const int64_t *items, int count) {
     return value_ints(importer->ctx->arena, items, count);
@@ -215,6 +216,46 @@ static Node *import_depth_shuffle(Importer *importer) {
                     (Shape){4, {n, h * b, w * b, c / (b * b)}});
 }
 
+// What a SPACE_TO_BATCH_ND of an image was given.
+typedef struct Batching {
+    Node *image;
+    int64_t block[2], edges[4];
+} Batching;
+
+// Converters write a dilated convolution as a plain one between SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND. Given the
+// input of the second, this builds the one convolution, with its bias and activation. NULL if it is no such thing.
+static Node *dilated(Importer *importer, const Node *node, const int64_t *block, const int64_t *crops) {
+    Arena *arena = importer->ctx->arena;
+    bool is_bias =
+        node_is(node, "add") && node_constant(node_operand(node, 1)) && node_operand(node, 1)->type->rank <= 1;
+    if (!is_bias && !node_is(node, "nn.relu") && !node_is(node, "clip") && !node_is(node, "nn.conv2d")) return NULL;
+    Call call = {node->call.op, node->call.signature,
+                 COPY_ARRAY(arena, Value, node->call.args, node->call.signature->count)};
+    if (!node_is(node, "nn.conv2d")) {
+        Node *inner = node_is(node_operand(node, 0), "nn.conv2d") || !node_operand(node, 0)->name
+                          ? dilated(importer, node_operand(node, 0), block, crops)
+                          : NULL;
+        call.args[0] = value_node(inner);
+        return inner ? build_call(&importer->builder, &call, NO_SPAN, NULL) : NULL;
+    }
+    const Batching *batching = map_get(&importer->batchings, node_operand(node, 0));
+    if (!batching) return NULL;
+    Window window = arg_window(&call, 2);
+    int64_t padding[4];
+    for (int i = 0; i < 2; i++) {
+        const WindowAxis *axis = &window.axes[i];
+        padding[i] = batching->edges[2 * i] - crops[2 * i],
+        padding[2 + i] = batching->edges[2 * i + 1] - crops[2 * i + 1];
+        if (axis->stride > 1 || axis->dilation > 1 || axis->before || axis->after || batching->block[i] != block[i] ||
+            MIN(padding[i], padding[2 + i]) < 0)
+            return NULL;
+    }
+    call.args[0] = value_node(batching->image);
+    call.args[param_index(call.signature, "dilation")] = ints(importer, block, 2);
+    call.args[param_index(call.signature, "padding")] = ints(importer, padding, 4);
+    return build_call(&importer->builder, &call, NO_SPAN, NULL);
+}
+
 // A tensor of rank 3 is an image of width 1.
 static Node *import_batch_shuffle(Importer *importer) {
     Node *x = input(importer, 0);
@@ -228,10 +269,17 @@ static Node *import_batch_shuffle(Importer *importer) {
             blocks = block[0] * block[1];
     if (str_equal(importer->op->name, "SPACE_TO_BATCH_ND")) {
         h = (h + edges[2] + edges[3]) / block[0], w = (w + edges[4] + edges[5]) / block[1];
-        return shuffled(importer, padded(importer, x, edges, "constant", 0),
-                        (Shape){6, {n, h, block[0], w, block[1], c}}, (int64_t[]){2, 4, 0, 1, 3, 5},
-                        (Shape){4, {n * blocks, h, w, c}});
+        Node *batches =
+            shuffled(importer, padded(importer, x, edges, "constant", 0), (Shape){6, {n, h, block[0], w, block[1], c}},
+                     (int64_t[]){2, 4, 0, 1, 3, 5}, (Shape){4, {n * blocks, h, w, c}});
+        Batching batching = {x, {block[0], block[1]}, {edges[2], edges[3], edges[4], edges[5]}};
+        if (batches && spatial == 2 && dtype_equal(batches->type->dtype, x->type->dtype))
+            map_put(importer->ctx->arena, &importer->batchings, batches,
+                    COPY_ARRAY(importer->ctx->arena, Batching, &batching, 1));
+        return batches;
     }
+    Node *convolution = dilated(importer, x, block, edges + 2);
+    if (convolution) return convolution;
     x = shuffled(importer, x, (Shape){6, {block[0], block[1], n / blocks, h, w, c}}, (int64_t[]){2, 3, 0, 4, 1, 5},
                  (Shape){4, {n / blocks, h * block[0], w * block[1], c}});
     Slice crop = {0};
@@ -247,6 +295,13 @@ static Node *import_gather(Importer *importer) {
         return BUILD(&importer->builder, "gather_nd", OPERAND(x), OPERAND(indices));
     return BUILD(&importer->builder, "take", OPERAND(x), OPERAND(indices),
                  KEYWORD("axis", value_int(option(importer, "axis").integer)));
+}
+
+static Node *import_embedding(Importer *importer) {
+    Node *table = input(importer, 1);
+    if (table->type->dtype.storage != declared(importer)->dtype.storage) return NULL;
+    return BUILD(&importer->builder, "take", OPERAND(table), OPERAND(input(importer, 0)),
+                 KEYWORD("axis", value_int(0)));
 }
 
 static Node *import_shape(Importer *importer) {
@@ -286,6 +341,7 @@ const Import movement_imports[] = {
     {"BROADCAST_TO", "spread", 2, import_spread},
     {"CONCATENATION", "concat", 1, import_join},
     {"DEPTH_TO_SPACE", "shuffle", 1, import_depth_shuffle},
+    {"EMBEDDING_LOOKUP", "embedding", 2, import_embedding},
     {"EXPAND_DIMS", "reshape", 1, import_same_elements},
     {"FILL", "fill", 2, import_fill},
     {"GATHER", "gather", 2, import_gather},

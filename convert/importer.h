@@ -25,6 +25,7 @@ typedef struct Importer {
     Function *function;
     Node **values;       // by tensor
     Variables variables; // all of them
+    Map batchings;       // by the result of a SPACE_TO_BATCH_ND
     Variables state;     // those that are parameters, in order
 } Importer;
 

@@ -9,11 +9,7 @@ static const Type *state_type(const Function *function, int index) {
 const Tensor *state_initial_value(Context *ctx, const Function *function, int index) {
     const Type *type = state_type(function, index);
     const Value *given = dict_get_string(&function->attrs, "initial_state");
-    if (given && value_is_sequence(*given) && index < given->list->count) {
-        Value item = given->list->items[index];
-        if (item.kind == VALUE_NODE && node_constant(item.node) && type_equal(item.node->type, type))
-            return node_constant(item.node);
-    }
+    if (given && given->list->items[index].kind == VALUE_NODE) return node_constant(given->list->items[index].node);
     Shape shape = type_to_shape(type);
     Tensor *zeros = tensor_new(ctx->arena, type->dtype, &shape);
     tensor_fill(zeros, value_int(0));

@@ -93,6 +93,11 @@ def test_shape_arithmetic_is_folded(npus):
     assert body == "    reshape = R.reshape(x, (6, 64))\n    return reshape\n"
 
 
+def test_a_convolution_between_batch_shuffles_is_a_dilated_one(npus):
+    imported(npus, build("dilated_by_batches")[1])
+    assert builtins(exported(npus)) == ["CONV_2D"]
+
+
 def test_float_layers_go_back_as_they_came(npus):
     model = Model()
     content = model.finish(float_layers(model))
@@ -158,10 +163,56 @@ def test_damaged_files_are_refused_or_give_valid_text(npus, full):
     for index in range(rounds):
         words = np.frombuffer(originals[index % len(originals)], "int32").copy()
         small = np.flatnonzero(np.abs(words.astype("int64")) < 40)
-        words[rng.choice(small, rng.integers(1, 3))] = rng.choice([-2, -1, 0, 1, 2, 3, 5, 17, 1000, 2**31 - 1, -(2**31)])
+        words[rng.choice(small, rng.integers(1, 3))] = rng.choice(
+            [-2, -1, 0, 1, 2, 3, 5, 17, 1000, 2**31 - 1, -(2**31)]
+        )
         (npus.folder / "model.tflite").write_bytes(words.tobytes())
         if npus("import", "model.tflite", "-o", "model.npus", status=None, errors="replace").returncode:
             refused += 1
         else:
             npus("check", "model.npus")
     assert rounds / 10 < refused < rounds
+
+
+# What only a person would write. Each is a call on `x`, and on `w(*shape)`, which makes up weights.
+HAND_WRITTEN = [
+    "R.nn.relu(R.nn.conv2d(x, w(4, 3, 3, 2), strides=2, padding=(2, 0, 1, 1), bias=w(4)))",
+    "R.nn.conv2d(x, w(6, 1, 3, 3), groups=3, dilation=2, padding=2)",
+    "R.nn.conv2d_transpose(x, w(3, 2, 3, 3), strides=2, padding=1, output_padding=(0, 1))",
+    "R.nn.max_pool2d(x, 3, strides=2, padding=1, ceil_mode=True)",
+    "R.nn.avg_pool2d(x, 3, padding=1, count_include_pad=True)",
+    "R.nn.adaptive_avg_pool2d(x, (1, 3))",
+    "R.nn.softmax(x, axis=1) + R.nn.log_softmax(x, axis=2)",
+    "R.clip(R.nn.silu(x), -0.1, 0.7)",
+    "R.nn.prelu(x, w(3))",
+    "R.stack(R.split(x, 3, axis=3), axis=1)",
+    "R.concat([x * i for i in range(23)], axis=2)",
+    "R.permute_dims(R.reshape(x, (2, 3, 7, 1, 2, 3)), (5, 3, 2, 0, 1, 4))",
+    "R.tile(R.flatten(x)[200:3:-7], (2, 2))",
+    "x + R.astype(R.argmin(x), 'float32')",
+    "R.image.resize2d(x, (9, 4), coordinate_transformation_mode='align_corners')",
+    "R.linear(x, w(5, 6), w(5)) @ R.permute_dims(x[:, :, :, :5], (0, 1, 3, 2))",
+]
+
+
+def write_call(npus, call):
+    weights = "def w(*shape):\n    return R.reshape(R.sin(R.arange(math.prod(shape), dtype='float32')), shape)\n"
+    function = f'@R.function\ndef main(x: R.Tensor((2, 3, 7, 6), "float32")):\n    return {call}\n'
+    npus.write("model.npus", f"import math\n{weights}{function}")
+
+
+@pytest.mark.parametrize("call", HAND_WRITTEN)
+def test_hand_written_operator_is_exported_in_an_equal_form(npus, call):
+    write_call(npus, call)
+    x = np.random.default_rng(0).standard_normal((2, 3, 7, 6), "float32")
+    assert_same(run_litert(exported(npus), [x]), simulate(npus, [x], 1, compiled="model.npus"))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [("R.erf(x)", "TFLite has no such operator"), ("R.nn.max_pool2d(x, 2, dilation=2)", "pools have no dilation")],
+)
+def test_what_tflite_lacks_is_refused_at_its_line(npus, call, words):
+    write_call(npus, call)
+    stderr = npus("export", "model.npus", "-o", "out.tflite", status=1).stderr
+    assert words in stderr and "model.npus:6" in stderr

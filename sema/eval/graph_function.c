@@ -46,7 +46,8 @@ static bool add_param(Eval *eval, const ClosureParam *param) {
     for (int i = known; i < graph->dims.count; i++) {
         Name name = graph->dims.items[i];
         if (!scope_find_own(eval->frame->scope, name))
-            scope_bind(eval->frame->scope, name, value_dim(eval->ctx->arena, dim_var(eval->ctx, name)), param->annotation->span);
+            scope_bind(eval->frame->scope, name, value_dim(eval->ctx->arena, dim_var(eval->ctx, name)),
+                       param->annotation->span);
     }
     bind_name(eval, param->name, type ? value_node(node) : ERROR_VALUE, param->span);
     return type;
@@ -80,18 +81,37 @@ static bool check_purity(const GraphBody *graph, const Closure *closure) {
     return false;
 }
 
+static bool check_initial_state(Context *ctx, const Function *function) {
+    const Value *initial = dict_get_string(&function->attrs, "initial_state");
+    if (!initial) return true;
+    int states = function_state_count(function);
+    bool is_sound = value_is_sequence(*initial) && initial->list->count == states;
+    for (int i = 0; is_sound && i < states; i++) {
+        Value item = initial->list->items[i];
+        const Type *type = function->params.items[function->params.count - states + i]->type;
+        is_sound = item.kind == VALUE_NONE ||
+                   (item.kind == VALUE_NODE && node_constant(item.node) && type_equal(item.node->type, type));
+    }
+    if (!is_sound)
+        error_at(ctx, function->span,
+                 "`\"initial_state\"` needs, for each state of `%s`, None or a constant of its type", function->name);
+    return is_sound;
+}
+
 static bool check_state(Context *ctx, const Function *function) {
     const Value *count = dict_get_string(&function->attrs, "state");
     const Type *result = function->type->result;
-    bool is_sound = !count || (count->kind == VALUE_INT && count->integer >= 0 && count->integer <= function->params.count);
+    bool is_sound =
+        !count || (count->kind == VALUE_INT && count->integer >= 0 && count->integer <= function->params.count);
     int states = function_state_count(function), fields = result->kind == TYPE_TUPLE ? result->count : 0;
     is_sound &= states <= fields;
     for (int i = 1; is_sound && i <= states; i++)
         is_sound = type_equal(function->params.items[function->params.count - i]->type, result->fields[fields - i]);
     if (!is_sound)
-        error_at(ctx, function->span, "`\"state\": n` needs the last n results of `%s` to have the types of its last n parameters",
+        error_at(ctx, function->span,
+                 "`\"state\": n` needs the last n results of `%s` to have the types of its last n parameters",
                  function->name);
-    return is_sound;
+    return is_sound && check_initial_state(ctx, function);
 }
 
 static bool finish(Eval *eval, const Closure *closure, const Type *stated) {
@@ -114,7 +134,8 @@ static bool finish(Eval *eval, const Closure *closure, const Type *stated) {
 static bool build_function(Eval *eval, const Closure *closure, Function *function, Arena *scope_arena) {
     Frame *outer_frame = eval->frame, frame = {FRAME_GRAPH, scope_new(scope_arena, closure->scope), closure->unit};
     GraphBody graph = {function, closure->unit, eval->graph, builder_at_end(eval->ctx, function->body)};
-    if (graph.outer) vec_each(name, &graph.outer->dims) vec_push(eval->ctx->arena, &graph.dims, *name);
+    if (graph.outer)
+        vec_each(name, &graph.outer->dims) vec_push(eval->ctx->arena, &graph.dims, *name);
     else collect_vars_before(eval->ctx, function->body->owner, &graph.dims);
     Builder *outer_builder = eval->builder;
     eval->frame = &frame;

@@ -13,8 +13,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
-from tensorflow.keras import Input, Model, layers
+
+try:
+    import tensorflow as tf
+    from tensorflow.keras import Input, Model, layers
+except ImportError:
+    print("skipped: this benchmark needs TensorFlow")
+    raise SystemExit from None
 
 ROOT = Path(__file__).parents[2]
 CALIBRATION_SAMPLES, TEST_SAMPLES, TRAINING_SAMPLES, CLASSES = 100, 50, 640, 10

@@ -26,6 +26,8 @@ OPTION_TABLES = {
     "L2_NORMALIZATION": "L2Norm",
     "MEAN": "Reducer",
     "SUM": "Reducer",
+    "REDUCE_ALL": "Reducer",
+    "REDUCE_ANY": "Reducer",
     "REDUCE_MAX": "Reducer",
     "REDUCE_MIN": "Reducer",
     "REDUCE_PROD": "Reducer",

@@ -122,6 +122,56 @@ def int32_arithmetic(model):
     return [model.op("CAST", [chosen], Tensor(index.shape, "float32"))]
 
 
+@case(("int8", 0.05, 0), ("uint8", 0.05, 128), ("float32", None, 0))
+def l2_normalization(model, dtype, scale, zero_point):
+    x = model.input((40, 9), dtype, scale, zero_point and 100)
+    result = x.like(scale=scale and 1 / 128, zero_point=zero_point)
+    return [model.op("L2_NORMALIZATION", [x], result, fused_activation_function="NONE")]
+
+
+@case(oracle="micro")
+def cumulative_sum(model):
+    x = model.input((3, 5), "float32")
+    return [model.op("CUMSUM", [x, model.constant(-1)], x.like(), exclusive=True)]
+
+
+@case(oracle="micro")
+def elu(model):
+    x = image(model)
+    return [model.op("ELU", [x], x.like(scale=0.02))]
+
+
+@case(("REDUCE_ANY",), ("REDUCE_ALL",))
+def bools(model, builtin):
+    return [
+        model.op(builtin, [model.input((30, 2), "bool"), model.constant([1])], Tensor((30,), "bool"), keep_dims=False)
+    ]
+
+
+@case()
+def embedding(model):
+    indices = model.op("ARG_MAX", [image(model, (7, 5)), model.constant(1)], Tensor((7,), "int32"), output_type="INT32")
+    return [model.op("EMBEDDING_LOOKUP", [indices, real(model, 5, 3)], Tensor((7, 3), "float32"))]
+
+
+@case()
+def dilated_by_batches(model):
+    x, block = image(model), model.constant([2, 3])
+    y = model.op("SPACE_TO_BATCH_ND", [x, block, model.constant([[2, 2], [3, 4]])], x.like((12, 5, 5, 4)))
+    w = model.constant(random_values(RNG(0), (2, 3, 3, 4), "int8"), "int8", 0.01)
+    options = {"padding": "VALID", "stride_h": 1, "stride_w": 1, "fused_activation_function": "RELU6"}
+    y = model.op("CONV_2D", [y, w, model.constant([70, -70], "int32", 0.0005)], x.like((12, 3, 3, 2)), **options)
+    return [model.op("BATCH_TO_SPACE_ND", [y, block, model.constant([[0, 0], [0, 1]])], x.like((2, 6, 8, 2)))]
+
+
+@case(oracle="micro")
+def weights_with_a_zero_point(model):
+    x = image(model)
+    w = model.constant(random_values(RNG(0), (2, 1, 1, 4), "int8"), "int8", 0.01, 30)
+    inputs = [x, w, model.constant([70, -70], "int32", 0.0005)]
+    return [model.op("CONV_2D", inputs, x.like((2, 6, 8, 2), scale=0.1), padding="SAME", stride_h=1, stride_w=1)]
+
+
 def float_layers(model):
     """A small float network with one of each kind of layer."""
     x, window = model.input((1, 8, 8, 3), "float32"), {"padding": "SAME", "stride_h": 2, "stride_w": 2}
@@ -188,8 +238,8 @@ def resource_variable(model):
 
 @case(opaque=True)
 def unknown_builtin(model):
-    x = model.input((3, 16), "int8", 0.05)
-    y = model.op("L2_NORMALIZATION", [x], x.like(scale=1 / 128), fused_activation_function="NONE")
+    x = model.input((1, 2, 3, 16), "float32")
+    y = model.op("LOCAL_RESPONSE_NORMALIZATION", [x], x.like(), radius=2, bias=1.0, alpha=0.3, beta=0.5)
     return [model.op("ADD", [x, y], x.like(), fused_activation_function="RELU")]
 
 

@@ -1,6 +1,8 @@
 #include <math.h>
 
-#include "sema/ops/infer.h"
+#include "sema/ops/checks.h"
+#include "sema/ops/elements.h"
+#include "sema/ops/quantised/fixed_point.h"
 #include "sema/ops/quantised/kernels.h"
 
 static bool is_logarithmic(const Call *call) {
@@ -69,10 +71,47 @@ static bool run_softmax(Run *run) {
     return true;
 }
 
+static const Type *infer_l2_normalize(Infer *in) {
+    const Type *type = arg_type(in->call, "data");
+    Scalar storage = type->dtype.storage;
+    if (!infer_rank_at_least(in, "data", 1)) return NULL;
+    if (!type->dtype.quant) return infer_float(in, "data") ? type : NULL;
+    if (storage != SCALAR_INT8 && storage != SCALAR_UINT8)
+        return infer_fail(in, "data", "has a kernel only for quantised int8 and uint8");
+    return type_with_dtype(in->ctx, type,
+                           dtype_quantised(in->ctx->arena, storage, 0x1p-7, (int32_t)scalar_min(storage) + 128));
+}
+
+static bool run_l2_normalize(Run *run) {
+    const Tensor *x = arg_tensor(run->call, "data");
+    int64_t length = x->shape.dims[x->shape.rank - 1];
+    double *values = tensor_reals(run->scratch, x), zero = dtype_zero_point(x->dtype, 0);
+    for (double *row = values; row < values + tensor_count(x); row += length) {
+        double squares = 0;
+        for (int64_t i = 0; i < length; i++) squares += (row[i] - zero) * (row[i] - zero);
+        if (!x->dtype.quant) {
+            for (int64_t i = 0; i < length; i++) row[i] /= fmax(sqrt(squares), 1e-6);
+            continue;
+        }
+        Multiplier factor = fixed_inverse_sqrt((int32_t)fmin(squares, INT32_MAX));
+        for (int64_t i = 0; i < length; i++) {
+            int64_t steps = x->dtype.storage == SCALAR_UINT8
+                                ? rescale(128 * (int32_t)(row[i] - zero), factor)
+                                : rescale((int32_t)(row[i] - zero), (Multiplier){factor.mantissa, factor.exponent + 7});
+            row[i] = (double)saturate(steps + dtype_zero_point(run->out->dtype, 0), x->dtype.storage);
+        }
+    }
+    tensor_store_reals(run->out, values);
+    return true;
+}
+
 const Op softmax_ops[] = {
     {"nn.softmax", "data: Tensor, axis: int = -1, *, beta: float = 1.0, out_dtype: dtype = None",
      "exp(beta * x), divided by its sum along `axis`.", OP_QUANTISED, infer_softmax, run_softmax},
     {"nn.log_softmax", "data: Tensor, axis: int = -1, *, out_dtype: dtype = None",
      "The logarithm of the softmax along `axis`.", OP_QUANTISED, infer_softmax, run_softmax},
+    {"nn.l2_normalize", "data: Tensor",
+     "Divides each row along the last axis by its length. A quantised result has scale 1/128.",
+     OP_QUANTISED | OP_EXTENSION, infer_l2_normalize, run_l2_normalize},
     {0},
 };
