@@ -252,6 +252,11 @@ static bool run_node(Interpreter *self, const Node *node) {
     }
     Value condition = fetch(self, node->operand);
     if (condition.kind == VALUE_ERROR) return false;
+    if (condition.kind == VALUE_TENSOR && tensor_count(condition.tensor) != 1) {
+        error_at(self->ctx, node->span, "the condition must have one element, but has shape %s",
+                 shape_text(self->arena, &condition.tensor->shape));
+        return false;
+    }
     bool holds = (condition.kind == VALUE_TENSOR ? tensor_get(condition.tensor, 0) : value_to_double(condition)) != 0;
     int outer_dims = self->activation->dims.count;
     Value result = run_block(self, holds ? node->then_block : node->else_block);

@@ -50,8 +50,10 @@ static const Type *read_shape(BuiltinCall *call, int ndim_index) {
         Value item = shape.list->items[axis];
         if (item.kind == VALUE_STRING) item = dim_from_string(eval, item.string, call->spans[0]);
         if (failed(item)) return NULL;
-        if (!param_coerce(call->ctx, eval->arena, PARAM_DIM, &item) || !value_is_dim(item) || (item.kind == VALUE_INT && item.integer < 0)) {
-            eval_error(eval, call->spans[0], "a length is a natural number or a symbolic dimension, not %s", value_text(call->ctx, item));
+        if (!param_coerce(call->ctx, eval->arena, PARAM_DIM, &item) || !value_is_dim(item) ||
+            (item.kind == VALUE_INT && item.integer < 0)) {
+            eval_error(eval, call->spans[0], "a length is a natural number or a symbolic dimension, not %s",
+                       value_text(call->ctx, item));
             return NULL;
         }
         dims[axis] = value_to_dim(item);
@@ -74,14 +76,15 @@ static Value tensor_type(BuiltinCall *call) {
     if ((args[0].kind == VALUE_STRING || args[0].kind == VALUE_DTYPE) && args[1].kind == VALUE_NONE) {
         args[1] = args[0];
         args[0] = NONE_VALUE;
-        if (!param_coerce(call->ctx, call->eval->arena, PARAM_DTYPE, &args[1])) return builtin_expected(call, 1, "an element type");
+        if (!param_coerce(call->ctx, call->eval->arena, PARAM_DTYPE, &args[1]))
+            return builtin_expected(call, 1, "an element type");
     }
     const Type *shape = read_shape(call, 3);
     if (!shape) return ERROR_VALUE;
-    Type *type = (Type *)type_tensor(call->ctx, args[1].kind == VALUE_DTYPE ? *args[1].dtype : PLAIN(SCALAR_UNKNOWN), shape->rank, shape->dims);
+    Type *type = (Type *)type_tensor(call->ctx, args[1].kind == VALUE_DTYPE ? *args[1].dtype : PLAIN(SCALAR_UNKNOWN),
+                                     shape->rank, shape->dims);
     type->is_constant = call->builtin->variant;
-    if (args[2].kind == VALUE_STRING)
-        type->device = strchr(args[2].string, ':') ? args[2].string : intern(call->ctx, format(call->eval->arena, "%s:0", args[2].string));
+    if (args[2].kind == VALUE_STRING) type->device = device_named(call->ctx, args[2].string);
     return check_channels(call->eval, type, call->span) ? value_of_type(type) : ERROR_VALUE;
 }
 
@@ -112,7 +115,9 @@ static Value tuple_type(BuiltinCall *call) {
 static Value callable_type(BuiltinCall *call) {
     Value *args = call->args;
     const Type *params = args[0].kind == VALUE_NONE ? type_any() : tuple_of(call, args[0], call->spans[0]);
-    const Type *result = args[1].kind == VALUE_NONE ? type_any() : tuple_of(call, value_tuple(call->eval->arena, &args[1], 1), call->spans[1]);
+    const Type *result = args[1].kind == VALUE_NONE
+                             ? type_any()
+                             : tuple_of(call, value_tuple(call->eval->arena, &args[1], 1), call->spans[1]);
     if (!params || !result) return ERROR_VALUE;
     bool has_params = params->kind == TYPE_TUPLE, is_pure = args[2].kind == VALUE_NONE ? has_params : args[2].integer;
     return value_of_type(type_callable(call->ctx, params->fields, has_params ? params->count : -1,
@@ -136,9 +141,11 @@ static Value scalar_value(BuiltinCall *call) {
     Scalar scalar = call->self.type->dtype.storage;
     Value value = call->args[0];
     if (value.kind == VALUE_NONE)
-        return scalar_is_int(scalar) ? value_object((void *)&declaration) : builtin_error(call, "declares only integers");
+        return scalar_is_int(scalar) ? value_object((void *)&declaration)
+                                     : builtin_error(call, "declares only integers");
     if (value.kind == VALUE_STRING && scalar_is_float(scalar))
-        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE, &(Argument){NULL, value, call->span}, 1, call->span);
+        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE,
+                             &(Argument){NULL, value, call->span}, 1, call->span);
     if (failed(value) || (scalar == SCALAR_INT64 && value_is_dim(value))) return value;
     if (!value_is_number(value) || (!scalar_is_float(scalar) && value.kind == VALUE_FLOAT))
         return builtin_expected(call, 0, scalar_is_float(scalar) ? "a number" : "an integer");
@@ -147,7 +154,9 @@ static Value scalar_value(BuiltinCall *call) {
         return eval_error(call->eval, call->span, "%s cannot hold %" PRId64, scalar_name(scalar), value.integer);
     else value.kind = scalar == SCALAR_BOOL ? VALUE_BOOL : VALUE_INT;
     Builder builder = eval_builder(call->eval, call->span);
-    return scalar == SCALAR_FLOAT64 || scalar == SCALAR_BOOL ? value : value_node(build_literal(&builder, value, call->self.type));
+    return scalar == SCALAR_FLOAT64 || scalar == SCALAR_BOOL
+               ? value
+               : value_node(build_literal(&builder, value, call->self.type));
 }
 
 Value call_type(Eval *eval, const Type *type, const Argument *arguments, int count, Span span) {
@@ -163,7 +172,8 @@ static List numbers_of(BuiltinCall *call, int index) {
     Value value = call->args[index];
     const Tensor *tensor = value.kind == VALUE_NODE ? node_constant(value.node) : NULL;
     if (tensor) value = constant_items(call->eval, tensor, call->span);
-    List list = value_is_sequence(value) ? *value.list : *value_tuple(call->eval->arena, &value, value.kind != VALUE_NONE).list;
+    List list =
+        value_is_sequence(value) ? *value.list : *value_tuple(call->eval->arena, &value, value.kind != VALUE_NONE).list;
     vec_each(item, &list)
         if (index == 1 ? !value_is_number(*item) : !value_is_integer(*item)) return (List){0};
     return list;
@@ -177,10 +187,12 @@ static Value quant_type(BuiltinCall *call) {
     List scales = numbers_of(call, 1), zero_points = numbers_of(call, 2);
     if (!scales.items) return builtin_expected(call, 1, "a number, or one for each channel");
     if (!zero_points.items) return builtin_expected(call, 2, "an integer, or one for each channel");
-    Quant quant = {MAX(MAX(scales.count, zero_points.count), 1), args[3].kind == VALUE_NONE ? PER_TENSOR : (int)args[3].integer};
+    Quant quant = {MAX(MAX(scales.count, zero_points.count), 1),
+                   args[3].kind == VALUE_NONE ? PER_TENSOR : (int)args[3].integer};
     if (args[3].kind == VALUE_INT ? args[3].integer < 0 || args[3].integer >= MAX_RANK : quant.count > 1)
         return builtin_error(call, "needs an `axis` from 0 to %d for a list of scales", MAX_RANK - 1);
-    if ((scales.count > 1 && scales.count != quant.count) || (zero_points.count > 1 && zero_points.count != quant.count))
+    if ((scales.count > 1 && scales.count != quant.count) ||
+        (zero_points.count > 1 && zero_points.count != quant.count))
         return builtin_error(call, "has %d scales and %d zero points", scales.count, zero_points.count);
 
     float *kept_scales = NEW_ARRAY(arena, float, quant.count);
@@ -190,8 +202,10 @@ static Value quant_type(BuiltinCall *call) {
         int64_t zero_point = zero_points.count ? zero_points.items[i % zero_points.count].integer : 0;
         if (!isfinite(scale) || scale < 0 || (scale == 0 && quant.axis == PER_TENSOR))
             return eval_refuse(call->eval, call->spans[1], "a scale must be positive and finite as a float32");
-        if (zero_point != (int32_t)zero_point || (storage && (zero_point < scalar_min(storage) || zero_point > scalar_max(storage))))
-            return eval_refuse(call->eval, call->spans[2], "%s cannot hold the zero point %" PRId64, scalar_name(storage), zero_point);
+        if (zero_point != (int32_t)zero_point ||
+            (storage && (zero_point < scalar_min(storage) || zero_point > scalar_max(storage))))
+            return eval_refuse(call->eval, call->spans[2], "%s cannot hold the zero point %" PRId64,
+                               scalar_name(storage), zero_point);
         kept_scales[i] = (float)scale;
         kept_zero_points[i] = (int32_t)zero_point;
     }
@@ -204,8 +218,10 @@ static Value quant_type(BuiltinCall *call) {
 
 static Value dim_function(BuiltinCall *call) {
     static Dim (*const functions[])(Context *, Dim, Dim) = {dim_min, dim_max, dim_floordiv, dim_mod};
-    if (call->builtin->variant >= 2 && dim_is(value_to_dim(call->args[1]), 0)) return eval_refuse(call->eval, call->span, "division by zero");
-    return value_dim(call->eval->arena, functions[call->builtin->variant](call->ctx, value_to_dim(call->args[0]), value_to_dim(call->args[1])));
+    if (call->builtin->variant >= 2 && dim_is(value_to_dim(call->args[1]), 0))
+        return eval_refuse(call->eval, call->span, "division by zero");
+    return value_dim(call->eval->arena, functions[call->builtin->variant](call->ctx, value_to_dim(call->args[0]),
+                                                                          value_to_dim(call->args[1])));
 }
 
 static Value type_variable(BuiltinCall *call) {
@@ -228,7 +244,8 @@ static Value index_map(BuiltinCall *call) {
     if (is_void(result)) return passed_on(result);
     List results = value_is_sequence(result) ? *result.list : (List){&result, 1};
     vec_each(item, &results) {
-        if (!value_is_dim(*item) || results.count > MAX_RANK) return builtin_error(call, "needs at most %d integer indices", MAX_RANK);
+        if (!value_is_dim(*item) || results.count > MAX_RANK)
+            return builtin_error(call, "needs at most %d integer indices", MAX_RANK);
         vec_push(ctx->arena, &map->results, value_to_dim(*item));
     }
     return (Value){VALUE_INDEX_MAP, .index_map = map};
@@ -254,7 +271,8 @@ const Builtin type_builtins[] = {
     {"T.floordiv", "a: dim, b: dim", "`a // b`.", dim_function, 2},
     {"T.FloorMod", "a: dim, b: dim", "`a % b`.", dim_function, 3},
     {"T.floormod", "a: dim, b: dim", "`a % b`.", dim_function, 3},
-    {"T.index_map", "mapping, *, inverse_index_map = None, index_dtype = None", "An index map, from a lambda.", index_map},
+    {"T.index_map", "mapping, *, inverse_index_map = None, index_dtype = None", "An index map, from a lambda.",
+     index_map},
     {"TypeVar", "name: str", "A symbolic dimension.", type_variable},
     {0},
 };

@@ -15,7 +15,8 @@ bool check_dims_defined(Eval *eval, Value value, Span span) {
     vec_each(name, &used) {
         if (names_contain(&eval->graph->dims, *name)) continue;
         error_at(eval->ctx, span, "nothing defines the dimension `%s`", *name);
-        add_note(eval->ctx, "a dimension is defined where it stands alone in a parameter's type or in an `R.match_cast`");
+        add_note(eval->ctx,
+                 "a dimension is defined where it stands alone in a parameter's type or in an `R.match_cast`");
         return false;
     }
     return true;
@@ -38,7 +39,8 @@ static bool is_dataflow_call(Eval *eval, const Stmt *stmt) {
     Value callee = eval_expr(eval, call->kind == EXPR_CALL ? call->value : call);
     if (failed(callee)) return false;
     const BoundBuiltin *bound = value_as(callee, OBJECT_BUILTIN);
-    if (bound && str_equal(bound->builtin->name, "R.dataflow") && call->kind == EXPR_CALL && !call->count && !stmt->target)
+    if (bound && str_equal(bound->builtin->name, "R.dataflow") && call->kind == EXPR_CALL && !call->count &&
+        !stmt->target)
         return true;
     return !failed(eval_error(eval, call->span, "`with` takes only `R.dataflow()`"));
 }
@@ -58,13 +60,16 @@ Flow run_dataflow(Eval *eval, const Stmt *stmt) {
     Flow flow = run_suite(eval, stmt->body);
     vec_each(inner, &stmt->body) {
         const Stmt *late = *inner;
-        if (!graph->output_span.start || late->span.start < graph->output_span.end || late->kind == STMT_RETURN) continue;
+        if (errors_since(eval->ctx, mark)) break;
+        if (!graph->output_span.start || late->span.start < graph->output_span.end || late->kind == STMT_RETURN)
+            continue;
         eval->frame->has_failed = failed(eval_error(eval, late->span, "nothing may follow the `R.output` of a block"));
         break;
     }
     // After an error, which names were meant to be outputs is not known.
     if (errors_since(eval->ctx, mark) || eval->frame->has_failed)
-        for (Node *node = graph->builder.position->previous; node && node->dataflow == graph->builder.dataflow; node = node->previous)
+        for (Node *node = graph->builder.position->previous; node && node->dataflow == graph->builder.dataflow;
+             node = node->previous)
             map_put(eval->ctx->arena, &graph->outputs, node, node);
     graph->builder.dataflow = 0;
     return flow;
@@ -76,7 +81,7 @@ static Identifier branch_result(Suite branch) {
     if (!last) return (Identifier){0};
     if (last->kind == STMT_IF) return branch_result(last->body);
     if (last->kind == STMT_DEF) return (Identifier){last->definition->name, last->definition->span};
-    const Expr *target = last->kind == STMT_ASSIGN                                    ? last->targets.items[0]
+    const Expr *target = last->kind == STMT_ASSIGN                                      ? last->targets.items[0]
                          : last->kind == STMT_ANNOTATED || last->kind == STMT_AUGMENTED ? last->target
                                                                                         : NULL;
     return target && target->kind == EXPR_NAME ? (Identifier){target->name, target->span} : (Identifier){0};
@@ -97,7 +102,8 @@ static bool build_branch(Eval *eval, Suite suite, Block *block, const Stmt *stmt
     const Binding *bound = name.name ? scope_find_own(frame->scope, name.name) : NULL;
     if (!bound && flow != FLOW_FAILED && !errors_since(eval->ctx, mark))
         eval_error(eval, vec_last(&suite)->span, "each branch of this `if` must end by binding a name");
-    if (flow == FLOW_BREAK || flow == FLOW_CONTINUE) eval_error(eval, stmt->value->span, "a loop cannot end on this condition");
+    if (flow == FLOW_BREAK || flow == FLOW_CONTINUE)
+        eval_error(eval, stmt->value->span, "a loop cannot end on this condition");
     Node *result = bound && flow == FLOW_NEXT ? to_operand(eval, bound->value, name.span) : NULL;
     if (result) block_set_result(block, result);
 
@@ -112,8 +118,9 @@ Flow run_branches(Eval *eval, const Stmt *stmt, Value condition) {
     Span span = stmt->value->span;
     Builder builder = eval_builder(eval, span);
     if (builder.dataflow || stmt->otherwise.count == 0) {
-        eval_error(eval, span, builder.dataflow ? "a dataflow block cannot hold an `if` on a value of the graph"
-                                                : "an `if` on a value of the graph needs an `else`");
+        eval_error(eval, span,
+                   builder.dataflow ? "a dataflow block cannot hold an `if` on a value of the graph"
+                                    : "an `if` on a value of the graph needs an `else`");
         return FLOW_FAILED;
     }
     Node *operand = to_operand(eval, condition, span), *node = operand ? build_if(&builder, operand) : NULL;
@@ -123,7 +130,8 @@ Flow run_branches(Eval *eval, const Stmt *stmt, Value condition) {
     if (!is_sound) return FLOW_FAILED;
     Identifier first = branch_result(stmt->body), second = branch_result(stmt->otherwise);
     if (first.name != second.name) {
-        eval_error(eval, second.span, "both branches must end by binding the same name, not `%s` and `%s`", first.name, second.name);
+        eval_error(eval, second.span, "both branches must end by binding the same name, not `%s` and `%s`", first.name,
+                   second.name);
         add_label(eval->ctx, first.span, "the first binds `%s`", first.name);
         return FLOW_FAILED;
     }

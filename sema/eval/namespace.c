@@ -8,7 +8,7 @@ static const struct {
     {"tvm.relax", "R"},       {"tvm.script.relax", "R"}, {"R.op", "R"},
     {"tvm.tir", "T"},         {"tvm.script.tir", "T"},   {"tvm.tirx", "T"},
     {"tvm.script.tirx", "T"}, {"tvm.script.ir", "I"},    {"tvm.script.ir_module", "I.ir_module"},
-    {"R.Object", "R.Any"},    {"typing.TypeVar", "TypeVar"},
+    {"R.Object", "R.Any"},    {"I.StringType", "R.Any"}, {"typing.TypeVar", "TypeVar"},
 };
 
 static const char *const ROOTS[] = {"R", "T", "I", "math", "tvm"};
@@ -126,7 +126,7 @@ Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span 
     Context *ctx = eval->ctx;
     const char *path = format(ctx->arena, "%s.%s", space->path, name);
     for (size_t i = 0; i < COUNT_OF(REFUSED); i++)
-        if (str_equal(REFUSED[i].path, path))
+        if (str_equal(REFUSED[i].path, path) || str_equal(REFUSED[i].path, space->path))
             return eval_error(eval, span, "`%s` is not supported: %s", path, REFUSED[i].reason);
     eval_error(eval, name_span, "there is no `%s`", path);
     NearName moved = {.word = name}, near = {.word = name};

@@ -8,7 +8,8 @@ static Value lower_closure(Eval *eval, Value value, Span span) {
     Closure *closure = value_as(value, OBJECT_CLOSURE);
     if (!closure) return value;
     if (closure->lambda_body)
-        return call_builtin(eval, builtin_find(eval->ctx, "T.index_map"), NONE_VALUE, &(Argument){NULL, value, span}, 1, span);
+        return call_builtin(eval, builtin_find(eval->ctx, "T.index_map"), NONE_VALUE, &(Argument){NULL, value, span}, 1,
+                            span);
     if (closure->decorator.kind != DECORATOR_FUNCTION) return value;
     if (eval->graph) eval->graph->unit->has_calls = true;
     int outer_depth = eval->loader->depth;
@@ -62,6 +63,14 @@ static bool can_hold(Scalar scalar, Value number) {
     return real == trunc(real) && real >= (double)scalar_min(scalar) && real < (double)scalar_max(scalar) + 1;
 }
 
+// For a scalar that is known only when the graph runs.
+static Value scalar_as_tensor(Eval *eval, Value scalar, DType dtype, Span span) {
+    Argument full[] = {{NULL, value_tuple(eval->arena, NULL, 0), span},
+                       {NULL, scalar, span},
+                       {NULL, value_dtype(eval->arena, dtype), span}};
+    return eval_operator(eval, op_find(eval->ctx, "full"), full, COUNT_OF(full), span);
+}
+
 static Value number_as_tensor(Eval *eval, Value number, DType dtype, Span span) {
     Context *ctx = eval->ctx;
     if (dtype.quant || dtype.storage == SCALAR_UNKNOWN) {
@@ -70,13 +79,10 @@ static Value number_as_tensor(Eval *eval, Value number, DType dtype, Span span) 
         if (!eval->in_rule) add_help(ctx, "give it a type of its own with `R.const`");
         return ERROR_VALUE;
     }
-    if (number.kind == VALUE_DIM) {
-        Argument full[] = {{NULL, value_tuple(eval->arena, NULL, 0), span}, {NULL, number, span},
-                           {NULL, value_dtype(eval->arena, dtype), span}};
-        return eval_operator(eval, op_find(ctx, "full"), full, COUNT_OF(full), span);
-    }
+    if (number.kind == VALUE_DIM) return scalar_as_tensor(eval, number, dtype, span);
     if (!can_hold(dtype.storage, number))
-        return eval_refuse(eval, span, "%s cannot hold the number %s", scalar_name(dtype.storage), value_text(ctx, number));
+        return eval_refuse(eval, span, "%s cannot hold the number %s", scalar_name(dtype.storage),
+                           value_text(ctx, number));
     Tensor *tensor = tensor_new(ctx->arena, dtype, &(Shape){0});
     if (value_is_integer(number)) tensor_set_int(tensor, 0, number.integer);
     else tensor_set(tensor, 0, number.real);
@@ -92,6 +98,8 @@ static bool convert_numbers(Eval *eval, Call *call, const Span *spans) {
         vec_each(item, &items) {
             if (value_is_number(*item) || item->kind == VALUE_DIM)
                 *item = number_as_tensor(eval, *item, dtype_beside(call, i, *item), spans[i]);
+            else if (item->kind == VALUE_NODE && item->node->type->kind == TYPE_PRIM)
+                *item = scalar_as_tensor(eval, *item, item->node->type->dtype, spans[i]);
             if (failed(*item)) return false;
         }
     }

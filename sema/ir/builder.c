@@ -99,7 +99,8 @@ static Value keep_argument(Builder *builder, const Call *call, int index, Span s
     vec_each(item, &items) {
         if (param->kind == PARAM_OPERANDS) *item = value_node(build_operand(builder, *item));
         if (item->kind == VALUE_ERROR) return ERROR_VALUE;
-        bool is_missing = param->kind <= PARAM_TENSORS ? item->kind != VALUE_NODE : value_holds(*item, VALUE_ELLIPSIS);
+        bool is_tensor = item->kind == VALUE_NODE && item->node->type->kind != TYPE_PRIM;
+        bool is_missing = param->kind <= PARAM_TENSORS ? !is_tensor : value_holds(*item, VALUE_ELLIPSIS);
         if (!is_missing) continue;
         error_at(builder->ctx, span, "`%s` of `R.%s` must be %s, not %s", param->name, call->op->name,
                  param_kind_text(param->kind), value_describe(*item));
@@ -201,8 +202,10 @@ Node *build_field(Builder *builder, Node *tuple, int index) {
 Node *build_if(Builder *builder, Node *condition) {
     Context *ctx = builder->ctx;
     const Type *type = condition->type;
-    if (type->kind != TYPE_PRIM && type_fit(type, type_tensor(ctx, PLAIN(SCALAR_BOOL), 0, NULL)) != FIT_ALWAYS) {
-        error_at(ctx, builder->span, "the condition of an `if` must be a bool tensor of rank 0 or a scalar, not %s",
+    bool may_be_one = type->kind == TYPE_TENSOR && !type->dtype.quant &&
+                      !(type->dims && dim_differs(dim_product(ctx, type->dims, type->rank), dim_const(1)));
+    if (type->kind != TYPE_PRIM && !may_be_one) {
+        error_at(ctx, builder->span, "the condition of an `if` must be a scalar or a tensor of one element, not %s",
                  type_text(ctx, type));
         return NULL;
     }

@@ -89,10 +89,19 @@ static bool pair_bodies(Diff *diff, const Function *a, const Function *b) {
     return pair_blocks(diff, a->body, b->body);
 }
 
+// At the end of a branch, TVM's printer restates the result with the type of the whole `if`, which says nothing new.
+static const Node *compared_operand(const Node *node, int index) {
+    const Node *operand = node_resolve(node_operand(node, index)), *owner = node->block->owner;
+    bool ends_branch = node->kind == NODE_RETURN && owner && owner->kind == NODE_IF;
+    return ends_branch && node_is(operand, "alias") && type_equal(operand->type, owner->type)
+               ? node_resolve(node_operand(operand, 0))
+               : operand;
+}
+
 static bool pair_operands(Diff *diff, const Node *a, const Node *b) {
     if (!same_count(diff, "operands", a->span, a->operand_count, b->span, b->operand_count)) return false;
     for (int i = 0; i < a->operand_count; i++)
-        if (!pair(diff, node_operand(a, i), node_operand(b, i))) return false;
+        if (!pair(diff, compared_operand(a, i), compared_operand(b, i))) return false;
     if (a->kind == NODE_FUNCTION) return pair_bodies(diff, a->function, b->function);
     return a->kind != NODE_IF ||
            (pair_blocks(diff, a->then_block, b->then_block) && pair_blocks(diff, a->else_block, b->else_block));

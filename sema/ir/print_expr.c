@@ -4,7 +4,12 @@
 #include "sema/ir/printer.h"
 
 bool is_inlined(const Node *node) {
-    return !node->name && node_is(node, "tuple") && node->uses && !node->uses->next;
+    if (node->name || node->kind != NODE_CALL || !node->uses || node->uses->next) return false;
+    // A call whose binding states another type is kept as the call and then an alias.
+    const Node *user = node->uses->user;
+    bool is_restated =
+        user == node->next && node_is(user, "alias") && !node_is(node, "alias") && user->dataflow == node->dataflow;
+    return is_restated || node_is(node, "tuple");
 }
 
 void print_type(Printer *printer, const Type *type, TypeStyle style) {
@@ -213,6 +218,8 @@ void print_call(Printer *printer, const Node *node) {
         if (param->is_rest) print_items(printer, value.list, node);
         else if (param->kind == PARAM_KEYWORDS) print_keywords(printer, value.dict, node);
         else if (value.kind == VALUE_TYPE && i >= positional) print_result_types(printer, value.type);
+        else if (str_equal(param->name, "inplace_indices"))
+            print_plain(printer, (Value){VALUE_LIST, .list = value.list}); // TVM takes no tuple
         else print_argument(printer, value, node);
     }
     text_append(printer->out, ")");

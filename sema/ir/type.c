@@ -51,6 +51,11 @@ const Type *type_with_dtype(Context *ctx, const Type *type, DType dtype) {
     return keep(ctx, changed);
 }
 
+Name device_named(Context *ctx, const char *text) {
+    if (!strchr(text, ':')) return intern(ctx, format(ctx->arena, "%s:0", text));
+    return intern_range(ctx, text, strlen(text) - (str_ends_with(text, ":global") ? strlen(":global") : 0));
+}
+
 const Type *type_with_device(Context *ctx, const Type *type, Name device) {
     if (type->device == device) return type;
     Type changed = *type;

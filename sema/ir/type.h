@@ -34,6 +34,8 @@ const Type *type_tuple(Context *ctx, const Type *const *fields, int count);
 const Type *type_callable(Context *ctx, const Type *const *params, int count, const Type *result, bool is_pure);
 const Type *type_with_dtype(Context *ctx, const Type *type, DType dtype);
 const Type *type_with_device(Context *ctx, const Type *type, Name device);
+// The one spelling of a device: "cuda" and "cuda:0:global" are both "cuda:0".
+Name device_named(Context *ctx, const char *text);
 
 bool type_is_within_limits(const Type *type);
 // Whether every length and element type in it is known.

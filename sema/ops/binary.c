@@ -137,20 +137,26 @@ static bool run_arithmetic(Run *run) {
 // A comparison is the set of outcomes for which it holds.
 typedef enum Outcome { BELOW = 1, EQUAL = 2, ABOVE = 4, UNORDERED = 8 } Outcome;
 
+// Plain numbers of any two types compare. Quantised ones do by their stored values, and so must share a type.
 static const Type *infer_comparison(Infer *in) {
     DType dtype;
-    return infer_same_dtype(in, "x1", "x2", &dtype) ? infer_broadcast(in, "x1", "x2", PLAIN(SCALAR_BOOL)) : NULL;
+    bool is_quantised = arg_type(in->call, "x1")->dtype.quant || arg_type(in->call, "x2")->dtype.quant;
+    if (is_quantised && !infer_same_dtype(in, "x1", "x2", &dtype)) return NULL;
+    return infer_broadcast(in, "x1", "x2", PLAIN(SCALAR_BOOL));
 }
+
+#define OUTCOME(a, b) ((a) < (b) ? BELOW : (a) > (b) ? ABOVE : (a) == (b) ? EQUAL : UNORDERED)
 
 static bool run_comparison(Run *run) {
     unsigned holds = *(const unsigned *)run->call->op->variant;
-    bool is_float = scalar_is_float(run_operand(run, 0)->dtype.storage);
-    const uint64_t *a = tensor_order_keys(run->scratch, broadcast_operand(run, 0));
-    const uint64_t *b = tensor_order_keys(run->scratch, broadcast_operand(run, 1));
-    for (int64_t i = tensor_count(run->out); i-- > 0;) {
-        Outcome outcome = a[i] < b[i] ? BELOW : a[i] > b[i] ? ABOVE : EQUAL;
-        if (is_float && (a[i] == NAN_KEY || b[i] == NAN_KEY)) outcome = UNORDERED;
-        tensor_set_int(run->out, i, (holds & outcome) != 0);
+    const Tensor *x1 = broadcast_operand(run, 0), *x2 = broadcast_operand(run, 1);
+    bool *out = run->out->data;
+    if (scalar_is_float(x1->dtype.storage) || scalar_is_float(x2->dtype.storage)) {
+        const double *a = tensor_reals(run->scratch, x1), *b = tensor_reals(run->scratch, x2);
+        for (int64_t i = tensor_count(x1); i-- > 0;) out[i] = holds & OUTCOME(a[i], b[i]);
+    } else {
+        const Integer *a = tensor_integers(run->scratch, x1), *b = tensor_integers(run->scratch, x2);
+        for (int64_t i = tensor_count(x1); i-- > 0;) out[i] = holds & OUTCOME(a[i], b[i]);
     }
     return true;
 }

@@ -85,7 +85,9 @@ bool param_coerce(Context *ctx, Arena *arena, ParamKind kind, Value *value) {
     if (kind >= PARAM_SHAPE) *value = without_literal(*value);
     bool is_sequence = value_is_sequence(*value);
     switch (kind) {
-    case PARAM_TENSOR: return has_type(*value, TYPE_TENSOR) || value_is_number(*value) || value->kind == VALUE_DIM;
+    case PARAM_TENSOR:
+        return has_type(*value, TYPE_TENSOR) || has_type(*value, TYPE_PRIM) || value_is_number(*value) ||
+               value->kind == VALUE_DIM;
     case PARAM_TENSORS:
         if (is_sequence) return coerce_items(ctx, arena, PARAM_TENSOR, value);
         for (int i = 0; has_type(*value, TYPE_TUPLE) && i < value->node->type->count; i++)
@@ -105,7 +107,7 @@ bool param_coerce(Context *ctx, Arena *arena, ParamKind kind, Value *value) {
     case PARAM_DTYPE: return coerce_dtype(arena, value);
     case PARAM_TYPE: return coerce_type(ctx, arena, value);
     case PARAM_INDEX_MAP: return value->kind == VALUE_INDEX_MAP;
-    case PARAM_VALUE:
+    case PARAM_VALUE: return is_sequence ? coerce_items(ctx, arena, kind, value) : is_data(*value);
     case PARAM_KEYWORDS: return is_data(*value);
     default: return coerce_scalar(kind, value);
     }

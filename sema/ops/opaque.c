@@ -152,8 +152,9 @@ static bool run_print(Run *run) {
 
 static const Type *infer_assert(Infer *in) {
     const Type *condition = arg_type(in->call, "condition");
-    bool is_scalar = condition->kind == TYPE_PRIM || (condition->kind == TYPE_TENSOR && condition->rank == 0);
-    if (!is_scalar || condition->dtype.storage != SCALAR_BOOL)
+    const Type *wanted =
+        condition->kind == TYPE_PRIM ? type_prim(in->ctx, SCALAR_BOOL) : infer_ranked(in, PLAIN(SCALAR_BOOL), 0);
+    if (type_fit(condition, wanted) == FIT_NEVER)
         return infer_fail(in, "condition", "needs one bool as its condition, not %s", type_text(in->ctx, condition));
     return type_tuple(in->ctx, NULL, 0);
 }

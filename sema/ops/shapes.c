@@ -24,7 +24,9 @@ static bool run_size(Run *run) {
 }
 
 static const Type *infer_shape_to_tensor(Infer *in) {
-    Dim rank = dim_const(infer_shape_arg(in, "expr")->rank);
+    const Type *shape = arg_type(in->call, "expr");
+    if (shape->kind != TYPE_SHAPE) return infer_fail(in, "expr", "needs a shape, such as `R.shape([2, 3])`");
+    Dim rank = dim_const(shape->rank);
     return type_tensor(in->ctx, PLAIN(SCALAR_INT64), 1, rank.value == UNKNOWN_RANK ? NULL : &rank);
 }
 
@@ -59,7 +61,9 @@ static Node *expand_stop_lift_params(Builder *builder, const Call *call) {
 }
 
 static const Type *infer_to_vdevice(Infer *in) {
-    return type_with_device(in->ctx, arg_type(in->call, "data"), arg_string(in->call, "dst_vdevice"));
+    Name device = device_named(in->ctx, arg_string(in->call, "dst_vdevice"));
+    infer_set(in, "dst_vdevice", value_name(device));
+    return type_with_device(in->ctx, arg_type(in->call, "data"), device);
 }
 
 static const Type *infer_wrap_param(Infer *in) {
@@ -88,7 +92,7 @@ enum { ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL };
 const Op shape_ops[] = {
     {"shape_of", "expr: Tensor", "A tensor's shape.", ANY_DTYPE, infer_shape_of, run_shape_of},
     {"size", "expr: Tensor", "How many elements a tensor has.", ANY_DTYPE, infer_size, run_size},
-    {"shape_to_tensor", "expr: shape", "A shape as an int64 vector.", 0, infer_shape_to_tensor, run_shape_to_tensor},
+    {"shape_to_tensor", "expr: Operand", "A shape as an int64 vector.", 0, infer_shape_to_tensor, run_shape_to_tensor},
     {"tensor_to_shape", "expr: Tensor", "A vector of integers as a shape.", 0, infer_tensor_to_shape,
      run_tensor_to_shape},
     {"to_vdevice", "data: Tensor, dst_vdevice: str", "The same tensor, with another device in its type.", ANY_DTYPE,

@@ -172,11 +172,12 @@ static bool run_pool(Run *run) {
 }
 
 #define LAYOUTS(layout) "layout: str = \"" layout "\", out_layout: str = None"
-#define POOL(name, spatial, is_max, ones, zeros, layout, doc)                                                          \
+#define POOL(name, spatial, is_max, ones, zeros, counts_pad, layout, doc)                                              \
     {                                                                                                                  \
         name,                                                                                                          \
             "data: Tensor, pool_size: ints = " ones ", strides: ints = " ones ", padding: value = " zeros              \
-            ", dilation: ints = " ones ", ceil_mode: bool = False, count_include_pad: bool = False, " LAYOUTS(layout), \
+            ", dilation: ints = " ones ", ceil_mode: bool = False, count_include_pad: bool = " counts_pad              \
+            ", " LAYOUTS(layout),                                                                                      \
             doc, OP_QUANTISED, infer_pool, run_pool, .variant = &(const PoolKind) {                                    \
             spatial, is_max                                                                                            \
         }                                                                                                              \
@@ -190,12 +191,15 @@ static bool run_pool(Run *run) {
     }
 
 const Op pool_ops[] = {
-    POOL("nn.max_pool1d", 1, true, "1", "0", "NCW", "The largest value in each window along one axis."),
-    POOL("nn.max_pool2d", 2, true, "(1, 1)", "(0, 0)", "NCHW", "The largest value in each window of an image."),
-    POOL("nn.max_pool3d", 3, true, "(1, 1, 1)", "(0, 0, 0)", "NCDHW", "The largest value in each window of a volume."),
-    POOL("nn.avg_pool1d", 1, false, "1", "0", "NCW", "The average of each window along one axis."),
-    POOL("nn.avg_pool2d", 2, false, "(1, 1)", "(0, 0)", "NCHW", "The average of each window of an image."),
-    POOL("nn.avg_pool3d", 3, false, "(1, 1, 1)", "(0, 0, 0)", "NCDHW", "The average of each window of a volume."),
+    POOL("nn.max_pool1d", 1, true, "1", "0", "False", "NCW", "The largest value in each window along one axis."),
+    POOL("nn.max_pool2d", 2, true, "(1, 1)", "(0, 0)", "False", "NCHW",
+         "The largest value in each window of an image."),
+    POOL("nn.max_pool3d", 3, true, "(1, 1, 1)", "(0, 0, 0)", "False", "NCDHW",
+         "The largest value in each window of a volume."),
+    POOL("nn.avg_pool1d", 1, false, "1", "0", "True", "NCW", "The average of each window along one axis."),
+    POOL("nn.avg_pool2d", 2, false, "(1, 1)", "(0, 0)", "False", "NCHW", "The average of each window of an image."),
+    POOL("nn.avg_pool3d", 3, false, "(1, 1, 1)", "(0, 0, 0)", "True", "NCDHW",
+         "The average of each window of a volume."),
     ADAPTIVE("nn.adaptive_avg_pool1d", 1, "NCW", "Averages one axis down to `output_size`."),
     ADAPTIVE("nn.adaptive_avg_pool2d", 2, "NCHW", "Averages an image down to `output_size`."),
     ADAPTIVE("nn.adaptive_avg_pool3d", 3, "NCDHW", "Averages a volume down to `output_size`."),
