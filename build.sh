@@ -91,7 +91,7 @@ run_lint() {
     need build test lint
     use_python
     build build "all test_programs"
-    editors/setup.sh
+    editors/setup.sh extension
     sources '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
     sources '*.sh' .ci/run | xargs shellcheck
     ruff format --check --quiet
@@ -166,7 +166,7 @@ lint) run_lint ;;
 bench) run_benchmarks "$@" ;;
 fuzz) run_fuzzers "$@" ;;
 coverage) run_coverage "$@" ;;
-editors) editors/setup.sh ;;
+editors) editors/setup.sh extension ;;
 install) install_files "$@" ;;
 package)
     need build package

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Packs the VS Code extension as build/npus.vsix, and fetches into build/tools the programs that the editor tests
 # drive. Without npm or micromamba it says what it leaves out, and those tests are skipped.
+# With the argument `extension` it only packs.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 extension=$root/editors/vscode
@@ -14,9 +15,13 @@ fetch_tools() {
         echo "micromamba is not installed: tree-sitter, nvim and hx are tested only if they are on the PATH"
         return
     fi
+    rm -rf "$root/build/tools"
     # shellcheck disable=SC2086 # one argument for each tool
-    micromamba create --yes --quiet --prefix "$root/build/tools" --override-channels --channel conda-forge $tools
-    echo "$tools" >"$stamp"
+    if micromamba create --yes --quiet --prefix "$root/build/tools" --override-channels -c conda-forge $tools; then
+        echo "$tools" >"$stamp"
+    else
+        echo "tree-sitter, nvim and hx could not be fetched: they are tested only if they are on the PATH"
+    fi
 }
 
 pack_extension() {
