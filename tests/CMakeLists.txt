@@ -7,3 +7,15 @@ foreach(source ${programs})
     target_link_libraries(${name} npus_core cmocka)
     add_dependencies(test_programs ${name})
 endforeach()
+
+# It makes allocations fail, one by one.
+target_link_options(api_test PRIVATE -pthread -Wl,--wrap=malloc,--wrap=calloc)
+
+if(NPUS_FUZZ)
+    add_executable(fuzz_readers fuzz/readers.c)
+    target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+else()
+    add_executable(fuzz_readers fuzz/readers.c fuzz/replay.c)
+endif()
+target_link_libraries(fuzz_readers npus_core)
+add_dependencies(test_programs fuzz_readers)

@@ -68,5 +68,9 @@ static void random_plans_are_sound(void **state) {
     }
 }
 
-UNIT_TESTS(UNIT(a_chain_needs_its_two_largest_neighbours), UNIT(an_output_takes_the_place_of_consumed_input),
-           UNIT(random_plans_are_sound))
+int main(void) {
+    const struct CMUnitTest tests[] = {UNIT_TEST(a_chain_needs_its_two_largest_neighbours),
+                                       UNIT_TEST(an_output_takes_the_place_of_consumed_input),
+                                       UNIT_TEST(random_plans_are_sound)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

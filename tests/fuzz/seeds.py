@@ -1,0 +1,85 @@
+"""Small valid inputs for each reader, made from the project's own files and generators."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from harness import random_graphs
+
+ROOT = Path(__file__).parents[2]
+READERS = ["source", "rules", "tflite", "stream", "npub", "npy", "safetensors", "server"]
+LARGEST = 12000
+TARGETS = {"stream": ["ethos-u55-32", "ethos-u55-128", "ethos-u65-512"], "npub": ["example-npu", "cube-npu"]}
+MODEL = """
+@R.function
+def main(x: R.Tensor((2, 2), "float32"), y: R.Tensor((2, 2), "float32")):
+    a = R.permute_dims(R.permute_dims(x)) + R.reshape(y, (2, 2)) * 1
+    return R.argmax(R.nn.softmax(R.nn.relu(R.matmul(a + a, y))), axis=1)
+"""
+
+
+def sources():
+    for pattern in ("tests/text/*/*.npus", "examples/**/*.npus", "stdlib/rules/*.npus", "stdlib/nn/*.npus"):
+        yield from (path.read_text() for path in sorted(ROOT.glob(pattern)))
+    for page in sorted(ROOT.glob("docs/*.md")):
+        yield from re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def conversation(text):
+    """One message to a line."""
+    document = {"uri": "file:///input.npus"}
+    line = next((i for i, words in enumerate(text.splitlines()) if "return " in words), 0)
+    place = {"textDocument": document, "position": {"line": line, "character": 15}}
+    whole = {"start": {"line": 0, "character": 0}, "end": {"line": line, "character": 4}}
+    asks = ["hover", "completion", "signatureHelp", "definition", "references", "rename", "documentSymbol"]
+    asks += ["formatting", "inlayHint", "codeLens", "codeAction"]
+    edit = {"range": {"start": whole["end"], "end": whole["end"]}, "text": "é = R."}
+    messages = [
+        {"id": 0, "method": "initialize", "params": {"capabilities": {}}},
+        {"method": "textDocument/didOpen", "params": {"textDocument": document | {"version": 1, "text": text}}},
+        *(
+            {"id": 1, "method": f"textDocument/{ask}", "params": place | {"range": whole, "newName": "z"}}
+            for ask in asks
+        ),
+        {"method": "textDocument/didChange", "params": {"textDocument": document, "contentChanges": [edit]}},
+        {"id": 2, "method": "shutdown"},
+    ]
+    return "\n".join(json.dumps({"jsonrpc": "2.0"} | message) for message in messages)
+
+
+def write_tensors(corpus):
+    values = np.arange(12).reshape(3, 4)
+    for index, dtype in enumerate(["?", "i1", ">u2", "<i8", "<f2", ">f8"]):
+        with (corpus / f"npy/seed{index}").open("wb") as file:
+            np.lib.format.write_array(file, values.astype(dtype, order="CF"[index % 2]), (1 + index % 3, 0))
+    parts = {"w:scale": np.float32([1, 2, 3]), "w:zero_point": np.int32([0]), "w:axis": np.int32([0])}
+    save_file({"w": values.astype("i1"), "b": np.float16([1]), **parts}, corpus / "safetensors/seed0", {"note": "é"})
+
+
+def write_models(program, corpus, count):
+    for seed in range(count):
+        model = corpus / f"tflite/seed{seed}"
+        model.write_bytes(random_graphs.random_graph(seed, length=1 + seed % 3)[0])
+        for reader, targets in TARGETS.items():
+            command = [program, "compile", model, "--target", targets[seed % len(targets)]]
+            subprocess.run([*command, "-o", corpus / f"{reader}/seed{seed}"], capture_output=True, check=False)
+
+
+def write_seeds(program, corpus, models=150):
+    for reader in READERS:
+        (corpus / reader).mkdir(parents=True, exist_ok=True)
+    for index, text in enumerate(sources()):
+        (corpus / f"source/seed{index}").write_text(text)
+        if "@R.rewriter" in text:
+            (corpus / f"rules/seed{index}").write_text(text if "def main" in text else text + MODEL)
+        if len(text) < 1000:
+            (corpus / f"server/seed{index}").write_text(conversation(text))
+    write_tensors(corpus)
+    write_models(program, corpus, models)
+    for path in corpus.glob("*/seed*"):
+        if path.stat().st_size > LARGEST:
+            path.unlink()
