@@ -116,16 +116,19 @@ static int add_chunk_blocks(Plan *plan, Allocation *blocks, int count) {
     return count;
 }
 
-static Occupancy allocate_region(Plan *plan, const Touches *touches, int region) {
+static void allocate_region(Plan *plan, const Touches *touches, int region) {
     const Buffers *buffers = &plan->program->buffers;
     Allocation *blocks = NEW_ARRAY(plan->arena, Allocation, buffers->count + plan->loads.count);
     int count = 0;
     for (int i = 0; i < buffers->count; i++)
         if (touches[i].count && buffers->items[i]->region == region)
             blocks[count++] = buffer_block(plan, buffers->items[i], &touches[i]);
-    Occupancy occupancy = {blocks, count};
     bool has_chunks = region == ethosu_sram_region(plan->program->system);
-    if (has_chunks) count = add_chunk_blocks(plan, blocks, count);
+    if (has_chunks) {
+        plan->blocks = blocks;
+        plan->block_count = count;
+        count = add_chunk_blocks(plan, blocks, count);
+    }
 
     plan->region_bytes[region] = count ? memory_plan(plan->arena, blocks, count, ETHOSU_ALIGNMENT) : 0;
     for (int i = 0; i < buffers->count; i++)
@@ -133,11 +136,10 @@ static Occupancy allocate_region(Plan *plan, const Touches *touches, int region)
     vec_each(load, &plan->loads) {
         if (has_chunks && load_is_chunk(load)) load->offset = blocks++->offset;
     }
-    return occupancy;
 }
 
-Occupancy plan_allocate(Plan *plan) {
+void plan_allocate(Plan *plan) {
     const Touches *touches = find_touches(plan);
-    Occupancy arena = allocate_region(plan, touches, ETHOSU_REGION_ARENA);
-    return ethosu_has_fast_region(plan->program->system) ? allocate_region(plan, touches, ETHOSU_REGION_FAST) : arena;
+    allocate_region(plan, touches, ETHOSU_REGION_ARENA);
+    if (ethosu_has_fast_region(plan->program->system)) allocate_region(plan, touches, ETHOSU_REGION_FAST);
 }

@@ -1,5 +1,6 @@
 // Writes each call's kernels and DMAs in order, with the waits that their addresses call for, and times them.
 #include "codegen/ethosu/footprint.h"
+#include "codegen/ethosu/prefetch.h"
 #include "codegen/ethosu/stream.h"
 #include "codegen/ethosu/timeline.h"
 
@@ -12,6 +13,7 @@ typedef struct Footprint {
 // What may be unfinished is listed with the newest first, so an index is what a wait for it takes.
 typedef struct Emitter {
     Stream stream;
+    Prefetcher *prefetcher;
     Footprint kernels[ETHOSU_KERNELS_IN_FLIGHT];
     Box transfers[ETHOSU_MAX_TRANSFERS];
     int kernel_count, transfer_count;
@@ -80,7 +82,7 @@ static void emit_load(Emitter *emitter, const Load *load) {
         if (touches(&emitter->kernels[i], &target)) wait_for_kernels(emitter, i);
     wait_for_transfers(emitter, &(Footprint){{target}, 1});
 
-    EthosuCost cost = load_cost(system, load);
+    EthosuCost cost = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, target.region, target.run);
     operation(emitter, ETHOSU_DMA_START, 0);
     ethosu_timeline_dma(&emitter->timeline, &cost, NULL);
     vec_push(plan->arena, &plan->command_users, load->first_use);
@@ -89,7 +91,8 @@ static void emit_load(Emitter *emitter, const Load *load) {
     emitter->transfer_count = MIN(emitter->transfer_count + 1, system->config->dmas_in_flight);
 }
 
-static void emit_kernel(Emitter *emitter, int index) {
+// Returns when it will end.
+static double emit_kernel(Emitter *emitter, int index) {
     Plan *plan = emitter->stream.plan;
     const Launch *launch = &plan->launches.items[index];
     Footprint footprint = footprint_of(plan, launch);
@@ -100,28 +103,45 @@ static void emit_kernel(Emitter *emitter, int index) {
     if (launch->step->computed) wait_for_kernels(emitter, 0); // BLOCKDEP does not cover weights
 
     operation(emitter, launch->work.operation, launch->work.mode);
-    ethosu_timeline_kernel(&emitter->timeline, &launch->cost, blockdep);
+    EthosuInterval time = ethosu_timeline_kernel(&emitter->timeline, &launch->cost, blockdep);
     vec_push(plan->arena, &plan->command_users, index);
     emitter->kernels[1] = emitter->kernels[0];
     emitter->kernels[0] = footprint;
     emitter->kernel_count = MIN(emitter->kernel_count + 1, ETHOSU_KERNELS_IN_FLIGHT);
+    return time.end;
 }
 
-// Emits the loads that start at a launch: those that it needs itself, or with `for_later` the others too.
-static void emit_loads(Emitter *emitter, int *next, int now, bool for_later) {
-    const Plan *plan = emitter->stream.plan;
-    for (; *next < plan->loads.count; ++*next) {
-        const Load *load = &plan->loads.items[*next];
-        if (!load->bytes.size) continue;
-        if (load->start != now || (load->first_use != now && !for_later)) return;
+// Starting a DMA holds up the commands until the engine is free. That must not keep the next kernel from following on.
+static bool would_hold_up(const Emitter *emitter, double kernel_end) {
+    enum { LOAD_WORDS = 10, KERNEL_WORDS = 30 }; // about what goes before each
+    EthosuTimeline trial = emitter->timeline;
+    ethosu_timeline_words(&trial, LOAD_WORDS);
+    ethosu_timeline_wait_dmas(&trial, trial.system->config->dmas_in_flight - 1);
+    ethosu_timeline_words(&trial, KERNEL_WORDS);
+    return trial.now > kernel_end;
+}
+
+// A kernel, after the loads that it lacks and before those that can run while it does. `end` is that of the call.
+static void emit_launch(Emitter *emitter, int now, int end) {
+    enum { HORIZON = 256 }; // launches that a load may be ahead of its use
+    Prefetcher *prefetcher = emitter->prefetcher;
+    const Load *load;
+    while ((load = prefetcher_next(prefetcher)) && load->first_use == now && prefetcher_start(prefetcher, now))
+        emit_load(emitter, load);
+    double kernel_end = emit_kernel(emitter, now);
+    while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + HORIZON)) {
+        if ((load->first_use > now + 1 && would_hold_up(emitter, kernel_end)) || !prefetcher_start(prefetcher, now))
+            break;
         emit_load(emitter, load);
     }
 }
 
-static void emit_call(Plan *plan, const NpuCall *call, int *now, int *next_load) {
+// The call's launches are those from `first` up to `end`.
+static void emit_call(Plan *plan, Prefetcher *prefetcher, int first, int end) {
     const Program *program = plan->program;
     const EthosuConfig *config = program->system->config;
     Emitter emitter = {.stream = {plan},
+                       prefetcher,
                        .timeline = ethosu_timeline_start(program->system),
                        .timed_words = ETHOSU_PAYLOAD_HEADER_WORDS};
     const uint32_t header[ETHOSU_PAYLOAD_HEADER_WORDS] = {
@@ -130,12 +150,7 @@ static void emit_call(Plan *plan, const NpuCall *call, int *now, int *next_load)
     for (size_t i = 0; i < COUNT_OF(header); i++) vec_push(plan->arena, &emitter.stream.words, header[i]);
     if (config->is_u65) stream_set(&emitter.stream, ETHOSU_PARALLEL_MODE, config->cores - 1);
 
-    for (; plan->launches.items[*now].step < &program->steps.items[call->end]; ++*now) {
-        if (!plan->launches.items[*now].step->call) continue;
-        emit_loads(&emitter, next_load, *now, false);
-        emit_kernel(&emitter, *now);
-        emit_loads(&emitter, next_load, *now, true);
-    }
+    for (int now = first; now < end; now++) emit_launch(&emitter, now, end);
     operation(&emitter, ETHOSU_STOP, ETHOSU_STOP_PARAMETER);
     plan->cycles += ethosu_timeline_finish(&emitter.timeline);
 
@@ -145,6 +160,12 @@ static void emit_call(Plan *plan, const NpuCall *call, int *now, int *next_load)
 }
 
 void plan_emit(Plan *plan) {
-    int now = 0, next_load = 0;
-    vec_each(call, &plan->program->calls) emit_call(plan, call, &now, &next_load);
+    Prefetcher *prefetcher = prefetcher_create(plan, MAX(plan->schedule.budget, plan_sram_bytes(plan)));
+    const Step *steps = plan->program->steps.items;
+    int first = 0, end = 0;
+    vec_each(call, &plan->program->calls) {
+        while (plan->launches.items[first].step < &steps[call->first]) first++;
+        while (plan->launches.items[end].step < &steps[call->end]) end++;
+        emit_call(plan, prefetcher, first, end);
+    }
 }

@@ -1,11 +1,14 @@
 // Finds the convolutions that share their constants, and keeps what has been encoded of them.
 #include "codegen/ethosu/filter.h"
 
+#include "sema/ops/selection.h"
+
 enum { HASHED_BYTES = 256 };
 
 typedef struct Encoding {
     WeightLayout layout;
-    int64_t rows; // of the window
+    int64_t rows;   // of the window
+    bool is_turned; // its rows are the columns of the filter's
     Chunk chunk;
 } Encoding;
 
@@ -17,6 +20,7 @@ struct Filter {
     int channels;
     ScaleRecord *records;
     WeightProfile profile;
+    void *turned; // the weights with their rows as columns, once a step has needed them
     VEC(Encoding *) encodings;
     Filter *next; // with the same hash
 };
@@ -107,17 +111,23 @@ void filter_estimate(const Filter *filter, EthosuWork *work) {
     }
 }
 
-static Chunk encode_chunk(const Filter *filter, const Shape *shape, WeightLayout layout) {
+static void *turned_weights(Filter *filter) {
+    if (filter->turned) return filter->turned;
+    Arena *arena = filter->program->ctx->arena;
+    Selection selection = select_all(arena, &filter->weights->shape);
+    select_permuted(&selection, (const int[]){0, 2, 1, 3});
+    return filter->turned = selected(arena, &selection, filter->weights)->data;
+}
+
+static Chunk encode_chunk(const Filter *filter, const Tensor *weights, WeightLayout layout) {
     Arena *arena = filter->program->ctx->arena, *streams = arena_create(filter->program->ctx);
-    Tensor weights = *filter->weights;
-    weights.shape = *shape;
     Chunk chunk = {0};
     Bytes scales[ETHOSU_MAX_CORES], encoded[ETHOSU_MAX_CORES];
     int64_t size = 0;
     for (int core = 0; core < layout.channels.cores; core++) {
         layout.channels.core = core;
         scales[core] = scales_encode(streams, filter->records, layout.channels);
-        encoded[core] = weights_encode(streams, filter->scratch, &weights, &layout);
+        encoded[core] = weights_encode(streams, filter->scratch, weights, &layout);
         chunk.scales[core] = (ChunkPart){size, (int64_t)scales[core].size};
         chunk.weights[core] = (ChunkPart){size + (int64_t)scales[core].size, (int64_t)encoded[core].size};
         size += (int64_t)(scales[core].size + encoded[core].size);
@@ -132,16 +142,19 @@ static Chunk encode_chunk(const Filter *filter, const Shape *shape, WeightLayout
     return chunk;
 }
 
-const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel) {
+const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel, bool is_sideways) {
     WeightLayout layout = weight_layout(filter->program->system->config, work, first_channel);
+    bool is_turned = is_sideways && work->y.taps > 1 && work->x.taps > 1;
     vec_each(known, &filter->encodings) {
-        if ((*known)->rows == work->y.taps && memcmp(&(*known)->layout, &layout, sizeof layout) == 0)
+        if ((*known)->rows == work->y.taps && (*known)->is_turned == is_turned &&
+            memcmp(&(*known)->layout, &layout, sizeof layout) == 0)
             return &(*known)->chunk;
     }
     Arena *arena = filter->program->ctx->arena;
-    Shape shape = weight_shape(work, filter->channels);
+    Tensor weights = {filter->weights->dtype, weight_shape(work, filter->channels), filter->weights->data};
+    if (is_turned) weights.data = turned_weights(filter);
     Encoding *encoding = NEW(arena, Encoding);
-    *encoding = (Encoding){layout, work->y.taps, encode_chunk(filter, &shape, layout)};
+    *encoding = (Encoding){layout, work->y.taps, is_turned, encode_chunk(filter, &weights, layout)};
     vec_push(arena, &filter->encodings, encoding);
     return &encoding->chunk;
 }

@@ -27,4 +27,5 @@ void ethosu_find_filters(Program *program);
 bool filter_suits_part_kernel(const EthosuConfig *config, const EthosuWork *work);
 // Sets `weight_bytes` and `scale_bytes` to about what encoding would give.
 void filter_estimate(const Filter *filter, EthosuWork *work);
-const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel);
+// `is_sideways` is the step's.
+const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel, bool is_sideways);

@@ -254,8 +254,21 @@ static void fold_windowed(Folder *folder) {
     else if (is_free[0] || is_free[1]) *plane[is_free[1]] = take_longest(folder, 1).items[0];
 }
 
+// Whether a convolution of a few columns fills the array so much better on its side that this is worth the bricks that
+// its maps can then not have. Pixels are then moved one by one, so they must be deep.
+static bool fills_better_sideways(const EthosuConfig *config, const Step *step) {
+    enum { BURST_BYTES = 32 };
+    const EthosuExtent *size = &step->maps[ETHOSU_OFM].size, *micro = &config->micro_block;
+    if (!step->call->weights || window_span(&step->x) > ETHOSU_SUB_KERNEL) return false;
+    step_each_map(map, step) {
+        if (map->size.depth * scalar_bytes(map->type) < BURST_BYTES) return false;
+    }
+    return 10 * round_up(size->width, micro->height) * round_up(size->height, micro->width) <
+           9 * round_up(size->height, micro->height) * round_up(size->width, micro->width);
+}
+
 // A single row becomes a column, which can be cut into stripes. The hardware is given either as a row.
-static void orient(Step *step) {
+static void orient(const EthosuConfig *config, Step *step) {
     if (step->call->upscale) return;
     if (step->maps[ETHOSU_OFM].size.height == 1 && is_trivial(&step->y) && step->maps[ETHOSU_OFM].size.width > 1) {
         step->y = step->x;
@@ -266,8 +279,9 @@ static void orient(Step *step) {
         }
         if (step->broadcast & ETHOSU_BROADCAST_W) step->broadcast |= ETHOSU_BROADCAST_H;
     }
-    step->is_sideways =
-        step->maps[ETHOSU_OFM].size.width == 1 && is_trivial(&step->x) && step->maps[ETHOSU_OFM].size.height > 1;
+    const EthosuExtent *size = &step->maps[ETHOSU_OFM].size;
+    bool is_column = size->width == 1 && is_trivial(&step->x);
+    step->is_sideways = size->height > 1 && (is_column || fills_better_sideways(config, step));
 }
 
 static void finish(Folder *folder) {
@@ -275,7 +289,8 @@ static void finish(Folder *folder) {
     for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
     int first = folder->program->steps.count;
     push_loops(folder, 0, offsets);
-    for (int i = first; i < folder->program->steps.count; i++) orient(&folder->program->steps.items[i]);
+    for (int i = first; i < folder->program->steps.count; i++)
+        orient(folder->program->system->config, &folder->program->steps.items[i]);
 }
 
 static Folder start(Program *program, const Node *node, const NativeCall *call, const View inputs[2],

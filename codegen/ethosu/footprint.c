@@ -10,7 +10,8 @@ typedef struct Area {
 } Area;
 
 static Pieces pieces_of(const Plan *plan, const FeatureMap *map, Part part) {
-    int64_t in_row = part.channel / ETHOSU_BRICK * map->stride_brick + part.channel % ETHOSU_BRICK * scalar_bytes(map->type);
+    int64_t in_row =
+        part.channel / ETHOSU_BRICK * map->stride_brick + part.channel % ETHOSU_BRICK * scalar_bytes(map->type);
     int ring_rows = map->buffer->data ? 0 : plan->storage[map->buffer->index].ring_rows;
     if (!ring_rows) return (Pieces){part, 1, part.rows, {map->offset + part.row * map->stride_y + in_row}};
     int row = (int)((map->offset / map->stride_y + part.row) % ring_rows), first_rows = MIN(part.rows, ring_rows - row);
@@ -87,7 +88,8 @@ static int64_t block_count(const EthosuWork *work) {
 
 // Blocks go depth first, then width, then height.
 static Tile block_at(const EthosuWork *work, int64_t index) {
-    int64_t deep = blocks_along(work->ofm.depth, work->block.depth), wide = blocks_along(work->ofm.width, work->block.width);
+    int64_t deep = blocks_along(work->ofm.depth, work->block.depth),
+            wide = blocks_along(work->ofm.width, work->block.width);
     return (Tile){{(int)(index / deep / wide) * work->block.height, (int)(index / deep % wide) * work->block.width,
                    (int)(index % deep) * work->block.depth},
                   work->block};
@@ -103,8 +105,11 @@ static void cut_range(int *begin, int *count, int length) {
 static int tile_boxes(const Plan *plan, const Launch *launch, EthosuMapRole role, Tile tile, Box boxes[2]) {
     const FeatureMap *map = &launch->step->maps[role];
     Part used = step_part_used(launch->step, role, launch->part);
-    Area area = {{tile.origin.height, tile.size.height, tile.origin.depth, tile.size.depth}, tile.origin.width, tile.size.width};
-    if (launch->step->is_sideways) area = (Area){{area.column, area.columns, area.part.channel, area.part.channels}, 0, 1};
+    Area area = {
+        {tile.origin.height, tile.size.height, tile.origin.depth, tile.size.depth}, tile.origin.width, tile.size.width};
+    if (launch->step->is_sideways)
+        area =
+            (Area){{area.column, area.columns, area.part.channel, area.part.channels}, area.part.row, area.part.rows};
     cut_range(&area.part.row, &area.part.rows, used.rows);
     cut_range(&area.column, &area.columns, map->size.width);
     cut_range(&area.part.channel, &area.part.channels, used.channels);

@@ -57,7 +57,7 @@ static void set_operation(const Step *step, EthosuWork *work) {
 }
 
 static void turn_sideways(const Step *step, EthosuWork *work) {
-    work->ofm = (EthosuExtent){1, work->ofm.height, work->ofm.depth};
+    work->ofm = (EthosuExtent){work->ofm.width, work->ofm.height, work->ofm.depth};
     work->x = work->y;
     work->y = step->x;
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) work->maps[role].stride_x = step->maps[role].stride_y;

@@ -50,7 +50,9 @@ typedef struct Plan {
     Schedule schedule;
     VEC(Launch) launches;
     VEC(Load) loads;
-    Storage *storage; // by the index of the buffer
+    Storage *storage;   // by the index of the buffer
+    Allocation *blocks; // the buffers in SRAM, with the bytes that they use when
+    int block_count;
     int64_t region_bytes[ETHOSU_REGION_FAST + 1];
     VEC(Constant *) constants; // by offset
     Map constants_by_hash;
@@ -59,21 +61,13 @@ typedef struct Plan {
     double cycles;
 } Plan;
 
-// What is in SRAM when, besides the weights.
-typedef struct Occupancy {
-    Allocation *blocks;
-    int count;
-} Occupancy;
-
 // These make a plan, in this order.
 
 // Lists the launches and loads, each load at the last moment that is sure to work.
 Plan *plan_sequence(const Program *program, Estimator *estimator, const Schedule *schedule);
 // Gives addresses to buffers and chunks.
-Occupancy plan_allocate(Plan *plan);
-// Starts each load as early as the DMA engine is free and there is room for it below `ceiling`.
-void plan_prefetch(Plan *plan, Occupancy occupancy, int64_t ceiling);
-// Writes the driver's payloads, and finds their cycles.
+void plan_allocate(Plan *plan);
+// Writes the driver's payloads, and finds their cycles. Loads start as early as the DMA engine and the budget allow.
 void plan_emit(Plan *plan);
 
 static inline int64_t plan_sram_bytes(const Plan *plan) {
@@ -82,11 +76,6 @@ static inline int64_t plan_sram_bytes(const Plan *plan) {
 
 static inline bool load_is_chunk(const Load *load) {
     return load->bytes.size && load->table_slot == NO_SLOT;
-}
-
-static inline EthosuCost load_cost(const EthosuSystem *system, const Load *load) {
-    int target = load->table_slot == NO_SLOT ? ethosu_sram_region(system) : ETHOSU_TO_SHRAM;
-    return ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, target, (int64_t)load->bytes.size);
 }
 
 // The .tflite file. Fails if TFLite cannot express an operator that stays on the CPU.

@@ -43,7 +43,7 @@ typedef struct Step {
     EthosuWindow y, x;  // with only the padding that is touched
     unsigned broadcast; // as in IFM2_BROADCAST
     int32_t scalar;     // the second operand, if `broadcast` says so
-    // Its maps are one pixel wide. The hardware is given them as a row, which fills the MAC array better.
+    // The hardware is given its rows as columns, since its maps are too narrow to fill the MAC array.
     bool is_sideways;
     Buffers held; // what the CPU uses
 } Step;

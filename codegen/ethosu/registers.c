@@ -27,10 +27,10 @@ static void set_at_least(Stream *stream, EthosuCommand command, int64_t value) {
     if (!stream->is_set[command] || stream->registers[command] < value) stream_set(stream, command, value);
 }
 
-// A stride that is never taken must still be aligned.
-static void set_stride(Stream *stream, EthosuCommand command, int64_t stride, bool is_taken, int alignment) {
-    if (is_taken || !stream->is_set[command] || stream->registers[command] % alignment)
-        stream_set(stream, command, stride);
+// An address or a stride that is not used must still be aligned.
+static void set_aligned(Stream *stream, EthosuCommand command, int64_t value, bool is_used, int alignment) {
+    if (is_used || !stream->is_set[command] || stream->registers[command] % alignment)
+        stream_set(stream, command, value);
 }
 
 static void set_scale(Stream *stream, EthosuCommand command, NativeScale scale) {
@@ -59,6 +59,10 @@ static int64_t constant_offset(Plan *plan, Bytes bytes) {
 
 // Feature maps
 
+static int alignment_of(const FeatureMap *map) {
+    return map->bricks ? ETHOSU_ALIGNMENT : scalar_bytes(map->type);
+}
+
 static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, const Pieces *pieces) {
     const EthosuMapRegisters *registers = &ethosu_map_registers[role];
     const FeatureMap *map = &launch->step->maps[role];
@@ -78,8 +82,10 @@ static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, 
         stream_set(stream, along, pieces->first_rows - 1);
         stream_set(stream, registers->base[is_sideways ? 1 : 2], origin + pieces->bases[1]);
     }
+    if (is_sideways && pieces->count > 1) set_at_least(stream, registers->height1_m1, map->size.width - 1);
     set_once(stream, registers->height1_m1, stream->registers[registers->height0_m1]);
-    for (int tile = 1; tile < ETHOSU_TILES; tile++) set_once(stream, registers->base[tile], 0);
+    for (int tile = 1; tile < ETHOSU_TILES; tile++)
+        set_aligned(stream, registers->base[tile], 0, false, alignment_of(map));
 }
 
 static void set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
@@ -88,14 +94,14 @@ static void set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
     Pieces pieces = launch_pieces(stream->plan, launch, role);
     set_tiles(stream, launch, role, &pieces);
 
-    int element_bytes = scalar_bytes(map->type), alignment = map->bricks ? ETHOSU_ALIGNMENT : element_bytes;
+    int element_bytes = scalar_bytes(map->type), alignment = alignment_of(map);
     bool is_sideways = launch->step->is_sideways;
-    set_stride(stream, is_sideways ? registers->stride_x : registers->stride_y, map->stride_y, pieces.part.rows > 1,
-               alignment);
-    set_stride(stream, is_sideways ? registers->stride_y : registers->stride_x, map->stride_x,
-               map->size.width > 1 && !map->bricks, element_bytes);
+    set_aligned(stream, is_sideways ? registers->stride_x : registers->stride_y, map->stride_y, pieces.part.rows > 1,
+                alignment);
+    set_aligned(stream, is_sideways ? registers->stride_y : registers->stride_x, map->stride_x,
+                map->size.width > 1 && !map->bricks, element_bytes);
     if (map->bricks)
-        set_stride(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
+        set_aligned(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
     else set_once(stream, registers->stride_c, element_bytes);
 }
 

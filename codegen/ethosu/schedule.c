@@ -47,7 +47,9 @@ typedef struct StepFacts {
     int64_t live, dying;    // bytes in the budget: in use at the step, and never after it
     int64_t filters_before; // the weights of all earlier steps
     int same_filter;        // the nearest earlier step that has the same weights, or -1
-    int64_t live_since;     // the most in use from that step to this
+    // Under the present budget: whether its weights are still there from that step, and the bytes that others keep.
+    bool has_weights_already;
+    int64_t kept;
     Ending *ending;
 } StepFacts;
 
@@ -78,8 +80,6 @@ static void find_repeated_filters(Scheduler *scheduler) {
         StepFacts *facts = &scheduler->facts[i];
         const Step *user = steps[i].filter ? map_get(&last_users, steps[i].filter) : NULL;
         facts->same_filter = user && &steps[i] - user <= FARTHEST ? (int)(user - steps) : -1;
-        for (int j = i; facts->same_filter >= 0 && j >= facts->same_filter; j--)
-            facts->live_since = MAX(facts->live_since, scheduler->facts[j].live);
         if (steps[i].filter) map_put(scheduler->arena, &last_users, steps[i].filter, &steps[i]);
     }
 }
@@ -129,6 +129,32 @@ int64_t scheduler_ample_budget(const Scheduler *scheduler) {
     return scheduler_plain_budget(scheduler) + (scheduler->can_stage ? weights : 0);
 }
 
+double scheduler_plain_cycles(Scheduler *scheduler) {
+    double cycles = 0;
+    for (int i = 0; i < scheduler->program->steps.count; i++) {
+        const Step *step = &scheduler->program->steps.items[i];
+        if (!step->call) continue;
+        Part whole = step_whole(step);
+        Estimate kernel = estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, scheduler->can_stage);
+        cycles += MAX(kernel.cycles, (double)(kernel.chunk_bytes + KERNEL_COMMAND_BYTES) * scheduler->byte_cycles);
+    }
+    return cycles;
+}
+
+// Weights that are used again, as in each turn of a recurrent layer, stay in SRAM wherever the budget allows.
+static void keep_repeated_filters(Scheduler *scheduler) {
+    StepFacts *facts = scheduler->facts;
+    for (int i = 0; i < scheduler->program->steps.count; i++) {
+        int64_t bytes = filter_bytes(scheduler, i, i);
+        bool fits = scheduler->can_stage && facts[i].same_filter >= 0;
+        facts[i].kept = 0;
+        for (int j = facts[i].same_filter; fits && j <= i; j++)
+            fits = facts[j].live + facts[j].kept + bytes <= scheduler->budget;
+        for (int j = facts[i].same_filter + 1; fits && j < i; j++) facts[j].kept += bytes;
+        facts[i].has_weights_already = fits;
+    }
+}
+
 // Ways
 
 // Adds to a demand the kernels that compute a step `rows` rows and `channels` channels at a time.
@@ -157,6 +183,11 @@ static void add_kernels(Scheduler *scheduler, const Group *group, int step, int6
 static void consider(Scheduler *scheduler, const Group *group, const Demand *demand) {
     const Way *from = &scheduler->ways[group->first];
     double staged = (double)demand->staged_bytes, taken = MIN(from->ahead, staged);
+    // A chunk cannot be begun before there is room for all of it.
+    if (taken > 0) {
+        double chunk = staged / demand->transfers, room = (double)(scheduler->budget - from->group.memory);
+        taken = MIN(taken, floor(room / chunk) * chunk);
+    }
     double byte_cycles = scheduler->byte_cycles, loading = 0;
     double port_busy = demand->constants_busy + (double)demand->command_bytes * byte_cycles;
     double cycles = MAX(demand->cycles, port_busy);
@@ -182,12 +213,11 @@ static void consider(Scheduler *scheduler, const Group *group, const Demand *dem
 // One step, with all its rows at once
 
 static void try_whole(Scheduler *scheduler, Group group) {
+    group.memory += scheduler->facts[group.first].kept;
     if (group.memory > scheduler->budget) return;
     Demand demand = {0};
     add_kernels(scheduler, &group, group.first, ETHOSU_MAX_LENGTH, &demand);
-    const StepFacts *facts = &scheduler->facts[group.first];
-    bool stays = facts->same_filter >= 0 && facts->live_since + demand.staged_bytes <= scheduler->budget;
-    if (stays && !group.slice) demand.staged_bytes = demand.transfers = 0;
+    if (scheduler->facts[group.first].has_weights_already && !group.slice) demand.staged_bytes = demand.transfers = 0;
     consider(scheduler, &group, &demand);
 }
 
@@ -262,20 +292,24 @@ static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int f
     return *memory;
 }
 
-// Tries the tallest stripes that fit.
+// Tries the tallest stripes that fit, and the next, which leave more room for fetching ahead.
 static void try_stripes(Scheduler *scheduler, Ending *ending, int first, bool is_staged) {
+    enum { TRIES = 2 };
     const Cascade *cascade = &ending->cascade;
     const int64_t *memory = cascade_memory(scheduler, ending, first);
     int64_t weights = is_staged ? filter_bytes(scheduler, first, cascade->last) : 0;
-    int i = 0;
-    while (i < ending->stripe_count && memory[i] > scheduler->budget - weights) i++;
-    if (i == ending->stripe_count) return;
-
-    Group group = {first, cascade->last, .stripe = ending->stripes[i], .is_staged = is_staged, memory[i] + weights};
-    Demand demand = {0};
-    for (int step = first; step <= group.last; step++)
-        add_kernels(scheduler, &group, step, (int64_t)cascade->paces[group.last - step].ratio * group.stripe, &demand);
-    consider(scheduler, &group, &demand);
+    int64_t wanted = filter_bytes(scheduler, cascade->last + 1, cascade->last + 1);
+    for (int i = 0, tries = 0; i < ending->stripe_count && tries < TRIES; i++) {
+        if (memory[i] > scheduler->budget - weights) continue;
+        Group group = {first, cascade->last, .stripe = ending->stripes[i], .is_staged = is_staged, memory[i] + weights};
+        Demand demand = {0};
+        for (int step = first; step <= group.last; step++)
+            add_kernels(scheduler, &group, step, (int64_t)cascade->paces[group.last - step].ratio * group.stripe,
+                        &demand);
+        consider(scheduler, &group, &demand);
+        if (!scheduler->can_stage || group.memory + wanted <= scheduler->budget) return;
+        tries++;
+    }
 }
 
 // Stripes only ever save memory, so they are tried where a step is short of it.
@@ -300,6 +334,7 @@ Schedule scheduler_search(Scheduler *scheduler, int64_t budget) {
     Way *ways = scheduler->ways;
     Schedule schedule = {.budget = budget};
     scheduler->budget = budget;
+    keep_repeated_filters(scheduler);
     for (int step = 0; step < count; step++) {
         if (ways[step].merit < INFINITY) schedule.obstacle = step;
         if (step - schedule.obstacle > MAX_CASCADE) return schedule;

@@ -81,7 +81,8 @@ static int use_table(Sequencer *sequencer, const Step *step) {
 static void use_chunk(Plan *plan, Launch *launch, Setup *setup) {
     int now = plan->launches.count;
     if (!setup->chunk) {
-        setup->chunk = filter_encode(launch->step->filter, &launch->work, launch->part.channel);
+        setup->chunk =
+            filter_encode(launch->step->filter, &launch->work, launch->part.channel, launch->step->is_sideways);
         setup->load = launch->group->is_staged ? plan->loads.count : NO_LOAD;
         if (setup->load != NO_LOAD)
             vec_push(plan->arena, &plan->loads, (Load){setup->chunk->bytes, NO_SLOT, .first_use = now, .start = now});

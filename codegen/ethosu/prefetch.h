@@ -1,0 +1,14 @@
+// Hands out a plan's loads in order, and finds room for those that are to start earlier than was planned.
+#pragma once
+
+#include "codegen/ethosu/plan.h"
+
+typedef struct Prefetcher Prefetcher;
+
+// No chunk is moved to where it would end above `ceiling`.
+Prefetcher *prefetcher_create(Plan *plan, int64_t ceiling);
+// The first load that has not been started; NULL if there is none.
+Load *prefetcher_next(Prefetcher *prefetcher);
+// Starts that load at launch `now`, if need be in another gap than the one that was booked for it. False if it has no
+// place yet. Calls come in the order of time.
+bool prefetcher_start(Prefetcher *prefetcher, int now);
