@@ -116,6 +116,18 @@ static int add_chunk_blocks(Plan *plan, Allocation *blocks, int count) {
     return count;
 }
 
+// Chunks that come early may leave gaps that nothing fits. If the budget is missed, they are tried at the last moment.
+static void pack_chunks_late(Plan *plan, Allocation *blocks, int count, int64_t *size) {
+    Allocation *late = COPY_ARRAY(plan->arena, Allocation, blocks, count), *chunk = late + plan->block_count;
+    vec_each(load, &plan->loads) {
+        if (load_is_chunk(load)) chunk++->first = load->first_use;
+    }
+    int64_t late_size = memory_plan(plan->arena, late, count, ETHOSU_ALIGNMENT);
+    if (late_size >= *size) return;
+    *size = late_size;
+    memcpy(blocks, late, (size_t)count * sizeof *blocks);
+}
+
 static void allocate_region(Plan *plan, const Touches *touches, int region) {
     const Buffers *buffers = &plan->program->buffers;
     Allocation *blocks = NEW_ARRAY(plan->arena, Allocation, buffers->count + plan->loads.count);
@@ -130,11 +142,16 @@ static void allocate_region(Plan *plan, const Touches *touches, int region) {
         count = add_chunk_blocks(plan, blocks, count);
     }
 
-    plan->region_bytes[region] = count ? memory_plan(plan->arena, blocks, count, ETHOSU_ALIGNMENT) : 0;
+    int64_t *size = &plan->region_bytes[region];
+    *size = count ? memory_plan(plan->arena, blocks, count, ETHOSU_ALIGNMENT) : 0;
+    if (has_chunks && count > plan->block_count && *size > plan->schedule.budget)
+        pack_chunks_late(plan, blocks, count, size);
     for (int i = 0; i < buffers->count; i++)
         if (touches[i].count && buffers->items[i]->region == region) plan->storage[i].offset = blocks++->offset;
     vec_each(load, &plan->loads) {
-        if (has_chunks && load_is_chunk(load)) load->offset = blocks++->offset;
+        if (!has_chunks || !load_is_chunk(load)) continue;
+        load->start = blocks->first;
+        load->offset = blocks++->offset;
     }
 }
 

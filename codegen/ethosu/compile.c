@@ -63,28 +63,32 @@ static Search start_search(Context *ctx, const EthosuJob *job) {
 static Plan *plan_for_goal(Search *search, bool smallest) {
     enum { TRIES = 4 };
     const double worthwhile = 0.01; // the gain in price for which another schedule is tried
+    const double kinship = 0.3;     // how far apart two budgets may be, as the logarithm of their ratio, and fare alike
     const Ladder *ladder = &search->ladder;
     int64_t limit = search->program->system->sram_bytes;
     Schedules candidates = ladder_candidates(&search->ladder, smallest, limit);
+    double *hopes = NEW_ARRAY(ladder->arena, double, candidates.count), best_price = INFINITY;
+    for (int i = 0; i < candidates.count; i++)
+        hopes[i] = ladder_price(ladder, smallest, candidates.items[i].budget, candidates.items[i].cycles);
+
     Plan *best = NULL;
-    double best_price = INFINITY, to_beat = INFINITY, tried = -INFINITY;
-    for (int try = 0; try < TRIES; try++) {
-        const Schedule *next = NULL;
-        double least = to_beat;
-        vec_each(schedule, &candidates) {
-            double expected = ladder_price(ladder, smallest, schedule->budget, schedule->cycles);
-            if (expected <= tried || expected >= least) continue;
-            next = schedule;
-            least = expected;
+    for (int try = 0; try < TRIES && candidates.count; try++) {
+        int next = 0;
+        for (int i = 1; i < candidates.count; i++) next = hopes[i] < hopes[next] ? i : next;
+        if (hopes[next] >= best_price - worthwhile) break;
+        const Schedule *schedule = &candidates.items[next];
+        Plan *plan = carry_out(search, schedule);
+        double price = ladder_price(ladder, smallest, plan_sram_bytes(plan), plan->cycles),
+               surprise = price - hopes[next];
+        // Schedules for about the same budget tend to disappoint alike.
+        for (int i = 0; i < candidates.count; i++) {
+            double distance = fabs(log((double)(candidates.items[i].budget + 1) / (double)(schedule->budget + 1)));
+            hopes[i] += MAX(surprise, 0) * MAX(1 - distance / kinship, 0);
         }
-        if (!next) break;
-        tried = least;
-        Plan *plan = carry_out(search, next);
-        double price = ladder_price(ladder, smallest, plan_sram_bytes(plan), plan->cycles);
+        hopes[next] = INFINITY;
         if (price >= best_price || (limit && plan_sram_bytes(plan) > limit)) continue;
         best = plan;
         best_price = price;
-        to_beat = price - worthwhile;
     }
     return best;
 }

@@ -31,7 +31,7 @@ typedef struct Demand {
 typedef struct Way {
     Group group; // the last on it
     double cycles;
-    double ahead; // bytes of weights
+    double ahead, leisure; // bytes of weights: in hand, and that the last group had the time for
     int64_t peak;
     double merit; // the less the better; infinite if there is no way
 } Way;
@@ -179,15 +179,25 @@ static void add_kernels(Scheduler *scheduler, const Group *group, int step, int6
     demand->command_bytes += transfers * DMA_COMMAND_BYTES;
 }
 
+// What a way can have fetched of chunks of some size. One cannot be begun before there is room for all of it.
+static double fetched_ahead(const Scheduler *scheduler, const Way *way, int64_t chunk_bytes) {
+    enum { LOOK_BACK = 6 };
+    double fetched = 0, most = way->ahead;
+    for (int i = 0; i < LOOK_BACK && fetched < most && way->ahead > 0; i++, way = &scheduler->ways[way->group.first]) {
+        int64_t room = scheduler->budget - way->group.memory;
+        if (i == 0) most = MIN(most, (double)(room - room % MAX(chunk_bytes, 1)));
+        if (room < chunk_bytes) return fetched;
+        fetched += way->leisure;
+    }
+    return most;
+}
+
 // Follows the best way to a group's first step by that group, and keeps the result if it is the best to its end.
 static void consider(Scheduler *scheduler, const Group *group, const Demand *demand) {
     const Way *from = &scheduler->ways[group->first];
-    double staged = (double)demand->staged_bytes, taken = MIN(from->ahead, staged);
-    // A chunk cannot be begun before there is room for all of it.
-    if (taken > 0) {
-        double chunk = staged / demand->transfers, room = (double)(scheduler->budget - from->group.memory);
-        taken = MIN(taken, floor(room / chunk) * chunk);
-    }
+    double staged = (double)demand->staged_bytes;
+    double taken =
+        staged > 0 ? MIN(fetched_ahead(scheduler, from, demand->staged_bytes / demand->transfers), staged) : 0;
     double byte_cycles = scheduler->byte_cycles, loading = 0;
     double port_busy = demand->constants_busy + (double)demand->command_bytes * byte_cycles;
     double cycles = MAX(demand->cycles, port_busy);
@@ -203,8 +213,8 @@ static void consider(Scheduler *scheduler, const Group *group, const Demand *dem
     double leisure = MIN((cycles - port_busy - loading) / byte_cycles, (cycles - demand->sram_busy) * beat_bytes);
     int64_t room = MIN(scheduler->budget - group->memory,
                        filter_bytes(scheduler, group->last + 1, scheduler->program->steps.count - 1));
-    Way way = {*group, from->cycles + cycles, MIN(from->ahead - taken + MAX(leisure, 0), (double)room),
-               MAX(from->peak, group->memory)};
+    Way way = {*group, from->cycles + cycles, .leisure = MAX(leisure, 0), .peak = MAX(from->peak, group->memory)};
+    way.ahead = MIN(from->ahead - taken + way.leisure, (double)room);
     way.merit = from->merit + cycles + COMMAND_BYTE_CYCLES * (double)demand->command_bytes -
                 FORESIGHT * byte_cycles * (way.ahead - from->ahead);
     if (way.merit < scheduler->ways[group->last + 1].merit) scheduler->ways[group->last + 1] = way;
@@ -242,7 +252,7 @@ static void try_step(Scheduler *scheduler, int step) {
     if (from->merit == INFINITY || live > scheduler->budget) return;
     if (!scheduler->program->steps.items[step].call) {
         scheduler->ways[step + 1] =
-            (Way){{step, step, .memory = live}, from->cycles, 0, MAX(from->peak, live), from->merit};
+            (Way){{step, step, .memory = live}, from->cycles, .peak = MAX(from->peak, live), from->merit};
         return;
     }
     try_whole(scheduler, (Group){step, step, .memory = live});
