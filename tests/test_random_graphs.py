@@ -1,11 +1,10 @@
 """Random TFLite graphs are exact on every Ethos-U, in every mode and budget, with no more on the CPU than Vela."""
 
-import json
-
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from harness import vela
+from harness.compiled import assert_gives, compile_model
 from harness.random_graphs import DTYPES, MAKERS, random_graph
 from harness.tflite_builder import reference
 
@@ -18,17 +17,12 @@ def cpu_operator_count(path):
     return sum(model.operatorCodes[op.opcodeIndex].customCode != b"ethos-u" for op in model.subgraphs[0].operators)
 
 
-def compile_model(npus, target, *options):
-    npus("compile", "model.tflite", "--target", target, "-o", "out.tflite", "--stats", "stats.json", *options)
-    return json.loads((npus.folder / "stats.json").read_text())
-
-
 def compile_in_any_mode(npus, rng, target):
     mode = rng.choice(["speed", "size", "budget"])
-    stats = compile_model(npus, target, "--optimise", "speed" if mode == "speed" else "size")
+    stats = compile_model(npus, "model.tflite", target, "--optimise", "speed" if mode == "speed" else "size")
     if mode == "budget" and stats["sram_bytes"]:
         budget = int(stats["sram_bytes"] * rng.uniform(1, 1.5))
-        stats = compile_model(npus, target, "--sram", budget)
+        stats = compile_model(npus, "model.tflite", target, "--sram", budget)
         assert stats["sram_bytes"] <= budget
     return stats
 
@@ -41,21 +35,11 @@ def check_graph(npus, seed, **choices):
     rng = np.random.default_rng(seed)
     target = rng.choice(vela.TARGETS).item()
     case = f"seed {seed}, {target}, {choices}"
-    expected = reference(content, inputs)
-
-    files = []
-    for index, values in enumerate(inputs):
-        np.save(npus.folder / f"in{index}.npy", values)
-        files += ["-i", f"in{index}.npy"]
-    for index in range(len(expected)):
-        files += ["-o", f"out{index}.npy"]
     try:
         stats = compile_in_any_mode(npus, rng, target)
-        npus("run", "out.tflite", *files)
+        assert_gives(npus, inputs, reference(content, inputs))
     except AssertionError as failure:
         raise AssertionError(f"{case}: {failure}") from None
-    for index, wanted in enumerate(expected):
-        np.testing.assert_array_equal(np.load(npus.folder / f"out{index}.npy"), wanted, case, strict=True)
 
     if stats["cpu_operators"]:
         try:

@@ -7,7 +7,6 @@ the operator does not suit the tensor. Scales are drawn so that few results satu
 import math
 
 import numpy as np
-
 from harness.tflite_builder import Model, Tensor, random_values
 
 DTYPES = ("int8", "uint8", "int16")
@@ -178,7 +177,7 @@ def fully_connected(g, x, builtin):
     return g.op(builtin, inputs, g.result(shape, scale, x.dtype), keep_num_dims=keeps, **g.activation())
 
 
-@maker(COMPUTING, "BATCH_MATMUL", dtypes=["int8"], ranks=[2, 3, 4])
+@maker(COMPUTING, "BATCH_MATMUL", dtypes=["int8", "int16"], ranks=[2, 3, 4])
 def batch_matmul(g, x, builtin):
     if math.prod(x.shape[:-2]) > 12:
         return None
@@ -186,8 +185,11 @@ def batch_matmul(g, x, builtin):
     rows, depth = x.shape[-2:][:: -1 if turns_x else 1]
     columns = g.pick([rows, g.length()])
     batch = tuple(g.pick([n, n, 1]) for n in x.shape[g.number(0, len(x.shape) - 2) : -2])
+    batch = x.shape[:-2] if turns_x else batch  # the reference cannot both transpose and broadcast
     y = g.partner(x.like(batch + (depth, columns)[:: -1 if turns_y else 1]))
-    result = g.result((*x.shape[:-2], rows, columns), x.scale * y.scale * 150 * math.sqrt(depth), x.dtype)
+    result = g.result(
+        (*x.shape[:-2], rows, columns), x.scale * y.scale * np.iinfo(x.dtype).max * math.sqrt(depth), x.dtype
+    )
     return g.op(builtin, [x, y], result, adj_x=turns_x, adj_y=turns_y)
 
 
@@ -269,7 +271,7 @@ def prelu(g, x, builtin):
 @maker(COMPUTING, "RELU_0_TO_1", "HARD_SWISH", "GELU", dtypes=["int8", "uint8"])
 @maker(COMPUTING, "ABS", dtypes=["int8", "int16"])
 def activation(g, x, builtin):
-    if builtin in ("RELU6", "RELU_N1_TO_1") and x.dtype == "int16":
+    if builtin == "RELU_N1_TO_1" and x.dtype == "int16":
         return None
     keeps = builtin in ("RELU6", "RELU_N1_TO_1", "RELU_0_TO_1") or g.chance(0.3)
     return g.op(builtin, [x], x.like() if keeps else g.result(x.shape, x.scale, x.dtype))
@@ -286,11 +288,13 @@ def exponential(g, x, builtin):
     return g.op(builtin, [x], g.result(x.shape, unit_scale(x.dtype, 20), x.dtype))
 
 
-@maker(COMPUTING, "RSQRT", "LOG", dtypes=["int8"])
+@maker(COMPUTING, "RSQRT", "LOG", dtypes=["int8", "int16"])
 def function_of_positive(g, x, builtin):
-    if x.zero_point != -128:
-        x = g.op("QUANTIZE", [x], x.like(zero_point=-128))
-    return g.op(builtin, [x], g.result(x.shape, 0.002 / math.sqrt(x.scale) if builtin == "RSQRT" else 0.04, x.dtype))
+    if x.dtype == "int16" and 128 * x.scale > 0.9:  # the reference's table of logarithms would wrap at its first step
+        return None
+    x = g.op("ABS", [x], x.like()) if x.dtype == "int16" else g.op("QUANTIZE", [x], x.like(zero_point=-128))
+    span = 8 / math.sqrt(x.scale / unit_scale(x.dtype, 1)) if builtin == "RSQRT" else 10
+    return g.op(builtin, [x], g.result(x.shape, unit_scale(x.dtype, span), x.dtype))
 
 
 @maker(COMPUTING, "LOGISTIC", "TANH", "SOFTMAX")

@@ -1,0 +1,235 @@
+"""The Ethos-U rules that random graphs seldom reach. Each case must use its rule, stay on the NPU and be exact."""
+
+import json
+
+import numpy as np
+import pytest
+import supported_operators
+from harness import tflite_cases, vela
+from harness.compiled import assert_gives, simulate
+from harness.random_graphs import DTYPES, Graph, unit_scale, weights_and_bias
+from harness.tflite_builder import Tensor, reference, run_micro
+
+CASES = []
+
+
+def case(rule, *variants, dtypes=DTYPES):
+    """Registers a function from a graph and a variant's arguments to the graph's result."""
+
+    def register(function):
+        for arguments in variants or [()]:
+            for dtype in dtypes:
+                name = "-".join([rule, function.__name__, *map(str, arguments), dtype]).replace(" ", "")
+                CASES.append(pytest.param(rule, function, arguments, dtype, len(CASES), id=name))
+        return function
+
+    return register
+
+
+def source(g, *shape):
+    return g.fresh(g.result(shape, unit_scale(g.dtype, 12)))
+
+
+def windows(x, taps, strides, dilation, padding):
+    options = {"padding": padding, "stride_h": strides[0], "stride_w": strides[1]}
+    spans = [1 if padding == "SAME" else (k - 1) * d + 1 for k, d in zip(taps, dilation, strict=True)]
+    size = [(n - span) // s + 1 for n, span, s in zip(x.shape[1:3], spans, strides, strict=True)]
+    return (x.shape[0], *size), options
+
+
+def convolve(g, x, channels, taps, strides=(1, 1), dilation=(1, 1), padding="SAME", **options):
+    """A depthwise convolution if `channels` is None."""
+    shape = (channels, *taps, x.shape[3]) if channels else (1, *taps, x.shape[3])
+    w, b, scale = weights_and_bias(g, x, shape, 0 if channels else 3)
+    size, window = windows(x, taps, strides, dilation, padding)
+    options |= window | {"dilation_h_factor": dilation[0], "dilation_w_factor": dilation[1]}
+    if not channels:
+        options["depth_multiplier"] = 1
+    result = g.result((*size, channels or x.shape[3]), scale)
+    return g.model.op("CONV_2D" if channels else "DEPTHWISE_CONV_2D", [x, w, b], result, **options)
+
+
+@case("DilateByPhases", ((2, 30, 41, 5), 6, (3, 3), (1, 1), (12, 36)), ((1, 9, 20, 9), None, (2, 3), (2, 1), (1, 5)))
+@case("DilateWeights", ((1, 15, 16, 5), None, (3, 2), (2, 2), (4, 3)))
+@case("StrideIntoDepth", ((1, 35, 33, 3), 8, (11, 11), (4, 4)), ((1, 32, 48, 3), 9, (16, 16), (16, 16)))
+@case("LongStride", ((1, 22, 63, 4), None, (3, 7), (5, 6)))
+@case("WidePadding", ((1, 1, 200, 2), 3, (1, 301)))
+@case("Sideways", ((1, 90, 3, 2), 3, (70, 2)))
+@case("GatherTaps", ((1, 49, 10, 1), 64, (10, 4), (2, 2)), ((2, 20, 21, 2), 80, (5, 5)))
+@case("FoldColumns", ((1, 49, 40, 1), 8, (10, 8), (2, 2)), ((2, 32, 40, 8), 2, (1, 1)), ((1, 48, 48, 1), 2, (3, 3)))
+def convolution(g, shape, *window):
+    return convolve(g, source(g, *shape), *window)
+
+
+@case("LargePaddedAverage", ("AVERAGE", (1, 14, 13, 3), (11, 9), (2, 1), "SAME"))
+@case("LongStride", ("AVERAGE", (1, 20, 60, 3), (5, 5), (5, 5), "VALID"), ("MAX", (2, 9, 9, 3), (4, 4), (4, 4), "SAME"))
+@case("Sideways", ("MAX", (1, 300, 9, 9), (257, 1), (1, 1), "VALID"))
+@case("LongMap", ("MAX", (1, 70_000, 2, 1), (1, 2), (1, 1), "VALID"))
+def pool(g, kind, shape, taps, strides, padding):
+    x = source(g, *shape)
+    size, options = windows(x, taps, strides, (1, 1), padding)
+    result = x.like((*size, shape[3]))
+    return g.model.op(f"{kind}_POOL_2D", [x], result, filter_height=taps[0], filter_width=taps[1], **options)
+
+
+@case("AbsorbPoolPadding", dtypes=["int8"])
+def padded_max_pool(g):
+    x = g.fresh(Tensor((1, 6, 7, 3), "int8", 0.1, -128))
+    padded = g.op("PAD", [x, [[0, 0], [1, 2], [2, 0], [0, 0]]], x.like((1, 9, 9, 3)))
+    options = {"filter_height": 3, "filter_width": 3, "stride_h": 2, "stride_w": 2, "padding": "VALID"}
+    return g.op("MAX_POOL_2D", [padded], x.like((1, 4, 4, 3)), **options)
+
+
+@case("MeanOrSum", ("MEAN", (1, 260, 270, 2), [1, 2]), ("MEAN", (2, 300, 230), [1, 2]), dtypes=["int8", "uint8"])
+@case("MeanOrSum", ("MEAN", (1, 5000, 3), [1]), ("MEAN", (3, 4, 5, 6, 2), [0, 2, 4]))
+@case("Extreme", ("REDUCE_MAX", (2, 70_000), [1]), ("REDUCE_MIN", (40, 101), [1]))
+def reduction(g, builtin, shape, axes):
+    x = source(g, *shape)
+    result = x.like(1 if axis in axes else n for axis, n in enumerate(shape))
+    return g.op(builtin, [x, axes], result.like(scale=x.scale * 1.1) if builtin == "MEAN" else result, keep_dims=True)
+
+
+@case("IndexOfExtreme", dtypes=["int8", "uint8"])
+def long_argmax(g):
+    return g.op("ARG_MAX", [source(g, 3, 1001), 1], Tensor((3,), "int32"), output_type="INT32")
+
+
+@case("Softmax")
+def many_rows(g):
+    x = source(g, 3, 67, 70)
+    result = x.like(scale=2**-15) if g.dtype == "int16" else x.like(scale=1 / 256, zero_point=np.iinfo(g.dtype).min)
+    return g.op("SOFTMAX", [x], result, beta=1.0)
+
+
+@case("ResizeInWords", ((1, 7, 5, 3), (12, 13)), dtypes=["int8"])
+@case("ResizeInWords", ((1, 3, 4, 3), (24, 32)))
+def bilinear(g, shape, size):
+    x = source(g, *shape)
+    return g.op("RESIZE_BILINEAR", [x, size], x.like((1, *size, 3)), half_pixel_centers=True)
+
+
+@case("CodedLinear", (40, 36, 101, -128), (9, 70, 17, 127), (12, 600, 50, 5), (300, 40, 1, 0), dtypes=["int8"])
+@case("LinearOfActivations", (2, 300, 40, 3), dtypes=["int8"])
+def product_of_activations(g, rows, depth, columns, zero_point):
+    a, b = source(g, rows, depth), g.fresh(Tensor((depth, columns), "int8", 0.01, zero_point))
+    return g.op("BATCH_MATMUL", [a, b], Tensor((rows, columns), "int8", a.scale * 2 * depth, 3), adj_x=False)
+
+
+@case("SplitLongSum", dtypes=["int8", "uint8"])
+def few_classes(g):
+    x = source(g, 1, 3000)
+    w, b, scale = weights_and_bias(g, x, (2, 3000), 0, per_channel=False)
+    return g.op("FULLY_CONNECTED", [x, w, b], g.result((1, 2), 4 * scale), fused_activation_function="NONE")
+
+
+def clear_channels(g, tensor_index, axis, channels):
+    """Gives some channels of a constant the value zero."""
+    tensor = g.model.graph.tensors[tensor_index]
+    buffer = g.model.file.buffers[tensor.buffer]
+    buffer.data = buffer.data.copy()
+    values = buffer.data.reshape(*tensor.shape, -1)
+    np.moveaxis(values, axis, 0)[channels] = tensor.quantization.zeroPoint[0]
+
+
+@case("DropUnusedChannels", ("depthwise",))
+@case("DropDeadChannels", ("nothing",), ("pool",))
+def pruned(g, between):
+    x = convolve(g, source(g, 1, 8, 8, 9), 20, (1, 1))
+    _, w, b = g.model.graph.operators[0].inputs
+    clear_channels(g, w, 0, [2, 3, 19])
+    clear_channels(g, b, 0, [2, 19])
+    if between == "depthwise":
+        x = convolve(g, x, None, (3, 3))
+    if between == "pool":
+        options = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2, "padding": "VALID"}
+        x = g.op("AVERAGE_POOL_2D", [x], x.like((1, 4, 4, 20)), **options)
+    y = convolve(g, x, 10, (3, 3))
+    clear_channels(g, g.model.graph.operators[-1].inputs[1], 3, [0, 7, 19])
+    return y
+
+
+@case("ElementwiseOfOneTensor", dtypes=["int8", "uint8"])
+def swish(g):
+    x = convolve(g, source(g, 1, 8, 8, 9), 9, (1, 1))
+    gate = g.op("LOGISTIC", [x], x.like(scale=1 / 256, zero_point=np.iinfo(g.dtype).min))
+    return g.op("MUL", [gate, x], g.result(x.shape, x.scale), fused_activation_function="NONE")
+
+
+@case("IdentityBeforeConcat", dtypes=["int8", "uint8"])
+def joined_then_scaled(g):
+    x = source(g, 1, 12, 12, 9)
+    y = convolve(g, x, 9, (1, 1))
+    both = g.op("CONCATENATION", [y, g.fresh(y.like())], y.like((1, 12, 12, 18)), axis=3)
+    number = g.fresh(g.result((), 0.01), constant=True)
+    return g.op("MUL", [both, number], g.result(both.shape, both.scale), fused_activation_function="NONE")
+
+
+def dimmed(rng, values):
+    """Long rows of noise all reduce to the same, so each index of the outer axes gets a range of its own."""
+    gains = rng.uniform(0.2, 1, (values.shape[0], *[1] * (values.ndim - 2), values.shape[-1] if values.ndim > 2 else 1))
+    gains = gains if gains.size < 50 else gains[..., :1]
+    return (np.abs(values.astype(float) + 0.5) * gains).astype(values.dtype)
+
+
+def compile_explained(npus, content, target):
+    """The explanation, and the statistics."""
+    model = npus.folder / "model.tflite"
+    model.write_bytes(content)
+    explanation = npus(
+        "compile", model, "--target", target, "-o", "out.tflite", "--stats", "s.json", "--explain"
+    ).stderr
+    return explanation, json.loads((npus.folder / "s.json").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rule", "function", "arguments", "dtype", "seed"), CASES)
+def test_rule(npus, full, rule, function, arguments, dtype, seed):
+    g = Graph(np.random.default_rng(seed), dtype)
+    content = g.model.finish([function(g, *arguments)])
+    inputs = [dimmed(g.rng, values) if function is reduction else values for values in g.model.random_inputs(g.rng)]
+    expected = reference(content, inputs)
+    assert len(np.unique(expected[0])) > 1, "the case would hide errors"
+    for target in vela.TARGETS if full or rule == "CodedLinear" else ["ethos-u55-128"]:
+        explanation, stats = compile_explained(npus, content, target)
+        assert f"`{rule}` rewrote" in explanation or target != "ethos-u55-128"
+        assert stats["cpu_operators"] == []
+        assert_gives(npus, inputs, expected)
+
+
+@pytest.mark.parametrize("name", ["lstm-int8-False", "lstm-int8-True", "lstm-int16-False"])
+def test_lstm_keeps_its_state_as_tflite_micro_does(npus, name):
+    model, content, _ = tflite_cases.build(name)
+    rng = np.random.default_rng(0)
+    inferences = [model.random_inputs(rng) for _ in range(3)]
+    assert compile_explained(npus, content, "ethos-u55-64")[1]["cpu_operators"] == []
+    (series,) = simulate(npus, [np.stack([inputs[0] for inputs in inferences])], 1)
+    np.testing.assert_array_equal(series[-1], run_micro(content, *inferences)[0])
+
+
+@pytest.mark.parametrize("builtin", ["ADD", "SUB"])
+def test_factored_sums_are_exact_for_every_pair(npus, builtin):
+    values = np.arange(-128, 128, dtype=np.int8)
+    inputs = [values.reshape(-1, 1), values.reshape(1, -1)]
+    factored = 0
+    for seed in range(12):
+        g = Graph(np.random.default_rng(seed), "int8")
+        a, b = source(g, 256, 1), source(g, 1, 256)
+        result = a.like((256, 256), scale=2 * a.scale) if seed % 3 == 0 else g.result((256, 256), 2 * a.scale)
+        content = g.model.finish([g.model.op(builtin, [a, b], result, fused_activation_function="NONE")])
+        factored += "`FactorSum` rewrote" in compile_explained(npus, content, "ethos-u55-128")[0]
+        assert_gives(npus, inputs, reference(content, inputs))
+    assert factored >= 9
+
+
+def test_an_operator_past_every_limit_says_why_it_stays_on_the_cpu(npus):
+    g = Graph(np.random.default_rng(0), "uint8")
+    content = g.model.finish([bilinear(g, (1, 7, 5, 3), (12, 13))])
+    (operator,) = compile_explained(npus, content, "ethos-u55-128")[1]["cpu_operators"]
+    assert "TFLite blends uint8 in floats" in operator["reason"]
+    inputs = g.model.random_inputs(g.rng)
+    assert_gives(npus, inputs, reference(content, inputs))
+
+
+@pytest.mark.slow
+def test_the_table_of_supported_operators_is_fresh(npus):
+    assert supported_operators.PAGE.read_text() == supported_operators.page(npus.program)
