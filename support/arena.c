@@ -67,7 +67,7 @@ static void start_chunk(Arena *arena, size_t least) {
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) context_out_of_memory(arena->ctx);
-    if (bytes >= OWN_CHUNK_BYTES) return adopt(arena, checked(arena->ctx, calloc(1, sizeof(Chunk) + bytes)));
+    if ((ptrdiff_t)bytes >= OWN_CHUNK_BYTES) return adopt(arena, checked(arena->ctx, calloc(1, sizeof(Chunk) + bytes)));
 
     size_t alignment = size % alignof(max_align_t) == 0 ? alignof(max_align_t) : sizeof(uint64_t);
     size_t padding = -(uintptr_t)arena->top.next & (alignment - 1);
