@@ -113,6 +113,12 @@ static bool add_params(Importer *importer) {
     return true;
 }
 
+static bool is_zero(const Tensor *stored, DType dtype) {
+    for (int64_t i = 0, count = tensor_count(stored); i < count; i++)
+        if (tensor_get(stored, i) != dtype_zero_point(dtype, 0)) return false;
+    return !dtype_per_channel(dtype);
+}
+
 static bool finish_function(Importer *importer) {
     Context *ctx = importer->ctx;
     Nodes results = {0};
@@ -125,7 +131,7 @@ static bool finish_function(Importer *importer) {
         Shape shape = type_to_shape(variable->param->type);
         DType dtype = variable->param->type->dtype;
         vec_push(ctx->arena, &results, with_dtype(importer, with_shape(importer, variable->value, &shape), dtype));
-        if (!variable->initial) continue;
+        if (!variable->initial || is_zero(variable->initial, dtype)) continue;
         Node *constant = build_constant(&importer->builder, variable->initial);
         initial.list->items[i] = value_node(with_dtype(importer, with_shape(importer, constant, &shape), dtype));
     }

@@ -15,7 +15,7 @@ static Node *build_rescaled(Importer *importer, const char *op, Node *a, Node *b
 }
 
 static bool is_power_of_two(DType dtype) {
-    double power = log2(dtype_scale(dtype, 0));
+    double power = log2f(dtype_scale(dtype, 0));
     return dtype.quant && dtype.storage == SCALAR_INT16 && fabs(power - round(power)) < 1e-3;
 }
 

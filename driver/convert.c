@@ -53,8 +53,12 @@ static const char *ratio_text(Arena *arena, double decibels) {
 
 static void describe_losses(Context *ctx, const Losses *losses, Text *out) {
     text_append(out, "signal to noise, against the float model:\n");
-    for (int i = 0; i < losses->outputs.count; i++)
-        text_printf(out, "  output %d: %s\n", i, ratio_text(ctx->arena, losses->outputs.items[i]));
+    for (int i = 0; i < losses->outputs.count; i++) {
+        const OutputLoss *output = &losses->outputs.items[i];
+        if (output->is_discrete)
+            text_printf(out, "  output %d: equal in %.1f%% of its elements\n", i, 100 * output->agreement);
+        else text_printf(out, "  output %d: %s\n", i, ratio_text(ctx->arena, output->ratio));
+    }
     if (losses->layers.count) text_append(out, "the layers that add most noise:\n");
     for (int i = 0; i < MIN(losses->layers.count, LAYERS_SHOWN); i++) {
         const LayerLoss *layer = &losses->layers.items[i];

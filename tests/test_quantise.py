@@ -169,6 +169,13 @@ def test_report_names_the_layer_that_loses_most(npus):
     assert re.search(r"most noise:\n.*`small` \(R.subtract\), from net.npus:10", quantise(npus).stdout)
 
 
+def test_report_counts_equal_classes(npus):
+    samples = write_model(npus, (1, 300), "return R.argmax(R.tanh(x), axis=1)")
+    stdout = quantise(npus).stdout
+    exact, found = (simulate(npus, [samples], 1, compiled=name)[0] for name in ("net.npus", "q.npus"))
+    assert 0 < np.mean(exact == found) < 1 and f"equal in {np.mean(exact == found):.1%}" in stdout
+
+
 def test_warnings(npus):
     write_model(npus, (1, 9), "dead = R.nn.relu(x - 99)\n        return R.cumsum(dead + x, axis=1)", count=3)
     stderr = quantise(npus).stderr

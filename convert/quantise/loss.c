@@ -9,10 +9,12 @@ enum { MAX_COMPARED_SAMPLES = 128 };
 
 typedef struct Power {
     double signal, noise;
+    int64_t count, equal;
 } Power;
 
 // One for each node whose image stands for all of its values.
 typedef struct Probe {
+    double floor; // values below it count as it, where a softmax makes nothing of them
     const double *expected;
     Power power;
 } Probe;
@@ -28,13 +30,17 @@ static void accumulate(Arena *arena, Power *power, const double *expected, const
     for (int64_t i = 0, count = tensor_count(found); i < count; i++) {
         double error = scale * (stored[i] - zero) - expected[i];
         power->signal += expected[i] * expected[i], power->noise += error * error;
+        power->count++, power->equal += error == 0;
     }
 }
 
 static void see_float(void *data, const Node *node, Value value) {
     Comparison *comparison = data;
     Probe *probe = map_get(&comparison->probes, node);
-    if (probe) probe->expected = tensor_reals(comparison->arena, value.tensor);
+    if (!probe) return;
+    double *values = tensor_reals(comparison->arena, value.tensor);
+    for (int64_t i = 0, count = tensor_count(value.tensor); i < count; i++) values[i] = MAX(values[i], probe->floor);
+    probe->expected = values;
 }
 
 static void see_quantised(void *data, const Node *node, Value value) {
@@ -71,7 +77,8 @@ static void rank_layers(Context *ctx, Function *quantised, const Map *probes, Lo
         for (int i = 0; i < node->operand_count; i++) before = fmax(before, shares[node_operand(node, i)->index]);
         const Probe *probe = map_get(probes, node);
         shares[node->index] = probe && probe->power.signal > 0 ? noise_share(probe->power) : before;
-        if (shares[node->index] > before) vec_push(ctx->arena, &losses->layers, (LayerLoss){node, decibels(before), decibels(shares[node->index])});
+        if (shares[node->index] > before)
+            vec_push(ctx->arena, &losses->layers, (LayerLoss){node, decibels(before), decibels(shares[node->index])});
     }
     if (losses->layers.count) qsort(losses->layers.items, (size_t)losses->layers.count, sizeof(LayerLoss), worst_first);
 }
@@ -88,9 +95,12 @@ static void place_probes(const Quantiser *quantiser, Map *probes) {
         const Node *node = *item, *user = only_user(node);
         const Fact *fact = fact_of(quantiser, node);
         const Node *image = node->kind == NODE_PARAM ? fact->converted : fact->image;
-        bool is_cut_short = (user && node_is(user, "nn.softmax")) || is_narrowed_later(quantiser, node);
-        if (!image || image->kind != NODE_CALL || !is_float_tensor(node) || is_cut_short || map_get(probes, image)) continue;
+
+        if (!image || image->kind != NODE_CALL || !is_float_tensor(node) || is_narrowed_later(quantiser, node) ||
+            map_get(probes, image))
+            continue;
         Probe *probe = NEW(arena, Probe);
+        probe->floor = user && node_is(user, "nn.softmax") ? fact->range.low : -INFINITY;
         map_put(arena, probes, node, probe);
         map_put(arena, probes, image, probe);
     }
@@ -111,11 +121,16 @@ bool measure_losses(const Quantiser *quantiser, Function *quantised, Losses *los
             return false;
         if (!outputs) outputs = NEW_ARRAY(ctx->arena, Power, exact.outputs.count);
         for (int i = 0; i < exact.outputs.count; i++)
-            accumulate(comparison.arena, &outputs[i], tensor_reals(comparison.arena, exact.outputs.items[i]), rounded.outputs.items[i]);
+            accumulate(comparison.arena, &outputs[i], tensor_reals(comparison.arena, exact.outputs.items[i]),
+                       rounded.outputs.items[i]);
         arena_destroy(comparison.arena);
         report_progress(ctx, "measuring the loss", run + 1, count);
     }
-    for (int i = 0; i < exact.outputs.count; i++) vec_push(ctx->arena, &losses->outputs, decibels(noise_share(outputs[i])));
+    for (int i = 0; i < exact.outputs.count; i++)
+        vec_push(ctx->arena, &losses->outputs,
+                 (OutputLoss){!scalar_is_float(exact.outputs.items[i]->dtype.storage),
+                              decibels(noise_share(outputs[i])),
+                              (double)outputs[i].equal / (double)MAX(outputs[i].count, 1)});
     rank_layers(ctx, quantised, &comparison.probes, losses);
     return true;
 }

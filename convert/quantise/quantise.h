@@ -24,8 +24,13 @@ typedef struct LayerLoss {
     double before, after; // of its noisiest operand, and of its result
 } LayerLoss;
 
+typedef struct OutputLoss {
+    bool is_discrete;        // integers or bools, such as a class, of which only `agreement` means anything
+    double ratio, agreement; // the second is the share of elements that are equal
+} OutputLoss;
+
 typedef struct Losses {
-    VEC(double) outputs;
+    VEC(OutputLoss) outputs;
     VEC(LayerLoss) layers; // those that add noise, the worst first
 } Losses;
 

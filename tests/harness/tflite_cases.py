@@ -1,7 +1,6 @@
 """Hand-made .tflite models for what the random graphs lack. Each function fills a model and returns its outputs."""
 
 import numpy as np
-
 from harness.tflite_builder import Model, Tensor, random_values
 
 CASES = {}

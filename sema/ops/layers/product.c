@@ -78,10 +78,11 @@ VECTORISED static void multiply_steps(const Product *product, int64_t count) {
                 const int16_t *a = (const int16_t *)product->rows + i * length + start;
                 const int16_t *b = (const int16_t *)product->right + j * length + start;
                 int32_t tile[TILE_ROWS * TILE_COLUMNS] = {0};
-                for (int k = 0; k < depth; k++)
+                for (int k = 0; k < depth; k++) {
 #pragma GCC unroll 8
                     for (int t = 0; t < TILE_ROWS * TILE_COLUMNS; t++)
                         tile[t] += a[t / TILE_COLUMNS * length + k] * b[t % TILE_COLUMNS * length + k];
+                }
                 int64_t *sums = (int64_t *)product->sums + i * width + j;
 #pragma GCC unroll 8
                 for (int t = 0; t < TILE_ROWS * TILE_COLUMNS; t++)
@@ -97,9 +98,10 @@ VECTORISED static void multiply_floats(const Product *product, int64_t count) {
             const float *a = (const float *)product->rows + i * depth;
             const Floats *b = (const Floats *)((const float *)product->right + j * depth);
             Floats tile[TILE_ROWS * 2] = {0};
-            for (int64_t k = 0; k < depth; k++)
+            for (int64_t k = 0; k < depth; k++) {
 #pragma GCC unroll 8
                 for (int t = 0; t < TILE_ROWS * 2; t++) tile[t] += a[t / 2 * depth + k] * b[2 * k + t % 2];
+            }
 #pragma GCC unroll 8
             for (int t = 0; t < TILE_ROWS * 2; t++)
                 ((Floats *)((float *)product->sums + (i + t / 2) * width + j))[t % 2] = tile[t];
