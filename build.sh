@@ -87,6 +87,17 @@ sources() {
     git ls-files --cached --others --exclude-standard "$@" | grep -Ev '^grammar/tree-sitter-npus/src/(parser\.c|tree_sitter/)'
 }
 
+run_clang_tidy() {
+    mkdir -p build/lint
+    # Clang lacks one of GCC's flags, and the examples include an installed header and a generated one.
+    sed 's/-fvect-cost-model=dynamic//' build/compile_commands.json >build/lint/compile_commands.json
+    build/npus compile examples/firmware/sobel.npus --target ethos-u55-128 --self-test -o build/lint/sobel.c >/dev/null
+    local tidy=(clang-tidy --quiet --extra-arg=-fno-caret-diagnostics)
+    sources '*.c' '*.cpp' ':!grammar' | xargs -n 8 -P "$(nproc)" "${tidy[@]}" -p build/lint \
+        --extra-arg=-I"$root/driver" --extra-arg=-isystem"$root/build/lint"
+    "${tidy[@]}" grammar/tree-sitter-npus/src/scanner.c -- -isystem grammar/tree-sitter-npus/src
+}
+
 run_lint() {
     need build test lint
     use_python
@@ -99,7 +110,7 @@ run_lint() {
     sources '*.py' ':!tests' | xargs mypy --strict --ignore-missing-imports --no-error-summary
     sources '*.npus' ':!tests' | xargs build/npus fmt --check
     npm --prefix editors/vscode run --silent lint
-    sources '*.c' '*.cpp' ':!grammar' | xargs -n 8 -P "$(nproc)" clang-tidy -p build --quiet 2> >(grep -v 'warnings\? generated' >&2)
+    run_clang_tidy
 }
 
 run_benchmarks() {

@@ -6,7 +6,6 @@ Without --full, each model gets two of the combinations, chosen so that all of t
 import itertools
 
 import pytest
-
 from harness.compiled import assert_gives, board, compile_model, stored
 from harness.vela import TARGETS
 

@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 from conftest import ROOT
-
 from fuzz.seeds import READERS, write_seeds
 
 

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-
 from harness.compiled import assert_gives, board, compile_model
 from harness.random_networks import random_network
 from harness.tflite_builder import reference

@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-
 from bench import bench_tile
 from harness.npub import ABSENT, CONVERT, COPY, EXTRACT, MATMUL, STORE, Npub
 from harness.tile import GUIDE_TARGET, TARGETS, Model, assert_within, convolve, softmax, statistics, write_guide_target

@@ -1,7 +1,6 @@
 """Random layers on the tile targets equal NumPy. The simulator checks every stream for races as it runs."""
 
 import pytest
-
 from harness.tile import TARGETS
 from harness.tile_layers import Layer
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from harness.compiled import assert_gives, compile_model, stored
 from harness.networks import write_example
 from harness.random_graphs import random_graph

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from harness.tile import UNIT_ROUNDOFF, Model, convolve, pool, softmax, statistics
 from harness.tile_layers import ACTIVATIONS
 

@@ -6,7 +6,6 @@ import struct
 
 import numpy as np
 import pytest
-
 from harness.npub import CONVERT, COPY, EXTRACT, IMG2COL, MATMUL, SET, STORE, WAIT, Npub
 from harness.tile import TARGETS, Model
 

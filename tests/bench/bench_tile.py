@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-
 from harness.npub import MATMUL, Npub
 from harness.tile import ROOT, Model
 

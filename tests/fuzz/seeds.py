@@ -6,9 +6,8 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
-
 from harness import random_graphs
+from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
 READERS = ["source", "rules", "tflite", "stream", "npub", "npy", "safetensors", "server"]

@@ -4,7 +4,6 @@ Each block takes a graph and a feature map, and returns the next one, or None if
 """
 
 import numpy as np
-
 from harness.random_graphs import DTYPES, Graph, unit_scale, weights_and_bias
 
 

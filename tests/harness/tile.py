@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
-
 from harness.npub import Npub
+from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
 GUIDE_TARGET = "tiny_npu.npus"

@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-
 from harness.tile import UNIT_ROUNDOFF, Model, convolve, pool, softmax, standardised
 
 
