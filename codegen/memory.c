@@ -102,20 +102,13 @@ static void find_conflicts(Packer *packer, const Ranked *by_time) {
 
 static int64_t peak_use(const Packer *packer) {
     int steps = 0;
-    for (int i = 0; i < packer->count; i++) steps = MAX(steps, packer->blocks[i].last + 1);
-    int64_t *change = NEW_ARRAY(packer->arena, int64_t, steps + 1), in_use = 0, peak = 0;
+    int64_t peak = 0;
     for (int i = 0; i < packer->count; i++) {
+        steps = MAX(steps, packer->blocks[i].last + 1);
         peak = MAX(peak, packer->items[i].size);
-        for (int j = 0; j < allocation_extent_count(&packer->blocks[i]); j++) {
-            Extent extent = aligned_extent(packer, i, j);
-            change[extent.first] += extent.end - extent.begin;
-            change[extent.last + 1] -= extent.end - extent.begin;
-        }
     }
-    for (int step = 0; step < steps; step++) {
-        in_use += change[step];
-        peak = MAX(peak, in_use);
-    }
+    const int64_t *use = memory_use(packer->arena, packer->blocks, packer->count, steps, packer->alignment);
+    for (int step = 0; step < steps; step++) peak = MAX(peak, use[step]);
     return peak;
 }
 

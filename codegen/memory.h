@@ -19,6 +19,13 @@ typedef struct Allocation {
     int64_t offset;   // the result
 } Allocation;
 
+// Notes that a block's bytes from `begin` up to `end` are read or written at a step. Steps come in order.
+void allocation_touch(Arena *arena, Allocation *block, int step, int64_t begin, int64_t end);
+// Makes the touches of a block its life: a byte is in use from when any near it is touched until none will be again.
+void allocation_settle(Arena *arena, Allocation *block);
+// The bytes that are in use at each of `steps` steps, with each extent rounded up to `alignment`.
+int64_t *memory_use(Arena *arena, const Allocation *blocks, int count, int steps, int64_t alignment);
+
 // Gives each block an offset that is a multiple of `alignment`, such that no byte is used by two at one step.
 // Returns the size of the region. The same blocks always get the same offsets, in about linear time.
 int64_t memory_plan(Arena *scratch, Allocation *blocks, int count, int64_t alignment);

@@ -1,7 +1,5 @@
-// Boxes of bytes, and which blocks of one kernel the first jobs of the next must wait for.
+// The boxes of a launch, and which blocks of one kernel the first jobs of the next must wait for.
 #include "codegen/ethosu/footprint.h"
-
-#include <stdlib.h>
 
 // Some elements of a step's feature map.
 typedef struct Area {
@@ -23,25 +21,17 @@ Pieces launch_pieces(const Plan *plan, const Launch *launch, EthosuMapRole role)
     return pieces_of(plan, &launch->step->maps[role], step_part_used(launch->step, role, launch->part));
 }
 
-static void repeat(Box *box, int axis, int64_t count, int64_t stride) {
-    if (stride < 0) box->base += (count - 1) * stride;
-    box->counts[axis] = count;
-    box->strides[axis] = count > 1 ? llabs(stride) : 0;
-}
-
 static int area_boxes(const Plan *plan, const FeatureMap *map, Area area, Box boxes[2]) {
     if (!map->buffer || map->buffer->data || area.part.rows <= 0 || area.columns <= 0) return 0;
     int lanes = map->bricks ? area.part.channel % ETHOSU_BRICK : 0;
     area.part.channel -= lanes;
+    area.part.channels += lanes;
     Pieces pieces = pieces_of(plan, map, area.part);
+    int64_t origin = plan->storage[map->buffer->index].offset + area.column * map->stride_x;
     for (int i = 0; i < pieces.count; i++) {
-        Box *box = &boxes[i];
-        box->region = map->buffer->region;
-        box->base = plan->storage[map->buffer->index].offset + pieces.bases[i] + area.column * map->stride_x;
-        box->run = map->bricks ? area.columns * map->stride_x : area.part.channels * scalar_bytes(map->type);
-        if (map->bricks) repeat(box, 0, ceil_div(lanes + area.part.channels, ETHOSU_BRICK), map->stride_brick);
-        else repeat(box, 0, area.columns, map->stride_x);
-        repeat(box, 1, i ? area.part.rows - pieces.first_rows : pieces.first_rows, map->stride_y);
+        Part piece = {.rows = i ? area.part.rows - pieces.first_rows : pieces.first_rows,
+                      .channels = area.part.channels};
+        boxes[i] = map_box(map, origin + pieces.bases[i], piece, area.columns);
     }
     return pieces.count;
 }
@@ -49,25 +39,6 @@ static int area_boxes(const Plan *plan, const FeatureMap *map, Area area, Box bo
 int launch_boxes(const Plan *plan, const Launch *launch, EthosuMapRole role, Box boxes[2]) {
     const FeatureMap *map = &launch->step->maps[role];
     return area_boxes(plan, map, (Area){step_part_used(launch->step, role, launch->part), 0, map->size.width}, boxes);
-}
-
-// How many consecutive remainders a box's addresses can have, on division by `modulus`.
-static int64_t remainders(const Box *box, int64_t modulus) {
-    int64_t length = box->run;
-    for (int axis = 0; axis < 2; axis++) length += (box->counts[axis] - 1) * (box->strides[axis] % modulus);
-    return length;
-}
-
-// Boxes that interleave are told apart by their addresses modulo one of their strides.
-bool boxes_may_meet(const Box *a, const Box *b) {
-    if (a->region != b->region || box_end(a) <= b->base || box_end(b) <= a->base) return false;
-    const int64_t moduli[] = {a->strides[0], a->strides[1], b->strides[0], b->strides[1]};
-    for (size_t i = 0; i < COUNT_OF(moduli); i++) {
-        if (!moduli[i]) continue;
-        int64_t distance = floor_mod(b->base - a->base, moduli[i]);
-        if (distance >= remainders(a, moduli[i]) && moduli[i] - distance >= remainders(b, moduli[i])) return false;
-    }
-    return true;
 }
 
 // BLOCKDEP

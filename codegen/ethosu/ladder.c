@@ -4,8 +4,9 @@
 #include <math.h>
 
 // Neither goal is pursued at any price. Each is the least of cycles * SRAM ^ exponent: for speed, half the SRAM is
-// worth a fifth more cycles, and for size, a tenth less SRAM is. SRAM that is the NPU's own is worth less.
-static const double EXPONENTS[2][2] = {{0.26, 1.7}, {0.02, 0.7}}; // by whether it is, and whether the goal is size
+// worth a quarter more cycles, and for size, a tenth less SRAM is worth a fifth more. SRAM that is the NPU's own is
+// worth less.
+static const double EXPONENTS[2][2] = {{0.32, 1.7}, {0.02, 0.7}}; // by whether it is, and whether the goal is size
 // However much SRAM it would save, speed gives up no more than this against running every step whole.
 static const double MOST_SLOWDOWN = 1.13;
 static const double RUNG = 0.82; // each budget over the one before

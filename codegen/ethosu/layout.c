@@ -26,9 +26,6 @@ static void find_lives(Program *program) {
             use_buffer(*held, i);
         }
     }
-    vec_each(buffer, &program->buffers) {
-        if ((*buffer)->is_state) use_buffer(*buffer, program->steps.count - 1);
-    }
 }
 
 // In place

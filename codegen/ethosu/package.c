@@ -49,11 +49,20 @@ static void add_call(Packager *packager, int index) {
     export_add_operator(packager->exporter, op);
 }
 
+static bool nodes_contain(const Nodes *nodes, const Node *node) {
+    vec_each(item, nodes) {
+        if (*item == node) return true;
+    }
+    return false;
+}
+
 static void place_tensors(const Packager *packager) {
     const Program *program = packager->plan->program;
     vec_each(item, &program->buffers) {
         Buffer *buffer = *item;
         if (!buffer->is_exposed || map_get(&program->tensors, buffer->node) != buffer) continue;
+        // Without a call to guard it, a variable is safe only where the runtime puts it.
+        if (!program->calls.count && nodes_contain(&program->variables, buffer_storage(buffer)->node)) continue;
         int64_t offset = packager->plan->storage[buffer_storage(buffer)->index].offset;
         export_place(packager->exporter, export_tensor(packager->exporter, buffer->node), (int32_t)offset);
     }
@@ -81,7 +90,7 @@ bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file) {
     const Program *program = plan->program;
     if (!fits_file(plan)) return false;
     Packager packager = {plan, plan->arena, exporter_create(program->ctx, program->function, source)};
-    vec_each(param, &program->state_in_place) export_state_in_place(packager.exporter, *param);
+    vec_each(param, &program->variables) export_state_in_place(packager.exporter, *param);
     bool is_complete = true;
     int calls = 0;
     vec_each(segment, &program->partition.segments) {
@@ -90,6 +99,7 @@ bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file) {
             is_complete &= export_call(packager.exporter, segment->nodes.items[i]);
     }
     if (!is_complete) return false;
+    if (calls < program->calls.count) add_call(&packager, calls);
     place_tensors(&packager);
     return exporter_finish(packager.exporter, file);
 }

@@ -287,6 +287,7 @@ static void add_cpu_segment(Placer *placer, const Segment *segment) {
     vec_each(item, &segment->nodes) {
         const Node *node = *item, *old = overwritten_on_cpu(node);
         if (old) tensor_buffer(placer, node)->reuses = buffer_storage(tensor_buffer(placer, old));
+        if (old && old->kind == NODE_PARAM) vec_push(placer->arena, &placer->program->variables, (Node *)old);
         if (node_is(node, "tuple") || node_is(node, "tuple_get")) continue;
         Step step = {.node = node};
         for (int i = 0; i < node->operand_count; i++) hold(placer, &step, node_operand(node, i));
@@ -324,7 +325,7 @@ static void update_state(Placer *placer, NpuCall *call) {
             continue;
         View from = view_of(placer, next), to = view_of(placer, param);
         move(placer, next, &from, &to);
-        vec_push(placer->arena, &program->state_in_place, param);
+        vec_push(placer->arena, &program->variables, param);
         if (!reads) vec_push(placer->arena, &call->inputs, param);
         vec_push(placer->scratch, &hidden, next);
     }
@@ -356,24 +357,35 @@ static void add_npu_segment(Placer *placer, const Segment *segment) {
     arena_rewind(placer->scratch, mark);
 }
 
+// TFLite Micro lends a variable's bytes to the kernels that run after the last operator that lists it. A last call of
+// the NPU, with nothing to do, keeps them from any that might ask: all but conversions and reshapes.
+static void guard_variables(Program *program) {
+    if (!program->variables.count || !program->calls.count) return;
+    const Segment *last = &vec_last(&program->partition.segments);
+    bool is_at_risk = false;
+    vec_each(node, &last->nodes) is_at_risk |= !last->on_npu && !node_is(*node, "astype") && !node_is(*node, "reshape");
+    NpuCall call = {.inputs = program->variables, .first = program->steps.count, .end = program->steps.count};
+    if (is_at_risk) vec_push(program->ctx->arena, &program->calls, call);
+}
+
 Program *ethosu_program_build(Context *ctx, Function *function, const Map *refusals, const EthosuSystem *system) {
     Program *program = NEW(ctx->arena, Program);
     *program = (Program){ctx, system, function, partition_function(ctx, function, refusals)};
     Placer placer = {.program = program, .arena = ctx->arena, .scratch = arena_create(ctx)};
     const Nodes *params = &function->params;
     add_handover(&placer, params);
-    for (int i = params->count - function_state_count(function); i < params->count; i++)
-        tensor_buffer(&placer, params->items[i])->is_state = true;
-
     vec_each(segment, &program->partition.segments) {
         if (segment->on_npu) add_npu_segment(&placer, segment);
         else add_cpu_segment(&placer, segment);
     }
+    guard_variables(program);
     Nodes results = {0};
     vec_each(result, &program->partition.results) {
         const Buffer *buffer = map_get(&program->tensors, *result);
         if (buffer && buffer->is_exposed) vec_push(placer.scratch, &results, *result);
     }
+    for (int i = params->count - function_state_count(function); i < params->count; i++)
+        vec_push(placer.scratch, &results, params->items[i]);
     add_handover(&placer, &results);
     arena_destroy(placer.scratch);
     return program;

@@ -13,7 +13,6 @@ typedef struct Buffer {
     int64_t bytes;
     const void *data;      // of a constant; else NULL
     bool is_exposed;       // it is a tensor of the file, so it is dense and lies in the arena
-    bool is_state;         // it keeps its bytes from one inference to the next
     struct Buffer *reuses; // the buffer that it is computed over, in place. No step names it then
     int region;
     int index;       // among the program's buffers, unless it is a constant
@@ -63,8 +62,8 @@ typedef struct Program {
     VEC(Step) steps; // the first and the last are the CPU's, and so is one on each side of a call
     Buffers buffers; // without constants
     VEC(NpuCall) calls;
-    Map tensors;          // from a node to its exposed buffer
-    Nodes state_in_place; // the parameters that a call overwrites with their next value
+    Map tensors;     // from a node to its exposed buffer
+    Nodes variables; // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
 } Program;
 
 // Partitions a lowered function, gives each value a place, and adds the copies that this needs.

@@ -5,7 +5,9 @@
 
 #include <math.h>
 
+#include "codegen/ethosu/box.h"
 #include "codegen/ethosu/cascade.h"
+#include "codegen/memory.h"
 
 enum {
     MAX_STRIPES = 18,
@@ -44,7 +46,8 @@ typedef struct Ending {
 } Ending;
 
 typedef struct StepFacts {
-    int64_t live, dying;    // bytes in the budget: in use at the step, and never after it
+    int64_t live;           // bytes in the budget that are in use at the step
+    int64_t whole, dying;   // likewise, of whole buffers; and of those that are never used after it
     int64_t filters_before; // the weights of all earlier steps
     int same_filter;        // the nearest earlier step that has the same weights, or -1
     // Under the present budget: whether its weights are still there from that step, and the bytes that others keep.
@@ -70,6 +73,30 @@ static int64_t budgeted(const Scheduler *scheduler, const Buffer *buffer, int64_
 
 static int64_t saved(const Scheduler *scheduler, const Buffer *buffer, int64_t bytes) {
     return budgeted(scheduler, buffer, bytes - bytes % ETHOSU_ALIGNMENT);
+}
+
+static void find_live_bytes(Scheduler *scheduler) {
+    const Program *program = scheduler->program;
+    Arena *arena = scheduler->arena;
+    Allocation *blocks = NEW_ARRAY(arena, Allocation, program->buffers.count);
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = &program->steps.items[i];
+        vec_each(held, &step->held) allocation_touch(arena, &blocks[(*held)->index], i, 0, (*held)->bytes);
+        step_each_map(map, step) {
+            if (map->buffer->data) continue;
+            Box box = map_box(map, map->offset, (Part){0, map->size.height, 0, map->size.depth}, map->size.width);
+            allocation_touch(arena, &blocks[map->buffer->index], i, box.base, box_end(&box));
+        }
+    }
+    int count = 0;
+    for (int i = 0; i < program->buffers.count; i++) {
+        if (!blocks[i].extents.count || program->buffers.items[i]->region != ethosu_sram_region(program->system))
+            continue;
+        allocation_settle(arena, &blocks[i]);
+        blocks[count++] = blocks[i];
+    }
+    const int64_t *use = memory_use(arena, blocks, count, program->steps.count, ETHOSU_ALIGNMENT);
+    for (int i = 0; i < program->steps.count; i++) scheduler->facts[i].live = use[i];
 }
 
 static void find_repeated_filters(Scheduler *scheduler) {
@@ -103,13 +130,14 @@ Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *est
     StepFacts *facts = scheduler->facts;
     vec_each(buffer, &program->buffers) {
         if ((*buffer)->first < 0) continue;
-        facts[(*buffer)->first].live += budgeted(scheduler, *buffer, (*buffer)->bytes);
+        facts[(*buffer)->first].whole += budgeted(scheduler, *buffer, (*buffer)->bytes);
         facts[(*buffer)->last].dying += budgeted(scheduler, *buffer, (*buffer)->bytes);
     }
     for (int i = 0; i < count; i++) {
-        facts[i + 1].live += facts[i].live - facts[i].dying;
+        facts[i + 1].whole += facts[i].whole - facts[i].dying;
         facts[i + 1].filters_before = facts[i].filters_before + estimate_filter_bytes(estimator, i);
     }
+    find_live_bytes(scheduler);
     find_repeated_filters(scheduler);
     return scheduler;
 }
@@ -227,7 +255,7 @@ static void try_whole(Scheduler *scheduler, Group group) {
     if (group.memory > scheduler->budget) return;
     Demand demand = {0};
     add_kernels(scheduler, &group, group.first, ETHOSU_MAX_LENGTH, &demand);
-    if (scheduler->facts[group.first].has_weights_already && !group.slice) demand.staged_bytes = demand.transfers = 0;
+    if (scheduler->facts[group.first].has_weights_already) demand.staged_bytes = demand.transfers = 0;
     consider(scheduler, &group, &demand);
 }
 
@@ -255,10 +283,11 @@ static void try_step(Scheduler *scheduler, int step) {
             (Way){{step, step, .memory = live}, from->cycles, .peak = MAX(from->peak, live), from->merit};
         return;
     }
-    try_whole(scheduler, (Group){step, step, .memory = live});
+    bool is_settled = scheduler->facts[step].has_weights_already;
+    if (!is_settled) try_whole(scheduler, (Group){step, step, .memory = live});
     if (!weights || !scheduler->can_stage) return;
     try_whole(scheduler, (Group){step, step, .is_staged = true, live + weights});
-    if (from->ahead < (double)weights) try_slices(scheduler, step);
+    if (!is_settled && from->ahead < (double)weights) try_slices(scheduler, step);
 }
 
 // Stripes
@@ -287,7 +316,7 @@ static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int f
     int64_t **memory = &ending->memory[cascade->last - first];
     if (*memory) return *memory;
     *memory = NEW_ARRAY(scheduler->arena, int64_t, ending->stripe_count);
-    int64_t whole = scheduler->facts[cascade->last].live;
+    int64_t whole = scheduler->facts[cascade->last].whole;
     for (int step = first; step < cascade->last; step++) whole += scheduler->facts[step].dying;
     Consumed input = cascade_consumed_input(cascade, first);
     const Buffer *result = scheduler->program->steps.items[cascade->last].maps[ETHOSU_OFM].buffer;

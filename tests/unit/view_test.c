@@ -1,5 +1,5 @@
 // Views and boxes, against the addresses of their elements one by one.
-#include "codegen/ethosu/footprint.h"
+#include "codegen/ethosu/box.h"
 #include "codegen/ethosu/view.h"
 #include "support/random.h"
 #include "tests/unit/unit.h"
