@@ -13,7 +13,7 @@
 
 // Under AddressSanitizer each allocation is a block of its own, or it would see no overrun.
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-enum { OWN_CHUNK_BYTES = 0 };
+enum { OWN_CHUNK_BYTES = 1 };
 #else
 enum { OWN_CHUNK_BYTES = 32 << 10 };
 #endif
