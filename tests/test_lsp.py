@@ -156,6 +156,7 @@ def test_inlay_hints_and_hover_outlive_errors(editor):
         ("y = dense(R.add(x, x), |)", {"weight=", "scale="}, {"x=", "x2="}),
         ("y = hi|", {"hidden", "größe", "WIDTH", "dense", "R", "len"}, {"rows", "weight"}),
         ("|", {"hidden", "return"}, set()),
+        ("y = unknown(a=b=c, |", {"hidden"}, {"a="}),
         ("y = Net.|", {"main"}, {"x"}),
         ("y = x.|", {"shape", "astype"}, {"add"}),
         ("# R.|", set(), {"add"}),

@@ -90,8 +90,8 @@ static void offer_members(Offers *offers, Meaning owner) {
 static void offer_keywords(Offers *offers, const Cursor *cursor) {
     Request *request = offers->request;
     Callable callable = callable_of(request, meaning_of(request, cursor->callee, cursor->word.start));
-    for (int i = cursor->argument - cursor->keywords.count; i < callable.parameters.count; i++) {
-        const char *parameter = callable.parameters.items[MAX(i, 0)];
+    for (int i = MAX(cursor->argument - cursor->keywords.count, 0); i < callable.parameters.count; i++) {
+        const char *parameter = callable.parameters.items[i];
         Name name = parameter_name(request->ctx, parameter);
         if (*name != '*' && !names_contain(&cursor->keywords, name))
             offer(offers, format(request->scratch, "%s=", name), ITEM_PROPERTY, parameter);
