@@ -14,8 +14,3 @@ typedef struct Replacement {
 bool replacement_build(Matcher *matcher, Replacement *replacement);
 // Takes the new nodes out again.
 void replacement_discard(const Replacement *replacement);
-
-// Whether two calls have the same operator, arguments and type. Operands are the same if they are equal constants.
-bool calls_are_twins(const Node *a, const Node *b);
-// Twins have equal hashes.
-uint64_t call_hash(const Node *node);

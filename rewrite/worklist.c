@@ -1,6 +1,6 @@
 #include "rewrite/worklist.h"
 
-#include "rewrite/replace.h"
+#include "rewrite/twins.h"
 #include "sema/ir/transform.h"
 
 Worklist worklist_new(Context *ctx, Function *function, int reach) {
