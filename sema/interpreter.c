@@ -2,7 +2,8 @@
 
 #include "sema/ir/builder.h"
 
-enum { MAX_CALL_DEPTH = 1000 };
+// Of calls and branches together, each of which takes room on the stack.
+enum { MAX_DEPTH = 2000 };
 
 // A value that a node has computed.
 typedef struct Slot {
@@ -119,7 +120,6 @@ static Value call_function(Interpreter *self, const Function *function, const Ac
     for (int i = 0; enclosing && i < enclosing->dims.count; i++)
         vec_push(self->ctx->arena, &callee->dims, enclosing->dims.items[i]);
     self->activation = callee;
-    self->depth++;
     const Nodes *params = &function->params;
     bool fits = true;
     for (int i = 0; i < params->count; i++) bind_dims(self, arguments[i], params->items[i]->type);
@@ -128,7 +128,6 @@ static Value call_function(Interpreter *self, const Function *function, const Ac
         if (fits) store(self, params->items[i], arguments[i]);
     }
     Value result = fits ? run_block(self, function->body) : ERROR_VALUE;
-    self->depth--;
     self->activation = caller;
     return result;
 }
@@ -142,8 +141,8 @@ static Value run_invoke(Interpreter *self, const Node *node, Value callee, const
     else if (function->params.count != args->count)
         error_at(self->ctx, node->span, "`%s` takes %d argument%s, not %d", function->name, function->params.count,
                  plural(function->params.count), args->count);
-    else if (self->depth == MAX_CALL_DEPTH)
-        error_at(self->ctx, node->span, "calls are nested more than %d deep", MAX_CALL_DEPTH);
+    else if (self->depth >= MAX_DEPTH)
+        error_at(self->ctx, node->span, "calls and branches are nested more than %d deep", MAX_DEPTH);
     else return call_function(self, function, closure ? closure->enclosing : NULL, args->items);
     return ERROR_VALUE;
 }
@@ -265,11 +264,13 @@ static bool run_node(Interpreter *self, const Node *node) {
 }
 
 static Value run_block(Interpreter *self, const Block *block) {
+    self->depth++;
     block_each(node, block) {
         if (run_node(self, node)) continue;
         if (node->kind == NODE_CALL && !node_is(node, "invoke")) note_origin(self->ctx, node->origin);
         return ERROR_VALUE;
     }
+    self->depth--;
     return fetch(self, block_result(block));
 }
 

@@ -134,7 +134,6 @@ static Value output(BuiltinCall *call) {
     if (eval->frame->kind == FRAME_CALL) return NONE_VALUE;
     if (!graph || !graph->builder.dataflow) return builtin_error(call, "belongs at the end of a dataflow block");
     if (graph->output_span.start) return builtin_error(call, "comes once in a block");
-    graph->output_span = call->span;
     vec_each(item, call->args[0].list) {
         if (item->kind != VALUE_NODE) continue;
         Node *node = item->node;
@@ -143,6 +142,7 @@ static Value output(BuiltinCall *call) {
             return builtin_error(call, "takes only names that its own block binds, not %s", node_text(call->ctx, node));
         map_put(call->ctx->arena, &graph->outputs, node, node);
     }
+    graph->output_span = call->span;
     return NONE_VALUE;
 }
 

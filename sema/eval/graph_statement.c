@@ -56,7 +56,6 @@ Flow run_dataflow(Eval *eval, const Stmt *stmt) {
     }
     graph->builder.dataflow = ++eval->loader->dataflow_count;
     graph->output_span = NO_SPAN;
-    int mark = diagnostics_mark(eval->ctx);
     Flow flow = run_suite(eval, stmt->body);
     vec_each(inner, &stmt->body) {
         const Stmt *late = *inner;
@@ -66,8 +65,8 @@ Flow run_dataflow(Eval *eval, const Stmt *stmt) {
         eval->frame->has_failed = failed(eval_error(eval, late->span, "nothing may follow the `R.output` of a block"));
         break;
     }
-    // After an error, which names were meant to be outputs is not known.
-    if (errors_since(eval->ctx, mark) || eval->frame->has_failed)
+    // If an error kept `R.output` from running, which names were meant to outlive the block is not known.
+    if (eval->frame->has_failed && !graph->output_span.start)
         for (Node *node = graph->builder.position->previous; node && node->dataflow == graph->builder.dataflow;
              node = node->previous)
             map_put(eval->ctx->arena, &graph->outputs, node, node);

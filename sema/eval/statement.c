@@ -32,8 +32,9 @@ static Flow skip_unknown(Eval *eval, const Stmt *stmt) {
 static Flow run_if(Eval *eval, const Stmt *stmt) {
     Value condition = eval_expr(eval, stmt->value);
     bool is_graph = eval->frame->kind == FRAME_GRAPH;
-    bool runs_with_model = condition.kind == VALUE_NODE ? is_graph || node_resolve(condition.node)->kind != NODE_CONSTANT
-                                                        : condition.kind == VALUE_DIM && is_graph;
+    bool runs_with_model = condition.kind == VALUE_NODE
+                               ? is_graph || node_resolve(condition.node)->kind != NODE_CONSTANT
+                               : condition.kind == VALUE_DIM && is_graph;
     if (runs_with_model && eval->builder && !eval->operator_hook) return run_branches(eval, stmt, condition);
     Truth truth = eval_truth(eval, condition, stmt->value->span);
     if (truth > TRUTH_TRUE) return truth == TRUTH_FAILED ? FLOW_FAILED : skip_unknown(eval, stmt);
@@ -45,9 +46,9 @@ static bool run_round(Eval *eval, const Stmt *stmt, Flow *flow) {
     int mark = diagnostics_mark(eval->ctx);
     *flow = spend_steps(eval, 1, stmt->span) ? run_suite(eval, stmt->body) : FLOW_FAILED;
     if (errors_since(eval->ctx, mark)) *flow = FLOW_FAILED;
-    bool goes_on = *flow == FLOW_NEXT || *flow == FLOW_CONTINUE;
-    if (goes_on || *flow == FLOW_BREAK) *flow = FLOW_NEXT;
-    return goes_on;
+    bool repeats = *flow == FLOW_NEXT || *flow == FLOW_CONTINUE;
+    if (repeats || *flow == FLOW_BREAK) *flow = FLOW_NEXT;
+    return repeats;
 }
 
 static Flow run_for(Eval *eval, const Stmt *stmt) {
@@ -72,7 +73,8 @@ static Flow run_while(Eval *eval, const Stmt *stmt) {
 static Flow run_return(Eval *eval, const Stmt *stmt) {
     Frame *frame = eval->frame;
     if (frame->kind < FRAME_CALL || frame->open_branches) {
-        eval_error(eval, stmt->span, frame->open_branches ? "a branch cannot `return`" : "`return` is outside a function");
+        eval_error(eval, stmt->span,
+                   frame->open_branches ? "a branch cannot `return`" : "`return` is outside a function");
         if (frame->open_branches) add_help(eval->ctx, "bind the same name in both branches, and return that");
         return FLOW_FAILED;
     }
@@ -88,7 +90,8 @@ static Flow run_bare(Eval *eval, const Stmt *stmt) {
     Value value = eval_expr(eval, stmt->value);
     if (value.kind != VALUE_NODE || eval->frame->kind != FRAME_GRAPH) return failed(value) ? FLOW_FAILED : FLOW_NEXT;
     if (value.node->type->kind == TYPE_TUPLE && value.node->type->count == 0) return FLOW_NEXT;
-    eval_error(eval, stmt->span, "this result, of type %s, is not bound to a name", type_text(eval->ctx, value.node->type));
+    eval_error(eval, stmt->span, "this result, of type %s, is not bound to a name",
+               type_text(eval->ctx, value.node->type));
     add_help(eval->ctx, "to drop it on purpose, write `_ = ...`");
     return FLOW_FAILED;
 }
@@ -119,7 +122,9 @@ static Flow run_statement(Eval *eval, const Stmt *stmt) {
 // In a graph, what a binding computed on its way to a node is freed at once, so memory does not grow with it.
 static Flow run_and_tidy(Eval *eval, const Stmt *stmt) {
     const Frame *frame = eval->frame;
-    const Expr *target = stmt->kind == STMT_ANNOTATED ? stmt->target : stmt->kind == STMT_ASSIGN ? *stmt->targets.items : NULL;
+    const Expr *target = stmt->kind == STMT_ANNOTATED ? stmt->target
+                         : stmt->kind == STMT_ASSIGN  ? *stmt->targets.items
+                                                      : NULL;
     if (frame->kind != FRAME_GRAPH || !target || target->kind != EXPR_NAME || frame->scope->arena == eval->arena)
         return run_statement(eval, stmt);
     ArenaMark mark = arena_mark(eval->arena);
@@ -131,18 +136,25 @@ static Flow run_and_tidy(Eval *eval, const Stmt *stmt) {
     return flow;
 }
 
+// Whether a frame goes on after a failed statement, to find other errors.
+static bool goes_on(const Eval *eval) {
+    enum { MOST_DIAGNOSTICS = 1000 };
+    return eval->frame->kind != FRAME_CALL && eval->steps_left >= 0 && eval->ctx->diagnostics.count < MOST_DIAGNOSTICS;
+}
+
 static Flow run_statements(Eval *eval, Suite suite) {
     Frame *frame = eval->frame;
     for (int i = 0; i < suite.count; i++) {
         const Stmt *stmt = suite.items[i];
         Flow flow = run_and_tidy(eval, stmt);
-        if (flow == FLOW_FAILED && frame->kind != FRAME_CALL && eval->steps_left >= 0) {
+        if (flow == FLOW_FAILED && goes_on(eval)) {
             frame->has_failed = true;
             fill_names(&(Filler){eval, ERROR_VALUE}, stmt);
         } else if (flow != FLOW_NEXT) {
             bool always_returns = flow == FLOW_RETURN && (stmt->kind == STMT_RETURN || stmt->kind == STMT_WITH);
             if (always_returns && frame->kind == FRAME_GRAPH && i + 1 < suite.count)
-                frame->has_failed = failed(eval_error(eval, suite.items[i + 1]->span, "nothing may follow the `return`"));
+                frame->has_failed =
+                    failed(eval_error(eval, suite.items[i + 1]->span, "nothing may follow the `return`"));
             return flow;
         }
     }
