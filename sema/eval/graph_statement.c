@@ -56,6 +56,7 @@ Flow run_dataflow(Eval *eval, const Stmt *stmt) {
     }
     graph->builder.dataflow = ++eval->loader->dataflow_count;
     graph->output_span = NO_SPAN;
+    int mark = diagnostics_mark(eval->ctx);
     Flow flow = run_suite(eval, stmt->body);
     vec_each(inner, &stmt->body) {
         const Stmt *late = *inner;
