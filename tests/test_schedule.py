@@ -1,5 +1,6 @@
 """Schedules: whatever the goal, budget or memory mode, the outputs stay exact, and the promise about SRAM is kept."""
 
+import itertools
 import re
 
 import numpy as np
@@ -11,6 +12,7 @@ from harness.vela import TARGETS
 
 MEMORY_MODES = ["Shared_Sram", "Shared_Sram", "Sram_Only", "Dedicated_Sram"]
 SHARDS = 4
+SEED_WITH_CHOICES = 5  # a network with several trades between SRAM and cycles
 
 
 def least_sram(npus, target, *flags):
@@ -42,3 +44,61 @@ def test_random_networks_are_exact_under_any_budget(npus, full, shard):
             check_network(npus, seed)
         except AssertionError as error:
             raise AssertionError(f"random_network({seed})") from error
+
+
+@pytest.fixture
+def network(npus):
+    (npus.folder / "model.tflite").write_bytes(random_network(SEED_WITH_CHOICES)[0])
+
+
+def test_the_least_size_is_the_least(npus, network):
+    least = least_sram(npus, "ethos-u55-128")
+    assert compile_model(npus, "model.tflite", "ethos-u55-128", "--sram", least)["sram_bytes"] == least
+    kept = (npus.folder / "out.tflite").read_bytes()
+    refusal = npus(
+        "compile", "model.tflite", "--target=ethos-u55-128", "-o", "out.tflite", "--sram", least - 1, status=1
+    )
+    assert f"the least is {least}" in refusal.stderr
+    assert "this sets the size" in refusal.stderr
+    assert (npus.folder / "out.tflite").read_bytes() == kept
+
+
+def test_each_point_of_a_sweep_can_be_had(npus, network):
+    table = npus("compile", "model.tflite", "--target", "ethos-u55-128", "--sweep").stdout
+    points = [tuple(map(int, row)) for row in re.findall(r"^ *(\d+) +(\d+)$", table, re.MULTILINE)]
+    assert len(points) >= 4
+    assert points[0][0] == least_sram(npus, "ethos-u55-128")
+    for (size, cycles), (larger, fewer) in itertools.pairwise(points):
+        assert size < larger
+        assert cycles > fewer
+    for size, cycles in points:
+        stats = compile_model(npus, "model.tflite", "ethos-u55-128", "--sram", size)
+        assert stats["sram_bytes"] <= size
+        assert stats["cycles"] <= cycles
+
+
+def test_each_goal_is_better_at_its_own(npus, network):
+    fast, small = (
+        compile_model(npus, "model.tflite", "ethos-u55-128", "--optimise", goal) for goal in ("speed", "size")
+    )
+    assert fast["cycles"] < small["cycles"]
+    assert small["sram_bytes"] < fast["sram_bytes"]
+
+
+def test_a_memory_mode_sets_a_limit(npus, network):
+    least = least_sram(npus, "ethos-u55-128")
+    flags = ["--config", "board.ini", "--memory-mode", "Small"]
+    npus.write("board.ini", f"[Memory_Mode.Small]\ninherit=Memory_Mode.Shared_Sram\narena_cache_size={least + 64}\n")
+    assert compile_model(npus, "model.tflite", "ethos-u55-128", *flags)["sram_bytes"] <= least + 64
+    npus.write("board.ini", "[Memory_Mode.Small]\ninherit=Memory_Mode.Shared_Sram\narena_cache_size=64\n")
+    assert "memory mode Small" in npus("compile", "model.tflite", "--target=ethos-u55-128", *flags, status=1).stderr
+
+
+# Models need less than their largest input and output together, and less than Vela 5.1.0 gives them.
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "goal", "most"),
+    [("mlperf_kws", "size", 12_000), ("mlperf_vww", "size", 32_000), ("yolo_fastest_face", "speed", 70_000)],
+)
+def test_stripes_and_cascades_save_memory(npus, data, name, goal, most):
+    assert compile_model(npus, data / f"models/{name}.tflite", "ethos-u55-128", "--optimise", goal)["sram_bytes"] < most

@@ -124,9 +124,8 @@ EthosuExtent kernel_choose_block(const EthosuSystem *system, const EthosuWork *w
         // Only a convolution gains from depth as such, since it reads its input again for each block of channels.
         bool is_promising =
             work->operation == ETHOSU_CONV || depths[i] <= 32 || work->ofm.height * work->ofm.width <= 32;
-        if (depths[i] < whole && is_promising && balanced(whole, depths[i], ETHOSU_BRICK) == depths[i])
-            try_depth(&search, depths[i]);
-        else if (depths[i] < whole && search.best_cycles == INFINITY) try_depth(&search, depths[i]);
+        is_promising &= balanced(whole, depths[i], ETHOSU_BRICK) == depths[i];
+        if (depths[i] < whole && (is_promising || search.best_cycles == INFINITY)) try_depth(&search, depths[i]);
     }
     while (try_halves(&search)) {
     }

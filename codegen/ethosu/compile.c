@@ -47,8 +47,10 @@ static void spill(Search *search, int64_t budget) {
     }
 }
 
+// Without a program if that has failed.
 static Search start_search(Context *ctx, const EthosuJob *job) {
     Search search = {ethosu_program_build(ctx, job->function, job->refusals, job->system)};
+    if (!search.program) return search;
     ethosu_choose_layouts(search.program);
     ethosu_find_filters(search.program);
     search.ladder = ladder_start(arena_create(ctx), search.program);
@@ -180,7 +182,7 @@ static Plan *choose_plan(Search *search, Goal goal) {
 
 bool ethosu_compile(Context *ctx, const EthosuJob *job, Compiled *compiled) {
     Search search = start_search(ctx, job);
-    Plan *plan = choose_plan(&search, job->goal);
+    Plan *plan = search.program ? choose_plan(&search, job->goal) : NULL;
     if (!plan || !plan_package(plan, job->source, &compiled->file)) return false;
     plan_describe(plan, compiled);
     return true;
@@ -189,6 +191,7 @@ bool ethosu_compile(Context *ctx, const EthosuJob *job, Compiled *compiled) {
 bool ethosu_sweep(Context *ctx, const EthosuJob *job, Sweep *sweep) {
     const double noticeable = 0.995; // of the cycles of the point before
     Search search = start_search(ctx, job);
+    if (!search.program) return false;
     Plans plans = plan_whole_ladder(&search), front = {0};
     for (Plan *plan = best_within(&search, &plans, INT64_MAX, false); plan;
          plan = best_within(&search, &plans, plan_sram_bytes(plan) - 1, false))

@@ -284,13 +284,25 @@ static void orient(const EthosuConfig *config, Step *step) {
     step->is_sideways = size->height > 1 && (is_column || fills_better_sideways(config, step));
 }
 
+static double step_count(const Folder *folder) {
+    double count = (double)ceil_div(folder->y.length, ETHOSU_MAX_LENGTH) *
+                   (double)ceil_div(folder->x.length, ETHOSU_MAX_LENGTH) *
+                   (double)ceil_div(folder->z.length, ETHOSU_MAX_LENGTH);
+    vec_each(axis, &folder->loops) count *= (double)axis->length;
+    return count;
+}
+
 static void finish(Folder *folder) {
+    Program *program = folder->program;
+    if (program->steps.count + step_count(folder) > ETHOSU_MAX_STEPS) {
+        if (!program->too_long_at) program->too_long_at = folder->step.node;
+        return;
+    }
     int64_t offsets[OPERANDS];
     for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
-    int first = folder->program->steps.count;
+    int first = program->steps.count;
     push_loops(folder, 0, offsets);
-    for (int i = first; i < folder->program->steps.count; i++)
-        orient(folder->program->system->config, &folder->program->steps.items[i]);
+    for (int i = first; i < program->steps.count; i++) orient(program->system->config, &program->steps.items[i]);
 }
 
 static Folder start(Program *program, const Node *node, const NativeCall *call, const View inputs[2],

@@ -7,8 +7,9 @@
 // worth a quarter more cycles, and for size, a tenth less SRAM is worth a fifth more. SRAM that is the NPU's own is
 // worth less.
 static const double EXPONENTS[2][2] = {{0.32, 1.7}, {0.02, 0.7}}; // by whether it is, and whether the goal is size
-// However much SRAM it would save, speed gives up no more than this against running every step whole.
-static const double MOST_SLOWDOWN = 1.13;
+// However much SRAM it would save, speed gives up no more than this factor, and so many cycles, against running every
+// step whole.
+static const double MOST_SLOWDOWN = 1.07, SLACK_CYCLES = 10000;
 static const double RUNG = 0.82; // each budget over the one before
 
 Ladder ladder_start(Arena *arena, const Program *program) {
@@ -18,7 +19,7 @@ Ladder ladder_start(Arena *arena, const Program *program) {
                     estimator,
                     scheduler,
                     scheduler_plain_budget(scheduler),
-                    MOST_SLOWDOWN * scheduler_plain_cycles(scheduler),
+                    MOST_SLOWDOWN * scheduler_plain_cycles(scheduler) + SLACK_CYCLES,
                     ethosu_has_fast_region(program->system),
                     .too_little = -1};
 }

@@ -388,5 +388,10 @@ Program *ethosu_program_build(Context *ctx, Function *function, const Map *refus
         vec_push(placer.scratch, &results, params->items[i]);
     add_handover(&placer, &results);
     arena_destroy(placer.scratch);
-    return program;
+    if (!program->too_long_at) return program;
+    error_at(ctx, program->too_long_at->span,
+             "%s takes the model past %d kernels, which is more than a command stream holds",
+             node_text(ctx, program->too_long_at), ETHOSU_MAX_STEPS);
+    add_note(ctx, "a kernel has three axes, and is repeated for each index of the others and of a convolution's batch");
+    return NULL;
 }

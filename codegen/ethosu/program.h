@@ -6,7 +6,10 @@
 #include "codegen/partition.h"
 #include "sema/ops/ethosu/native.h"
 
-enum { ETHOSU_MAX_LENGTH = 1 << 16 }; // of a feature map along any axis
+enum {
+    ETHOSU_MAX_LENGTH = 1 << 16, // of a feature map along any axis
+    ETHOSU_MAX_STEPS = 1 << 18,  // about as many as the longest command stream holds
+};
 
 typedef struct Buffer {
     const Node *node; // the value that it was made for
@@ -62,11 +65,13 @@ typedef struct Program {
     VEC(Step) steps; // the first and the last are the CPU's, and so is one on each side of a call
     Buffers buffers; // without constants
     VEC(NpuCall) calls;
-    Map tensors;     // from a node to its exposed buffer
-    Nodes variables; // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
+    Map tensors;             // from a node to its exposed buffer
+    Nodes variables;         // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
+    const Node *too_long_at; // the first node whose steps were left out, as there were too many
 } Program;
 
-// Partitions a lowered function, gives each value a place, and adds the copies that this needs.
+// Partitions a lowered function, gives each value a place, and adds the copies that this needs. Reports and
+// returns NULL if that takes too many steps.
 Program *ethosu_program_build(Context *ctx, Function *function, const Map *refusals, const EthosuSystem *system);
 // Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.
 void ethosu_choose_layouts(Program *program);

@@ -351,7 +351,24 @@ static void try_stripes(Scheduler *scheduler, Ending *ending, int first, bool is
     }
 }
 
-// Stripes only ever save memory, so they are tried where a step is short of it.
+// An array of two rows can be used as one row only on an even number of pixels, so the odd one may go by itself.
+static void try_even_part(Scheduler *scheduler, int step) {
+    const Step *subject = &scheduler->program->steps.items[step];
+    if (!subject->filter || !subject->is_sideways || scheduler->program->system->config->micro_block.height == 1)
+        return;
+    int rows = step_whole(subject).rows;
+    if (rows % 2 == 0 || scheduler->ways[step].merit == INFINITY || !ending_at(scheduler, step)->cascade.count) return;
+    int64_t weights = scheduler->can_stage ? filter_bytes(scheduler, step, step) : 0;
+    Group group = {step, step, .stripe = rows - 1, .is_staged = weights > 0, scheduler->facts[step].live + weights};
+    if (group.memory > scheduler->budget) return;
+    Demand demand = {0};
+    add_kernels(scheduler, &group, step, group.stripe, &demand);
+    demand.cycles +=
+        estimate_kernel(scheduler->estimator, step, 1, step_whole(subject).channels, group.is_staged).cycles;
+    consider(scheduler, &group, &demand);
+}
+
+// Other stripes only ever save memory, so they are tried where a step is short of it.
 static void try_cascades(Scheduler *scheduler, int last) {
     const Step *steps = scheduler->program->steps.items;
     bool is_short = false;
@@ -379,6 +396,7 @@ Schedule scheduler_search(Scheduler *scheduler, int64_t budget) {
         if (step - schedule.obstacle > MAX_CASCADE) return schedule;
         ways[step + 1].merit = INFINITY;
         try_step(scheduler, step);
+        try_even_part(scheduler, step);
         try_cascades(scheduler, step);
     }
     if (ways[count].merit == INFINITY) return schedule;
