@@ -281,6 +281,7 @@ bool check_guards(Matcher *matcher) {
     Context *ctx = matcher->ctx;
     Replay replay = {matcher, NEW_ARRAY(matcher->scratch, bool, matcher->calls.count)};
     Eval eval = rule_eval(matcher->loader, matcher->target, matcher->scratch);
+    eval.is_terse = !matcher->miss;
     eval.operator_hook = replay_call;
     eval.hook_data = &replay;
     int64_t steps = eval.steps_left;

@@ -28,7 +28,8 @@ static Value *replacement_arguments(Matcher *matcher, Eval *eval, const Rule *ru
 static Value build_unless_dequantising(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     bool is_cast = str_equal(callee.op->name, "astype") && count == 2 && arguments[0].value.kind == VALUE_NODE;
     Value float32 = {VALUE_DTYPE, .dtype = &PLAIN(SCALAR_FLOAT32)};
-    eval->builder->fold = !(is_cast && arguments[0].value.node->type->dtype.quant && value_equal(arguments[1].value, float32));
+    eval->builder->fold =
+        !(is_cast && arguments[0].value.node->type->dtype.quant && value_equal(arguments[1].value, float32));
     Value result = eval_operator(eval, callee.op, arguments, count, span);
     eval->builder->fold = true;
     return result;
@@ -141,6 +142,7 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
 
     int mark = diagnostics_mark(ctx);
     Eval eval = rule_eval(matcher->loader, matcher->target, matcher->scratch);
+    eval.is_terse = !matcher->miss;
     eval.builder = &builder;
     if (rule->phase == PHASE_QUANTISE) eval.operator_hook = build_unless_dequantising;
     DimBindings dims = {0};

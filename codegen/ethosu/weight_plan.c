@@ -10,7 +10,6 @@ enum {
     RUN_DIVISORS = 4,
     IMPOSSIBLE = 1000, // the cost of a value that a lane cannot write
 
-    MAX_QUOTIENT = 31,
     MAX_DIRECT_OFFSET = 31,
     SLICE_BITS = 29,   // a header, and the half chunk that the end of a slice wastes
     PALETTE_BITS = 13, // before the entries
@@ -27,18 +26,25 @@ typedef struct Frequency {
     uint16_t code;
 } Frequency;
 
+// The codes that occur, with the `ranked` commonest in order at the front.
+typedef struct Ranking {
+    Frequency items[WEIGHT_CODE_COUNT];
+    int count, ranked;
+} Ranking;
+
 static int raw_bits(const Palette *palette) {
     return palette->size ? bit_length((uint64_t)palette->size - 1) : palette->entry_bits;
 }
 
-static void cost_value(int value, int raw_width, int16_t *costs) {
-    for (int bits = 0; bits < DIVISORS; bits++) {
-        int quotient = value >> bits;
-        costs[bits] = (int16_t)(quotient <= MAX_QUOTIENT ? quotient + 1 + bits : IMPOSSIBLE);
-        costs[DIVISORS + bits] = (int16_t)(quotient <= 2 ? MIN(quotient + 1, 2) + bits : IMPOSSIBLE);
-    }
-    for (int lane = RAW_LANE; lane < LANES; lane++) costs[lane] = IMPOSSIBLE;
-    if (value >> raw_width == 0) costs[RAW_LANE] = (int16_t)raw_width;
+// A quotient is at most 31, or 2 if truncated.
+static inline void cost_value(int value, int raw_width, Costs *costs) {
+    const Costs remainders = {0, 1, 2, 3, 4, 5, 0, 1, 2, 3, 4, 5};
+    const Costs limits = {32, 64, 128, 256, 512, 1024, 3, 6, 12, 24, 48, 96};
+    const Costs longest = {32, 32, 32, 32, 32, 32, 2, 2, 2, 2, 2, 2};
+    Costs values = (Costs){0} + (int16_t)value, unary = 1 + (values * (32 >> remainders) >> 5);
+    Costs is_cut = unary > longest, fits = values < limits;
+    *costs = (fits & (remainders + ((is_cut & longest) | (~is_cut & unary)))) | (~fits & IMPOSSIBLE);
+    if (value >> raw_width == 0) (*costs)[RAW_LANE] = (int16_t)raw_width;
 }
 
 // The value of the code that is `rank`-th in frequency.
@@ -75,42 +81,42 @@ static VECTORISED int64_t try_palette(const Frequency *ranked, int distinct, int
     return best + PALETTE_BITS + (int64_t)size * palette->entry_bits;
 }
 
-// Lists the codes that occur, with the commonest in order at the front: as many as a palette holds.
-static int rank_codes(const uint32_t *histogram, Frequency *ranked) {
+static void rank_codes(const uint32_t *histogram, int64_t total, Ranking *codes) {
+    Frequency *items = codes->items;
     int distinct = 0;
     for (int code = 0; code < WEIGHT_CODE_COUNT; code++) {
-        if (!histogram[code]) continue;
-        Frequency entry = {histogram[code], (uint16_t)code};
-        int place = MIN(distinct, MAX_PALETTE_SIZE);
-        ranked[distinct] = place < distinct ? ranked[place] : entry;
-        for (; place > 0 && ranked[place - 1].count < entry.count; place--) ranked[place] = ranked[place - 1];
-        ranked[place] = entry;
-        distinct++;
+        items[distinct] = (Frequency){histogram[code], (uint16_t)code};
+        distinct += histogram[code] != 0;
     }
-    return distinct;
+    // Few values among many codes cannot pay for a large palette.
+    codes->count = distinct;
+    codes->ranked = distinct > 2 * MAX_PALETTE_SIZE && total < 16 * distinct ? 2 : MAX_PALETTE_SIZE;
+    for (int i = 1; i < distinct; i++) {
+        Frequency entry = items[i];
+        int place = MIN(i, codes->ranked);
+        items[i] = items[place];
+        for (; place > 0 && items[place - 1].count < entry.count; place--) items[place] = items[place - 1];
+        items[place] = entry;
+    }
+    if (distinct == 1) items[1] = items[0]; // a palette has at least two entries
 }
 
-// Also gives the value of each code that occurs.
-static int64_t choose_palette(const uint32_t *histogram, Palette *best, uint16_t *values) {
-    static const int sizes[] = {2, 4, 8, 16, 24, MAX_PALETTE_SIZE};
-    Frequency ranked[WEIGHT_CODE_COUNT];
-    int distinct = rank_codes(histogram, ranked);
-    int64_t least = try_palette(ranked, distinct, 0, best);
-    if (distinct == 1) ranked[1] = ranked[0]; // a palette has at least two entries
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+static int64_t choose_palette(const Ranking *codes, Palette *best) {
+    int64_t least = try_palette(codes->items, codes->count, 0, best);
+    for (int size = 2; size <= codes->ranked; size *= 2) {
         Palette palette;
-        int64_t bits = try_palette(ranked, distinct, MAX(MIN(sizes[i], distinct), 2), &palette);
+        int64_t bits = try_palette(codes->items, codes->count, MAX(MIN(size, codes->count), 2), &palette);
         if (bits < least) least = bits, *best = palette;
-        if (sizes[i] >= distinct) break;
+        if (size >= codes->count) break;
     }
-    for (int i = 0; i < distinct; i++) values[ranked[i].code] = (uint16_t)palette_value(best, i, ranked[i].code);
     return least;
 }
 
-int64_t weight_histogram_bits(const uint32_t histogram[WEIGHT_CODE_COUNT]) {
+int64_t weight_histogram_bits(const uint32_t histogram[WEIGHT_CODE_COUNT], int64_t total) {
+    Ranking codes;
     Palette palette;
-    uint16_t values[WEIGHT_CODE_COUNT];
-    return choose_palette(histogram, &palette, values);
+    rank_codes(histogram, total, &codes);
+    return choose_palette(&codes, &palette);
 }
 
 // ---- Slices
@@ -203,7 +209,7 @@ static VECTORISED void copy_codes(const int16_t *weights, int count, uint16_t *c
     for (int i = 0; i < count; i++) codes[i] = weight_code(weights[i]);
 }
 
-static void split_runs(const int16_t *weights, int count, WeightSection *section) {
+static inline void split_runs(const int16_t *weights, int count, WeightSection *section) {
     int found = 0;
     uint32_t zeros = 0;
     for (int i = 0; i < count; i++) {
@@ -218,7 +224,7 @@ static void split_runs(const int16_t *weights, int count, WeightSection *section
     section->count = found;
 }
 
-static void add_section(Arena *arena, WeightPlan *plan, const int16_t *weights, int count, bool with_runs) {
+static VECTORISED void add_section(Arena *arena, WeightPlan *plan, const int16_t *weights, int count, bool with_runs) {
     WeightSection section = {.count = count, .values = NEW_ARRAY(arena, uint16_t, count + SPARE_VALUES)};
     if (with_runs) {
         section.runs = NEW_ARRAY(arena, uint32_t, count + 1);
@@ -231,9 +237,15 @@ static void add_section(Arena *arena, WeightPlan *plan, const int16_t *weights, 
     Codebook book;
 #pragma GCC unroll 4
     for (int i = 0; i < section.count; i++) histogram[section.values[i]]++;
-    choose_palette(histogram, &section.palette, book.values);
-    for (int code = 0; code < WEIGHT_CODE_COUNT; code++)
-        if (histogram[code]) cost_value(book.values[code], raw_bits(&section.palette), (int16_t *)&book.costs[code]);
+    Ranking codes;
+    rank_codes(histogram, section.count, &codes);
+    choose_palette(&codes, &section.palette);
+    for (int i = 0; i < codes.count; i++) {
+        int code = codes.items[i].code, value = palette_value(&section.palette, i, code);
+        book.values[code] = (uint16_t)value;
+        cost_value(value, raw_bits(&section.palette), &book.costs[code]);
+    }
+    section.has_few_codes = codes.count > 1 && codes.count <= MIN(MAX_PALETTE_SIZE, section.count / 4);
 
     plan->bits += PALETTE_BITS + section.palette.size * section.palette.entry_bits;
     plan->bits += choose_slices(arena, &section, &book);
@@ -254,9 +266,8 @@ int64_t weight_run_bits(int64_t zeros, int64_t others) {
     return rice_bits(others, zeros, RUN_DIVISORS);
 }
 
-// Lane 0 is the cost of each step without runs, and lane 1 with them. Returns the number of zeros.
-static VECTORISED int64_t cost_sections(const int16_t *weights, int64_t count, Costs *steps) {
-    int64_t all_zeros = 0;
+// Lane 0 is the cost of each step without runs, and lane 1 with them.
+static VECTORISED void cost_sections(const int16_t *weights, int64_t count, Costs *steps) {
     for (int64_t start = 0; start < count; start += SECTION_STEP, steps++) {
         int length = (int)MIN(SECTION_STEP, count - start);
         int16_t zeros = 0, sum = 0;
@@ -272,17 +283,17 @@ static VECTORISED int64_t cost_sections(const int16_t *weights, int64_t count, C
             (*steps)[0] = (int16_t)rice_bits(length, sum, DIVISORS);
             (*steps)[1] = (int16_t)(rice_bits(others, sum - others, DIVISORS) + weight_run_bits(zeros, others));
         }
-        all_zeros += zeros;
     }
-    return all_zeros;
 }
 
 WeightPlan weight_plan(Arena *arena, const int16_t *weights, int64_t count) {
     int step_count = (int)ceil_div(count, SECTION_STEP);
     Costs *steps = NEW_ARRAY(arena, Costs, step_count);
     uint8_t *with_runs = NEW_ARRAY(arena, uint8_t, step_count);
-    int64_t zeros = cost_sections(weights, count, steps);
-    cheapest_path(steps, step_count, SLICE_BITS + 2 * PALETTE_BITS, with_runs);
+    cost_sections(weights, count, steps);
+    int64_t undivided[2] = {0};
+    for (int step = 0; step < step_count; step++) undivided[0] += steps[step][0], undivided[1] += steps[step][1];
+    int64_t expected = cheapest_path(steps, step_count, SLICE_BITS + 2 * PALETTE_BITS, with_runs);
 
     WeightPlan best = {0};
     for (int first = 0, end = 1; first < step_count; end++) {
@@ -294,9 +305,13 @@ WeightPlan weight_plan(Arena *arena, const int16_t *weights, int64_t count) {
 
     // That search knows nothing of palettes, so where the choice is in doubt, one section of either kind is tried too.
     bool is_divided = best.sections.count > 1;
+    int64_t doubt = count / 16;
+    vec_each(section, &best.sections) {
+        doubt +=
+            section->palette.size * section->palette.entry_bits + (section->has_few_codes ? 2 * section->count : 0);
+    }
     for (int runs = 0; runs < 2; runs++) {
-        bool is_plausible = runs ? zeros > count / 10 : zeros < count * 2 / 3;
-        if (!is_plausible || (!is_divided && runs == with_runs[0])) continue;
+        if (undivided[runs] > expected + doubt || (!is_divided && runs == with_runs[0])) continue;
         WeightPlan whole = {0};
         add_section(arena, &whole, weights, (int)count, runs);
         if (whole.bits < best.bits) best = whole;

@@ -34,8 +34,9 @@ typedef struct WeightSlice {
 typedef struct WeightSection {
     Palette palette;
     int count;
-    uint16_t *values; // and SPARE_VALUES more, to be read and ignored
-    uint32_t *runs;   // NULL, or the zeros ahead of the first value and then those after each
+    uint16_t *values;   // and SPARE_VALUES more, to be read and ignored
+    uint32_t *runs;     // NULL, or the zeros ahead of the first value and then those after each
+    bool has_few_codes; // as clustered weights do, whose cost has little to do with their size
     VEC(WeightSlice) slices;
 } WeightSection;
 
@@ -51,7 +52,7 @@ static inline uint16_t weight_code(int weight) {
 // `count` is from 1 to a million.
 WeightPlan weight_plan(Arena *arena, const int16_t *weights, int64_t count);
 // What values with this histogram of codes take under one palette and one coding, the best of each.
-int64_t weight_histogram_bits(const uint32_t histogram[WEIGHT_CODE_COUNT]);
+int64_t weight_histogram_bits(const uint32_t histogram[WEIGHT_CODE_COUNT], int64_t total);
 // About what the runs take that tell `zeros` zeros from `others` other weights.
 int64_t weight_run_bits(int64_t zeros, int64_t others);
 

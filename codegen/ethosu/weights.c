@@ -6,7 +6,7 @@ enum {
     IFM_GROUP = 8,         // input channels that meet the MAC array at once
     SUB_KERNEL_SIDE = 8,   // a larger window is computed in parts
     BATCH_WEIGHTS = 16384, // planned together: enough to pay for a palette, and few enough to stay in the cache
-    PROFILE_SAMPLES = 2048,
+    PROFILE_SAMPLES = 1024,
 };
 
 // The weights of one core, and the sizes of the loops that order them.
@@ -168,17 +168,20 @@ WeightProfile weights_profile(const Tensor *weights, bool depthwise) {
     int64_t count = tensor_count(weights), samples = MIN(count, PROFILE_SAMPLES);
     int64_t channels = weights->shape.dims[depthwise ? 3 : 0];
     uint32_t histogram[WEIGHT_CODE_COUNT] = {0};
+    // Steps of a large prime scatter over every axis, and meet each weight once if all are taken.
+    uint32_t step = INT32_MAX % (uint32_t)count, row = (uint32_t)(count / channels), index = 0;
     for (int64_t i = 0; i < samples; i++) {
-        // Multiples of a large prime scatter over every axis, and meet each weight once if all are taken.
-        int64_t index = i * 2147483647 % count, channel = depthwise ? index % channels : index / (count / channels);
-        int64_t weight = tensor_get_int(weights, index) - dtype_zero_point(weights->dtype, channel);
+        int16_t weight;
+        int64_t channel = depthwise ? index % (uint32_t)channels : index / row;
+        load_weights(weights, index, 1, dtype_zero_point(weights->dtype, channel), &weight);
         histogram[weight_code((int)clamp(weight, -255, 255))]++;
+        index += step - (index + step >= count ? (uint32_t)count : 0);
     }
     int64_t others = samples - histogram[0];
     if (others == 0) return (WeightProfile){.zero_share = 1};
     histogram[0] = 0;
     return (WeightProfile){1 - (double)others / (double)samples,
-                           (double)weight_histogram_bits(histogram) / (double)others};
+                           (double)weight_histogram_bits(histogram, others) / (double)others};
 }
 
 int64_t weights_estimate_bytes(WeightProfile profile, const Shape *weights, const WeightLayout *layout) {

@@ -44,6 +44,7 @@ struct Eval {
     // For rules. With `in_rule`, a failed assert fills `refusal` and reports nothing, and nodes take their span
     // from the builder and not from the code that makes them.
     bool in_rule;
+    bool is_terse; // no one will read why a rule was refused
     Refusal refusal;
     Class *target; // what `R.this_target()` gives, or NULL
     // While a pattern is traced, asserts are skipped, all that is asked of a node (`.shape`, `R.uses`) is unknown,

@@ -17,9 +17,11 @@ static void read_values(const Expr *expr, void *data) {
     enum { MOST_VALUES = 6 };
     Reader *reader = data;
     Eval *eval = reader->eval;
+    if (expr->kind == EXPR_LIST_COMP || expr->kind == EXPR_GENERATOR) return;
     if (!is_place(expr)) {
         if (expr->kind != EXPR_CALL) expr_each_child(expr, read_values, reader);
-        else vec_each(argument, expr) read_values(*argument, reader);
+        else
+            vec_each(argument, expr) read_values(*argument, reader);
         return;
     }
     Value value = eval_expr(eval, expr);
@@ -32,7 +34,7 @@ static void read_values(const Expr *expr, void *data) {
 }
 
 static const char *values_read(Eval *eval, const Expr *condition) {
-    // Some of them may not exist, such as the variable of a comprehension.
+    // Some of them may not exist, such as a name in a branch that was not taken.
     int mark = diagnostics_mark(eval->ctx);
     Reader reader = {eval, {.arena = eval->arena}};
     read_values(condition, &reader);
@@ -50,6 +52,11 @@ Flow run_assert(Eval *eval, const Stmt *stmt) {
     bool is_unprovable = condition.kind == VALUE_DIM;
     Truth truth = is_unprovable ? TRUTH_FALSE : eval_truth(eval, condition, stmt->value->span);
     if (truth != TRUTH_FALSE) return truth == TRUTH_FAILED ? FLOW_FAILED : FLOW_NEXT;
+
+    if (eval->in_rule && eval->is_terse) {
+        eval->refusal = (Refusal){"a guard does not hold", stmt->span, ""};
+        return FLOW_FAILED;
+    }
 
     Value message = stmt->message ? eval_expr(eval, stmt->message) : NONE_VALUE;
     if (failed(message) || !spend_on_value(eval, message, stmt->span)) return FLOW_FAILED;
