@@ -242,6 +242,28 @@ def test_a_limit_on_sram_holds(npus, target):
     assert 0 < statistics(npus)["sram_bytes"] <= 40_000
 
 
+def test_a_limit_that_nothing_fits_is_an_error(npus):
+    model = Model()
+    message = model.compile(npus, int8_matmul(model)[0], "cube-npu", "--sram", 2000, status=1).stderr
+    assert "`--sram` leaves too little" in message
+
+
+def test_a_stream_without_end_is_refused(npus):
+    model = Model()
+    x = f"R.broadcast_to({model.tensor((1,), 'float16')[0]}, (8192, 8192))"
+    assert (
+        "needs more than 2000000 matmul commands"
+        in model.compile(npus, f"R.pin_tiles(R.matmul({x}, {x}), m=16, n=16, k=16)", "cube-npu", status=1).stderr
+    )
+
+
+def test_bfloat16(npus):
+    model = Model()
+    a, b = [model.random.integers(-9, 9, shape).astype("float32") for shape in ((20, 70), (70, 30))]
+    left, right = [f'R.astype({model.given(x)}, "bfloat16")' for x in (a, b)]
+    model.check(npus, f'R.matmul(R.abs({left}), {right}, out_dtype="float32")', "cube-npu", abs(a) @ b)
+
+
 def test_the_same_model_gives_the_same_bytes(npus):
     model = Model()
     text, files = int8_matmul(model)[0], set()

@@ -38,30 +38,46 @@ typedef struct Compiler {
     Compiled *compiled;
 } Compiler;
 
-// Under a limit, each memory on the chip gives up the same share.
-static const Machine *limited_machine(Arena *arena, const Machine *machine, int64_t limit) {
-    double total = 0;
+static int64_t capped_bytes(const Machine *machine, int64_t cap) {
+    int64_t total = 0;
     for (int i = 0; i < machine->memories.count; i++)
-        if (i != machine->roles[ROLE_MAIN]) total += (double)machine->memories.items[i].bytes;
-    if (limit == 0 || total <= (double)limit) return machine;
+        if (i != machine->roles[ROLE_MAIN]) total += MIN(machine->memories.items[i].bytes, cap);
+    return total;
+}
+
+// Under a limit, the largest memories on the chip are cut down to one size.
+static const Machine *limited_machine(Arena *arena, const Machine *machine, int64_t limit) {
+    if (limit == 0 || capped_bytes(machine, INT32_MAX) <= limit) return machine;
+    int64_t cap = 0;
+    for (int64_t bit = 1 << 30; bit > 0; bit /= 2)
+        if (capped_bytes(machine, cap + bit) <= limit) cap += bit;
     Machine *limited = COPY_ARRAY(arena, Machine, machine, 1);
-    limited->memories.items = COPY_ARRAY(arena, TileMemory, machine->memories.items, machine->memories.count);
-    for (int i = 0; i < machine->memories.count; i++) {
-        int64_t *bytes = &limited->memories.items[i].bytes;
-        if (i != machine->roles[ROLE_MAIN]) *bytes = (int64_t)((double)*bytes * (double)limit / total);
-    }
+    TileMemory *memories = COPY_ARRAY(arena, TileMemory, machine->memories.items, machine->memories.count);
+    for (int i = 0; i < machine->memories.count; i++)
+        if (i != machine->roles[ROLE_MAIN]) memories[i].bytes = MIN(memories[i].bytes, cap);
+    limited->memories.items = memories;
     return limited;
+}
+
+// What only the limit keeps off the NPU is an error.
+static const char *generator_refusal(const Compiler *compiler, Node *node) {
+    Context *ctx = compiler->ctx;
+    const char *reason = translate_refusal(ctx, compiler->machine, node);
+    if (reason && compiler->machine != compiler->npub.machine && !translate_refusal(ctx, compiler->npub.machine, node))
+        error_at(ctx, node->span, "`--sram` leaves too little for %s: %s", node_text(ctx, node), reason);
+    return reason;
 }
 
 // An operator runs on the NPU if an entry of the table covers it, and there is a way to generate it.
 static Map find_refusals(Compiler *compiler, const TileJob *job) {
     Map refusals = {0};
+    int mark = diagnostics_mark(compiler->ctx);
     block_each(node, job->function->body) {
+        if (errors_since(compiler->ctx, mark)) break;
         if (node->kind == NODE_CALL && node_is_plumbing(node)) continue;
         const char *reason = map_get(job->refusals, node);
         if (node->kind != NODE_CALL) reason = "the NPU has no control flow";
-        else if (map_get(&compiler->offload.by_node, node))
-            reason = translate_refusal(compiler->ctx, compiler->machine, node);
+        else if (map_get(&compiler->offload.by_node, node)) reason = generator_refusal(compiler, node);
         else if (!reason) reason = target_refusal(job->target, node);
         if (reason) map_put(compiler->arena, &refusals, node, reason);
     }

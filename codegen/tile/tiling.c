@@ -8,6 +8,8 @@
 #include "codegen/tile/timing.h"
 
 enum { MAX_CHOICES = 24, FINALISTS = 8, PINNED_FINALISTS = 3 };
+// In matmul commands. Of longer streams than the first, only the one with the best estimate is timed.
+enum { LONGEST_TRIAL = 50000, LONGEST_STREAM = 2000000 };
 
 typedef struct Choices {
     int64_t items[MAX_CHOICES];
@@ -37,14 +39,24 @@ static double transfer(Load *load, const Path *path, double bytes, double comman
     return cycles;
 }
 
+static double steps_per_tile(const Gemm *gemm, const int64_t *sizes) {
+    int64_t panel = MIN(sizes[SIZE_KA], sizes[SIZE_KB]), panels = gemm->k / panel;
+    int64_t steps = panels * ceil_div(panel, sizes[SIZE_K]) + ceil_div(gemm->k % panel, sizes[SIZE_K]);
+    return (double)(gemm->windows[0].taps * steps);
+}
+
+static double matmul_count(const Gemm *gemm, const GemmPlan *plan) {
+    const int64_t *sizes = plan->tiling.sizes;
+    int64_t tiles = shape_count(&gemm->batches) * ceil_div(gemm->m, sizes[SIZE_M]) * ceil_div(gemm->n, sizes[SIZE_N]);
+    return (double)tiles * steps_per_tile(gemm, sizes);
+}
+
 // The time for `tiles` tiles of the result, for which so many strips of each operand are loaded.
 static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles, const double strips[2]) {
     const Machine *machine = gemm->machine;
     const int64_t *sizes = plan->tiling.sizes, lengths[2] = {gemm->m, gemm->n}, size = machine->matrix.size;
     double rows[2], padded[2], taps = (double)gemm->windows[0].taps, feeding = 0, loading = 0;
-    int64_t panel = MIN(sizes[SIZE_KA], sizes[SIZE_KB]);
-    double steps =
-        taps * (double)(gemm->k / panel * ceil_div(panel, sizes[SIZE_K]) + ceil_div(gemm->k % panel, sizes[SIZE_K]));
+    double steps = steps_per_tile(gemm, sizes);
     Load load = {0};
     for (int side = 0; side < 2; side++) {
         int64_t tile = sizes[side ? SIZE_N : SIZE_M], length = lengths[side],
@@ -62,7 +74,8 @@ static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles,
     double per_tile =
         padded[0] * padded[1] / (double)(size * size) * (double)matrix_cycles(machine, gemm->scalar, 1, gemm->k, 1);
     double multiplying = tiles * (taps * per_tile + steps * (double)machine->matrix.fixed_cycles);
-    double stores = tiles * (plan->tiling.splits_k ? 2 * (double)ceil_div(gemm->k, panel) : 1);
+    double stores =
+        tiles * (plan->tiling.splits_k ? 2 * (double)ceil_div(gemm->k, MIN(sizes[SIZE_KA], sizes[SIZE_KB])) : 1);
     double storing = transfer(&load, machine_path(machine, ROLE_SUMS, ROLE_MAIN),
                               stores * rows[0] * rows[1] * scalar_bytes(gemm->out.scalar), stores);
 
@@ -221,6 +234,8 @@ static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinne
         vec_each(n, &columns) choose_depths(&search, *m, *n);
 
     for (int i = 0; i < search.count && search.finalists[i].estimate < 1.5 * search.finalists[0].estimate; i++) {
+        double count = matmul_count(gemm, &search.finalists[i].plan);
+        if (count > (best->cycles == INT64_MAX || i == 0 ? LONGEST_STREAM : LONGEST_TRIAL)) continue;
         ArenaMark mark = arena_mark(scratch);
         Emitter trial = {scratch, gemm->machine};
         emit_gemm(&trial, gemm, &search.finalists[i].plan);
@@ -279,6 +294,12 @@ bool emit_tiled_product(Context *ctx, Emitter *emitter, const Step *step, Kernel
             search_tilings(scratch, &gemm, &advised, &best);
     }
     arena_destroy(scratch);
+    if (best.cycles == INT64_MAX) {
+        error_at(ctx, step->node->span, "%s needs more than %d matmul commands on `%s`", node_text(ctx, step->node),
+                 LONGEST_STREAM, emitter->machine->name);
+        add_note(ctx, "a stream has no loops, so it grows with the number of tiles");
+        return false;
+    }
     emit_gemm(emitter, &gemm, &best.plan);
     *report = (KernelReport){tiling_text(ctx->arena, &best.plan.tiling)};
     add_roofline(&gemm, step, report);

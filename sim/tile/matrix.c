@@ -91,6 +91,8 @@ typedef union Lane {
     uint32_t integer;
 } Lane;
 
+enum { PATCH_ROWS = 4, PATCH_COLUMNS = 8 };
+
 static float to_tf32(float value, Tf32Mode mode) {
     if (!isfinite(value)) return value;
     Lane lane = {value};
@@ -99,12 +101,12 @@ static float to_tf32(float value, Tf32Mode mode) {
     return lane.real;
 }
 
-// An operand as a plain matrix: the left one by rows, and the right one by steps of K.
+// An operand as a plain matrix, padded to whole patches: the left one by rows, and the right one by steps of K.
 static Lane *unpack(Chip *chip, const Command *command, bool is_right) {
     const MatmulFields *size = &command->matmul;
     const Operand *operand = &command->operands[is_right ? MATMUL_RIGHT : MATMUL_LEFT];
     const Operand *scales = &command->operands[is_right ? MATMUL_RIGHT_SCALES : MATMUL_LEFT_SCALES];
-    int64_t rows = is_right ? size->n : size->m, step = is_right ? size->n : 1,
+    int64_t rows = is_right ? size->n : size->m, step = is_right ? round_up(rows, PATCH_COLUMNS) : 1,
             scale_count = ceil_div(size->k, MX_BLOCK);
     Fractals tile = fractals_of(chip->machine, operand, is_right, rows, size->k);
     double *values = NEW_ARRAY(chip->scratch, double, whole_strip(&tile).count), *factors = NULL;
@@ -116,7 +118,7 @@ static Lane *unpack(Chip *chip, const Command *command, bool is_right) {
 
     bool is_float = scalar_is_float(operand->scalar);
     int64_t bytes = scalar_bytes(operand->scalar);
-    Lane *matrix = NEW_ARRAY(chip->scratch, Lane, rows * size->k);
+    Lane *matrix = NEW_ARRAY(chip->scratch, Lane, round_up(rows, PATCH_COLUMNS) * size->k);
     for (int64_t row = 0; row < rows; row++) {
         Lane *to = matrix + (is_right ? row : row * size->k);
         for (int64_t block = 0, k = 0; block < tile.blocks; block++) {
@@ -131,15 +133,22 @@ static Lane *unpack(Chip *chip, const Command *command, bool is_right) {
     return matrix;
 }
 
-VECTORISED static void add_real_products(Lane *restrict sums, const Lane *left, const Lane *right, int k, int n) {
-    for (int i = 0; i < k; i++, right += n)
-        for (int j = 0; j < n; j++) sums[j].real += left[i].real * right[j].real;
-}
+// Adds up one patch of the sums in registers. Each sum still takes its products in the order of K.
+#define DEFINE_PATCH_PRODUCT(name, Number, member)                                                                     \
+    VECTORISED static void name(Lane *sums, const Lane *left, const Lane *right, int64_t k, int64_t pitch) {           \
+        Number patch[PATCH_ROWS] __attribute__((vector_size(PATCH_COLUMNS * sizeof(Lane))));                           \
+        for (int row = 0; row < PATCH_ROWS; row++) memcpy(&patch[row], sums + row * pitch, sizeof *patch);             \
+        for (int64_t i = 0; i < k; i++) {                                                                              \
+            __typeof__(*patch) columns;                                                                                \
+            memcpy(&columns, right + i * pitch, sizeof columns);                                                       \
+            _Pragma("GCC unroll 4") for (int row = 0; row < PATCH_ROWS; row++) patch[row] +=                           \
+                left[row * k + i].member * columns;                                                                    \
+        }                                                                                                              \
+        for (int row = 0; row < PATCH_ROWS; row++) memcpy(sums + row * pitch, &patch[row], sizeof *patch);             \
+    }
 
-VECTORISED static void add_integer_products(Lane *restrict sums, const Lane *left, const Lane *right, int k, int n) {
-    for (int i = 0; i < k; i++, right += n)
-        for (int j = 0; j < n; j++) sums[j].integer += left[i].integer * right[j].integer;
-}
+DEFINE_PATCH_PRODUCT(add_real_products, float, real)
+DEFINE_PATCH_PRODUCT(add_integer_products, uint32_t, integer)
 
 // The part of a row of sums that starts at column `first`, and lies in one fractal.
 static Strip sums_strip(const Chip *chip, const Command *command, int64_t row, int64_t first) {
@@ -147,25 +156,31 @@ static Strip sums_strip(const Chip *chip, const Command *command, int64_t row, i
     return strip_at(&command->operands[MATMUL_SUMS], offset * 4, 1, MIN(size, command->matmul.n - first));
 }
 
+// Copies the sums out of their fractals, or back.
+static void move_sums(Chip *chip, const Command *command, Lane *sums, int64_t pitch, bool stores) {
+    for (int64_t row = 0; row < command->matmul.m; row++) {
+        for (int64_t first = 0; first < command->matmul.n; first += chip->machine->matrix.size) {
+            Strip strip = sums_strip(chip, command, row, first);
+            if (stores) memcpy(strip_write(chip, strip), sums + row * pitch + first, strip.count * sizeof(Lane));
+            else memcpy(sums + row * pitch + first, strip_read(chip, strip), strip.count * sizeof(Lane));
+        }
+    }
+}
+
 void execute_matmul(Chip *chip, const Command *command) {
     const MatmulFields *size = &command->matmul;
     const Operand *bias = &command->operands[MATMUL_BIAS];
     const Lane *left = unpack(chip, command, false), *right = unpack(chip, command, true);
-    Lane *sums = NEW_ARRAY(chip->scratch, Lane, size->n);
-    size_t row_bytes = size->n * sizeof(Lane);
-    for (int64_t row = 0; row < size->m; row++) {
-        if (bias->memory == MEMORY_ABSENT) memset(sums, 0, row_bytes);
-        else memcpy(sums, strip_read(chip, strip_at(bias, 0, 1, size->n)), row_bytes);
-        for (int64_t first = 0; size->accumulates && first < size->n; first += chip->machine->matrix.size) {
-            Strip strip = sums_strip(chip, command, row, first);
-            memcpy(sums + first, strip_read(chip, strip), strip.count * sizeof(Lane));
-        }
-        if (command->operands[MATMUL_SUMS].scalar == SCALAR_FLOAT32)
-            add_real_products(sums, left + row * size->k, right, size->k, size->n);
-        else add_integer_products(sums, left + row * size->k, right, size->k, size->n);
-        for (int64_t first = 0; first < size->n; first += chip->machine->matrix.size) {
-            Strip strip = sums_strip(chip, command, row, first);
-            memcpy(strip_write(chip, strip), sums + first, strip.count * sizeof(Lane));
-        }
-    }
+    int64_t pitch = round_up(size->n, PATCH_COLUMNS);
+    Lane *sums = NEW_ARRAY(chip->scratch, Lane, round_up(size->m, PATCH_ROWS) * pitch);
+    if (size->accumulates) move_sums(chip, command, sums, pitch, false);
+    for (int64_t row = 0; bias->memory != MEMORY_ABSENT && row < size->m; row++)
+        memcpy(sums + row * pitch, strip_read(chip, strip_at(bias, 0, 1, size->n)), size->n * sizeof(Lane));
+
+    bool is_real = command->operands[MATMUL_SUMS].scalar == SCALAR_FLOAT32;
+    for (int64_t row = 0; row < size->m; row += PATCH_ROWS)
+        for (int64_t column = 0; column < size->n; column += PATCH_COLUMNS)
+            (is_real ? add_real_products : add_integer_products)(sums + row * pitch + column, left + row * size->k,
+                                                                 right + column, size->k, pitch);
+    move_sums(chip, command, sums, pitch, true);
 }

@@ -128,10 +128,9 @@ def main():
                     print(f"  {label:28}", *(f"{figure:6.3f}" for figure in figures if not math.isnan(figure)))
         print()
         for pins in (None, "m=32, k=64, n=32"):
-            (short, few), (long, many) = (compile_seconds(program, folder, rows, pins) for rows in (4096, 40960))
-            print(
-                f"{pins or 'searched'}: {many / few:.1f} times the tiles ({few} to {many}) take {long / short:.1f} times as long"
-            )
+            (short, few), (long, many) = (compile_seconds(program, folder, rows, pins) for rows in (1024, 10240))
+            growth = f"{many / few:.1f} times the tiles ({few} to {many}) take {long / short:.1f} times as long"
+            print(f"{pins or 'searched'}: {growth}")
 
 
 if __name__ == "__main__":

@@ -16,11 +16,12 @@ class Engine:
     size: int
     depth_bytes: int
     types: tuple
+    has_tf32_and_mx: bool = False
 
 
 ENGINES = {
     "example-npu": Engine(16, 32, ("int8", "int16", "float16", "float32")),
-    "cube-npu": Engine(16, 32, ("int8", "float16", "float32")),
+    "cube-npu": Engine(16, 32, ("int8", "float16", "float32"), True),
     "tiny_npu.npus": Engine(8, 16, ("int8", "float16")),
 }
 
@@ -49,11 +50,11 @@ def to_tf32(x, ties):
 class Layer(Model):
     """After it is made, `result`, `expected` and `bound` are for `check`, and `features` says what it exercises."""
 
-    def __init__(self, seed, target):
+    def __init__(self, seed, engine):
         super().__init__(seed)
-        self.engine, self.features = ENGINES[target], set()
+        self.engine, self.features = engine, set()
         kinds = [self.matmul] * 3 + [self.convolution] * 4 + [self.graph] * 3
-        self.pick(kinds + [self.tf32, self.mx] * (target == "cube-npu"))()
+        self.pick(kinds + [self.tf32, self.mx] * engine.has_tf32_and_mx)()
 
     def pick(self, choices):
         return choices[self.random.integers(len(choices))]
