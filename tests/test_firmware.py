@@ -104,7 +104,7 @@ def small_model(folder, name="input", tail=None):
     ("name", "target", "flags"),
     [
         ("mlperf_kws", U55, []),
-        ("mlperf_ic", U65, []),
+        ("mlperf_vww", U65, []),
         ("ds_cnn_s_int16", U55, board(U55, "Sram_Only")),
         ("rnnoise", U65, board(U65, "Shared_Sram")),
         ("selfie_segmenter", U55, []),

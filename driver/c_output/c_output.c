@@ -16,8 +16,9 @@ static const uint32_t HASH_START = 2166136261u, HASH_FACTOR = 16777619u;
 // X(part): the pieces of text that the templates ask for by these names.
 #define PARTS(X)                                                                                                       \
     X(ports)                                                                                                           \
-    X(parameters) X(operators) X(arrays) X(resets) X(steps) X(copies_in) X(copies_out) X(test_arrays) X(array_checks)  \
-        X(test_copies) X(comparisons)
+    X(parameters)                                                                                                      \
+    X(operators) X(arrays) X(resets) X(steps) X(copies_in) X(copies_out) X(test_arrays) X(array_checks) X(test_copies) \
+        X(comparisons)
 
 typedef struct Writer {
     Context *ctx;
@@ -256,9 +257,9 @@ static void add_files(const Writer *w, const EthosuSystem *system, size_t tflite
         {"memory_mode", for_comment(arena, system->memory_mode)},
         {"constants_memory", system->ports[system->constants_port].memory},
         {"arena_memory", system->ports[system->arena_port].memory},
-        {"arena_bytes", format(arena, "%" PRId64, program_arena_bytes(w->program))},
+        {"arena_bytes", format(arena, "%" PRId64, program_arena_bytes(w->program, !has_fast_array))},
         {"fast_bytes", format(arena, "%" PRId64, fast_bytes)},
-        {"fast_base", has_fast_array ? ", (uintptr_t)fast_arena" : ""},
+        {"fast_base", has_fast_array ? ", (uintptr_t)fast_region" : ""},
         {"fast_size", has_fast_array ? format(arena, ", %s_FAST_BYTES", w->macro) : ""},
         {"tflite_bytes", format(arena, "%zu", tflite_bytes)},
         {"hash_start", format(arena, "%u", HASH_START)},

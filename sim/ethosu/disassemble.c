@@ -168,7 +168,7 @@ static void print_tensors(Context *ctx, const EthosuProgram *program, const char
 
 void ethosu_disassemble(Context *ctx, const EthosuProgram *program, Text *out) {
     text_printf(out, "built for %s\narena: %" PRId64 " bytes\n", program->config ? program->config->name : "no NPU",
-                program_arena_bytes(program));
+                program_arena_bytes(program, true));
     for (int i = 0; i < program->graph->operators.count; i++) {
         const TfliteOperator *op = &program->graph->operators.items[i];
         text_printf(out, "\noperator %d: ", i);

@@ -96,7 +96,7 @@ static int64_t whole(double cycles) {
 
 static void fill_figures(Arena *arena, const EthosuProgram *program, const EthosuSystem *system,
                          const Measurement *measurement, Statistics *statistics) {
-    int64_t arena_bytes = program_arena_bytes(program), fast_bytes = program_fast_bytes(program), calls = 0,
+    int64_t arena_bytes = program_arena_bytes(program, true), fast_bytes = program_fast_bytes(program), calls = 0,
             kernels = 0;
     for (int i = 0; i < program->graph->operators.count; i++) calls += program->calls[i] != NULL;
     double macs = 0;

@@ -19,7 +19,7 @@ static void place_tensor(Memory *memory, int32_t index, int64_t *end) {
 
 static void lay_out(Memory *memory) {
     const EthosuProgram *program = memory->program;
-    int64_t end = program_arena_bytes(program);
+    int64_t end = program_arena_bytes(program, true);
     for (int i = 0; i < program->graph->tensors.count; i++)
         if (!program_tensor(program, i)->data) place_tensor(memory, i, &end);
     memory->fast = reserve(&end, program_fast_bytes(program));

@@ -213,6 +213,7 @@ EthosuProgram *ethosu_program_load(Context *ctx, const char *path, const TfliteM
         .graph = graph,
         .calls = NEW_ARRAY(ctx->arena, NpuCall *, graph->operators.count),
         .offsets = NEW_ARRAY(ctx->arena, int64_t, graph->tensors.count),
+        .is_fast = NEW_ARRAY(ctx->arena, bool, graph->tensors.count),
     };
     for (int i = 0; i < graph->tensors.count; i++) program->offsets[i] = UNPLANNED;
     vec_each(metadata, &model->metadata) {
@@ -226,6 +227,8 @@ EthosuProgram *ethosu_program_load(Context *ctx, const char *path, const TfliteM
         *call = (NpuCall){.op = &graph->operators.items[i], .index = i};
         Site site = {ctx, program, call};
         if (!check_operands(&site) || !read_payload(&site, program, call)) return NULL;
+        const int32_t *inputs = call->op->inputs.items;
+        program->is_fast[inputs[CALL_FAST]] |= inputs[CALL_FAST] != inputs[CALL_ARENA];
     }
     if (!program->config && ethosu_is_compiled(model)) {
         error_in(ctx, path, "the NPU is called only from inner subgraphs, which the simulator does not enter");
@@ -238,21 +241,17 @@ const EthosuConfig *ethosu_program_config(const EthosuProgram *program) {
     return program->config;
 }
 
-int64_t program_arena_bytes(const EthosuProgram *program) {
+int64_t program_arena_bytes(const EthosuProgram *program, bool with_fast_region) {
     int64_t end = 0;
     for (int i = 0; i < program->graph->tensors.count; i++)
-        if (program->offsets[i] != UNPLANNED)
+        if (program->offsets[i] != UNPLANNED && (with_fast_region || !program->is_fast[i]))
             end = MAX(end, program->offsets[i] + (int64_t)tensor_bytes(program_tensor(program, i)));
     return round_up(end, ETHOSU_ALIGNMENT);
 }
 
 int64_t program_fast_bytes(const EthosuProgram *program) {
     int64_t most = 0;
-    for (int i = 0; i < program->graph->operators.count; i++) {
-        if (!program->calls[i]) continue;
-        const int32_t *inputs = program->calls[i]->op->inputs.items;
-        if (inputs[CALL_FAST] != inputs[CALL_ARENA])
-            most = MAX(most, (int64_t)tensor_bytes(program_tensor(program, inputs[CALL_FAST])));
-    }
+    for (int i = 0; i < program->graph->tensors.count; i++)
+        if (program->is_fast[i]) most = MAX(most, (int64_t)tensor_bytes(program_tensor(program, i)));
     return most;
 }

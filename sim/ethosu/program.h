@@ -28,6 +28,7 @@ struct EthosuProgram {
     const EthosuConfig *config;
     NpuCall **calls;  // by operator; NULL for one on the CPU
     int64_t *offsets; // in the arena, by tensor; UNPLANNED for a constant, and where the runtime chooses
+    bool *is_fast;    // by tensor: whether some call has it as its fast region, and not as its arena too
 };
 
 static inline const Tensor *program_tensor(const EthosuProgram *program, int32_t index) {
@@ -51,8 +52,8 @@ static inline int reset_byte(const Tensor *state) {
 int64_t command_address(const Command *command);
 // The tensor whose memory the runtime binds to a region, or TFLITE_NO_TENSOR.
 int32_t call_region_tensor(const NpuCall *call, int region);
-// Where the planned tensors end. The runtime sets room aside for the fast region even where the driver replaces it.
-int64_t program_arena_bytes(const EthosuProgram *program);
+// Where the planned tensors end. TFLite Micro counts the fast region among them, even where the driver replaces it.
+int64_t program_arena_bytes(const EthosuProgram *program, bool with_fast_region);
 // The most that any call asks of the fast region.
 int64_t program_fast_bytes(const EthosuProgram *program);
 

@@ -199,6 +199,10 @@ void ethosu_simulator_reset(EthosuSimulator *simulator) {
     simulator->cpu = cpu_runtime_create(simulator->ctx, simulator->program->model, simulator->program->path);
 }
 
+const void *ethosu_simulator_peek(const EthosuSimulator *simulator, int32_t tensor) {
+    return simulator->data[tensor];
+}
+
 static bool set_input(EthosuSimulator *simulator, int position, const Tensor *given) {
     const EthosuProgram *program = simulator->program;
     int32_t index = program->graph->inputs.items[position];

@@ -32,7 +32,9 @@ bool ethosu_measure_compiled(Context *ctx, const EthosuSystem *system, Compiled 
 
 // State starts as TFLite Micro resets it. NULL if a stream breaks a rule of the hardware.
 EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *program, const EthosuSystem *system);
-// Puts the state back to that.
+// The bytes of a tensor of the first subgraph as they are now, written or not. NULL for a constant.
+const void *ethosu_simulator_peek(const EthosuSimulator *simulator, int32_t tensor);
+// Puts the state back to what it was at the start.
 void ethosu_simulator_reset(EthosuSimulator *simulator);
 // Runs one inference, with every check on. `inputs` and `outputs` are those of the model's first subgraph, and an input
 // may come with the plain storage of its type. State is kept for the next. Outputs are put in `arena`.

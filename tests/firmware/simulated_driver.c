@@ -22,14 +22,14 @@ void ethosu_release_driver(struct ethosu_driver *driver) {
     driver->is_reserved = false;
 }
 
-// Runs the job as a model of one call, whose input and output is the whole arena.
+// Runs the job as a model of one call, whose input is the whole arena.
 static bool run_job(Context *ctx, TfliteTensor tensors[TENSOR_COUNT]) {
     static const uint8_t options[] = {1, 4, 1};
     int32_t indices[] = {PAYLOAD, CONSTANTS, ARENA, FAST};
     TfliteIndices arena_only = {&indices[ARENA], 1};
     TfliteOperator call = {"CUSTOM", .inputs = {indices, TENSOR_COUNT}, .custom_name = "ethos-u",
                            .custom_options = {options, sizeof options}};
-    TfliteSubgraph graph = {"", {tensors, TENSOR_COUNT}, {&call, 1}, arena_only, arena_only};
+    TfliteSubgraph graph = {"", {tensors, TENSOR_COUNT}, {&call, 1}, arena_only};
     TfliteModel model = {.subgraphs = {&graph, 1}};
     const Tensor *arena = COPY_ARRAY(ctx->arena, Tensor, &tensors[ARENA].value, 1);
     tensors[ARENA].value.data = tensors[FAST].value.data = NULL;
@@ -41,7 +41,7 @@ static bool run_job(Context *ctx, TfliteTensor tensors[TENSOR_COUNT]) {
     EthosuSimulator *simulator = ethosu_simulator_create(ctx, program, &system);
     Tensors outputs;
     if (!simulator || !ethosu_simulate(simulator, ctx->arena, &arena, &outputs)) return false;
-    memcpy(arena->data, outputs.items[0]->data, tensor_bytes(arena));
+    memcpy(arena->data, ethosu_simulator_peek(simulator, ARENA), tensor_bytes(arena));
     return true;
 }
 
