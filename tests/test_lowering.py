@@ -94,9 +94,10 @@ def long_argmax(g):
     return g.op("ARG_MAX", [source(g, 3, 1001), 1], Tensor((3,), "int32"), output_type="INT32")
 
 
-@case("Softmax")
-def many_rows(g):
-    x = source(g, 3, 67, 70)
+@case("SoftmaxOfTwo", (40, 50, 2), dtypes=["int8", "uint8"])
+@case("Softmax", (3, 67, 70))
+def softmax(g, *shape):
+    x = source(g, *shape)
     result = x.like(scale=2**-15) if g.dtype == "int16" else x.like(scale=1 / 256, zero_point=np.iinfo(g.dtype).min)
     return g.op("SOFTMAX", [x], result, beta=1.0)
 
@@ -115,11 +116,13 @@ def product_of_activations(g, rows, depth, columns, zero_point):
     return g.op("BATCH_MATMUL", [a, b], Tensor((rows, columns), "int8", a.scale * 2 * depth, 3), adj_x=False)
 
 
-@case("SplitLongSum", dtypes=["int8", "uint8"])
-def few_classes(g):
-    x = source(g, 1, 3000)
-    w, b, scale = weights_and_bias(g, x, (2, 3000), 0, per_channel=False)
-    return g.op("FULLY_CONNECTED", [x, w, b], g.result((1, 2), 4 * scale), fused_activation_function="NONE")
+@case("SplitLongSum", (1, 3000, 2), dtypes=["int8", "uint8"])
+@case("DeepInput", (2, 70_001, 3), dtypes=["int8"])
+def fully_connected(g, rows, depth, channels):
+    x = source(g, rows, depth)
+    w, b, scale = weights_and_bias(g, x, (channels, depth), 0, per_channel=False)
+    result = g.result((rows, channels), 4 * scale)
+    return g.model.op("FULLY_CONNECTED", [x, w, b], result, fused_activation_function="NONE")
 
 
 def clear_channels(g, tensor_index, axis, channels):
