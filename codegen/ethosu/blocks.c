@@ -12,7 +12,7 @@ static int input_side(int side, const EthosuWindow *window, EthosuUpscale upscal
     return (covered + micro - 1) & -micro;
 }
 
-int kernel_input_depth(const EthosuWork *work) {
+static int input_depth(const EthosuWork *work) {
     if (!kernel_sums_depth(work)) return work->block.depth;
     if (work->maps[ETHOSU_IFM].element_bytes == 2) return (int)round_up(MIN(work->ifm_depth, 16), 4);
     return (int)round_up(MIN(work->ifm_depth, work->part_kernel_first ? 16 : 32), ETHOSU_IFM_GROUP);
@@ -28,7 +28,7 @@ bool kernel_banks(const EthosuConfig *config, const EthosuWork *work, bool has_t
     int element_bytes = work->maps[ETHOSU_IFM].element_bytes;
     int pixels = input_side(block->height, &work->y, work->upscale, micro->height) *
                  input_side(block->width, &work->x, work->upscale, micro->width);
-    int input = banks_for(pixels * (int)round_up(kernel_input_depth(work) * element_bytes, 8),
+    int input = banks_for(pixels * (int)round_up(input_depth(work) * element_bytes, 8),
                           config->ifm_granule[element_bytes == 4]);
     int top = config->banks - (has_table || !ethosu_tables_share_banks(config) ? ETHOSU_TABLE_BANKS : 0);
     int input_end = ETHOSU_OUTPUT_BANKS + input;

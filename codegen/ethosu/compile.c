@@ -28,13 +28,13 @@ static Plan *carry_out(const Search *search, const Schedule *schedule) {
 static void spill(Search *search, int64_t budget) {
     enum { PATIENCE = 16 }; // after so many, all that are as large go at once
     for (int round = 0; search->ladder.plain > budget; round++) {
-        Schedule schedule = scheduler_search(search->ladder.scheduler, budget);
-        if (schedule.groups.count) return;
+        Obstacles obstacles = scheduler_obstacles(search->ladder.scheduler, budget, 1);
+        if (!obstacles.count) return;
         int64_t largest = 0;
         Buffer *chosen = NULL;
         vec_each(item, &search->program->buffers) {
             Buffer *buffer = *item;
-            bool is_in_the_way = buffer->first <= schedule.obstacle && buffer->last >= schedule.obstacle;
+            bool is_in_the_way = buffer->first <= obstacles.items[0] && buffer->last >= obstacles.items[0];
             if (buffer->region != ETHOSU_REGION_FAST || !is_in_the_way || buffer->bytes <= largest) continue;
             chosen = buffer;
             largest = buffer->bytes;
@@ -157,12 +157,13 @@ static Plan *best_within(const Search *search, const Plans *plans, int64_t limit
     return best;
 }
 
-static void report_too_small(const Plan *smallest, int64_t limit, bool is_the_systems) {
+static void report_too_small(const Ladder *ladder, const Plan *smallest, int64_t limit, bool is_the_systems) {
+    enum { MOST_OBSTACLES = 16 };
     const Program *program = smallest->program;
     long long needed = plan_sram_bytes(smallest);
     error_at(program->ctx, program->function->span, "the model does not fit in %lld byte%s of SRAM: the least is %lld",
              (long long)limit, plural(limit), needed);
-    plan_note_peaks(smallest);
+    plan_note_obstacles(smallest, scheduler_obstacles(ladder->scheduler, ladder->too_little, MOST_OBSTACLES));
     if (is_the_systems) add_note(program->ctx, "the limit is that of memory mode %s", program->system->memory_mode);
     add_help(program->ctx, "`--sram %lld` fits, and `--sweep` shows what more would gain", needed);
 }
@@ -173,7 +174,7 @@ static Plan *choose_plan(Search *search, Goal goal) {
     int64_t limit = goal.sram_limit ? goal.sram_limit : search->program->system->sram_bytes;
     Plans plans = plan_ladder_within(search, limit);
     if (plan_sram_bytes(smallest_plan(&plans)) > limit) {
-        report_too_small(smallest_plan(&plans), limit, !goal.sram_limit);
+        report_too_small(&search->ladder, smallest_plan(&plans), limit, !goal.sram_limit);
         return NULL;
     }
     add_plans_near(search, limit, &plans);

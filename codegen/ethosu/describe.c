@@ -4,7 +4,9 @@
 enum { NO_LAYER = -1 };
 
 static const char *name_of(Context *ctx, const Node *node) {
-    return node->name ? node->name : node->kind == NODE_CALL ? format(ctx->arena, "R.%s", node->call.op->name) : "input";
+    return node->name                ? node->name
+           : node->kind == NODE_CALL ? format(ctx->arena, "R.%s", node->call.op->name)
+                                     : "input";
 }
 
 static const char *schedule_text(Context *ctx, const Launch *launch) {
@@ -33,7 +35,8 @@ static int *list_layers(const Plan *plan, Compiled *compiled) {
         const int *known = map_get(&by_node, launch->step->node);
         layers[now] = known ? *known : compiled->layers.count;
         if (!known) {
-            vec_push(ctx->arena, &compiled->layers, (Layer){launch->step->node, .schedule = schedule_text(ctx, launch)});
+            vec_push(ctx->arena, &compiled->layers,
+                     (Layer){launch->step->node, .schedule = schedule_text(ctx, launch)});
             map_put(plan->arena, &by_node, launch->step->node, &layers[now]);
         }
         if (!launch->chunk || map_get(&counted, launch->chunk) == launch->step->node) continue;
@@ -95,14 +98,29 @@ static const char *group_text(const Program *program, const Group *group) {
     return node_text(ctx, first);
 }
 
-void plan_note_peaks(const Plan *plan) {
-    enum { MOST_NOTES = 4, NEARLY_PERCENT = 95 };
-    const Program *program = plan->program;
-    int notes = 0;
-    vec_each(group, &plan->schedule.groups) {
-        if (100 * group->memory < NEARLY_PERCENT * plan->schedule.peak || notes++ >= MOST_NOTES) continue;
-        const Node *node = program->steps.items[group->first].node;
-        add_note(program->ctx, "%s takes about %lld bytes", group_text(program, group), (long long)group->memory);
-        if (node) add_label(program->ctx, node->span, "this sets the size");
+static bool is_labelled(const Diagnostic *diagnostic, Span span) {
+    vec_each(label, &diagnostic->labels) {
+        if (label->span.start == span.start) return true;
     }
+    return false;
+}
+
+void plan_note_obstacles(const Plan *plan, Obstacles obstacles) {
+    enum { MOST_NOTES = 4 };
+    const Program *program = plan->program;
+    Context *ctx = program->ctx;
+    const Diagnostic *diagnostic = vec_last(&ctx->diagnostics);
+    const Group *group = plan->schedule.groups.items, *noted = NULL;
+    bool converts = false;
+    vec_each(step, &obstacles) {
+        while (group->last < *step) group++;
+        const Node *node = program->steps.items[*step].node;
+        if (group == noted || diagnostic->notes.count == MOST_NOTES || (node && is_labelled(diagnostic, node->span)))
+            continue;
+        noted = group;
+        add_note(ctx, "%s takes about %lld bytes", group_text(program, group), (long long)group->memory);
+        if (node) add_label(ctx, node->span, "this sets the size");
+        converts |= node && node_is(node, "astype");
+    }
+    if (converts) add_note(ctx, "`--io int8` leaves out the conversions from and to float at the model's edges");
 }

@@ -99,17 +99,18 @@ static void widen(int *begin, int *count, const EthosuWindow *window, bool upsca
 
 // A job is a block, or for a kernel that sums over the input's depth, one slice of that for a block.
 static int job_boxes(const Plan *plan, const Launch *launch, int job, Box boxes[4]) {
+    enum { DEEPEST_SLICE = 32 }; // to take slices for deeper than they are errs on the safe side
     const EthosuWork *work = &launch->work;
     const EthosuExtent *micro = &plan->program->system->config->micro_block;
-    int slice = kernel_input_depth(work), slices = kernel_sums_depth(work) ? (int)ceil_div(work->ifm_depth, slice) : 1;
+    int slices = kernel_sums_depth(work) ? (int)ceil_div(work->ifm_depth, DEEPEST_SLICE) : 1;
     if (job / slices >= block_count(work)) return 0;
     Tile tile = block_at(work, job / slices);
     int count = tile_boxes(plan, launch, ETHOSU_IFM2, tile, boxes);
     widen(&tile.origin.height, &tile.size.height, &work->y, work->upscale, micro->height);
     widen(&tile.origin.width, &tile.size.width, &work->x, work->upscale, micro->width);
     if (kernel_sums_depth(work)) {
-        tile.origin.depth = job % slices * slice;
-        tile.size.depth = slice;
+        tile.origin.depth = job % slices * DEEPEST_SLICE;
+        tile.size.depth = DEEPEST_SLICE;
     }
     return count + tile_boxes(plan, launch, ETHOSU_IFM, tile, boxes + count);
 }

@@ -27,8 +27,6 @@ Part step_part_used(const Step *step, EthosuMapRole role, Part part);
 // All but the block and the size of the weights, which are taken to be read where the constants lie.
 EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part);
 
-// The depth of the input that is fetched at once.
-int kernel_input_depth(const EthosuWork *work);
 // False if the kernel's block does not fit.
 bool kernel_banks(const EthosuConfig *config, const EthosuWork *work, bool has_table, Banks *banks);
 // The block with which the timing model finds the kernel fastest.

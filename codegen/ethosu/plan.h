@@ -82,5 +82,5 @@ static inline bool load_is_chunk(const Load *load) {
 bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file);
 // Fills in `layers` and `buffers`, and the layer of each activity.
 void plan_describe(const Plan *plan, Compiled *compiled);
-// Adds to the newest diagnostic the layers that need the most SRAM.
-void plan_note_peaks(const Plan *plan);
+// Adds to the newest diagnostic the groups that hold these steps, and the SRAM that they need.
+void plan_note_obstacles(const Plan *plan, Obstacles obstacles);

@@ -385,21 +385,41 @@ static void try_cascades(Scheduler *scheduler, int last) {
     }
 }
 
-Schedule scheduler_search(Scheduler *scheduler, int64_t budget) {
-    int count = scheduler->program->steps.count;
-    Way *ways = scheduler->ways;
-    Schedule schedule = {.budget = budget};
-    scheduler->budget = budget;
-    keep_repeated_filters(scheduler);
-    for (int step = 0; step < count; step++) {
-        if (ways[step].merit < INFINITY) schedule.obstacle = step;
-        if (step - schedule.obstacle > MAX_CASCADE) return schedule;
-        ways[step + 1].merit = INFINITY;
+// Finds the ways on from step `first`. Returns the farthest step that one reaches: past the last, if all is well.
+static int search_from(Scheduler *scheduler, int first) {
+    int count = scheduler->program->steps.count, reached = first;
+    for (int step = first; step < count && step - reached <= MAX_CASCADE; step++) {
+        scheduler->ways[step + 1].merit = INFINITY;
         try_step(scheduler, step);
         try_even_part(scheduler, step);
         try_cascades(scheduler, step);
+        if (scheduler->ways[step + 1].merit < INFINITY) reached = step + 1;
     }
-    if (ways[count].merit == INFINITY) return schedule;
+    return reached;
+}
+
+static void set_budget(Scheduler *scheduler, int64_t budget) {
+    scheduler->budget = budget;
+    keep_repeated_filters(scheduler);
+}
+
+Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most) {
+    Obstacles obstacles = {0};
+    set_budget(scheduler, budget);
+    for (int step = 0;
+         obstacles.count < most && (step = search_from(scheduler, step)) < scheduler->program->steps.count; step++) {
+        vec_push(scheduler->arena, &obstacles, step);
+        scheduler->ways[step + 1] = (Way){{step, step}};
+    }
+    return obstacles;
+}
+
+Schedule scheduler_search(Scheduler *scheduler, int64_t budget) {
+    int count = scheduler->program->steps.count;
+    const Way *ways = scheduler->ways;
+    Schedule schedule = {.budget = budget};
+    set_budget(scheduler, budget);
+    if (search_from(scheduler, 0) < count) return schedule;
 
     schedule.peak = ways[count].peak;
     schedule.cycles = ways[count].cycles;

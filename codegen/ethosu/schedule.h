@@ -17,7 +17,6 @@ typedef struct Schedule {
     int64_t budget;
     int64_t peak;  // the least SRAM that it is expected to need. The rest of the budget is for fetching ahead
     double cycles; // as expected
-    int obstacle;  // if there are no groups: a step that does not fit
 } Schedule;
 
 typedef struct Scheduler Scheduler;
@@ -29,4 +28,10 @@ int64_t scheduler_plain_budget(const Scheduler *scheduler);
 double scheduler_plain_cycles(Scheduler *scheduler);
 // A budget beyond which nothing is to be gained.
 int64_t scheduler_ample_budget(const Scheduler *scheduler);
+// It has no groups if nothing is within the budget.
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget);
+
+typedef VEC(int) Obstacles;
+
+// The first few steps that cannot be run within a budget.
+Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most);
