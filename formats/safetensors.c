@@ -147,7 +147,7 @@ static json_t *describe(const Tensor *tensor, size_t offset) {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         json_array_append_new(lengths, json_integer(tensor->shape.dims[axis]));
     return json_pack("{s:s, s:o, s:[II]}", "dtype", type_codes[tensor->dtype.storage], "shape", lengths, "data_offsets",
-                     (json_int_t)offset, (json_int_t)(offset + tensor_bytes(tensor)));
+                     (json_int_t)offset, (json_int_t)offset + (json_int_t)tensor_bytes(tensor));
 }
 
 // The format allows no gaps, so wider elements go first to keep every tensor aligned. Returns the total size.

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/supported-operators.md"
 RULES = ROOT / "stdlib/targets/ethos_u"
 SAMPLES = 3
-COMMON_LIMIT = "the NPU computes only on quantised int8, uint8 and int16"
+COMMON_LIMITS = ("the NPU computes only on quantised int8, uint8 and int16", "the NPU holds no empty tensor")
 
 INTRODUCTION = """\
 # Supported operators
@@ -40,7 +40,7 @@ LOWERINGS = """
 
 Rules are tried in this order, and the first whose result the hardware takes is kept. They are in
 `stdlib/targets/ethos_u/`; `--disable-rule NAME` turns one off. Unless it only moves data, an operator needs tensors
-that are quantised as int8, uint8 or int16. Any rank and batch will do.
+that are quantised as int8, uint8 or int16. Any rank and batch will do, but no tensor may be empty.
 
 """
 SAVINGS = """
@@ -103,7 +103,7 @@ class Library:
 
     def limits(self, definition):
         messages = [node.msg.value for node in self.reachable(definition, set()) if isinstance(node, ast.Assert)]
-        return "; ".join(message for message in dict.fromkeys(messages) if message != COMMON_LIMIT)
+        return "; ".join(message for message in dict.fromkeys(messages) if message not in COMMON_LIMITS)
 
     def rules(self, phase):
         return [rule for rule in self.classes if f"phase='{phase}'" in ast.unparse(rule.decorator_list[0])]

@@ -95,12 +95,12 @@ static void run_elementwise(const Kernel *k) {
 // ---- Windows
 
 // The values less their zero points, which may vary along `axis`.
-static int32_t *centred(Arena *arena, const Tensor *tensor, int axis, int32_t (*zero_point)(DType, int64_t)) {
+static int32_t *centred(Arena *arena, const Tensor *tensor, int axis) {
     int64_t count = tensor_count(tensor), inner = shape_product(&tensor->shape, axis + 1, tensor->shape.rank);
     int32_t *values = NEW_ARRAY(arena, int32_t, count);
     for (int64_t i = 0; i < count; i++)
         values[i] =
-            (int32_t)tensor_get_int(tensor, i) - zero_point(tensor->dtype, i / inner % tensor->shape.dims[axis]);
+            (int32_t)tensor_get_int(tensor, i) - dtype_zero_point(tensor->dtype, i / inner % tensor->shape.dims[axis]);
     return values;
 }
 
@@ -135,11 +135,6 @@ static VECTORISED void accumulate(const NativeCall *call, const int32_t *pixel, 
     }
 }
 
-static int32_t no_zero_point(DType dtype, int64_t channel) {
-    (void)dtype, (void)channel;
-    return 0;
-}
-
 // The weights of a 1x1 convolution. The first code of each core makes way for the stream's header, and counts as zero.
 static int32_t *decoded(Arena *arena, const Tensor *codes, int64_t channels, int64_t depth) {
     const int64_t *dims = codes->shape.dims, count = tensor_count(codes);
@@ -157,11 +152,11 @@ static int32_t *decoded(Arena *arena, const Tensor *codes, int64_t channels, int
 
 static void run_window(const Kernel *k, Arena *scratch) {
     const NativeCall *call = &k->call;
-    const Tensor *x = call->inputs[0].tensor;
-    const int64_t *in = x->shape.dims, channels = k->out->shape.dims[3];
-    const int32_t *values = centred(scratch, x, 3, call->zero_points[0] ? dtype_zero_point : no_zero_point);
-    const int32_t *weights =
-        call->weights ? centred(scratch, call->weights, call->kind == NATIVE_CONV ? 0 : 3, dtype_zero_point) : NULL;
+    Tensor x = *call->inputs[0].tensor;
+    if (!call->zero_points[0]) x.dtype.quant = NULL; // as for a raw pool
+    const int64_t *in = x.shape.dims, channels = k->out->shape.dims[3];
+    const int32_t *values = centred(scratch, &x, 3);
+    const int32_t *weights = call->weights ? centred(scratch, call->weights, call->kind == NATIVE_CONV ? 0 : 3) : NULL;
     if (native_has_codes(call)) weights = decoded(scratch, call->inputs[1].tensor, channels, in[3]);
     const int32_t *zeros = NEW_ARRAY(scratch, int32_t, in[3]);
     int64_t *totals = NEW_ARRAY(scratch, int64_t, channels);
@@ -174,14 +169,16 @@ static void run_window(const Kernel *k, Arena *scratch) {
         for (int64_t c = 0; c < channels; c++)
             totals[c] = call->kind == NATIVE_MAX_POOL ? INT32_MIN : (call->bias ? tensor_get_int(call->bias, c) : 0);
         int64_t real_taps = 0;
-        for (int64_t tap = 0; tap < call->y.taps * call->x.taps; tap++) {
-            int64_t row = tap_source(&call->y, call->upscale, in[1], at[1], tap / call->x.taps);
-            int64_t column = tap_source(&call->x, call->upscale, in[2], at[2], tap % call->x.taps);
-            if (row == IN_PADDING || column == IN_PADDING) continue;
-            const int32_t *pixel =
-                row < 0 || column < 0 ? zeros : values + ((at[0] * in[1] + row) * in[2] + column) * in[3];
-            accumulate(call, pixel, weights, tap, in[3], channels, totals);
-            real_taps++;
+        for (int64_t down = 0; down < call->y.taps; down++) {
+            int64_t row = tap_source(&call->y, call->upscale, in[1], at[1], down);
+            for (int64_t across = 0; across < call->x.taps && row != IN_PADDING; across++) {
+                int64_t column = tap_source(&call->x, call->upscale, in[2], at[2], across);
+                if (column == IN_PADDING) continue;
+                const int32_t *pixel =
+                    row < 0 || column < 0 ? zeros : values + ((at[0] * in[1] + row) * in[2] + column) * in[3];
+                accumulate(call, pixel, weights, down * call->x.taps + across, in[3], channels, totals);
+                real_taps++;
+            }
         }
         for (int64_t c = 0; c < channels; c++) {
             int64_t total = totals[c];

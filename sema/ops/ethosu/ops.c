@@ -2,7 +2,7 @@
 #include "sema/ops/ethosu/definitions.h"
 #include "sema/ops/infer.h"
 
-enum { MAX_SHIFT = 63, MAX_WINDOW_NUMBER = 1 << 24 };
+enum { MAX_SHIFT = 63, MAX_WINDOW_NUMBER = 1 << 17 };
 
 static bool is_feature_type(DType dtype) {
     Scalar storage = dtype.storage;
@@ -17,6 +17,9 @@ static const Type *feature_map(Infer *in, const char *param, int rank) {
     if (!is_feature_type(type->dtype))
         return infer_error(in, param, "%s takes int8, uint8, int16 or int32 with at most one scale, not %s",
                            infer_name(in), dtype_text(in->ctx->arena, type->dtype));
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->dims[axis].value > INT32_MAX)
+            return infer_error(in, param, "%s takes no axis longer than %d", infer_name(in), INT32_MAX);
     return rank == UNKNOWN_RANK || infer_rank(in, param, rank) ? type : NULL;
 }
 
@@ -137,13 +140,13 @@ static bool slide_window(Infer *in, const int64_t taps[2], const int64_t dilatio
         return false;
     for (int i = 0; i < 2; i++) {
         int64_t length = shape->dims[1 + i] << is_doubled, span = (taps[i] - 1) * dilation[i] + 1;
-        int64_t room = padding[i] + length + padding[2 + i] - span;
+        int64_t padded = padding[i] + length + padding[2 + i], room = padded - span;
         if (room < 0 || taps[i] < 1)
             return infer_error(in, NULL, "%s has a window of %lld that does not fit in a padded %s of %lld",
-                               infer_name(in), (long long)span, i ? "width" : "height", (long long)(room + span));
+                               infer_name(in), (long long)span, i ? "width" : "height", (long long)padded);
         shape->dims[1 + i] = room / strides[i] + 1;
         int64_t unreached = room % strides[i];
-        if (shape->dims[1 + i] == 1 && (unreached <= padding[2 + i])) strides[i] = 1;
+        if (shape->dims[1 + i] == 1 && unreached <= padding[2 + i]) strides[i] = 1;
         padding[2 + i] = MAX(padding[2 + i] - unreached, 0);
     }
     infer_set(in, "strides", value_ints(in->ctx->arena, strides, 2));
