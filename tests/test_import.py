@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from harness.compiled import simulate, stored
+from harness.compiled import compile_model, simulate, stored
 from harness.random_graphs import DTYPES, MAKERS, random_graph
 from harness.tflite_builder import Model, Tensor, reference, run_litert, run_micro
 from harness.tflite_cases import CASES, build, float_layers
@@ -86,6 +86,22 @@ def test_case_runs_and_survives_import(npus, name):
     if not options.get("opaque"):
         expected = oracle(content, inferences[0])
         assert_same(simulate(npus, inferences[0], len(expected), compiled="model.npus"), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_case_compiles_and_keeps_its_state(npus, name):
+    model, content, options = build(name)
+    (npus.folder / "model.tflite").write_bytes(content)
+    statistics = compile_model(npus, "model.tflite", "ethos-u55-128")
+    if options.get("opaque"):
+        assert any("R.tflite.operator" in operator["name"] for operator in statistics["cpu_operators"])
+        return
+    rng = np.random.default_rng(0)
+    inferences = [model.random_inputs(rng) for _ in range(3)]
+    expected = (run_micro if options.get("oracle") == "micro" else run_litert)(content, *inferences)
+    series = simulate(npus, [np.stack(values) for values in zip(*inferences, strict=True)], len(expected))
+    assert_same([outputs[-1] for outputs in series], expected)
 
 
 def test_shape_arithmetic_is_folded(npus):
