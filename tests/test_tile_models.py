@@ -39,9 +39,14 @@ def test_mlperf_runs_wholly_and_bit_for_bit(npus, data, name, target):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", BUILT_IN)
 def test_other_models_are_exact(npus, data, full, target):
-    quick = [data / f"models/{name}.tflite" for name in ("mnist_lstm", "rnnoise", "ds_cnn_s_int16")]
+    quick = [data / f"models/{name}.tflite" for name in ("mnist_lstm", "rnnoise")]
     for model in sorted(data.glob("models/*.tflite")) if full else quick:
         assert_exact(npus, model, target)
+
+
+def test_int16_products_run_on_an_engine_that_takes_them(npus, data):
+    left = assert_exact(npus, data / "models/ds_cnn_s_int16.tflite", "example-npu")
+    assert [entry["name"].split("R.")[-1] for entry in left] == ["nn.softmax)"]
 
 
 @pytest.mark.parametrize("draw", [random_graph, random_network])

@@ -63,7 +63,7 @@ static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles,
                 depth = MIN(sizes[SIZE_KA + side], gemm->k);
         double count = (double)ceil_div(length, tile);
         rows[side] = (double)length / count;
-        padded[side] = (double)(length / tile * round_up(tile, size) + round_up(length % tile, size)) / count;
+        padded[side] = (double)round_up(length, size) / count;
         double bytes = padded[side] * taps * (double)fractal_bytes(machine, gemm->scalar, 1, gemm->k) / (double)size;
         feeding += transfer(&load, machine_path(machine, ROLE_STAGE, ROLE_LEFT + side), tiles * bytes, tiles * steps);
         double panels = strips[side] * taps * (double)gemm->k / (double)depth;

@@ -37,7 +37,7 @@ extern const Translatable translatable_movement[], translatable_arithmetic[], tr
     translatable_reductions[];
 
 // Returns NULL.
-Step *translate_refuse(Translator *translator, const char *format, ...) PRINTF_LIKE(2, 3);
+Step *translate_refuse(Translator *translator, const char *message, ...) PRINTF_LIKE(2, 3);
 // The step of the argument at that position, or of that name.
 Step *translated_operand(Translator *translator, const Call *call, int position);
 Step *translated_arg(Translator *translator, const Call *call, const char *name);
@@ -77,6 +77,8 @@ Step *quantised_steps(StepBuilder *builder, Step *x, DType dtype);
 Step *quantised_result(StepBuilder *builder, Step *steps, DType dtype);
 // By one factor, or by `count` of them along `axis`.
 Step *quantised_rescale(StepBuilder *builder, Step *x, const Multiplier *factors, int64_t count, int axis);
+// The same for the sums of an int16 layer, which round once. The exponents must be from -31 to -2.
+Step *quantised_rescale_wide(StepBuilder *builder, Step *x, const Multiplier *factors, int64_t count, int axis);
 // The values of an 8-bit type, in the order of a table.
 Tensor *every_code(Arena *arena, DType dtype);
 // For a pointwise operator on 8 bits: a table made by its own kernel.

@@ -202,15 +202,29 @@ static Step *folded_bias(StepBuilder *builder, const Tensor *weights, int axis, 
     return step_constant(builder, SCALAR_INT32, &bias->shape, sums);
 }
 
+// Whether no int16 input can take a sum near the ends of int32.
+static bool wide_sums_fit(Arena *arena, const Tensor *weights, int axis, const Tensor *bias) {
+    int64_t channels = weights->shape.dims[axis], inner = shape_product(&weights->shape, axis + 1, weights->shape.rank);
+    double *reach = NEW_ARRAY(arena, double, channels);
+    for (int64_t i = 0, count = tensor_count(weights); i < count; i++)
+        reach[i / inner % channels] +=
+            fabs(tensor_get(weights, i) - dtype_zero_point(weights->dtype, i / inner % channels));
+    for (int64_t i = 0; i < channels; i++)
+        if ((reach[i] + 1) * 0x1p15 + fabs(tensor_get(bias, i)) > INT32_MAX) return false;
+    return true;
+}
+
 // `channel_axis` is that of the weights, for an operator that has a bias.
 static bool find_factors(Translator *translator, const Call *call, int second, int channel_axis, Factors *factors) {
     StepBuilder *builder = &translator->builder;
     *factors = (Factors){translated_operand(translator, call, 0), translated_operand(translator, call, second)};
     DType a = operand_dtype(call, 0), b = operand_dtype(call, second);
     if (!a.quant) return check_operands(translator, factors->a, factors->b, second > 1);
-    if (scalar_bytes(a.storage) != 1 || scalar_bytes(b.storage) != 1)
-        return translate_refuse(translator, "a quantised product of 16 bits needs sums of 64 bits");
     const Tensor *weights = node_constant(call->args[second].node), *bias = arg_tensor(call, "bias");
+    if (scalar_bytes(b.storage) != 1 ||
+        (a.storage == SCALAR_INT16 && (dtype_zero_point(a, 0) != 0 || !weights || !bias ||
+                                       !wide_sums_fit(builder->arena, weights, channel_axis, bias))))
+        return translate_refuse(translator, "the sums of its 16-bit values may need more than 32 bits");
     if (dtype_per_channel(b) && !weights)
         return translate_refuse(translator, "weights with a scale per channel must be constant");
     bool is_symmetric = a.storage == SCALAR_INT8 && b.storage == SCALAR_INT8;
@@ -237,13 +251,19 @@ static Step *finish_product(Translator *translator, const Call *call, Step *sums
     if (bias) sums = with_row(builder, sums, PRODUCT_BIAS, bias, SCALAR_INT32);
     DType weights = operand_dtype(call, 1);
     int count = weights.quant->count;
+    bool is_wide = operand_dtype(call, 0).storage == SCALAR_INT16;
     Multiplier *factors = NEW_ARRAY(builder->arena, Multiplier, count);
     int64_t *words = NEW_ARRAY(builder->arena, int64_t, count);
     for (int i = 0; i < count; i++) {
         double scale = (double)dtype_scale(operand_dtype(call, 0), 0) * dtype_scale(weights, i);
         factors[i] = multiplier_of((scales_in_float32 ? (float)scale : scale) / dtype_scale(out, 0));
         words[i] = factors[i].exponent * ((int64_t)1 << 32) + factors[i].mantissa;
+        if (is_wide && factors[i].mantissa && factors[i].exponent > -2)
+            return translate_refuse(translator, "it scales 16-bit sums by a quarter or more");
     }
+    if (is_wide)
+        return quantised_result(builder,
+                                quantised_rescale_wide(builder, sums, factors, count, output_channel_axis(sums)), out);
     if (!builder->machine->matrix.has_fixed_scale)
         return quantised_result(builder, quantised_rescale(builder, sums, factors, count, output_channel_axis(sums)),
                                 out);
@@ -291,7 +311,8 @@ static Step *translate_matmul(Translator *translator, const Call *call, int kind
     sums->product.macs = shape_count(&shape) * a->shape.dims[shape.rank - 1];
     if (kind == TF32_MATMUL) sums->product.tf32 = arg_is(call, "ties", "even") ? TF32_TIES_EVEN : TF32_TIES_AWAY;
     bool scales_in_float32 = !dtype_per_channel(operand_dtype(call, 1));
-    return step_reshape(builder, finish_product(translator, call, sums, factors.bias, scales_in_float32), &result);
+    Step *finished = finish_product(translator, call, sums, factors.bias, scales_in_float32);
+    return finished ? step_reshape(builder, finished, &result) : NULL;
 }
 
 static Step *translate_convolution(Translator *translator, const Call *call, int spatial) {
@@ -337,7 +358,7 @@ static Step *find_product(Step *step, int reach) {
 
 static Step *translate_pin(Translator *translator, const Call *call, int variant) {
     (void)variant;
-    enum { FURTHEST = 16 };
+    enum { FURTHEST = 24 };
     Context *ctx = translator->builder.ctx;
     Span span = translator->builder.node->span;
     Step *x = translated_operand(translator, call, 0), *product = find_product(x, FURTHEST);

@@ -17,6 +17,11 @@ Step *quantised_result(StepBuilder *builder, Step *steps, DType dtype) {
                         dtype.storage);
 }
 
+static Step *numbers_along(StepBuilder *builder, const int32_t *numbers, int64_t count, int axis, const Step *x) {
+    return step_along(builder, step_constant(builder, SCALAR_INT32, &(Shape){1, {count}}, numbers), axis,
+                      x->shape.rank);
+}
+
 Step *quantised_rescale(StepBuilder *builder, Step *x, const Multiplier *factors, int64_t count, int axis) {
     const Opcode opcodes[] = {TILE_SHIFT_LEFT, TILE_HIGH_MULTIPLY, TILE_SHIFT_RIGHT};
     for (size_t stage = 0; stage < COUNT_OF(opcodes); stage++) {
@@ -26,10 +31,28 @@ Step *quantised_rescale(StepBuilder *builder, Step *x, const Multiplier *factors
             numbers[i] = stage == 1 ? factors[i].mantissa : MAX(stage ? -factors[i].exponent : factors[i].exponent, 0);
             is_needed |= numbers[i] != 0;
         }
-        Step *operand = step_constant(builder, SCALAR_INT32, &(Shape){1, {count}}, numbers);
-        if (is_needed) x = step_binary(builder, opcodes[stage], x, step_along(builder, operand, axis, x->shape.rank));
+        if (is_needed) x = step_binary(builder, opcodes[stage], x, numbers_along(builder, numbers, count, axis, x));
     }
     return x;
+}
+
+// floor(x / 2^16), for x from INT32_MIN + 2^15 up.
+static Step *upper_half(StepBuilder *builder, Step *x) {
+    return step_with(builder, TILE_HIGH_MULTIPLY, step_with(builder, TILE_SUBTRACT, x, 1 << 15), 1 << 15);
+}
+
+// The product has 47 bits, so it is taken by halves. Its lowest 16 cannot change how it rounds.
+Step *quantised_rescale_wide(StepBuilder *builder, Step *x, const Multiplier *factors, int64_t count, int axis) {
+    int32_t *mantissas = NEW_ARRAY(builder->arena, int32_t, count), *powers = NEW_ARRAY(builder->arena, int32_t, count);
+    for (int64_t i = 0; i < count; i++) {
+        mantissas[i] = (int32_t)short_mantissa(factors[i]);
+        powers[i] = mantissas[i] ? 1 << (32 + factors[i].exponent) : 0;
+    }
+    Step *by = numbers_along(builder, mantissas, count, axis, x), *high = upper_half(builder, x);
+    Step *low = step_binary(builder, TILE_SUBTRACT, x, step_with(builder, TILE_SHIFT_LEFT, high, 16));
+    Step *carry = upper_half(builder, step_binary(builder, TILE_MULTIPLY, low, by));
+    Step *product = step_binary(builder, TILE_ADD, step_binary(builder, TILE_MULTIPLY, high, by), carry);
+    return step_binary(builder, TILE_HIGH_MULTIPLY, product, numbers_along(builder, powers, count, axis, x));
 }
 
 static Step *rescaled_by(StepBuilder *builder, Step *x, Multiplier factor) {

@@ -136,10 +136,11 @@ static Lane *unpack(Chip *chip, const Command *command, bool is_right) {
 // Adds up one patch of the sums in registers. Each sum still takes its products in the order of K.
 #define DEFINE_PATCH_PRODUCT(name, Number, member)                                                                     \
     VECTORISED static void name(Lane *sums, const Lane *left, const Lane *right, int64_t k, int64_t pitch) {           \
-        Number patch[PATCH_ROWS] __attribute__((vector_size(PATCH_COLUMNS * sizeof(Lane))));                           \
+        typedef Number Row __attribute__((vector_size(PATCH_COLUMNS * sizeof(Lane))));                                 \
+        Row patch[PATCH_ROWS];                                                                                         \
         for (int row = 0; row < PATCH_ROWS; row++) memcpy(&patch[row], sums + row * pitch, sizeof *patch);             \
         for (int64_t i = 0; i < k; i++) {                                                                              \
-            __typeof__(*patch) columns;                                                                                \
+            Row columns;                                                                                               \
             memcpy(&columns, right + i * pitch, sizeof columns);                                                       \
             _Pragma("GCC unroll 4") for (int row = 0; row < PATCH_ROWS; row++) patch[row] +=                           \
                 left[row * k + i].member * columns;                                                                    \
