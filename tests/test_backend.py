@@ -1,6 +1,7 @@
 """What the Ethos-U back end makes of a graph: which kernels it emits, which calls, and where tensors lie."""
 
 import re
+import struct
 
 import numpy as np
 import pytest
@@ -108,6 +109,12 @@ def test_no_register_is_set_to_what_it_holds(npus, target):
         assert held.get(register) != value, register
         held[register] = value
     assert len(writes) > len(held)
+
+
+def test_a_negative_stride_has_40_bits_as_in_velas_streams(npus):
+    build(npus, IMAGE, "return layer(x[:, ::-1], 8)")
+    ifm_stride_y = 0x4005
+    assert struct.pack("<HHi", ifm_stride_y, 0x00FF, -6 * 16) in (npus.folder / "out.tflite").read_bytes()
 
 
 # The CPU's share

@@ -47,13 +47,26 @@ static void spill(Search *search, int64_t budget) {
     }
 }
 
+// In the order of the source if that needs less SRAM than ours does. NULL if it has failed.
+static Program *best_program(Context *ctx, Arena *scratch, const EthosuJob *job) {
+    Partition partition = partition_function(ctx, job->function, job->refusals);
+    Program *ours = ethosu_program_build(ctx, job->function, &partition, job->system, true);
+    if (!ours) return NULL;
+    ethosu_choose_layouts(ours);
+    if (!ours->is_reordered) return ours;
+    Program *written = ethosu_program_build(ctx, job->function, &partition, job->system, false);
+    if (!written) return NULL;
+    ethosu_choose_layouts(written);
+    return ethosu_peak_bytes(scratch, written) < ethosu_peak_bytes(scratch, ours) ? written : ours;
+}
+
 // Without a program if that has failed.
 static Search start_search(Context *ctx, const EthosuJob *job) {
-    Search search = {ethosu_program_build(ctx, job->function, job->refusals, job->system)};
+    Arena *arena = arena_create(ctx);
+    Search search = {best_program(ctx, arena, job)};
     if (!search.program) return search;
-    ethosu_choose_layouts(search.program);
     ethosu_find_filters(search.program);
-    search.ladder = ladder_start(arena_create(ctx), search.program);
+    search.ladder = ladder_start(arena, search.program);
     if (job->system->sram_bytes && ethosu_has_fast_region(job->system) &&
         job->goal.sram_limit <= job->system->sram_bytes)
         spill(&search, budget_share(job->system->sram_bytes, FAST_SHARE));
@@ -130,7 +143,7 @@ static Plans plan_ladder_within(Search *search, int64_t limit) {
 // The ladder's rungs may leave some of a limit unused, which a few more schedules try to put to use.
 static void add_plans_near(Search *search, int64_t limit, Plans *plans) {
     enum { TRIES = 4 };
-    int64_t budget = budget_share(MIN(limit, scheduler_ample_budget(search->ladder.scheduler)), 1);
+    int64_t budget = budget_share(MIN(limit, search->ladder.ample), 1);
     for (int try = 0; try < TRIES && budget >= 0; try++) {
         Schedule schedule = scheduler_search(search->ladder.scheduler, budget);
         if (!schedule.groups.count) return;

@@ -13,21 +13,19 @@ static const double MOST_SLOWDOWN = 1.07, SLACK_CYCLES = 10000;
 static const double RUNG = 0.82; // each budget over the one before
 
 Ladder ladder_start(Arena *arena, const Program *program) {
-    Estimator *estimator = estimator_create(arena, program);
-    Scheduler *scheduler = scheduler_create(arena, program, estimator);
-    return (Ladder){arena,
-                    estimator,
-                    scheduler,
-                    scheduler_plain_budget(scheduler),
-                    MOST_SLOWDOWN * scheduler_plain_cycles(scheduler) + SLACK_CYCLES,
-                    ethosu_has_fast_region(program->system),
-                    .too_little = -1};
+    Ladder ladder = {arena, estimator_create(arena, program), .too_little = -1};
+    ladder.scheduler = scheduler_create(arena, program, ladder.estimator);
+    ladder.plain = ethosu_peak_bytes(arena, program);
+    ladder.ample = ladder.plain + scheduler_stageable_bytes(ladder.scheduler);
+    ladder.most_cycles = MOST_SLOWDOWN * scheduler_plain_cycles(ladder.scheduler) + SLACK_CYCLES;
+    ladder.has_fast_region = ethosu_has_fast_region(program->system);
+    return ladder;
 }
 
 // Goes down in even steps, but for a stop at what the last schedule needs, and closes in on the least that works.
 // Negative if there is no other budget to try.
 static int64_t next_budget(const Ladder *ladder) {
-    if (!ladder->rungs.count) return scheduler_ample_budget(ladder->scheduler);
+    if (!ladder->rungs.count) return ladder->ample;
     const Schedule *last = &vec_last(&ladder->rungs);
     if (ladder->too_little >= 0) {
         int64_t middle = budget_share(ladder->too_little + last->peak, 0.5);

@@ -11,6 +11,7 @@ typedef struct Ladder {
     Estimator *estimator;
     Scheduler *scheduler;
     int64_t plain;      // what the feature maps take if every step runs whole
+    int64_t ample;      // a budget beyond which nothing is to be gained
     double most_cycles; // that speed accepts in order to save SRAM
     bool has_fast_region;
     Schedules rungs;    // from the largest budget down, as far as has been needed

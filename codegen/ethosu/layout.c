@@ -1,5 +1,6 @@
 // What is settled about buffers before any schedule: which share their bytes, how long they live, and their layout.
-#include "codegen/ethosu/program.h"
+#include "codegen/ethosu/box.h"
+#include "codegen/memory.h"
 
 // The shape that every step must see in a buffer for it to be NHCWB16.
 typedef struct Geometry {
@@ -162,4 +163,34 @@ void ethosu_choose_layouts(Program *program) {
     vec_each(buffer, &program->buffers) {
         (*buffer)->region = (*buffer)->is_exposed ? ETHOSU_REGION_ARENA : ethosu_sram_region(program->system);
     }
+}
+
+// SRAM
+
+const int64_t *ethosu_live_bytes(Arena *arena, const Program *program) {
+    Allocation *blocks = NEW_ARRAY(arena, Allocation, program->buffers.count);
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = &program->steps.items[i];
+        vec_each(held, &step->held) allocation_touch(arena, &blocks[(*held)->index], i, 0, (*held)->bytes);
+        step_each_map(map, step) {
+            if (map->buffer->data) continue;
+            Box box = map_box(map, map->offset, (Part){0, map->size.height, 0, map->size.depth}, map->size.width);
+            allocation_touch(arena, &blocks[map->buffer->index], i, box.base, box_end(&box));
+        }
+    }
+    int count = 0;
+    for (int i = 0; i < program->buffers.count; i++) {
+        if (!blocks[i].extents.count || program->buffers.items[i]->region != ethosu_sram_region(program->system))
+            continue;
+        allocation_settle(arena, &blocks[i]);
+        blocks[count++] = blocks[i];
+    }
+    return memory_use(arena, blocks, count, program->steps.count, ETHOSU_ALIGNMENT);
+}
+
+int64_t ethosu_peak_bytes(Arena *arena, const Program *program) {
+    const int64_t *live = ethosu_live_bytes(arena, program);
+    int64_t peak = 0;
+    for (int i = 0; i < program->steps.count; i++) peak = MAX(peak, live[i]);
+    return peak;
 }

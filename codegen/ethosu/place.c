@@ -337,7 +337,7 @@ static void update_state(Placer *placer, NpuCall *call) {
     }
 }
 
-static void add_npu_segment(Placer *placer, const Segment *segment) {
+static void add_npu_segment(Placer *placer, const Segment *segment, bool reorders) {
     Program *program = placer->program;
     ArenaMark mark = arena_mark(placer->scratch);
     placer->homes = placer->views = (Map){0};
@@ -346,7 +346,8 @@ static void add_npu_segment(Placer *placer, const Segment *segment) {
     add_handover(placer, &segment->inputs);
 
     call.first = program->steps.count;
-    Nodes order = ethosu_order_nodes(placer->scratch, segment);
+    Nodes order = reorders ? ethosu_order_nodes(placer->scratch, segment) : segment->nodes;
+    for (int i = 0; i < order.count; i++) program->is_reordered |= order.items[i] != segment->nodes.items[i];
     choose_homes(placer, &order, &segment->outputs);
     vec_each(node, &order) add_node(placer, *node);
     update_state(placer, &call);
@@ -368,14 +369,15 @@ static void guard_variables(Program *program) {
     if (is_at_risk) vec_push(program->ctx->arena, &program->calls, call);
 }
 
-Program *ethosu_program_build(Context *ctx, Function *function, const Map *refusals, const EthosuSystem *system) {
+Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
+                              bool reorders) {
     Program *program = NEW(ctx->arena, Program);
-    *program = (Program){ctx, system, function, partition_function(ctx, function, refusals)};
+    *program = (Program){ctx, system, function, *partition};
     Placer placer = {.program = program, .arena = ctx->arena, .scratch = arena_create(ctx)};
     const Nodes *params = &function->params;
     add_handover(&placer, params);
     vec_each(segment, &program->partition.segments) {
-        if (segment->on_npu) add_npu_segment(&placer, segment);
+        if (segment->on_npu) add_npu_segment(&placer, segment, reorders);
         else add_cpu_segment(&placer, segment);
     }
     guard_variables(program);

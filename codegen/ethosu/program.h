@@ -67,16 +67,21 @@ typedef struct Program {
     VEC(NpuCall) calls;
     Map tensors;             // from a node to its exposed buffer
     Nodes variables;         // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
+    bool is_reordered;       // some nodes are not in the order of the source
     const Node *too_long_at; // the first node whose steps were left out, as there were too many
 } Program;
 
-// Partitions a lowered function, gives each value a place, and adds the copies that this needs. Reports and
-// returns NULL if that takes too many steps.
-Program *ethosu_program_build(Context *ctx, Function *function, const Map *refusals, const EthosuSystem *system);
-// Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.
-void ethosu_choose_layouts(Program *program);
+// Gives each value of a partitioned function a place, and adds the copies that this needs. The NPU's nodes keep the
+// order of the source unless it `reorders`. Reports and returns NULL if there are too many steps.
+Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
+                              bool reorders);
 // The nodes of a segment in an order that keeps few bytes alive, and producers next to their consumers.
 Nodes ethosu_order_nodes(Arena *arena, const Segment *segment);
+// Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.
+void ethosu_choose_layouts(Program *program);
+// After that: the SRAM that buffers take at each step if every step runs whole, and the most of that.
+const int64_t *ethosu_live_bytes(Arena *arena, const Program *program);
+int64_t ethosu_peak_bytes(Arena *arena, const Program *program);
 
 // The region that the schedule's budget is for.
 static inline int ethosu_sram_region(const EthosuSystem *system) {

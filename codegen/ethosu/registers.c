@@ -5,7 +5,8 @@
 void stream_command(Stream *stream, EthosuCommand command, int64_t value) {
     const EthosuCommandInfo *info = &ethosu_commands[command];
     bool has_payload = info->code & ETHOSU_HAS_PAYLOAD;
-    uint32_t parameter = (uint32_t)((uint64_t)value >> (has_payload ? 32 : 0)) & 0xFFFF;
+    // An address or a stride has 40 bits, and its sign is the last of them.
+    uint32_t parameter = has_payload ? (uint32_t)((uint64_t)value >> 32) & 0xFF : (uint32_t)value & 0xFFFF;
     vec_push(stream->plan->arena, &stream->words, info->code | parameter << ETHOSU_PARAMETER_SHIFT);
     if (has_payload) vec_push(stream->plan->arena, &stream->words, (uint32_t)value);
 }

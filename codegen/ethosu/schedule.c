@@ -5,9 +5,7 @@
 
 #include <math.h>
 
-#include "codegen/ethosu/box.h"
 #include "codegen/ethosu/cascade.h"
-#include "codegen/memory.h"
 
 enum {
     MAX_STRIPES = 18,
@@ -27,7 +25,7 @@ typedef struct Demand {
     double cycles, sram_busy, constants_busy; // of its kernels
     int64_t command_bytes;
     int64_t staged_bytes;
-    int transfers; // that its first kernel does not wait for
+    int transfers;
 } Demand;
 
 typedef struct Way {
@@ -75,30 +73,6 @@ static int64_t saved(const Scheduler *scheduler, const Buffer *buffer, int64_t b
     return budgeted(scheduler, buffer, bytes - bytes % ETHOSU_ALIGNMENT);
 }
 
-static void find_live_bytes(Scheduler *scheduler) {
-    const Program *program = scheduler->program;
-    Arena *arena = scheduler->arena;
-    Allocation *blocks = NEW_ARRAY(arena, Allocation, program->buffers.count);
-    for (int i = 0; i < program->steps.count; i++) {
-        const Step *step = &program->steps.items[i];
-        vec_each(held, &step->held) allocation_touch(arena, &blocks[(*held)->index], i, 0, (*held)->bytes);
-        step_each_map(map, step) {
-            if (map->buffer->data) continue;
-            Box box = map_box(map, map->offset, (Part){0, map->size.height, 0, map->size.depth}, map->size.width);
-            allocation_touch(arena, &blocks[map->buffer->index], i, box.base, box_end(&box));
-        }
-    }
-    int count = 0;
-    for (int i = 0; i < program->buffers.count; i++) {
-        if (!blocks[i].extents.count || program->buffers.items[i]->region != ethosu_sram_region(program->system))
-            continue;
-        allocation_settle(arena, &blocks[i]);
-        blocks[count++] = blocks[i];
-    }
-    const int64_t *use = memory_use(arena, blocks, count, program->steps.count, ETHOSU_ALIGNMENT);
-    for (int i = 0; i < program->steps.count; i++) scheduler->facts[i].live = use[i];
-}
-
 static void find_repeated_filters(Scheduler *scheduler) {
     enum { FARTHEST = 256 };
     const Step *steps = scheduler->program->steps.items;
@@ -133,11 +107,12 @@ Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *est
         facts[(*buffer)->first].whole += budgeted(scheduler, *buffer, (*buffer)->bytes);
         facts[(*buffer)->last].dying += budgeted(scheduler, *buffer, (*buffer)->bytes);
     }
+    const int64_t *live = ethosu_live_bytes(arena, program);
     for (int i = 0; i < count; i++) {
+        facts[i].live = live[i];
         facts[i + 1].whole += facts[i].whole - facts[i].dying;
         facts[i + 1].filters_before = facts[i].filters_before + estimate_filter_bytes(estimator, i);
     }
-    find_live_bytes(scheduler);
     find_repeated_filters(scheduler);
     return scheduler;
 }
@@ -146,15 +121,8 @@ static int64_t filter_bytes(const Scheduler *scheduler, int first, int last) {
     return scheduler->facts[last + 1].filters_before - scheduler->facts[first].filters_before;
 }
 
-int64_t scheduler_plain_budget(const Scheduler *scheduler) {
-    int64_t live = 0;
-    for (int i = 0; i < scheduler->program->steps.count; i++) live = MAX(live, scheduler->facts[i].live);
-    return live;
-}
-
-int64_t scheduler_ample_budget(const Scheduler *scheduler) {
-    int64_t weights = filter_bytes(scheduler, 0, scheduler->program->steps.count - 1);
-    return scheduler_plain_budget(scheduler) + (scheduler->can_stage ? weights : 0);
+int64_t scheduler_stageable_bytes(const Scheduler *scheduler) {
+    return scheduler->can_stage ? filter_bytes(scheduler, 0, scheduler->program->steps.count - 1) : 0;
 }
 
 double scheduler_plain_cycles(Scheduler *scheduler) {
@@ -176,8 +144,12 @@ static void keep_repeated_filters(Scheduler *scheduler) {
         int64_t bytes = filter_bytes(scheduler, i, i);
         bool fits = scheduler->can_stage && facts[i].same_filter >= 0;
         facts[i].kept = 0;
-        for (int j = facts[i].same_filter; fits && j <= i; j++)
-            fits = facts[j].live + facts[j].kept + bytes <= scheduler->budget;
+        facts[i].has_weights_already = false;
+        for (int j = facts[i].same_filter; fits && j <= i; j++) {
+            bool holds_its_own = facts[j].has_weights_already && j > facts[i].same_filter;
+            int64_t others = facts[j].kept + (holds_its_own ? filter_bytes(scheduler, j, j) : 0);
+            fits = facts[j].live + others + bytes <= scheduler->budget;
+        }
         for (int j = facts[i].same_filter + 1; fits && j < i; j++) facts[j].kept += bytes;
         facts[i].has_weights_already = fits;
     }

@@ -22,12 +22,10 @@ typedef struct Schedule {
 typedef struct Scheduler Scheduler;
 
 Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *estimator);
-// The SRAM that feature maps need if every step runs whole.
-int64_t scheduler_plain_budget(const Scheduler *scheduler);
 // The cycles if every step runs whole, and its weights come in while it does.
 double scheduler_plain_cycles(Scheduler *scheduler);
-// A budget beyond which nothing is to be gained.
-int64_t scheduler_ample_budget(const Scheduler *scheduler);
+// About how large all the weights are that could be copied to SRAM.
+int64_t scheduler_stageable_bytes(const Scheduler *scheduler);
 // It has no groups if nothing is within the budget.
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget);
 

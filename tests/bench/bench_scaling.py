@@ -38,7 +38,7 @@ def main():
             flags = ["--target", "ethos-u55-128", "--optimise", goal, "-o", Path(folder) / "out.tflite"]
             short, long = (min(cpu_seconds("compile", model, *flags) for _ in range(REPEATS)) for model in models)
             print(
-                f"{goal}: {4 * BLOCKS[0]} layers {short:.3f} s, {4 * BLOCKS[1]} layers {long:.3f} s: {long / short:.1f} times"
+                f"{goal}: {4 * BLOCKS[0]} layers take {short:.3f} s, and ten times as many {long / short:.1f} times that"
             )
 
 
