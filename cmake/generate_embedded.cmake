@@ -1,6 +1,6 @@
 # Builds the files that the program needs at run time into it: see support/embedded.h.
 file(GLOB_RECURSE embedded_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}
-     stdlib/*.npus codegen/*.template driver/*.template)
+     stdlib/*.npus codegen/*.template driver/*.template driver/*.css driver/*.js)
 
 set(symbols "")
 set(rows "")

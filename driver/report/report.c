@@ -1,4 +1,4 @@
-// Gathers the report's data as JSON. The page's script, report.js.template, draws it.
+// Gathers the report's data as JSON. The page's script, report.js, draws it.
 #include "driver/report/report.h"
 
 #include "driver/dot.h"
@@ -200,8 +200,8 @@ void report_html(Context *ctx, const Report *report, Text *out) {
     add_rules(&g);
     const Substitution values[] = {
         {"data", script_safe(ctx, g.data)},
-        {"style", embedded_text("driver/report/report.css.template")},
-        {"script", embedded_text("driver/report/report.js.template")},
+        {"style", embedded_text("driver/report/report.css")},
+        {"script", embedded_text("driver/report/report.js")},
         {0},
     };
     template_fill(out, "driver/report/report.html.template", values);
