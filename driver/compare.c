@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "driver/run.h"
+#include "sema/ir/transform.h"
 
 enum { DRAWN_INFERENCES = 5 };
 
@@ -98,6 +99,9 @@ static void find_culprit(Verifier *verifier, const Tensors *inputs, const Tensor
 static void report_difference(Verifier *verifier, int output, const Tensor *found, const Tensor *wanted) {
     Context *ctx = verifier->ctx;
     const Node *culprit = verifier->culprit;
+    // Values are paired by name, and a result may have none.
+    Nodes results = function_outputs(ctx, verifier->compilation->lowered);
+    const Origin *origin = culprit ? culprit->origin : output < results.count ? results.items[output]->origin : NULL;
     Gap gap = gap_between(found, wanted);
     if (culprit)
         error_at(ctx, culprit->span, "the compiled model differs from its source, first at %s",
@@ -107,7 +111,7 @@ static void report_difference(Verifier *verifier, int output, const Tensor *foun
     else
         add_note(ctx, "element %" PRId64 " of output %d is %.9g, and should be %.9g", gap.index, output + 1,
                  tensor_get(found, gap.index), tensor_get(wanted, gap.index));
-    if (culprit) note_origin(ctx, culprit->origin);
+    note_origin(ctx, origin);
     add_help(ctx, "`npus verify` tests a file of rules, and `--outputs` compares inner values");
 }
 

@@ -57,7 +57,7 @@ static void survey_block(Matcher *matcher, const Pattern *pattern, Block *block)
                  !node_is_pure(node) ? "an impure call is never rewritten"
                  : ((const Rule *)pattern->owner)->phase == PHASE_LOWER && matcher->target
                      ? "the target takes that as it is, or an earlier rule lowered it"
-                     : "an earlier rule rewrote that first");
+                     : "an earlier rule changed that first");
     }
 }
 

@@ -49,7 +49,10 @@ static Span found_span(const Goal *goal) {
 }
 
 static const char *found_text(Context *ctx, Value found) {
-    return found.kind == VALUE_NODE ? node_text(ctx, found.node) : value_text(ctx, found);
+    if (found.kind != VALUE_NODE) return value_text(ctx, found);
+    const Tensor *tensor = node_constant(found.node);
+    if (!tensor || tensor->shape.rank) return node_text(ctx, found.node);
+    return format(ctx->arena, "the %s constant %.9g", dtype_text(ctx->arena, tensor->dtype), tensor_get(tensor, 0));
 }
 
 #define FAIL(matcher, goal, ...)                                                                                       \
@@ -77,7 +80,8 @@ static bool match_type(Matcher *matcher, const Goal *goal) {
     const Term *term = goal->term;
     if (!term->type) return true;
     if (term->type->is_constant && (goal->found.kind != VALUE_NODE || !node_constant(goal->found.node)))
-        return FAIL(matcher, goal, "%s is not a constant", found_text(ctx, goal->found));
+        return FAIL(matcher, goal, "%s %s", found_text(ctx, goal->found),
+                    goal->found.kind == VALUE_NODE && goal->found.node->kind == NODE_CONSTANT ? "has no data, as its file is missing" : "is not a constant");
     const Type *type = argument_type(ctx, goal->found);
     if (term->has_dims && type->kind == term->type->kind)
         vec_push(matcher->scratch, &matcher->limits, (Limit){term, type, found_span(goal)});

@@ -290,6 +290,8 @@ static bool check_result(Context *ctx, Pattern *pattern) {
     const Term *result = term_uncast(pattern->result);
     if (result->kind != TERM_CALL && result->kind != TERM_LIST && result->kind != TERM_EITHER) {
         error_at(ctx, definition->span, "a pattern must return a call of an operator, or a tuple of those");
+        if (result->kind == TERM_COMPUTED)
+            add_help(ctx, "it cannot choose its calls by what it matches: write each choice as a `pattern_NAME`");
         return false;
     }
     if (result->repeat != REPEAT_NONE) {

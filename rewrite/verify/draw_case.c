@@ -141,7 +141,7 @@ static Value draw_list(Drawer *drawer, const Term *list, Sketch *sketch, int ind
         draw_topic(draw, UINT64_MAX, UINT64_MAX);
         int count = is_repeated ? (sketch ? 1 : 2) + choose(draw, 3) : 1;
         for (int i = 0; i < count; i++) {
-            draw_topic(draw, (uint64_t)(*item)->id, (uint64_t)(MAX_OP_PARAMS + values.list->count));
+            draw_topic(draw, (uint64_t)(*item)->id, MAX_OP_PARAMS + (uint64_t)values.list->count);
             Want want = sketch ? draw_want(draw, sketch, index) : ANY_TENSOR;
             Value value = is_repeated ? draw_item(drawer, *item, i, want) : draw_operand(drawer, *item, want);
             if (value.kind == VALUE_ERROR) return value;

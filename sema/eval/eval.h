@@ -48,7 +48,7 @@ struct Eval {
     Refusal refusal;
     Class *target; // what `R.this_target()` gives, or NULL
     // While a pattern is traced, asserts are skipped, all that is asked of a node (`.shape`, `R.uses`) is unknown,
-    // so is all that is computed from an unknown value, and a branch on one is an error.
+    // so is all that is computed from an unknown value, and all that a branch on one would bind.
     bool is_tracing;
     bool has_skipped_guards; // whether tracing has passed an assert
     OperatorHook *operator_hook;

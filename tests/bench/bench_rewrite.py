@@ -1,0 +1,110 @@
+"""Times the rewriter beside TVM's, against the size of the function, and against the number of rules.
+
+Ours is the whole of `npus rewrite`: starting, parsing, checking, rewriting and printing. TVM's is the rewriter's call
+alone, on a module that is parsed already. Each of ours is the least CPU time of several runs.
+"""
+
+import argparse
+import random
+import re
+import resource
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness import tvm_rewriter
+
+ROOT = Path(__file__).parents[2]
+VECTOR = 'R.Tensor((16,), "float32")'
+RULES = [
+    ("abc", "a * b + c", "R.ewise_fma(a, b, c)"),
+    ("a", "R.negative(R.negative(a))", "a"),
+    ("a", "R.nn.relu(R.nn.relu(a))", "R.nn.relu(a)"),
+]
+BLOCK = ["R.multiply({v}, y)", "R.add({v}, x)", "R.negative({v})", "R.negative({v})", "R.subtract({v}, y)"]
+BLOCK += ["R.nn.relu({v})", "R.nn.relu({v})", "R.tanh({v})", "R.add({v}, y)", "R.exp({v})"]
+IN_GRAPH = ["negative", "nn.relu", "tanh", "exp"]
+ABSENT = ["sin", "cos", "abs", "log", "sqrt", "floor", "ceil", "sigmoid"]
+
+
+def rules_text(rules, prefix):
+    lines = []
+    for number, (names, *sides) in enumerate(rules):
+        parameters = ", ".join(f"{name}: {VECTOR}" for name in names)
+        lines += ["@R.rewriter", f"class {prefix}{number}:"]
+        for side, body in zip(("pattern", "replacement"), sides, strict=True):
+            lines += ["    @R.function", f"    def {side}({parameters}):", f"        return {body}"]
+    return "\n".join([*lines, ""])
+
+
+def idle_rules(count):
+    """Rules whose root is an operator of the function, as most of the rest of them is, but that never match."""
+    rng, patterns = random.Random(0), {}
+    while len(patterns) < count:
+        inner = f"R.{rng.choice(ABSENT)}(a)"
+        for _ in range(3):
+            inner = f"R.{rng.choice(IN_GRAPH + ABSENT[:2])}({inner})"
+        patterns[rng.choice([f"R.add({inner}, a)", f"R.{rng.choice(IN_GRAPH)}({inner})"])] = None
+    return [("a", pattern, "R.atan(a)") for pattern in patterns]
+
+
+def model_text(bindings):
+    lines = ["@I.ir_module", "class Model:", "    @R.function", f"    def main(x: {VECTOR}, y: {VECTOR}):"]
+    lines += [f"        v{i} = " + BLOCK[i % len(BLOCK)].format(v=f"v{i - 1}" if i else "x") for i in range(bindings)]
+    return "\n".join([*lines, f"        return v{bindings - 1}", ""])
+
+
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def time_ours(program, folder, bindings, rules, repeats):
+    (folder / "model.npus").write_text(model_text(bindings))
+    (folder / "rules.npus").write_text(rules_text(RULES, "Rule") + rules_text(rules, "Idle"))
+    times = []
+    for _ in range(repeats):
+        start = children_seconds()
+        subprocess.run([program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus"], cwd=folder, check=True)
+        times.append(children_seconds() - start)
+    assert (folder / "out.npus").read_text().count("R.ewise_fma") == bindings // len(BLOCK)
+    return min(times)
+
+
+def time_tvm(folder, bindings):
+    (first, second, third), module = tvm_rewriter.load(rules_text(RULES, "Rule") + model_text(bindings), folder / "in_tvm.py")
+    rewriter = first | second | third
+    start = time.process_time()
+    result = rewriter(module)
+    seconds = time.process_time() - start
+    assert len(re.findall(r"R\.ewise_fma", result.script())) == bindings // len(BLOCK)
+    return seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", type=Path, default=ROOT / "build/npus")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--largest", type=int, default=1_000_000, help="bindings")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def ours(bindings, idle=0):
+            return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), arguments.repeats)
+
+        npus, tvm = ours(5000), time_tvm(folder, 5000)
+        print(f"5,000 bindings: npus {npus * 1e3:.1f} ms, TVM {tvm * 1e3:.0f} ms, {tvm / npus:.0f} times as fast (goal 50)")
+        bindings, before = 1000, ours(1000)
+        while (bindings := bindings * 10) <= arguments.largest:
+            seconds = ours(bindings)
+            print(f"{bindings:,} bindings: {seconds * 1e3:.0f} ms, {seconds / before:.1f} times a tenth of them (goal 12)")
+            before = seconds
+        for bindings in (5000, 100_000):
+            few, many = ours(bindings, 10), ours(bindings, 1000)
+            print(f"{bindings:,} bindings: 1,000 rules that do not match take {many / few:.2f} times 10 (goal 2)")
+
+
+if __name__ == "__main__":
+    main()

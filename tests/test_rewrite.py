@@ -1,0 +1,164 @@
+"""Rules at work: on reported cases, on random graphs and in a compilation."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from harness.rewrite_graphs import RandomGraph, quantised_nchw_network
+
+TARGET = ("--target", "ethos-u55-128")
+EXACT_RULES = "".join(f"from rules.{topic} import *\n" for topic in ("folding", "matmuls", "layout", "simplify"))
+
+
+def run(npus, model, inputs, count=1):
+    arguments = []
+    for index, values in enumerate(inputs):
+        np.save(npus.folder / f"in{index}.npy", values)
+        arguments += ["-i", f"in{index}.npy"]
+    npus("run", model, *arguments, *(f"-oout{index}.npy" for index in range(count)))
+    return [np.load(npus.folder / f"out{index}.npy") for index in range(count)]
+
+
+def rewrite(npus, model, rules):
+    """Writes after.npus, and returns each firing as the rule's name and what it rewrote."""
+    process = npus("rewrite", model, "--rules", rules, "-o", "after.npus", "--explain")
+    return re.findall(r"`(\w+)` rewrote (.*)", process.stderr)
+
+
+def test_identity_permute(npus, data):
+    case = data / "cases/npus/identity_permute"
+    firings = rewrite(npus, case / "input.npus", case / "rules.npus")
+    assert firings == [("TransposeOfProduct", "`flipped` (R.permute_dims)")]
+    inputs = np.array([[[1, 2, 0], [0, 1, 3], [4, 0, 1]], [[2, 0, 1], [1, 1, 0], [0, 5, 1]]], np.int32)
+    for model in (case / "input.npus", "after.npus"):
+        same, flipped = run(npus, model, inputs, 2)
+        assert same.tolist() == [[4, 2, 1], [1, 16, 3], [8, 5, 5]]
+        assert flipped.tolist() == [[6, 1, 4], [4, 3, 5], [1, 3, 16]]
+
+
+def test_parallel_matmul_bias(npus, data):
+    case = data / "cases/npus/parallel_matmul_bias"
+    assert rewrite(npus, case / "input.npus", case / "rules.npus") == []
+    npus("diff", case / "input.npus", "after.npus")
+    x = [[1, 2], [3, 4], [5, 6]]
+    inputs = [np.array(values, np.int32) for values in (x, [[1, 0], [2, 1]], [[0, 1], [1, 3]], [[10, 20]], x)]
+    left, right = run(npus, "after.npus", inputs, 2)
+    assert (left.tolist(), right.tolist()) == ([[15, 22], [21, 24], [27, 26]], [[3, 9], [7, 19], [11, 29]])
+
+    npus.write("one_row.npus", (case / "input.npus").read_text().replace("full: R.Tensor((3, 2)", "full: R.Tensor((1, 2)"))
+    assert len(rewrite(npus, "one_row.npus", case / "rules.npus")) == 1
+    inputs[-1] = inputs[-1][:1]
+    np.testing.assert_array_equal(run(npus, "after.npus", inputs, 2), run(npus, "one_row.npus", inputs, 2))
+
+
+LAYER = """
+W = R.reshape(R.const([0.5, -1.0, 2.0, 0.25, 1.5, -0.5]), (3, 2, 1, 1))
+C = R.const([1.0, 2.0, 0.5])
+
+@R.function
+def main(x: R.Tensor((1, 2, 4, 4), "float32")):
+    y = R.nn.conv2d(R.nn.pad(x + x, [0, 0, 0, 0, 1, 1, 2, 2]), W, strides=2)
+    return R.nn.relu(R.nn.batch_norm(y, C, C, C, C, axis=1, training=False)[0] * 3)
+"""
+
+
+def test_guards_captures_and_constants(npus):
+    firings = rewrite(npus, npus.write("model.npus", LAYER), ROOT / "tests/rule_files/examples.npus")
+    assert sorted(rule for rule, _ in firings) == ["Double", "FoldBatchNorm", "FoldPadIntoConv", "ScaleAfterRelu"]
+    operators = re.findall(r"= R\.([\w.]+)\(", (npus.folder / "after.npus").read_text())
+    assert [name for name in operators if name not in ("const", "weights")] == ["multiply", "nn.conv2d", "add", "nn.relu", "multiply"]
+    x = np.random.default_rng(0).normal(size=(1, 2, 4, 4)).astype(np.float32)
+    np.testing.assert_allclose(run(npus, "after.npus", [x]), run(npus, "model.npus", [x]), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_exact_rules_keep_the_results_of_random_graphs(npus, dtype, full):
+    npus.write("rules.npus", EXACT_RULES)
+    fired = set()
+    for seed in range(1000 if full else 30):
+        graph = RandomGraph(seed, dtype)
+        fired |= {rule for rule, _ in rewrite(npus, npus.write("before.npus", graph.text()), "rules.npus")}
+        before, after = (run(npus, model, [graph.input], len(graph.results)) for model in ("before.npus", "after.npus"))
+        tolerance = 1e-5 * max(1, *(np.abs(result).max() for result in before)) if graph.is_float else 0
+        for found, wanted in zip(after, before, strict=True):
+            assert found.shape == wanted.shape, seed
+            np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance, err_msg=f"seed {seed}")
+    assert len(fired) >= 20, fired
+
+
+def test_a_quantised_nchw_network_reaches_the_ethos_u(npus):
+    npus.write("net.npus", quantised_nchw_network(0))
+    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--verify", "--stats", "stats.json")
+    assert json.loads((npus.folder / "stats.json").read_text())["cpu_operators"] == []
+    lowered = npus("compile", "net.npus", *TARGET, "--dump-after", "simplify").stdout
+    operators = [name for name in re.findall(r"= R\.([\w.]+)\(", lowered) if name not in ("bitcast", "const")]
+    assert operators.count("permute_dims") == 1
+    assert operators.index("permute_dims") < operators.index("nn.conv2d")
+
+    image = np.random.default_rng(1).integers(-128, 128, (1, 3, 16, 16), np.int8)
+    (wanted,), (found,) = run(npus, "net.npus", [image]), run(npus, "net.tflite", [image])
+    assert np.ptp(wanted.astype(int)) > 20
+    np.testing.assert_allclose(found, wanted.astype(int), rtol=0, atol=2)
+
+
+POOLED = """
+from nn.nhwc import int8, max_pool
+
+@R.function
+def main(x: R.Tensor((1, 16, 16, 8), int8(0.05, 3))):
+    return max_pool(max_pool(x, 2), 2, strides=2)
+"""
+MERGE_POOLS = """
+from nn.nhwc import avg_pool, max_pool
+
+@R.rewriter(phase="{phase}")
+class MergePools:
+    def pattern(x: R.Tensor):
+        return max_pool(max_pool(x, 2), 2, strides=2)
+
+    def replacement(x):
+        return {pool}(x, 3, strides=2)
+"""
+
+
+@pytest.mark.parametrize("phase", ["model", "simplify", "lower"])
+def test_a_users_rule_changes_the_stream_and_not_the_result(npus, phase):
+    npus.write("net.npus", POOLED)
+    npus.write("rule.npus", MERGE_POOLS.format(phase=phase, pool="max_pool"))
+    npus("compile", "net.npus", *TARGET, "-o", "plain.tflite")
+    npus("compile", "net.npus", *TARGET, "-o", "merged.tflite", "--rules", "rule.npus", "--verify")
+    assert [npus("dis", f"{name}.tflite").stdout.count(" POOL ") for name in ("plain", "merged")] == [2, 1]
+    x = np.random.default_rng(0).integers(-128, 128, (1, 16, 16, 8), np.int8)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(1, 2))[:, ::2, ::2]
+    for stream in ("plain.tflite", "merged.tflite"):
+        np.testing.assert_array_equal(run(npus, stream, [x])[0], windows.max((4, 5)))
+
+    npus("compile", "net.npus", *TARGET, "-o", "off.tflite", "--rules", "rule.npus", "--disable-rule", "MergePools")
+    assert (npus.folder / "off.tflite").read_bytes() == (npus.folder / "plain.tflite").read_bytes()
+
+
+def test_verify_catches_a_wrong_rule_in_a_compilation(npus):
+    npus.write("net.npus", POOLED)
+    npus.write("rule.npus", MERGE_POOLS.format(phase="model", pool="avg_pool"))
+    process = npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--rules", "rule.npus", "--verify", status=1)
+    assert "MergePools" in process.stderr
+    assert not (npus.folder / "net.tflite").exists()
+
+
+def test_a_disabled_lowering_leaves_its_operator_on_the_cpu(npus):
+    npus.write("net.npus", POOLED.replace("return max_pool(max_pool(x,", "return max_pool(max_pool(x + x,"))
+    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--disable-rule", "AddOrSubtract", "--stats", "stats.json")
+    (operator,) = json.loads((npus.folder / "stats.json").read_text())["cpu_operators"]
+    assert "R.add" in operator["reason"]
+    assert "`AddOrSubtract`" in npus("compile", "net.npus", *TARGET, "-o", "x.tflite", "--disable-rule", "AddOrSubstract", status=1).stderr
+
+
+def test_a_long_run_of_rewrites_is_not_taken_for_a_cycle(npus):
+    """A negation that sinks through 20,000 operators takes as many rounds, and each uses up a node of the source."""
+    rule = "@R.rewriter\nclass Sink:\n    def pattern(x: R.Tensor):\n        return R.sin(-x)\n\n"
+    rule += "    def replacement(x):\n        return -R.sin(x)\n"
+    model = '@R.function\ndef main(x: R.Tensor((2,), "float32")):\n    x = -x\n' + "    x = R.sin(x)\n" * 20000
+    lines = npus("rewrite", npus.write("model.npus", f"{rule}\n{model}    return x\n")).stdout.splitlines()
+    assert "R.negative" in lines[-2]
