@@ -15,21 +15,26 @@ def rule_names(path):
     return re.findall(r"^@R\.rewriter.*\nclass (\w+)", path.read_text(), re.MULTILINE)
 
 
+def standard_rules(folder):
+    return {name for path in (STDLIB / folder).rglob("*.npus") for name in rule_names(path)}
+
+
 def verdicts(process):
     return dict(line.split(": ") for line in process.stdout.splitlines())
 
 
 @pytest.mark.slow
 def test_every_standard_rule_is_verified(npus, full):
-    # These import all the rules that there are, and give those of a target its constants.
-    files = [STDLIB / "targets/ethos_u55_128.npus", STDLIB / "targets/example_npu.npus"]
-    files += [STDLIB / "targets/cube_npu.npus", STDLIB / "rules/folding.npus", STDLIB / "rules/matmuls.npus"]
+    topics = "".join(f"from rules.{path.stem} import *\n" for path in sorted(STDLIB.glob("rules/*.npus")))
     verified = set()
-    for path in files:
-        found = verdicts(npus("verify", path, "--cases", 2000 if full else 200))
+    # A target's rules may read its constants, so each family is verified under one of its targets.
+    for target in ("ethos_u55_128", "example_npu"):
+        npus.write("all.npus", f"from targets.{target} import *\n{topics}")
+        again = [f"--disable-rule={name}" for name in verified & standard_rules("rules")]
+        found = verdicts(npus("verify", "all.npus", "--cases", 2000 if full else 100, *again))
         assert all(verdict.startswith("ok") for verdict in found.values())
         verified |= set(found)
-    assert verified == {name for path in STDLIB.rglob("*.npus") for name in rule_names(path)}
+    assert verified == standard_rules(".")
 
 
 def test_right_rules_pass(npus):

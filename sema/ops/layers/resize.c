@@ -208,8 +208,14 @@ static bool run_resize(Run *run) {
     for (int64_t first = 0, count = tensor_count(out); first < count; first += channels, shape_next(&pixels, index)) {
         const Taps *taps[] = {&along[0][index[1]], &along[1][index[2]], &along[2][index[3]]};
         bool is_inside = taps[0]->count && taps[1]->count && taps[2]->count;
+        // One tap is a copy, which a double would round for int64.
+        bool is_copy = taps[0]->count * taps[1]->count * taps[2]->count == 1 && scalar_is_int(out->dtype.storage) &&
+                       x->dtype.storage == out->dtype.storage;
+        int64_t pixel =
+            is_copy ? (taps[0]->places[0] * in.dims[2] + taps[1]->places[0]) * in.dims[3] + taps[2]->places[0] : 0;
         for (int64_t c = 0; c < channels; c++)
-            tensor_set(out, first + c, is_inside ? blend(x, &in, taps, index[0] * image + c) : outside);
+            if (is_copy) tensor_set_int(out, first + c, tensor_get_int(x, index[0] * image + pixel * channels + c));
+            else tensor_set(out, first + c, is_inside ? blend(x, &in, taps, index[0] * image + c) : outside);
     }
     layout_scatter(run->scratch, &layout, out, run->out);
     return true;
