@@ -39,6 +39,8 @@ static Value run_block(Interpreter *self, const Block *block);
 static const Type *type_of_data(Context *ctx, Value value, const Type *stated) {
     if (value.kind == VALUE_TENSOR)
         return type_with_device(ctx, type_static(ctx, value.tensor->dtype, &value.tensor->shape), stated->device);
+    if (value.kind == VALUE_INT && stated->kind == TYPE_PRIM && stated->dims)
+        return type_length(ctx, dim_const(value.integer));
     if (value_is_number(value))
         return stated->kind == TYPE_PRIM ? stated
                                          : type_prim(ctx, value_is_integer(value) ? SCALAR_INT64 : SCALAR_FLOAT64);
@@ -62,6 +64,10 @@ static bool check_type(Interpreter *self, Value value, const Node *node) {
     Context *ctx = self->ctx;
     const Type *found = type_of_data(ctx, value, node->type);
     const Type *wanted = type_substitute(ctx, node->type, &self->activation->dims);
+    if (found->kind == TYPE_PRIM && found->dims && value.integer < 0) {
+        error_at(ctx, node->span, "this scalar is used as a length, and so cannot be %lld", (long long)value.integer);
+        return false;
+    }
     if (type_fit(found, wanted) != FIT_NEVER && (found->kind != TYPE_ANY || wanted->kind == TYPE_ANY)) return true;
     const char *subject = node->name ? format(ctx->arena, "`%s`", node->name) : "the value";
     error_at(ctx, node->span, "%s must be %s, but is %s", subject, type_text(ctx, wanted), type_text(ctx, found));

@@ -72,10 +72,8 @@ static double float_binary(Operator op, double a, double b) {
 
 static Value dim_binary(Eval *eval, Operator op, Value a, Value b, Span span) {
     static Dim (*const operations[OPERATOR_BIT_XOR + 1])(Context *, Dim, Dim) = {
-        [OPERATOR_ADD] = dim_add,
-        [OPERATOR_SUBTRACT] = dim_sub,
-        [OPERATOR_MULTIPLY] = dim_mul,
-        [OPERATOR_FLOOR_DIVIDE] = dim_floordiv,
+        [OPERATOR_ADD] = dim_add,      [OPERATOR_SUBTRACT] = dim_sub,
+        [OPERATOR_MULTIPLY] = dim_mul, [OPERATOR_FLOOR_DIVIDE] = dim_floordiv,
         [OPERATOR_MODULO] = dim_mod,
     };
     // The normal form makes each operation cost more than a step.
@@ -87,7 +85,8 @@ static Value dim_binary(Eval *eval, Operator op, Value a, Value b, Span span) {
 }
 
 Value number_binary(Eval *eval, Operator op, Value a, Value b, Span span) {
-    if ((!value_is_number(a) && a.kind != VALUE_DIM) || (!value_is_number(b) && b.kind != VALUE_DIM) || op == OPERATOR_MATMUL)
+    if ((!value_is_number(a) && a.kind != VALUE_DIM) || (!value_is_number(b) && b.kind != VALUE_DIM) ||
+        op == OPERATOR_MATMUL)
         return report_operands(eval, op, a, b, span);
     bool divides = op == OPERATOR_DIVIDE || op == OPERATOR_FLOOR_DIVIDE || op == OPERATOR_MODULO;
     if (divides && b.kind != VALUE_DIM && value_to_double(b) == 0) return eval_refuse(eval, span, "division by zero");
@@ -102,7 +101,8 @@ Value number_binary(Eval *eval, Operator op, Value a, Value b, Span span) {
     int64_t result;
     if (!integer_binary(op, a.integer, b.integer, &result))
         return eval_refuse(eval, span, "the result does not fit in a 64-bit integer");
-    return op >= OPERATOR_BIT_AND && a.kind == VALUE_BOOL && b.kind == VALUE_BOOL ? value_bool(result) : value_int(result);
+    return op >= OPERATOR_BIT_AND && a.kind == VALUE_BOOL && b.kind == VALUE_BOOL ? value_bool(result)
+                                                                                  : value_int(result);
 }
 
 // `first` some number of times, then `last`. The result is of the kind of `first`.
@@ -135,9 +135,18 @@ static Value plain(Value value) {
     return node && node->kind == NODE_LITERAL && node->type->kind == TYPE_PRIM ? node->literal : value;
 }
 
+bool scalars_as_dims(Eval *eval, Value *a, Value *b, Span span) {
+    if (!eval->graph || (a->kind != VALUE_NODE && b->kind != VALUE_NODE)) return true;
+    Value first = scalar_as_number(eval->ctx, *a), second = scalar_as_number(eval->ctx, *b);
+    if (!value_is_dim(first) || !value_is_dim(second)) return true;
+    *a = first;
+    *b = second;
+    return check_dims_defined(eval, first, span) && check_dims_defined(eval, second, span);
+}
+
 Value eval_binary(Eval *eval, Operator op, Argument left, Argument right, Span span) {
     Value a = plain(left.value), b = plain(right.value);
-    if (failed(a) || failed(b)) return ERROR_VALUE;
+    if (failed(a) || failed(b) || !scalars_as_dims(eval, &a, &b, span)) return ERROR_VALUE;
     if (a.kind == VALUE_NODE || b.kind == VALUE_NODE)
         return call_operator(eval, TENSOR_OPERATORS[op], (Argument[]){left, right}, 2, span);
     if (is_void(a) || is_void(b)) return UNKNOWN_VALUE;
@@ -160,8 +169,9 @@ Value eval_unary(Eval *eval, Operator op, Value operand, Span span) {
         return truth == TRUTH_FAILED ? ERROR_VALUE : truth == TRUTH_UNKNOWN ? UNKNOWN_VALUE : value_bool(!truth);
     }
     if (operand.kind == VALUE_NODE)
-        return op == OPERATOR_PLUS ? operand
-                                   : call_operator(eval, TENSOR_OPERATORS[op], &(Argument){NULL, operand, span}, 1, span);
+        return op == OPERATOR_PLUS
+                   ? operand
+                   : call_operator(eval, TENSOR_OPERATORS[op], &(Argument){NULL, operand, span}, 1, span);
     if (!value_is_number(operand) && operand.kind != VALUE_DIM)
         return eval_error(eval, span, "`%s` needs a number, not %s", operator_spelling(op), describe(operand));
     if (op == OPERATOR_INVERT) return number_binary(eval, OPERATOR_BIT_XOR, operand, value_int(-1), span);

@@ -130,6 +130,10 @@ static Value any_type(BuiltinCall *call) {
 }
 
 static Value prim_type(BuiltinCall *call) {
+    Value value = call->args[1];
+    if (value.kind == VALUE_STRING) value = dim_from_string(call->eval, value.string, call->spans[1]);
+    if (failed(value)) return value;
+    if (value.kind == VALUE_DIM) return value_of_type(type_length(call->ctx, *value.dim));
     if (call->args[0].kind == VALUE_NONE) return value_of_type(type_prim(call->ctx, SCALAR_INT64));
     if (call->args[0].dtype->quant) return builtin_expected(call, 0, "a plain element type");
     return value_of_type(type_prim(call->ctx, call->args[0].dtype->storage));

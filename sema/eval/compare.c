@@ -21,7 +21,8 @@ static Dim negation(Context *ctx, Dim truth) {
 
 static Value truth_value(Eval *eval, Dim truth) {
     if (dim_is_static(truth)) return value_bool(truth.value);
-    return value_dim(eval->arena, dim_is_comparison(truth) ? truth : dim_compare_unequal(eval->ctx, truth, dim_const(0)));
+    return value_dim(eval->arena,
+                     dim_is_comparison(truth) ? truth : dim_compare_unequal(eval->ctx, truth, dim_const(0)));
 }
 
 static Value eval_membership(Eval *eval, bool wanted, Value item, Value container, Span span) {
@@ -41,7 +42,8 @@ static Value eval_order(Eval *eval, bool or_equal, Value a, Value b, Span span) 
     if ((value_is_dim(a) || a.kind == VALUE_BOOL) && (value_is_dim(b) || b.kind == VALUE_BOOL))
         return truth_value(eval, (or_equal ? dim_less_equal : dim_less)(ctx, value_to_dim(a), value_to_dim(b)));
     if (value_is_number(a) && value_is_number(b))
-        return value_bool(or_equal ? value_to_double(a) <= value_to_double(b) : value_to_double(a) < value_to_double(b));
+        return value_bool(or_equal ? value_to_double(a) <= value_to_double(b)
+                                   : value_to_double(a) < value_to_double(b));
     if (a.kind == VALUE_STRING && b.kind == VALUE_STRING) return value_bool(strcmp(a.string, b.string) < or_equal);
     if (a.kind == VALUE_DIM || b.kind == VALUE_DIM)
         return eval_refuse(eval, span, "%s cannot be compared with %s", value_text(ctx, a), value_text(ctx, b));
@@ -70,9 +72,10 @@ Value eval_compare(Eval *eval, Operator op, Argument left, Argument right, Span 
     Value a = left.value, b = right.value;
     if (failed(a) || failed(b) || !spend_on_value(eval, a, span) || !spend_on_value(eval, b, span)) return ERROR_VALUE;
     bool is_equality = op == OPERATOR_EQUAL || op == OPERATOR_NOT_EQUAL;
+    if (is_equality && !scalars_as_dims(eval, &a, &b, span)) return ERROR_VALUE;
     // In a rule, `a == b` asks whether two wildcards met the same value.
-    bool is_identity = is_equality && (a.kind == VALUE_NONE || b.kind == VALUE_NONE || (eval->in_rule && a.kind == b.kind) ||
-                                       eval->is_tracing);
+    bool is_identity = is_equality && (a.kind == VALUE_NONE || b.kind == VALUE_NONE ||
+                                       (eval->in_rule && a.kind == b.kind) || eval->is_tracing);
     if (op <= OPERATOR_GREATER_EQUAL && (is_tensor(a) || is_tensor(b)) && !is_identity)
         return compare_tensors(eval, op, left, right, span);
     if (value_holds(a, VALUE_UNKNOWN) || value_holds(b, VALUE_UNKNOWN)) return UNKNOWN_VALUE;

@@ -79,6 +79,8 @@ Value eval_expr(Eval *eval, const Expr *expr);
 Value eval_items(Eval *eval, Value value, Span span);
 
 // arithmetic.c
+// Makes two operands dimensions if both can be, so that arithmetic on int64 scalars gives lengths and not tensors.
+bool scalars_as_dims(Eval *eval, Value *a, Value *b, Span span);
 Value eval_unary(Eval *eval, Operator op, Value operand, Span span);
 Value eval_binary(Eval *eval, Operator op, Argument left, Argument right, Span span);
 Value number_binary(Eval *eval, Operator op, Value a, Value b, Span span);

@@ -9,11 +9,26 @@ bool check_placement(Eval *eval, const Node *node, Span span) {
     return !node->dataflow;
 }
 
+// An int64 parameter that is used as a length defines the dimension of its name, and says so in its type.
+static bool define_by_scalar(Context *ctx, GraphBody *graph, Name name) {
+    if (!graph) return false;
+    bool is_defined = false;
+    vec_each(param, &graph->function->params) {
+        const Type *type = (*param)->type;
+        if ((*param)->name != name || type->kind != TYPE_PRIM || type->dtype.storage != SCALAR_INT64) continue;
+        if (!type->dims) (*param)->type = type_length(ctx, dim_var(ctx, name));
+        is_defined = dim_as_var(*(*param)->type->dims) == name;
+    }
+    is_defined = is_defined || define_by_scalar(ctx, (GraphBody *)graph->outer, name);
+    if (is_defined && !names_contain(&graph->dims, name)) vec_push(ctx->arena, &graph->dims, name);
+    return is_defined;
+}
+
 bool check_dims_defined(Eval *eval, Value value, Span span) {
     Names used = {0};
     if (eval->graph) value_collect_vars(eval->arena, value, &used);
     vec_each(name, &used) {
-        if (names_contain(&eval->graph->dims, *name)) continue;
+        if (define_by_scalar(eval->ctx, eval->graph, *name) || names_contain(&eval->graph->dims, *name)) continue;
         error_at(eval->ctx, span, "nothing defines the dimension `%s`", *name);
         add_note(eval->ctx,
                  "a dimension is defined where it stands alone in a parameter's type or in an `R.match_cast`");
@@ -80,6 +95,8 @@ static Identifier branch_result(Suite branch) {
     const Stmt *last = branch.count ? branch.items[branch.count - 1] : NULL;
     if (!last) return (Identifier){0};
     if (last->kind == STMT_IF) return branch_result(last->body);
+    // What ends a dataflow block is its `R.output`.
+    if (last->kind == STMT_WITH) return branch_result((Suite){last->body.items, last->body.count - 1});
     if (last->kind == STMT_DEF) return (Identifier){last->definition->name, last->definition->span};
     const Expr *target = last->kind == STMT_ASSIGN                                      ? last->targets.items[0]
                          : last->kind == STMT_ANNOTATED || last->kind == STMT_AUGMENTED ? last->target
@@ -100,11 +117,15 @@ static bool build_branch(Eval *eval, Suite suite, Block *block, const Stmt *stmt
     Flow flow = run_suite(eval, suite);
     Identifier name = branch_result(suite);
     const Binding *bound = name.name ? scope_find_own(frame->scope, name.name) : NULL;
-    if (!bound && flow != FLOW_FAILED && !errors_since(eval->ctx, mark))
+    bool is_for_effect = !name.name && vec_last(&suite)->kind == STMT_EXPR;
+    if (!bound && !is_for_effect && flow != FLOW_FAILED && !errors_since(eval->ctx, mark))
         eval_error(eval, vec_last(&suite)->span, "each branch of this `if` must end by binding a name");
     if (flow == FLOW_BREAK || flow == FLOW_CONTINUE)
         eval_error(eval, stmt->value->span, "a loop cannot end on this condition");
-    Node *result = bound && flow == FLOW_NEXT ? to_operand(eval, bound->value, name.span) : NULL;
+    bool has_result =
+        flow == FLOW_NEXT &&
+        (bound ? bound->value.kind != VALUE_NODE || check_visible(eval, bound, name.span) : is_for_effect);
+    Node *result = has_result ? to_operand(eval, bound ? bound->value : NONE_VALUE, vec_last(&suite)->span) : NULL;
     if (result) block_set_result(block, result);
 
     builder->position = outer_position;
@@ -129,6 +150,10 @@ Flow run_branches(Eval *eval, const Stmt *stmt, Value condition) {
     is_sound &= build_branch(eval, stmt->otherwise, node->else_block, stmt);
     if (!is_sound) return FLOW_FAILED;
     Identifier first = branch_result(stmt->body), second = branch_result(stmt->otherwise);
+    if (!first.name != !second.name) {
+        eval_error(eval, first.name ? first.span : second.span, "only one branch of this `if` ends by binding a name");
+        return FLOW_FAILED;
+    }
     if (first.name != second.name) {
         eval_error(eval, second.span, "both branches must end by binding the same name, not `%s` and `%s`", first.name,
                    second.name);
@@ -137,6 +162,6 @@ Flow run_branches(Eval *eval, const Stmt *stmt, Value condition) {
     }
     finish_if(eval->ctx, node);
     node->name = first.name;
-    bind_name(eval, first.name, value_node(node), first.span);
+    if (first.name) bind_name(eval, first.name, value_node(node), first.span);
     return FLOW_NEXT;
 }

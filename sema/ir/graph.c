@@ -30,6 +30,15 @@ Node *node_resolve(const Node *node) {
     return (Node *)node;
 }
 
+Value scalar_as_number(Context *ctx, Value value) {
+    const Node *node = value.kind == VALUE_NODE ? node_resolve(value.node) : NULL;
+    if (!node || node->type->kind != TYPE_PRIM) return value;
+    if (node->kind == NODE_LITERAL) return node->literal;
+    if (node->type->dims) return value_dim(ctx->arena, *node->type->dims);
+    bool is_named = node->kind == NODE_PARAM && node->name && node->type->dtype.storage == SCALAR_INT64;
+    return is_named ? value_dim(ctx->arena, dim_var(ctx, node->name)) : value;
+}
+
 const Tensor *node_constant(const Node *node) {
     while (node_is(node, "alias")) node = node_operand(node, 0);
     const Tensor *tensor = node->kind == NODE_CONSTANT ? node->constant.tensor : NULL;

@@ -123,6 +123,9 @@ bool node_is_pure(const Node *node);
 int node_use_count(const Node *node);
 // The node behind any aliases that leave its type as it is.
 Node *node_resolve(const Node *node);
+// The number behind a scalar literal, or the dimension that an int64 scalar is: the one that its type states, or for a
+// parameter the variable of its name. Any other value is returned as it is.
+Value scalar_as_number(Context *ctx, Value value);
 // The tensor of a constant that has its data, else NULL. It sees through aliases.
 const Tensor *node_constant(const Node *node);
 // Writes the blocks that a node holds, and returns how many: at most two.

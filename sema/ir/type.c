@@ -33,6 +33,10 @@ const Type *type_prim(Context *ctx, Scalar scalar) {
     return keep(ctx, (Type){TYPE_PRIM, UNKNOWN_RANK, .dtype = PLAIN(scalar)});
 }
 
+const Type *type_length(Context *ctx, Dim value) {
+    return keep(ctx, (Type){TYPE_PRIM, 1, COPY_ARRAY(ctx->arena, Dim, &value, 1), PLAIN(SCALAR_INT64)});
+}
+
 const Type *type_tuple(Context *ctx, const Type *const *fields, int count) {
     const Type **kept = COPY_ARRAY(ctx->arena, const Type *, fields, count);
     return keep(ctx, (Type){TYPE_TUPLE, UNKNOWN_RANK, .count = count, .fields = kept});
@@ -187,7 +191,8 @@ const Type *type_join(Context *ctx, const Type *a, const Type *b) {
     if (type_equal(a, b)) return a;
     if (a->kind == TYPE_CALLABLE && b->kind == TYPE_CALLABLE)
         return type_callable(ctx, NULL, -1, type_join(ctx, a->result, b->result), a->is_pure && b->is_pure);
-    if (a->kind != b->kind || a->kind == TYPE_PRIM || a->count != b->count) return type_any();
+    if (a->kind != b->kind || a->count != b->count) return type_any();
+    if (a->kind == TYPE_PRIM) return dtype_equal(a->dtype, b->dtype) ? type_prim(ctx, a->dtype.storage) : type_any();
     const Type **fields = NEW_ARRAY(ctx->arena, const Type *, a->count);
     for (int i = 0; i < a->count; i++) fields[i] = type_join(ctx, a->fields[i], b->fields[i]);
     Type join = {a->kind, a->rank == b->rank ? a->rank : UNKNOWN_RANK, .count = a->count, .fields = fields};
@@ -215,6 +220,7 @@ static const Type *change_dims(Context *ctx, const Type *type, DimsChange *chang
     if (type->kind == TYPE_ANY || type_is_static(type)) return type;
     Type changed = *type;
     if (known_dims(type) > 0) changed.dims = change(ctx, type, data);
+    if (type->kind == TYPE_PRIM && !changed.dims) changed.rank = UNKNOWN_RANK;
     const Type **fields = NEW_ARRAY(ctx->arena, const Type *, MAX(type->count, 0));
     for (int i = 0; i < type->count; i++) fields[i] = change_dims(ctx, type->fields[i], change, data);
     changed.fields = fields;

@@ -30,6 +30,8 @@ const Type *type_tensor(Context *ctx, DType dtype, int rank, const Dim *dims);
 const Type *type_static(Context *ctx, DType dtype, const Shape *shape);
 const Type *type_shape(Context *ctx, int rank, const Dim *dims);
 const Type *type_prim(Context *ctx, Scalar scalar);
+// An int64 scalar whose value is a dimension. That is its one length, so it binds and fits as a shape's does.
+const Type *type_length(Context *ctx, Dim value);
 const Type *type_tuple(Context *ctx, const Type *const *fields, int count);
 const Type *type_callable(Context *ctx, const Type *const *params, int count, const Type *result, bool is_pure);
 const Type *type_with_dtype(Context *ctx, const Type *type, DType dtype);

@@ -60,6 +60,17 @@ static void print_fields(Text *out, const Type *type, TypeStyle style) {
     }
 }
 
+static void print_prim(Text *out, const Type *type, TypeStyle style) {
+    if (!type->dims) {
+        text_printf(out, "R.Prim(\"%s\")", scalar_name(type->dtype.storage));
+        return;
+    }
+    const char *quote = style == TYPE_IN_SIGNATURE && !dim_is_static(*type->dims) ? "\"" : "";
+    text_printf(out, "R.Prim(value=%s", quote);
+    dim_print(out, *type->dims);
+    text_printf(out, "%s)", quote);
+}
+
 static void print_callable(Text *out, const Type *type, TypeStyle style) {
     text_append(out, "R.Callable(");
     if (type->count >= 0) {
@@ -78,7 +89,7 @@ void type_print(Text *out, const Type *type, TypeStyle style) {
     case TYPE_ANY: text_append(out, "R.Any"); break;
     case TYPE_TENSOR: print_tensor(out, type, style); break;
     case TYPE_SHAPE: print_shape(out, type, style); break;
-    case TYPE_PRIM: text_printf(out, "R.Prim(\"%s\")", scalar_name(type->dtype.storage)); break;
+    case TYPE_PRIM: print_prim(out, type, style); break;
     case TYPE_CALLABLE: print_callable(out, type, style); break;
     case TYPE_TUPLE:
         text_append(out, "R.Tuple(");

@@ -109,12 +109,26 @@ static const Type *infer_arithmetic(Infer *in) {
     return fits ? infer_broadcast(in, "x1", "x2", dtype) : NULL;
 }
 
+// The four operations on float32, which give the same bits as they do by way of doubles, in a fraction of the time.
+VECTORISED static void apply_singles(Arithmetic kind, const float *a, const float *b, float *out, int64_t count) {
+    if (kind == ADD)
+        for (int64_t i = 0; i < count; i++) out[i] = a[i] + b[i];
+    if (kind == SUBTRACT)
+        for (int64_t i = 0; i < count; i++) out[i] = a[i] - b[i];
+    if (kind == MULTIPLY)
+        for (int64_t i = 0; i < count; i++) out[i] = a[i] * b[i];
+    if (kind == DIVIDE)
+        for (int64_t i = 0; i < count; i++) out[i] = a[i] / b[i];
+}
+
 static bool run_arithmetic(Run *run) {
     Arithmetic kind = *(const Arithmetic *)run->call->op->variant;
     Scalar storage = run->out->dtype.storage;
     int64_t count = tensor_count(run->out);
     if (run->out->dtype.quant) {
         quantised_binary(run, quantised_kernels[kind], run_operand(run, 0), run_operand(run, 1));
+    } else if (storage == SCALAR_FLOAT32 && kind <= DIVIDE) {
+        apply_singles(kind, broadcast_operand(run, 0)->data, broadcast_operand(run, 1)->data, run->out->data, count);
     } else if (scalar_is_float(storage)) {
         if (kind >= BITWISE_AND) return run_error(run, "has no meaning for %s", scalar_name(storage));
         double *a = tensor_reals(run->scratch, broadcast_operand(run, 0));
@@ -164,7 +178,7 @@ static bool run_comparison(Run *run) {
 static const Type *infer_where(Infer *in) {
     const Type *condition = arg_type(in->call, "condition");
     DType dtype;
-    if (condition->dtype.storage != SCALAR_BOOL)
+    if (dtype_fit(condition->dtype, PLAIN(SCALAR_BOOL)) == FIT_NEVER)
         return infer_fail(in, "condition", "needs a bool condition, not %s",
                           dtype_text(in->ctx->arena, condition->dtype));
     const Type *values = infer_same_dtype(in, "x1", "x2", &dtype) ? infer_broadcast(in, "x1", "x2", dtype) : NULL;

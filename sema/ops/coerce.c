@@ -53,10 +53,14 @@ static bool coerce_dtype(Arena *arena, Value *value) {
 static bool coerce_type(Context *ctx, Arena *arena, Value *value) {
     if (!value_is_sequence(*value)) return value->kind == VALUE_TYPE;
     const List *list = value->list;
+    if (list->count == 0) {
+        *value = NONE_VALUE;
+        return true;
+    }
     const Type **fields = NEW_ARRAY(arena, const Type *, list->count);
     for (int i = 0; i < list->count; i++) {
         Value field = list->items[i];
-        if (!coerce_type(ctx, arena, &field)) return false;
+        if (!coerce_type(ctx, arena, &field) || field.kind != VALUE_TYPE) return false;
         fields[i] = field.type;
     }
     *value = value_of_type(list->count == 1 ? fields[0] : type_tuple(ctx, fields, list->count));
@@ -83,6 +87,7 @@ static bool coerce_scalar(ParamKind kind, Value *value) {
 bool param_coerce(Context *ctx, Arena *arena, ParamKind kind, Value *value) {
     if (value->kind == VALUE_UNKNOWN || value->kind == VALUE_ELLIPSIS || kind == PARAM_ANY) return true;
     if (kind >= PARAM_SHAPE) *value = without_literal(*value);
+    if (kind == PARAM_DIM || kind == PARAM_DIMS) *value = scalar_as_number(ctx, *value);
     bool is_sequence = value_is_sequence(*value);
     switch (kind) {
     case PARAM_TENSOR:

@@ -90,21 +90,34 @@ static const Type *infer_batch_norm(Infer *in) {
 }
 
 static bool run_batch_norm(Run *run) {
-    Normalising norm = start_norm(run, ~(1u << arg_int(run->call, "axis")));
-    const Tensor *means = arg_tensor(run->call, "moving_mean"), *variances = arg_tensor(run->call, "moving_var");
-    double momentum = arg_float(run->call, "momentum");
-    for (int64_t channel = 0; channel < norm.rows.count; channel++) {
-        Moments moving = {tensor_get(means, channel), tensor_get(variances, channel)}, used = moving;
-        if (arg_int(run->call, "training")) {
-            used = moments_of(row_of(&norm, channel), norm.rows.length);
-            moving.mean += momentum * (used.mean - moving.mean);
-            moving.variance += momentum * (used.variance - moving.variance);
+    const Call *call = run->call;
+    const Tensor *data = run_operand(run, 0);
+    int axis = (int)arg_int(call, "axis");
+    int64_t channels = data->shape.dims[axis], inner = shape_product(&data->shape, axis + 1, data->shape.rank);
+    Normalising batch = arg_int(call, "training") ? start_norm(run, ~(1u << axis)) : (Normalising){0};
+    struct {
+        double mean, factor, offset;
+    } *lines = arena_alloc(run->scratch, (size_t)channels, sizeof *lines);
+    for (int64_t c = 0; c < channels; c++) {
+        Moments moving = {tensor_get(run_operand(run, 3), c), tensor_get(run_operand(run, 4), c)}, used = moving;
+        if (batch.values) {
+            used = moments_of(row_of(&batch, c), batch.rows.length);
+            moving.mean += arg_float(call, "momentum") * (used.mean - moving.mean);
+            moving.variance += arg_float(call, "momentum") * (used.variance - moving.variance);
         }
-        normalise_row(run, &norm, channel, used);
-        tensor_set(&run->out[1], channel, moving.mean);
-        tensor_set(&run->out[2], channel, moving.variance);
+        tensor_set(&run->out[1], c, moving.mean);
+        tensor_set(&run->out[2], c, moving.variance);
+        double gamma = arg_int(call, "scale") ? tensor_get(run_operand(run, 1), c) : 1;
+        lines[c].mean = used.mean;
+        lines[c].factor = gamma / sqrt(used.variance + arg_float(call, "epsilon"));
+        lines[c].offset = arg_int(call, "center") ? tensor_get(run_operand(run, 2), c) : 0;
     }
-    return finish_norm(run, in_place_again(run, &norm), "axis");
+    double *values = tensor_reals(run->scratch, data), *end = values + tensor_count(data);
+    for (double *x = values; x < end;)
+        for (int64_t c = 0; c < channels; c++)
+            for (int64_t i = 0; i < inner; i++, x++) *x = (*x - lines[c].mean) * lines[c].factor + lines[c].offset;
+    tensor_store_reals(run->out, values);
+    return true;
 }
 
 static const Type *infer_over_axes(Infer *in) {

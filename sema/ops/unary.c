@@ -157,6 +157,13 @@ static Integer integer_limit(Value limit) {
     return limit.kind == VALUE_FLOAT ? (Integer)fmin(fmax(limit.real, -0x1p64), 0x1p64) : limit.integer;
 }
 
+VECTORISED static void clip_singles(const float *x, float *out, int64_t count, float low, float high) {
+    for (int64_t i = 0; i < count; i++) {
+        float capped = x[i] > high ? high : x[i];
+        out[i] = capped < low ? low : capped;
+    }
+}
+
 // Where the limits cross, the lower one wins.
 static bool clip(Run *run, Value low, Value high) {
     const Tensor *x = run_operand(run, 0);
@@ -164,6 +171,8 @@ static bool clip(Run *run, Value low, Value high) {
     double real_low = value_to_double(low), real_high = value_to_double(high);
     if (x->dtype.quant) {
         quantised_clip(run, x, real_low, real_high);
+    } else if (x->dtype.storage == SCALAR_FLOAT32) {
+        clip_singles(x->data, run->out->data, count, (float)real_low, (float)real_high);
     } else if (scalar_is_float(x->dtype.storage)) {
         double *values = tensor_reals(run->scratch, x);
         for (int64_t i = 0; i < count; i++) {
