@@ -6,6 +6,7 @@ Prints each figure of ours as a share of Vela's, and fails if a stream of ours i
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from harness import vela
 from harness.compiled import stored
 
 ROOT = Path(__file__).parents[2]
+DOC, CHART = ROOT / "docs/performance.md", ROOT / "docs/images/vela.svg"
+DOC_TABLES = re.compile(r"(?<=<!-- tables -->\n).*(?=<!-- end of tables -->)", re.DOTALL)
 GOALS = {"speed": "Performance", "size": "Size"}
 COLUMNS = {
     "cycles": "cycles",
@@ -84,17 +87,35 @@ def mean_ratio(rows, column):
     return statistics.geometric_mean(row.ratio(column) for row in rows)
 
 
-def print_table(title, rows):
-    columns = [column for column in COLUMNS if column in rows[0].theirs]
-    print(f"\n{title}\n")
-    print("| model | our cycles | our SRAM | " + " | ".join(COLUMNS[column] for column in columns) + " |")
-    print("|---|" + "---:|" * (len(columns) + 2))
+def both(row, column, unit=1):
+    return f"{round(row.ours[column] / unit):,} / {round(row.theirs[column] / unit):,}"
+
+
+def table(target, goal, rows):
+    """In Markdown: both tools' figures, and then the ratios."""
+    ratios = [column for column in COLUMNS if column in rows[0].theirs]
+    amounts = {"cycles": ("cycles, thousands", 1000), "sram": ("SRAM, bytes", 1), "memory": ("peak memory, MiB", 1024)}
+    amounts = {column: form for column, form in amounts.items() if column in ratios}
+    lines = [["model", *(title for title, _ in amounts.values()), *(COLUMNS[column] for column in ratios)]]
+    lines.append(["---", *["---:"] * (len(amounts) + len(ratios))])
     for row in rows:
-        ratios = " | ".join(f"{row.ratio(column):.2f}" for column in columns)
-        print(f"| {row.model} | {row.ours['cycles']:,} | {row.ours['sram']:,} | {ratios} |")
-    print(
-        "| **geometric mean** | | | " + " | ".join(f"**{mean_ratio(rows, c):.2f}**" for c in columns) + " |", flush=True
-    )
+        figures = [both(row, column, unit) for column, (_, unit) in amounts.items()]
+        lines.append([row.model, *figures, *(f"{row.ratio(column):.2f}" for column in ratios)])
+    for title, some in {"MLPerf Tiny": [row for row in rows if row.model.startswith("mlperf")], "all": rows}.items():
+        if some:
+            means = [f"**{mean_ratio(some, column):.2f}**" for column in ratios]
+            lines.append([f"**geometric mean, {title}**", *[""] * len(amounts), *means])
+    heading = f"### `{target}`: `--optimise {goal}` over Vela's `{GOALS[goal]}`"
+    return "\n".join([heading, "", *(f"| {' | '.join(line)} |" for line in lines), ""])
+
+
+def summary(results):
+    lines = ["| npus / Vela | " + " | ".join(COLUMNS.values()) + " | worst model's cycles |"]
+    lines.append("|---|" + "---:|" * (len(COLUMNS) + 1))
+    for (target, goal), rows in results.items():
+        ratios = [*(mean_ratio(rows, column) for column in COLUMNS), max(row.ratio("cycles") for row in rows)]
+        lines.append(f"| `{target}`, {goal} | " + " | ".join(f"{ratio:.2f}" for ratio in ratios) + " |")
+    return "\n".join([*lines, ""])
 
 
 def chart(panels):
@@ -131,8 +152,18 @@ def parse_options():
     parser.add_argument("--target", help="only this target")
     parser.add_argument("--optimise", choices=GOALS, help="only this goal")
     parser.add_argument("--repeats", type=int, default=2, help="timed runs of each compiler; with 0, Vela is not timed")
-    parser.add_argument("--chart", type=Path, help="an SVG to write, of the first two tables")
-    return parser.parse_args()
+    parser.add_argument("--write-doc", action="store_true", help="put the tables and a chart in docs/performance.md")
+    options = parser.parse_args()
+    if options.write_doc and (options.models or options.target or options.optimise or not options.repeats):
+        parser.error("--write-doc takes the whole benchmark")
+    return options
+
+
+def write_doc(results):
+    CHART.write_text(chart({f"{target}, {goal}": results[target, goal] for target, goal in RUNS[:2]}))
+    parts = [summary(results), f"![Cycles and SRAM as shares of Vela's](images/{CHART.name})\n"]
+    parts += [table(*run, rows) for run, rows in results.items()]
+    DOC.write_text(DOC_TABLES.sub("\n".join(parts), DOC.read_text()))
 
 
 def main():
@@ -143,16 +174,17 @@ def main():
     models = sorted(Path(os.environ["NPUS_TEST_DATA"]).glob("models/*.tflite"))
     models = [model for model in models if any(part in model.stem for part in options.models or [""])]
     runs = [(options.target, goal) for goal in GOALS] if options.target else RUNS
-    tables = {}
+    results = {}
     with tempfile.TemporaryDirectory() as folder:
-        for target, goal in (run for run in runs if options.optimise in (None, run[1])):
-            title = f"{target}, {goal}"
-            tables[title] = [measure(options, model, target, goal, Path(folder)) for model in models]
-            print_table(f"{title}: npus over Vela's {GOALS[goal]}", tables[title])
-    if options.chart:
-        options.chart.write_text(chart(dict(list(tables.items())[:2])))
-    if wrong := [f"{row.model} ({title})" for title, rows in tables.items() for row in rows if not row.ours["exact"]]:
+        for run in (run for run in runs if options.optimise in (None, run[1])):
+            results[run] = [measure(options, model, *run, Path(folder)) for model in models]
+            print(table(*run, results[run]), flush=True)
+    if options.repeats:
+        print(summary(results))
+    if wrong := [f"{row.model} {run}" for run, rows in results.items() for row in rows if not row.ours["exact"]]:
         sys.exit(f"not exact: {', '.join(wrong)}")
+    if options.write_doc:
+        write_doc(results)
 
 
 if __name__ == "__main__":
