@@ -89,8 +89,34 @@ static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, 
         set_aligned(stream, registers->base[tile], 0, false, alignment_of(map));
 }
 
+static bool is_overwritten(const Launch *launch, EthosuMapRole role) {
+    const FeatureMap *map = &launch->step->maps[role], *output = &launch->step->maps[ETHOSU_OFM];
+    return launch->work.operation == ETHOSU_ELEMENTWISE && map->buffer == output->buffer &&
+           memcmp(&map->size, &output->size, sizeof map->size) == 0 && map->offset == output->offset &&
+           map->stride_y == output->stride_y && map->stride_x == output->stride_x && map->bricks == output->bricks &&
+           map->stride_brick == output->stride_brick && scalar_bytes(map->type) == scalar_bytes(output->type);
+}
+
+static void copy_addressing(Stream *stream, const EthosuMapRegisters *from, const EthosuMapRegisters *to) {
+    const int64_t *values = stream->registers;
+    stream_set(stream, to->region, values[from->region]);
+    for (int tile = 0; tile < ETHOSU_TILES; tile++) stream_set(stream, to->base[tile], values[from->base[tile]]);
+    stream_set(stream, to->width0_m1, values[from->width0_m1]);
+    stream_set(stream, to->height0_m1, values[from->height0_m1]);
+    stream_set(stream, to->height1_m1, values[from->height1_m1]);
+    stream_set(stream, to->stride_x, values[from->stride_x]);
+    stream_set(stream, to->stride_y, values[from->stride_y]);
+    stream_set(stream, to->stride_c, values[from->stride_c]);
+}
+
 static void set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
     const EthosuMapRegisters *registers = &ethosu_map_registers[role];
+    // Working in place is known to be safe only where the registers are the same, even those that seem idle.
+    for (EthosuMapRole earlier = ETHOSU_IFM; earlier < role && is_overwritten(launch, role); earlier++) {
+        if (!is_overwritten(launch, earlier)) continue;
+        copy_addressing(stream, &ethosu_map_registers[earlier], registers);
+        return;
+    }
     const FeatureMap *map = &launch->step->maps[role];
     Pieces pieces = launch_pieces(stream->plan, launch, role);
     set_tiles(stream, launch, role, &pieces);
