@@ -49,8 +49,8 @@ SAVINGS = """
 These rewrite native operations into faster or smaller ones that give the same bits.
 
 Two rules use the hardware as Vela's streams do not, though within what those show of it. `FactorSum` gives the two
-operands of a sum different 16-bit factors. `CodedLinear`, above, has a convolution read weights that earlier kernels
-wrote, after waiting for them to finish. No stream of ours has run on a board.
+operands of a sum different 16-bit factors. `CodedLinear`, above, has kernels write a stream of weights, which a DMA
+then brings to a convolution. No stream of ours has run on a board.
 
 """
 LIMITS = """

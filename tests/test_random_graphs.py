@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from harness import vela
-from harness.compiled import assert_gives, compile_model
+from harness.compiled import assert_gives, compile_model, repeating_kernels
 from harness.random_graphs import DTYPES, MAKERS, random_graph
 from harness.tflite_builder import reference
 
@@ -38,6 +38,7 @@ def check_graph(npus, seed, **choices):
     try:
         stats = compile_in_any_mode(npus, rng, target)
         assert_gives(npus, inputs, reference(content, inputs))
+        assert not repeating_kernels(npus)
     except AssertionError as failure:
         raise AssertionError(f"{case}: {failure}") from None
 

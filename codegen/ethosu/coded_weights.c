@@ -1,5 +1,6 @@
 // A convolution whose weights the model computes. Copies put its codes between the head and the tail of a raw weight
-// stream, behind its scales, in a buffer that the kernel then reads as it would a staged chunk.
+// stream, behind its scales, in the first half of a buffer. A DMA takes that to the second half, where the kernel reads
+// it: nothing shows that the hardware can read weights straight from a kernel, and Vela's always come by DMA.
 #include "codegen/ethosu/filter.h"
 #include "codegen/ethosu/view.h"
 
@@ -21,7 +22,8 @@ static const Chunk *add_chunk(Program *program, const Node *node, const NativeCa
     int64_t scale_room = scales_bytes((ChannelShare){0, channels, 0, cores});
     RawFrame frame = weights_raw_frame(arena, count);
     int64_t stream_bytes = (int64_t)(frame.head.size + frame.tail.size) + count - 1;
-    buffer->bytes = cores * (scale_room + stream_bytes);
+    int64_t half = cores * (scale_room + stream_bytes);
+    buffer->bytes = 2 * half;
 
     View place = view_dense(buffer, codes->type, &codes->shape);
     place.strides[CODES_CORE] = scale_room + stream_bytes;
@@ -32,13 +34,13 @@ static const Chunk *add_chunk(Program *program, const Node *node, const NativeCa
     Chunk *chunk = NEW(arena, Chunk);
     for (int core = 0; core < cores; core++) {
         Bytes scales = scales_encode(arena, records, (ChannelShare){0, channels, core, cores});
-        int64_t stream = core * place.strides[CODES_CORE] + scale_room;
-        chunk->scales[core] = (ChunkPart){stream - (int64_t)scales.size, (int64_t)scales.size};
-        chunk->weights[core] = (ChunkPart){stream, stream_bytes};
-        Text front = {.arena = arena};
-        text_append_bytes(&front, scales.data, scales.size);
-        text_append_bytes(&front, frame.head.data, frame.head.size);
-        add_bytes(program, node, text_bytes(&front), buffer, chunk->scales[core].offset);
+        int64_t start = core * place.strides[CODES_CORE], stream = start + scale_room;
+        chunk->scales[core] = (ChunkPart){half + start, (int64_t)scales.size};
+        chunk->weights[core] = (ChunkPart){half + stream, stream_bytes};
+        uint8_t *front = NEW_ARRAY(arena, uint8_t, (size_t)scale_room + frame.head.size);
+        memcpy(front, scales.data, scales.size);
+        memcpy(front + scale_room, frame.head.data, frame.head.size);
+        add_bytes(program, node, (Bytes){front, (size_t)scale_room + frame.head.size}, buffer, start);
         add_bytes(program, node, frame.tail, buffer, stream + stream_bytes - (int64_t)frame.tail.size);
     }
     return chunk;

@@ -73,22 +73,36 @@ static void wait_for_transfers(Emitter *emitter, const Footprint *footprint) {
     }
 }
 
-static void emit_load(Emitter *emitter, const Load *load) {
+// A DMA for the launch `user`. `touched` holds its target, and its source unless that is constant.
+static void emit_transfer(Emitter *emitter, Box source, Box target, Box touched, int user) {
     Plan *plan = emitter->stream.plan;
     const EthosuSystem *system = plan->program->system;
-    Box target = load_target(plan, load);
-    stream_set_load(&emitter->stream, load);
+    stream_set_transfer(&emitter->stream, &source, &target);
     for (int i = 0; i < emitter->kernel_count; i++)
-        if (touches(&emitter->kernels[i], &target)) wait_for_kernels(emitter, i);
-    wait_for_transfers(emitter, &(Footprint){{target}, 1});
+        if (touches(&emitter->kernels[i], &touched)) wait_for_kernels(emitter, i);
+    wait_for_transfers(emitter, &(Footprint){{touched}, 1});
 
-    EthosuCost cost = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, target.region, target.run);
+    EthosuCost cost = ethosu_dma_cost(system, source.region, target.region, target.run);
     operation(emitter, ETHOSU_DMA_START, 0);
     ethosu_timeline_dma(&emitter->timeline, &cost, NULL);
-    vec_push(plan->arena, &plan->command_users, load->first_use);
+    vec_push(plan->arena, &plan->command_users, user);
     emitter->transfers[1] = emitter->transfers[0];
-    emitter->transfers[0] = target;
+    emitter->transfers[0] = touched;
     emitter->transfer_count = MIN(emitter->transfer_count + 1, system->config->dmas_in_flight);
+}
+
+static void emit_load(Emitter *emitter, const Load *load) {
+    Box target = load_target(emitter->stream.plan, load);
+    emit_transfer(emitter, stream_load_source(&emitter->stream, load), target, target, load->first_use);
+}
+
+// Computed weights go from the first half of their buffer to the second.
+static void emit_codes(Emitter *emitter, int user) {
+    const Plan *plan = emitter->stream.plan;
+    const Buffer *buffer = plan->launches.items[user].step->maps[ETHOSU_IFM2].buffer;
+    int64_t base = plan->storage[buffer->index].offset, half = buffer->bytes / 2;
+    emit_transfer(emitter, box_of_range(buffer->region, base, half), box_of_range(buffer->region, base + half, half),
+                  box_of_range(buffer->region, base, buffer->bytes), user);
 }
 
 // Returns when it will end.
@@ -100,7 +114,6 @@ static double emit_kernel(Emitter *emitter, int index) {
     stream_set_kernel(&emitter->stream, launch);
     stream_set(&emitter->stream, ETHOSU_BLOCKDEP, blockdep);
     wait_for_transfers(emitter, &footprint);
-    if (launch->step->computed) wait_for_kernels(emitter, 0); // BLOCKDEP does not cover weights
 
     operation(emitter, launch->work.operation, launch->work.mode);
     EthosuInterval time = ethosu_timeline_kernel(&emitter->timeline, &launch->cost, blockdep);
@@ -128,6 +141,7 @@ static void emit_launch(Emitter *emitter, int now, int end) {
     const Load *load;
     while ((load = prefetcher_next(prefetcher)) && load->first_use == now && prefetcher_start(prefetcher, now))
         emit_load(emitter, load);
+    if (emitter->stream.plan->launches.items[now].moves_codes) emit_codes(emitter, now);
     double kernel_end = emit_kernel(emitter, now);
     while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + HORIZON)) {
         if ((load->first_use > now + 1 && would_hold_up(emitter, kernel_end)) || !prefetcher_start(prefetcher, now))

@@ -315,18 +315,45 @@ static Folder start(Program *program, const Node *node, const NativeCall *call, 
     };
 }
 
+// Only IFM2 can repeat. So what every operand repeats along an axis is made once, and then doubled within the result.
+static void add_pointwise(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
+                          const View *output) {
+    for (int axis = 0; axis < output->shape.rank; axis++) {
+        if (!view_repeats_along(&inputs[0], axis) || !view_repeats_along(&inputs[1], axis)) continue;
+        View once[2] = {view_slice(&inputs[0], axis, 0, 1, 1), view_slice(&inputs[1], axis, 0, 1, 1)};
+        View first = view_slice(output, axis, 0, 1, 1);
+        add_pointwise(program, node, call, once, &first);
+        for (int64_t done = 1, length = output->shape.dims[axis]; done < length; done *= 2) {
+            int64_t count = MIN(done, length - done);
+            View from = view_slice(output, axis, 0, count, 1), to = view_slice(output, axis, done, count, 1);
+            ethosu_add_copy(program, node, &from, &to);
+        }
+        return;
+    }
+
+    // A copy takes elements that are wider than a pool's as several.
+    View operands[2] = {inputs[0], inputs[1]}, result = *output;
+    Folder folder = start(program, node, call, operands, &result);
+    if (call->kind == NATIVE_IDENTITY && scalar_bytes(inputs[0].type) > 2) {
+        operands[0].type = result.type = call->stage.dtype.storage;
+        int unit = scalar_bytes(result.type);
+        add_axis(&folder.loops, (Axis){scalar_bytes(output->type) / unit, {[FIRST] = unit, [RESULT] = unit}});
+    }
+    for (int axis = 0; axis < output->shape.rank; axis++) add_axis(&folder.loops, axis_of(&folder, axis));
+    fold_pointwise(&folder);
+    finish(&folder);
+}
+
 void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
                       const View *output) {
     if (shape_count(&output->shape) == 0) return;
-    View operands[2] = {inputs[0], inputs[1]};
-    Folder folder = start(program, node, call, operands, output);
     if (is_pointwise(call)) {
-        for (int i = 0; i < 2; i++) operands[i] = view_broadcast(&inputs[i], &output->shape);
-        for (int axis = 0; axis < output->shape.rank; axis++) add_axis(&folder.loops, axis_of(&folder, axis));
-        fold_pointwise(&folder);
-    } else {
-        fold_windowed(&folder);
+        View operands[2] = {view_broadcast(&inputs[0], &output->shape), view_broadcast(&inputs[1], &output->shape)};
+        add_pointwise(program, node, call, operands, output);
+        return;
     }
+    Folder folder = start(program, node, call, inputs, output);
+    fold_windowed(&folder);
     finish(&folder);
 }
 
@@ -336,16 +363,8 @@ void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call
 void ethosu_add_copy(Program *program, const Node *node, const View *from, const View *to) {
     static const NativeCall copy_bytes = RAW_COPY(SCALAR_INT8, INT8_MIN, INT8_MAX);
     static const NativeCall copy_pairs = RAW_COPY(SCALAR_INT16, INT16_MIN, INT16_MAX);
-    if (shape_count(&to->shape) == 0) return;
-
-    // Elements that are wider than a pool can take go as several.
     const NativeCall *call = scalar_bytes(to->type) == 1 ? &copy_bytes : &copy_pairs;
     View inputs[2] = {*from}, output = *to;
-    inputs[0].type = output.type = call->stage.dtype.storage;
-    int unit = scalar_bytes(output.type);
-    Folder folder = start(program, node, call, inputs, &output);
-    add_axis(&folder.loops, (Axis){scalar_bytes(to->type) / unit, {[FIRST] = unit, [RESULT] = unit}});
-    for (int axis = 0; axis < to->shape.rank; axis++) add_axis(&folder.loops, axis_of(&folder, axis));
-    fold_pointwise(&folder);
-    finish(&folder);
+    if (scalar_bytes(to->type) <= 2) inputs[0].type = output.type = call->stage.dtype.storage;
+    ethosu_add_steps(program, node, call, inputs, &output);
 }

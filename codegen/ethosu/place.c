@@ -192,17 +192,41 @@ static View make_dense(Placer *placer, const Node *node) {
     return to;
 }
 
+// A bit for each axis of `shape` along which a view repeats, once it is broadcast to that.
+static unsigned repeats_within(const View *view, const Shape *shape) {
+    View wide = view_broadcast(view, shape);
+    unsigned axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++) axes |= (unsigned)view_repeats_along(&wide, axis) << axis;
+    return axes;
+}
+
+// The hardware broadcasts only one operand. If each needs it along an axis of its own, the first is written out.
+static void spread_operand(Placer *placer, const Node *node, View inputs[2]) {
+    Shape shape = type_to_shape(node->type);
+    unsigned first = repeats_within(&inputs[0], &shape), second = repeats_within(&inputs[1], &shape);
+    if (!(first & ~second) || !(second & ~first)) return;
+    Buffer *buffer = new_buffer(placer, node);
+    buffer->bytes = shape_count(&shape) * scalar_bytes(inputs[0].type);
+    View from = view_broadcast(&inputs[0], &shape);
+    inputs[0] = view_dense(buffer, from.type, &shape);
+    move(placer, node, &from, &inputs[0]);
+}
+
+static bool can_read(const NativeCall *call, const View *view) {
+    if (call->kind == NATIVE_IDENTITY) return true;
+    if (!native_is_elementwise(call->kind)) return view_has_channels(view) && !repeats_within(view, &view->shape);
+    return view_has_channels(view) || view_repeats_along(view, view->shape.rank - 1);
+}
+
 static View add_call(Placer *placer, const Node *node, const View *home) {
     NativeCall *call = NEW(placer->arena, NativeCall);
     *call = native_call(&node->call);
     View inputs[2] = {0};
     for (int i = 0; i < 2 && call->inputs[i].kind == VALUE_NODE; i++) {
         inputs[i] = view_of(placer, call->inputs[i].node);
-        bool repeats = native_is_elementwise(call->kind) && inputs[i].shape.rank > 0 &&
-                       inputs[i].strides[inputs[i].shape.rank - 1] == 0;
-        if (!view_has_channels(&inputs[i]) && !repeats && call->kind != NATIVE_IDENTITY)
-            inputs[i] = make_dense(placer, call->inputs[i].node);
+        if (!can_read(call, &inputs[i])) inputs[i] = make_dense(placer, call->inputs[i].node);
     }
+    if (native_is_elementwise(call->kind) && inputs[1].buffer) spread_operand(placer, node, inputs);
     View output = home ? *home : whole(new_buffer(placer, node), node);
     if (native_has_codes(call))
         ethosu_add_coded_steps(placer->program, node, call, inputs, &output, new_buffer(placer, node));

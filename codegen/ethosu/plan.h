@@ -18,6 +18,7 @@ typedef struct Launch {
     const Chunk *chunk; // if it has weights
     int load;           // that brings the chunk to SRAM, or NO_LOAD
     int table_slot;
+    bool moves_codes; // it is the first to need its step's computed weights, so a DMA brings them first
 } Launch;
 
 // A DMA from the constants: of a chunk to SRAM, or of a table to the internal buffer.

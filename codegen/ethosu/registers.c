@@ -304,12 +304,15 @@ void stream_set_kernel(Stream *stream, const Launch *launch) {
     stream_set(stream, ETHOSU_ACC_FORMAT, work.accumulator);
 }
 
-void stream_set_load(Stream *stream, const Load *load) {
-    const EthosuSystem *system = stream->plan->program->system;
-    bool is_table = load->table_slot != NO_SLOT;
-    stream_set(stream, ETHOSU_DMA0_SRC_REGION, ETHOSU_REGION_CONSTANTS);
-    stream_set(stream, ETHOSU_DMA0_SRC, constant_offset(stream->plan, load->bytes));
-    stream_set(stream, ETHOSU_DMA0_DST_REGION, is_table ? ETHOSU_DMA_TO_TABLES : ethosu_sram_region(system));
-    stream_set(stream, ETHOSU_DMA0_DST, is_table ? table_address(system->config, load->table_slot) : load->offset);
-    stream_set(stream, ETHOSU_DMA0_LEN, (int64_t)load->bytes.size);
+Box stream_load_source(Stream *stream, const Load *load) {
+    return box_of_range(ETHOSU_REGION_CONSTANTS, constant_offset(stream->plan, load->bytes), (int64_t)load->bytes.size);
+}
+
+void stream_set_transfer(Stream *stream, const Box *source, const Box *target) {
+    bool is_table = target->region == ETHOSU_TO_SHRAM;
+    stream_set(stream, ETHOSU_DMA0_SRC_REGION, source->region);
+    stream_set(stream, ETHOSU_DMA0_SRC, source->base);
+    stream_set(stream, ETHOSU_DMA0_DST_REGION, is_table ? ETHOSU_DMA_TO_TABLES : target->region);
+    stream_set(stream, ETHOSU_DMA0_DST, target->base);
+    stream_set(stream, ETHOSU_DMA0_LEN, target->run);
 }

@@ -105,7 +105,10 @@ static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part 
     launch.work = step_work(system, launch.step, part);
     launch.work.block = setup->block;
     if (launch.step->filter) use_chunk(plan, &launch, setup);
-    else launch.chunk = launch.step->computed;
+    if (launch.step->computed) {
+        launch.moves_codes = !setup->chunk;
+        launch.chunk = setup->chunk = launch.step->computed;
+    }
     launch.table_slot = use_table(sequencer, launch.step);
     launch.cost = ethosu_kernel_cost(system, &launch.work);
     vec_push(plan->arena, &plan->launches, launch);

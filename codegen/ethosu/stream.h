@@ -1,6 +1,7 @@
 // A command stream as it is written. It knows what each register holds, and writes only what has to change.
 #pragma once
 
+#include "codegen/ethosu/box.h"
 #include "codegen/ethosu/plan.h"
 
 typedef struct Stream {
@@ -14,7 +15,10 @@ void stream_command(Stream *stream, EthosuCommand command, int64_t value);
 void stream_set(Stream *stream, EthosuCommand command, int64_t value);
 // Sets every register that a kernel reads, but BLOCKDEP.
 void stream_set_kernel(Stream *stream, const Launch *launch);
-void stream_set_load(Stream *stream, const Load *load);
+// Adds a load's bytes to the constants, unless they are there.
+Box stream_load_source(Stream *stream, const Load *load);
+// Sets the registers of a DMA between two ranges.
+void stream_set_transfer(Stream *stream, const Box *source, const Box *target);
 
 static inline int64_t table_address(const EthosuConfig *config, int slot) {
     return ethosu_table_address(config) + slot * ETHOSU_TABLE_SLOT_BYTES;

@@ -1,6 +1,7 @@
 """Compiles a model, runs the result in the simulator, and reads what the test data says it must give."""
 
 import json
+import re
 
 import numpy as np
 
@@ -38,3 +39,14 @@ def assert_gives(npus, inputs, expected, *flags, compiled="out.tflite"):
     """That the file gives these very outputs, with no complaint from the simulator's checks."""
     for found, wanted in zip(simulate(npus, inputs, len(expected), *flags, compiled=compiled), expected, strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def repeating_kernels(npus, compiled="out.tflite"):
+    """The kernels that repeat their first input by a stride of 0, which nothing shows the hardware to allow."""
+    strides, found = {}, []
+    for line in npus("dis", compiled).stdout.splitlines():
+        if register := re.match(r" +0x\w+ +IFM_STRIDE_([XY]) +(-?\d+)", line):
+            strides[register[1]] = int(register[2])
+        elif size := re.match(r" +# (?P<Y>\d+)x(?P<X>\d+)x\d+ ", line):
+            found += [line for axis in "XY" if int(size[axis]) > 1 and strides[axis] == 0]
+    return found
