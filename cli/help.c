@@ -10,21 +10,23 @@
 
 static const char *option_synopsis(Arena *arena, const Option *option) {
     const char *letter = option->letter ? format(arena, "-%c, ", option->letter) : "";
-    return format(arena, "%s--%s%s%s", letter, option->name, option->value ? " " : "", option->value ? option->value : "");
+    return format(arena, "%s--%s%s%s", letter, option->name, option->value ? " " : "",
+                  option->value ? option->value : "");
 }
 
 void print_overview(Text *out) {
     text_append(out, "npus " SUMMARY ".\n\nUsage: npus COMMAND [OPTION]...\n\n");
     each_command(command) text_printf(out, "  %-10s %s\n", command->name, command->summary);
-    text_append(out, "\n`npus COMMAND --help` gives its options and an example, and `npus --version` the version.\n"
-                     "A MODEL is a .npus or a .tflite file. The status is 0 for success, 1 for wrong input or a failed\n"
-                     "check, and 2 for wrong usage.\n");
+    text_append(out,
+                "\n`npus COMMAND --help` gives its options and an example, and `npus --version` the version.\n"
+                "A MODEL is a .npus or a .tflite file. The status is 0 for success, 1 for wrong input or a failed\n"
+                "check, and 2 for wrong usage.\n");
 }
 
 void print_command_help(const Command *command, Text *out) {
     enum { COLUMN = 26 };
-    text_printf(out, "Usage: npus %s %s%s\n\nIt %s.\n\n", command->name, command->operands, command->options[0] ? " [OPTION]..." : "",
-                command->summary);
+    text_printf(out, "Usage: npus %s %s%s\n\nIt %s.\n\n", command->name, command->operands,
+                command->options[0] ? " [OPTION]..." : "", command->summary);
     each_option_of(option, command) {
         const char *synopsis = option_synopsis(out->arena, option);
         text_printf(out, "  %-*s", COLUMN, synopsis);
@@ -41,9 +43,11 @@ static void add_roff(Text *out, const char *request, const char *text) {
 }
 
 void print_manual(Text *out) {
-    text_printf(out, ".TH NPUS 1 \"\" \"npus %s\"\n.SH NAME\nnpus \\- " SUMMARY "\n.SH SYNOPSIS\n.B npus\n"
-                     "COMMAND [OPTION]...\n.SH DESCRIPTION\nA MODEL is a .npus or a .tflite file.\n"
-                     "Cycles are modelled: nothing that npus makes has run on a board.\n.SH COMMANDS\n", npus_version());
+    text_printf(out,
+                ".TH NPUS 1 \"\" \"npus %s\"\n.SH NAME\nnpus \\- " SUMMARY "\n.SH SYNOPSIS\n.B npus\n"
+                "COMMAND [OPTION]...\n.SH DESCRIPTION\nA MODEL is a .npus or a .tflite file.\n"
+                "Cycles are modelled: nothing that npus makes has run on a board.\n.SH COMMANDS\n",
+                npus_version());
     each_command(command) {
         add_roff(out, ".SS npus ", format(out->arena, "%s %s", command->name, command->operands));
         add_roff(out, "It ", format(out->arena, "%s.", command->summary));
@@ -57,7 +61,8 @@ void print_manual(Text *out) {
 }
 
 static void print_bash(Text *out) {
-    text_append(out, "_npus() {\n    local words=\n    if [ \"$COMP_CWORD\" = 1 ]; then\n        words=\"--help --version");
+    text_append(out,
+                "_npus() {\n    local words=\n    if [ \"$COMP_CWORD\" = 1 ]; then\n        words=\"--help --version");
     each_command(command) text_printf(out, " %s", command->name);
     text_append(out, "\"\n    elif [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then\n        case ${COMP_WORDS[1]} in\n");
     each_command(command) {
@@ -65,8 +70,9 @@ static void print_bash(Text *out) {
         each_option_of(option, command) text_printf(out, " --%s", option->name);
         text_append(out, "\" ;;\n");
     }
-    text_append(out, "        esac\n    fi\n    COMPREPLY=($(compgen -W \"$words\" -- \"${COMP_WORDS[COMP_CWORD]}\"))\n}\n"
-                     "complete -o default -F _npus npus\n");
+    text_append(out,
+                "        esac\n    fi\n    COMPREPLY=($(compgen -W \"$words\" -- \"${COMP_WORDS[COMP_CWORD]}\"))\n}\n"
+                "complete -o default -F _npus npus\n");
 }
 
 static void print_zsh(Text *out) {
@@ -83,10 +89,11 @@ static void print_zsh(Text *out) {
 
 static void print_fish(Text *out) {
     each_command(command) {
-        text_printf(out, "complete -c npus -f -n __fish_use_subcommand -a %s -d \"%s\"\n", command->name, command->summary);
+        text_printf(out, "complete -c npus -f -n __fish_use_subcommand -a %s -d \"%s\"\n", command->name,
+                    command->summary);
         each_option_of(option, command)
-            text_printf(out, "complete -c npus -n '__fish_seen_subcommand_from %s' -l %s%s -d \"%s\"\n", command->name, option->name,
-                        option->value ? " -r" : "", option->help);
+            text_printf(out, "complete -c npus -n '__fish_seen_subcommand_from %s' -l %s%s -d \"%s\"\n", command->name,
+                        option->name, option->value ? " -r" : "", option->help);
     }
 }
 

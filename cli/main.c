@@ -69,7 +69,8 @@ static bool read_options(Program *program) {
         if (code == 1) vec_push(arena, &call->operands, optarg);
         program->wants_help |= code == 'h';
         vec_each(option, &known) {
-            if (option->val != code || code == 'h' || npus_set(call->npus, option->name, option->has_arg ? optarg : "")) continue;
+            if (option->val != code || code == 'h' || npus_set(call->npus, option->name, option->has_arg ? optarg : ""))
+                continue;
             call->is_misused = true;
             return false;
         }
@@ -123,7 +124,8 @@ static bool run_command(Program *program) {
         if (files_write(call->ctx, call->files.items, call->files.count)) return true;
         call->out = (Text){.arena = call->ctx->arena};
     }
-    if (call->is_misused && !vec_last(&call->ctx->diagnostics)->help) add_help(call->ctx, "for example: %s", program->command->example);
+    if (call->is_misused && !vec_last(&call->ctx->diagnostics)->help)
+        add_help(call->ctx, "for example: %s", program->command->example);
     return false;
 }
 
@@ -134,7 +136,8 @@ static bool run_program(Context *ctx, void *data) {
     bool wants_json = call->options->format && str_equal(call->options->format, "json") && !call->is_misused;
     if (wants_json) text_append(&call->out, diagnostics_json(ctx));
     else show_diagnostics(ctx);
-    if (fwrite(text_string(&call->out), 1, call->out.length, stdout) == call->out.length && fflush(stdout) == 0) return succeeded;
+    if (fwrite(text_string(&call->out), 1, call->out.length, stdout) == call->out.length && fflush(stdout) == 0)
+        return succeeded;
     perror("error: cannot write to standard output");
     return false;
 }

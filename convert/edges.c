@@ -29,7 +29,8 @@ void function_drop_float_edges(Context *ctx, Function *function) {
     for (int i = 0; i < function->params.count - state; i++) {
         Node *param = function->params.items[i];
         if (scalar_is_float(param->type->dtype.storage) && param->uses && !param_drop_quantisation(ctx, param))
-            warning_at(ctx, param->span, "the input `%s` stays float, as the model does not just quantise it to one type", param->name);
+            warning_at(ctx, param->span,
+                       "the input `%s` stays float, as the model does not just quantise it to one type", param->name);
     }
 
     Nodes outputs = function_outputs(ctx, function);

@@ -13,7 +13,8 @@ static void write_option(Exporter *exporter, const char *name, Value value) {
         TfliteOption list = {name, TFLITE_OPTION_INTS};
         List items = value_is_sequence(value) ? *value.list : (List){&value, 1};
         vec_each(item, &items) {
-            if (item->kind != VALUE_INT) refuse(exporter, "the option `%s` cannot be %s", name, value_text(exporter->ctx, value));
+            if (item->kind != VALUE_INT)
+                refuse(exporter, "the option `%s` cannot be %s", name, value_text(exporter->ctx, value));
             vec_push(exporter->ctx->arena, &list.ints, (int32_t)item->integer);
         }
         set_option(exporter, list);
@@ -23,7 +24,8 @@ static void write_option(Exporter *exporter, const char *name, Value value) {
 static Bytes from_hexadecimal(Arena *arena, const char *digits) {
     size_t size = strlen(digits) / 2;
     uint8_t *bytes = NEW_ARRAY(arena, uint8_t, size);
-    for (size_t i = 0; i < size; i++) bytes[i] = (uint8_t)strtol((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = (uint8_t)strtol((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
     return (Bytes){bytes, size};
 }
 

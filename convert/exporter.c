@@ -37,7 +37,8 @@ int32_t *node_tensors(Exporter *exporter, const Node *node) {
     if (node_is(node, "tuple_get")) {
         const Node *tuple = node_operand(node, 0);
         int field = (int)arg_int(&node->call, "index");
-        return node_is(tuple, "tuple") ? node_tensors(exporter, node_operand(tuple, field)) : node_tensors(exporter, tuple) + field;
+        return node_is(tuple, "tuple") ? node_tensors(exporter, node_operand(tuple, field))
+                                       : node_tensors(exporter, tuple) + field;
     }
     int32_t *tensors = map_get(&exporter->tensors, node);
     if (tensors) return tensors;

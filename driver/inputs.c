@@ -19,7 +19,8 @@ static bool may_be_one_sample(const Type *type) {
 
 // Whether axes `from` onwards of `shape` are one inference's input, with or without its batch axis.
 static bool is_one_input(const Shape *shape, int from, const Type *type) {
-    return tails_agree(shape, from, type, 0) || (may_be_one_sample(type) && type->rank > 1 && tails_agree(shape, from, type, 1));
+    return tails_agree(shape, from, type, 0) ||
+           (may_be_one_sample(type) && type->rank > 1 && tails_agree(shape, from, type, 1));
 }
 
 int64_t series_length(const Types *types, const Tensors *given) {
@@ -38,7 +39,8 @@ static Tensor *quantise(Arena *arena, const Tensor *real, DType dtype) {
     int64_t run = dtype_per_channel(dtype) ? shape_product(&real->shape, dtype.quant->axis + 1, real->shape.rank) : 1;
     for (int64_t i = 0, count = tensor_count(real); i < count; i++) {
         int64_t channel = i / run % dtype.quant->count;
-        double steps = roundf((float)tensor_get(real, i) / dtype_scale(dtype, channel)) + (double)dtype_zero_point(dtype, channel);
+        double steps =
+            roundf((float)tensor_get(real, i) / dtype_scale(dtype, channel)) + (double)dtype_zero_point(dtype, channel);
         if (isnan(steps)) return NULL;
         tensor_set(stored, i, fmin(fmax(steps, (double)scalar_min(dtype.storage)), (double)scalar_max(dtype.storage)));
     }
@@ -63,12 +65,17 @@ static const Tensor *fit_dtype(Context *ctx, Arena *arena, const Tensor *given, 
     bool quantises = type->dtype.quant && scalar_is_float(from);
     // Bytes of the other sign are most likely pixels that still need their offset, so nothing is plain about them.
     bool is_doubtful = type->dtype.quant && !quantises && scalar_bytes(from) <= scalar_bytes(to);
-    const Tensor *result = is_doubtful || !shape_fits(&given->shape, to) ? NULL : (quantises ? quantise : convert)(arena, given, type->dtype);
-    if (result && quantises) note_at(ctx, NO_SPAN, "%s holds floats, which are quantised to %s", name, dtype_text(ctx->arena, type->dtype));
+    const Tensor *result = is_doubtful || !shape_fits(&given->shape, to)
+                               ? NULL
+                               : (quantises ? quantise : convert)(arena, given, type->dtype);
+    if (result && quantises)
+        note_at(ctx, NO_SPAN, "%s holds floats, which are quantised to %s", name, dtype_text(ctx->arena, type->dtype));
     if (result) return result;
-    error_in(ctx, NULL, "%s holds %s, but the model takes %s", name, scalar_name(from), dtype_text(ctx->arena, type->dtype));
+    error_in(ctx, NULL, "%s holds %s, but the model takes %s", name, scalar_name(from),
+             dtype_text(ctx->arena, type->dtype));
     if (quantises) add_note(ctx, "NaN has no quantised value");
-    else if (type->dtype.quant) add_help(ctx, "give the stored values as %s, or the real values as floats", scalar_name(to));
+    else if (type->dtype.quant)
+        add_help(ctx, "give the stored values as %s, or the real values as floats", scalar_name(to));
     else add_note(ctx, "%s cannot hold all its values", scalar_name(to));
     return NULL;
 }
@@ -87,11 +94,12 @@ static Tensor *fit_shape(Arena *arena, const Tensor *given, const Type *type, bo
     return part;
 }
 
-bool fit_inputs(Context *ctx, Arena *arena, const Types *types, const Tensors *given, const Strings *names, int64_t step,
-                Tensors *inputs) {
+bool fit_inputs(Context *ctx, Arena *arena, const Types *types, const Tensors *given, const Strings *names,
+                int64_t step, Tensors *inputs) {
     if (given->count != types->count) {
         error_in(ctx, NULL, "the model takes %d input%s, not %d", types->count, plural(types->count), given->count);
-        for (int i = 0; i < MIN(types->count, 8); i++) add_note(ctx, "input %d is %s", i + 1, type_text(ctx, types->items[i]));
+        for (int i = 0; i < MIN(types->count, 8); i++)
+            add_note(ctx, "input %d is %s", i + 1, type_text(ctx, types->items[i]));
         return false;
     }
     bool is_series = series_length(types, given) > 0;
@@ -101,7 +109,8 @@ bool fit_inputs(Context *ctx, Arena *arena, const Types *types, const Tensors *g
         int mark = diagnostics_mark(ctx);
         const Tensor *input = fit_shape(arena, given->items[i], types->items[i], is_series, step);
         // A tensor of the wrong shape goes on as it is, to be reported at the parameter that refuses it.
-        if (tails_agree(&input->shape, 0, types->items[i], 0)) input = fit_dtype(ctx, arena, input, types->items[i], name);
+        if (tails_agree(&input->shape, 0, types->items[i], 0))
+            input = fit_dtype(ctx, arena, input, types->items[i], name);
         if (!input) return false;
         if (step > 0) diagnostics_retract(ctx, mark);
         vec_push(arena, inputs, input);
@@ -118,7 +127,10 @@ const Tensor *draw_input(Arena *arena, const Type *type, int round, uint64_t see
     // Wide plain integers are mostly indices and counts, which large values would put out of range.
     bool is_index = !type->dtype.quant && scalar_bytes(storage) > 2;
     bool is_float = scalar_is_float(storage);
-    int64_t low = is_float ? -1 : is_index ? 0 : scalar_min(storage), high = is_float || is_index ? 1 : scalar_max(storage);
+    int64_t low = is_float   ? -1
+                  : is_index ? 0
+                             : scalar_min(storage),
+            high = is_float || is_index ? 1 : scalar_max(storage);
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
         bool is_low = round == LOWEST || (round == MIXED && random_bits(&random) % 2);
         if (round >= LOWEST && round <= MIXED) tensor_set_int(tensor, i, is_low ? low : high);

@@ -69,7 +69,7 @@ SEQUENCE = np.linspace(-1, 1, 6, dtype="float32").reshape(1, 3, 1, 2)
 EDGES = [
     ("R.sort(x)", HUGE, np.sort(HUGE)),
     ("x // x[3:]", HUGE, HUGE // HUGE[3:]),
-    ("x > x[3:]", HUGE, HUGE > HUGE[3:]),
+    ("x > x[3:]", HUGE, HUGE[3:] < HUGE),
     ("R.max(x)", HUGE, HUGE.max()),
     ("x * x", HUGE, HUGE * HUGE),
     ("R.clip(x, 1, 2**53)", HUGE, np.full(4, 2**53, "uint64")),

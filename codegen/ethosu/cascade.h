@@ -22,9 +22,9 @@ typedef struct Ring {
 // Whatever holds for a cascade holds for one that starts later and ends at the same step.
 typedef struct Cascade {
     const Program *program;
-    int last, count; // its steps
-    bool is_upward;  // it starts at the last row
-    int first_even;  // one that starts at this step or before needs stripes of even height; -1 if none does
+    int last, count;         // its steps
+    bool is_upward;          // it starts at the last row
+    int first_even;          // one that starts at this step or before needs stripes of even height; -1 if none does
     Pace paces[MAX_CASCADE]; // from the last step backwards
     Ring rings[MAX_CASCADE]; // likewise by the step that starts each; without a buffer where a step starts none
 } Cascade;

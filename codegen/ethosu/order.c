@@ -6,7 +6,7 @@ typedef struct Visit {
     Node *node;
     int64_t kept, peak; // bytes, were the graph a tree
     bool is_entered;
-    int next;               // among `operands`
+    int next;                // among `operands`
     struct Visit **operands; // those within the segment, in the order in which they are visited
     int count;
 } Visit;

@@ -42,7 +42,8 @@ static void widen(Survey *survey, const Node *node, const Tensor *tensor, const 
     fact_of(survey->quantiser, node)->range = range;
     if (!is_finite && !survey->culprit) survey->culprit = node;
     if (softmax)
-        survey->least_peaks[node->index] = fmin(survey->least_peaks[node->index], least_peak(values, &tensor->shape, (int)arg_int(&softmax->call, "axis")));
+        survey->least_peaks[node->index] = fmin(
+            survey->least_peaks[node->index], least_peak(values, &tensor->shape, (int)arg_int(&softmax->call, "axis")));
 }
 
 static void count_values(const Survey *survey, const Node *node, const double *values, int64_t count) {
@@ -69,7 +70,8 @@ static bool run_samples(Survey *survey, const char *step) {
     for (int64_t i = 0; i < quantiser->samples->count; i++) {
         if (!playback_run(&playback, quantiser->samples, i, &(Observer){see, survey})) return false;
         if (survey->culprit) {
-            error_at(ctx, survey->culprit->span, "%s is not finite on sample %lld, so no scale can hold it", node_text(ctx, survey->culprit), (long long)i);
+            error_at(ctx, survey->culprit->span, "%s is not finite on sample %lld, so no scale can hold it",
+                     node_text(ctx, survey->culprit), (long long)i);
             return false;
         }
         report_progress(ctx, step, i + 1, quantiser->samples->count);
@@ -98,7 +100,8 @@ static bool take_percentiles(Survey *survey) {
     if (!run_samples(survey, "finding percentiles")) return false;
     for (int i = 0; i < quantiser->nodes.count; i++)
         if (survey->histograms[i])
-            quantiser->facts[i].range = trimmed(quantiser->facts[i].range, survey->histograms[i], 1 - quantiser->options.percentile / 100);
+            quantiser->facts[i].range =
+                trimmed(quantiser->facts[i].range, survey->histograms[i], 1 - quantiser->options.percentile / 100);
     return true;
 }
 
@@ -108,7 +111,8 @@ static void warn_of_poor_samples(const Quantiser *quantiser) {
     int64_t count = quantiser->samples->count;
     if (count < ENOUGH_SAMPLES) {
         warning_at(ctx, NO_SPAN, "too few samples: %lld may not show the range of every tensor", (long long)count);
-        add_help(ctx, "give at least %d, and better a few hundred, of the kind that the model will see", ENOUGH_SAMPLES);
+        add_help(ctx, "give at least %d, and better a few hundred, of the kind that the model will see",
+                 ENOUGH_SAMPLES);
     }
     vec_each(item, &quantiser->nodes) {
         const Node *node = *item;
@@ -116,7 +120,8 @@ static void warn_of_poor_samples(const Quantiser *quantiser) {
         bool is_first = node->kind == NODE_PARAM;
         for (int i = 0; i < node->operand_count; i++) is_first |= fact_of(quantiser, node_operand(node, i))->varies;
         if (!is_first || fact->range.low != fact->range.high) continue;
-        warning_at(ctx, node->span, "%s is constant: it is %g in every sample, so its scale is a guess", node_text(ctx, node), fact->range.low);
+        warning_at(ctx, node->span, "%s is constant: it is %g in every sample, so its scale is a guess",
+                   node_text(ctx, node), fact->range.low);
     }
 }
 
@@ -135,7 +140,8 @@ bool calibrate(Quantiser *quantiser) {
         if (!softmax || !fact->varies) continue;
         // So far below its row's peak, all of a row together is less than a step of the result. Masks end up there.
         double length = (double)(*node)->type->dims[arg_int(&softmax->call, "axis")].value;
-        double depth = log(ldexp(length, scalar_bits(quantiser->options.activations) + 1)) / arg_float(&softmax->call, "beta");
+        double depth =
+            log(ldexp(length, scalar_bits(quantiser->options.activations) + 1)) / arg_float(&softmax->call, "beta");
         fact->range.low = fmax(fact->range.low, survey.least_peaks[(*node)->index] - depth);
     }
     if (!quantiser->options.is_estimate) warn_of_poor_samples(quantiser);

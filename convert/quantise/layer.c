@@ -18,7 +18,12 @@ typedef struct Layer {
 
 static Layer new_layer(Arena *arena, const Tensor *weights, int weight_axis, int result_axis) {
     int64_t channels = weights->shape.dims[weight_axis];
-    Layer layer = {weights, weight_axis, result_axis, channels, NEW_ARRAY(arena, double, channels), NEW_ARRAY(arena, double, channels)};
+    Layer layer = {weights,
+                   weight_axis,
+                   result_axis,
+                   channels,
+                   NEW_ARRAY(arena, double, channels),
+                   NEW_ARRAY(arena, double, channels)};
     for (int64_t c = 0; c < channels; c++) layer.gains[c] = 1;
     return layer;
 }
@@ -34,7 +39,9 @@ static int axis_at(const Call *call, const char *param, const char *letters, int
 static bool find_layer(Arena *arena, const Node *node, Layer *layer) {
     const Call *call = &node->call;
     bool is_matmul = node_is(node, "matmul");
-    if ((!is_matmul && call->op->run != run_convolution) || !is_float_tensor(node) || !is_float_tensor(node_operand(node, 0))) return false;
+    if ((!is_matmul && call->op->run != run_convolution) || !is_float_tensor(node) ||
+        !is_float_tensor(node_operand(node, 0)))
+        return false;
     const Tensor *weights = node_constant(node_operand(node, 1));
     if (!weights || tensor_count(weights) == 0 || (is_matmul && weights->shape.rank != 2)) return false;
     if (is_matmul) {
@@ -55,7 +62,8 @@ static bool find_layer(Arena *arena, const Node *node, Layer *layer) {
 static bool absorb(Layer *layer, const Node *last) {
     const Node *user = only_user(last);
     bool multiplies = user && node_is(user, "multiply"), subtracts = user && node_is(user, "subtract");
-    if (!user || !(multiplies || subtracts || node_is(user, "add")) || !type_equal(user->type, last->type)) return false;
+    if (!user || !(multiplies || subtracts || node_is(user, "add")) || !type_equal(user->type, last->type))
+        return false;
     bool is_first = node_operand(user, 0) == last;
     const Tensor *constant = node_constant(node_operand(user, is_first));
     if (!constant) return false;
@@ -95,14 +103,16 @@ static Tensor *quantised_weights(Arena *arena, const Layer *layer, DType x, bool
     Quant quant = {count, count > 1 ? layer->weight_axis : PER_TENSOR, scales, NEW_ARRAY(arena, int32_t, count)};
     Tensor *weights = tensor_new(arena, (DType){SCALAR_INT8, COPY_ARRAY(arena, Quant, &quant, 1)}, shape);
     for (int64_t i = 0; i < elements; i++)
-        tensor_set_int(weights, i, clamp(whole_steps(round(values[i] / scales[i / stride % count])), -INT8_MAX, INT8_MAX));
+        tensor_set_int(weights, i,
+                       clamp(whole_steps(round(values[i] / scales[i / stride % count])), -INT8_MAX, INT8_MAX));
     return weights;
 }
 
 static Tensor *quantised_bias(Arena *arena, const Layer *layer, DType x, DType weights) {
     Tensor *bias = tensor_new(arena, PLAIN(bias_storage(x)), &(Shape){1, {layer->channels}});
     for (int64_t c = 0; c < layer->channels; c++)
-        tensor_set_int(bias, c, whole_steps(round(layer->biases[c] / ((double)dtype_scale(x, 0) * dtype_scale(weights, c)))));
+        tensor_set_int(bias, c,
+                       whole_steps(round(layer->biases[c] / ((double)dtype_scale(x, 0) * dtype_scale(weights, c)))));
     return bias;
 }
 
@@ -136,7 +146,9 @@ static Value gate_weights(Quantiser *quantiser, const Call *call, const char *pa
         if (biases) layer.biases = tensor_reals(arena, node_constant(arg_list(call, "biases").items[gate].node));
         const Tensor *weights = quantised_weights(arena, &layer, x, false);
         gates.list->items[gate] = value_node(build_constant(&quantiser->builder, weights));
-        if (biases) biases[gate] = value_node(build_constant(&quantiser->builder, quantised_bias(arena, &layer, x, weights->dtype)));
+        if (biases)
+            biases[gate] =
+                value_node(build_constant(&quantiser->builder, quantised_bias(arena, &layer, x, weights->dtype)));
     }
     return gates;
 }
@@ -160,14 +172,16 @@ bool translate_lstm(Quantiser *quantiser, const Node *node) {
     const Call *call = &node->call;
     Range outputs = {0, 0};
     use_each(use, node)
-        if (node_is(use->user, "tuple_get") && arg_int(&use->user->call, "index") == 0) outputs = fact_of(quantiser, use->user)->range;
+        if (node_is(use->user, "tuple_get") && arg_int(&use->user->call, "index") == 0)
+            outputs = fact_of(quantiser, use->user)->range;
     DType hidden = dtype_spanning(quantiser, outputs.low < outputs.high ? outputs : (Range){-1, 1});
     Node *x = quantised_image(quantiser, arg_node(call, "data"));
     Value biases = value_tuple(quantiser->ctx->arena, NULL, 4);
     Value weights = gate_weights(quantiser, call, "weights", x->type->dtype, biases.list->items);
-    Node *lstm = BUILD(&quantiser->builder, "nn.lstm", OPERAND(x), OPERAND(image_as(quantiser, arg_node(call, "hidden"), hidden)),
-                       OPERAND(image_as(quantiser, arg_node(call, "cell"), cell_dtype(quantiser, node))), {.value = weights},
-                       {.value = gate_weights(quantiser, call, "recurrent", hidden, NULL)}, {.value = biases},
-                       KEYWORD("cell_clip", arg(call, "cell_clip")));
+    Node *lstm = BUILD(&quantiser->builder, "nn.lstm", OPERAND(x),
+                       OPERAND(image_as(quantiser, arg_node(call, "hidden"), hidden)),
+                       OPERAND(image_as(quantiser, arg_node(call, "cell"), cell_dtype(quantiser, node))),
+                       {.value = weights}, {.value = gate_weights(quantiser, call, "recurrent", hidden, NULL)},
+                       {.value = biases}, KEYWORD("cell_clip", arg(call, "cell_clip")));
     return (fact_of(quantiser, node)->image = lstm) != NULL;
 }

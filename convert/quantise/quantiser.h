@@ -10,10 +10,10 @@ typedef struct Range {
 
 // What is known of one value of the float function.
 typedef struct Fact {
-    Range range;   // what it took over the samples, less what no result depends on
-    bool varies;   // whether it ever took two values
-    Node *image;   // in the new function, quantised or not
-    Node *converted; // the image as the other of the two, once that is needed
+    Range range;      // what it took over the samples, less what no result depends on
+    bool varies;      // whether it ever took two values
+    Node *image;      // in the new function, quantised or not
+    Node *converted;  // the image as the other of the two, once that is needed
     bool is_absorbed; // a later node's image does its work too
 } Fact;
 

@@ -22,12 +22,14 @@ static bool check_values(Context *ctx, const Tensor *array, const char *path) {
     int64_t count = scalar_is_float(array->dtype.storage) ? tensor_count(array) : 0;
     for (int64_t i = 0; i < count; i++)
         if (!isfinite(tensor_get(array, i)))
-            return !error_in(ctx, path, "sample %" PRId64 " is not finite: it holds %g", i / (count / array->shape.dims[0]), tensor_get(array, i));
+            return !error_in(ctx, path, "sample %" PRId64 " is not finite: it holds %g",
+                             i / (count / array->shape.dims[0]), tensor_get(array, i));
     return true;
 }
 
 // The array in the parameter's element type, and the shape of one run. NULL if it is unfit.
-static const Tensor *checked_array(Context *ctx, const Node *param, const Tensor *array, const char *path, DimBindings *dims, Shape *shape) {
+static const Tensor *checked_array(Context *ctx, const Node *param, const Tensor *array, const char *path,
+                                   DimBindings *dims, Shape *shape) {
     const Type *type = param->type;
     Scalar storage = type->dtype.storage;
     bool fits = type->kind == TYPE_TENSOR && storage != SCALAR_UNKNOWN && array->shape.rank > 0 &&
@@ -60,7 +62,8 @@ bool samples_from_arrays(Context *ctx, const Function *function, const Tensor *c
             samples->count = count;
             samples->inputs = NEW_ARRAY(ctx->arena, const Tensor *, count * samples->width);
         } else if (count != samples->count) {
-            return !error_in(ctx, paths[i], "this has %" PRId64 " sample%s, but %s has %" PRId64, count, plural(count), paths[0], samples->count);
+            return !error_in(ctx, paths[i], "this has %" PRId64 " sample%s, but %s has %" PRId64, count, plural(count),
+                             paths[0], samples->count);
         }
         for (int64_t run = 0; run < count; run++) {
             Tensor sample = {array->dtype, shape};
@@ -73,14 +76,15 @@ bool samples_from_arrays(Context *ctx, const Function *function, const Tensor *c
 
 Samples samples_at_random(Context *ctx, const Function *function, int count) {
     int width = function->params.count - function_state_count(function);
-    Samples samples = {count, width, NEW_ARRAY(ctx->arena, const Tensor *, count * width)};
+    Samples samples = {count, width, NEW_ARRAY(ctx->arena, const Tensor *, count *width)};
     Random random = {1};
     for (int i = 0; i < count * width; i++) {
         const Type *type = function->params.items[i % width]->type;
         Shape shape = type_to_shape(type);
         Tensor *sample = tensor_new(ctx->arena, type->dtype, &shape);
         // Integers may be indices, and zero is always in range.
-        for (int64_t k = 0; scalar_is_float(type->dtype.storage) && k < tensor_count(sample); k++) tensor_set(sample, k, random_normal(&random));
+        for (int64_t k = 0; scalar_is_float(type->dtype.storage) && k < tensor_count(sample); k++)
+            tensor_set(sample, k, random_normal(&random));
         samples.inputs[i] = sample;
     }
     return samples;
@@ -101,7 +105,8 @@ bool playback_run(Playback *playback, const Samples *samples, int64_t index, con
     }
     Arena *arena = arena_create(playback->ctx);
     Tensors outputs = {0};
-    if (!interpret_tensors(playback->ctx, arena, playback->function, playback->arguments, observer, &outputs)) return false;
+    if (!interpret_tensors(playback->ctx, arena, playback->function, playback->arguments, observer, &outputs))
+        return false;
     // State that passes through unchanged would otherwise point into the arena that goes now.
     for (int i = samples->width; i < params->count; i++) {
         const Tensor *next = outputs.items[outputs.count - params->count + i];

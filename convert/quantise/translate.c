@@ -13,7 +13,9 @@ static bool is_any_of(const Node *node, const char *const *ops) {
 }
 
 const Node *range_setter(const Node *node) {
-    static const char *const selective[] = {"clip", "concat", "expand_dims", "flatten", "nn.batch_flatten", "nn.max_pool2d", "nn.relu", "permute_dims", "reshape", "squeeze", "strided_slice", NULL};
+    static const char *const selective[] = {"clip",          "concat",  "expand_dims",  "flatten", "nn.batch_flatten",
+                                            "nn.max_pool2d", "nn.relu", "permute_dims", "reshape", "squeeze",
+                                            "strided_slice", NULL};
     while (only_user(node) && is_any_of(only_user(node), selective)) node = only_user(node);
     return node;
 }
@@ -22,7 +24,8 @@ DType dtype_spanning(const Quantiser *quantiser, Range range) {
     Arena *arena = quantiser->ctx->arena;
     double low = fmin(range.low, 0), high = fmax(range.high, 0);
     if (high - low < FLT_MIN * UINT16_MAX) high = 1;
-    if (quantiser->options.activations == SCALAR_INT16) return dtype_quantised(arena, SCALAR_INT16, fmax(-low, high) / INT16_MAX, 0);
+    if (quantiser->options.activations == SCALAR_INT16)
+        return dtype_quantised(arena, SCALAR_INT16, fmax(-low, high) / INT16_MAX, 0);
     double scale = (high - low) / UINT8_MAX;
     return dtype_quantised(arena, SCALAR_INT8, scale, (int32_t)saturate(llround(INT8_MIN - low / scale), SCALAR_INT8));
 }
@@ -30,22 +33,26 @@ DType dtype_spanning(const Quantiser *quantiser, Range range) {
 DType dtype_for(const Quantiser *quantiser, const Node *node) {
     Arena *arena = quantiser->ctx->arena;
     bool is_sigmoid = node_is(node, "sigmoid");
-    if (!is_sigmoid && !node_is(node, "tanh")) return dtype_spanning(quantiser, fact_of(quantiser, range_setter(node))->range);
+    if (!is_sigmoid && !node_is(node, "tanh"))
+        return dtype_spanning(quantiser, fact_of(quantiser, range_setter(node))->range);
     if (quantiser->options.activations == SCALAR_INT16) return dtype_quantised(arena, SCALAR_INT16, 0x1p-15, 0);
     return dtype_quantised(arena, SCALAR_INT8, is_sigmoid ? 0x1p-8 : 0x1p-7, is_sigmoid ? INT8_MIN : 0);
 }
 
 static Node *converted(Quantiser *quantiser, Node *image, DType dtype) {
     if (!image || dtype_equal(image->type->dtype, dtype)) return image;
-    Node *cast = BUILD(&quantiser->builder, "astype", OPERAND(image), {.value = value_dtype(quantiser->ctx->arena, dtype)});
+    Node *cast =
+        BUILD(&quantiser->builder, "astype", OPERAND(image), {.value = value_dtype(quantiser->ctx->arena, dtype)});
     if (cast && cast->kind == NODE_CALL) cast->name = intern(quantiser->ctx, dtype.quant ? "q" : "real");
     return cast;
 }
 
 static Node *image_of(Quantiser *quantiser, const Node *node) {
     Fact *fact = fact_of(quantiser, node);
-    if (!fact->image && node->kind == NODE_CONSTANT) fact->image = build_constant(&quantiser->builder, node->constant.tensor);
-    if (!fact->image && node->kind == NODE_LITERAL) fact->image = build_literal(&quantiser->builder, node->literal, node->type);
+    if (!fact->image && node->kind == NODE_CONSTANT)
+        fact->image = build_constant(&quantiser->builder, node->constant.tensor);
+    if (!fact->image && node->kind == NODE_LITERAL)
+        fact->image = build_literal(&quantiser->builder, node->literal, node->type);
     return fact->image;
 }
 
@@ -65,13 +72,16 @@ Node *quantised_image(Quantiser *quantiser, const Node *node) {
     if (image->type->dtype.quant) return image;
     if (node_constant(node)) fact->range = constant_range(node_constant(node), (Range){-FLT_MAX, FLT_MAX});
     if (!fact->converted)
-        fact->converted = converted(quantiser, image, dtype_spanning(quantiser, fact_of(quantiser, node_constant(node) ? node : range_setter(node))->range));
+        fact->converted = converted(
+            quantiser, image,
+            dtype_spanning(quantiser, fact_of(quantiser, node_constant(node) ? node : range_setter(node))->range));
     return fact->converted;
 }
 
 Node *image_as(Quantiser *quantiser, const Node *node, DType dtype) {
     Node *known = fact_of(quantiser, node)->converted;
-    return known && dtype_equal(known->type->dtype, dtype) ? known : converted(quantiser, image_of(quantiser, node), dtype);
+    return known && dtype_equal(known->type->dtype, dtype) ? known
+                                                           : converted(quantiser, image_of(quantiser, node), dtype);
 }
 
 // The image in the node's own type.
@@ -85,7 +95,8 @@ static Node *plain_image(Quantiser *quantiser, const Node *node) {
 
 // A constant term matters only as far as the sum stays within its range. That tames a mask of -inf.
 static Node *term_image(Quantiser *quantiser, const Node *sum, const Node *constant) {
-    Range other = fact_of(quantiser, node_operand(sum, node_operand(sum, 0) == constant))->range, own = fact_of(quantiser, sum)->range;
+    Range other = fact_of(quantiser, node_operand(sum, node_operand(sum, 0) == constant))->range,
+          own = fact_of(quantiser, sum)->range;
     Range range = constant_range(node_constant(constant), (Range){own.low - other.high, own.high - other.low});
     return image_as(quantiser, constant, dtype_spanning(quantiser, range));
 }
@@ -97,7 +108,8 @@ static bool needs_one_type(const Node *node) {
 }
 
 static bool chooses_its_type(const Node *node) {
-    static const char *const fixed[] = {"image.resize2d", "image.resize3d", "max", "min", "nn.log_softmax", "nn.softmax", NULL};
+    static const char *const fixed[] = {"image.resize2d", "image.resize3d", "max", "min",
+                                        "nn.log_softmax", "nn.softmax",     NULL};
     return is_float_tensor(node) && param_index(node->call.signature, "out_dtype") >= 0 && !is_any_of(node, fixed);
 }
 
@@ -112,7 +124,8 @@ static Value quantised_operand(void *data, Node *operand) {
     const Node *node = translation->node;
     if (!is_float_tensor(operand)) return value_node(image_of(quantiser, operand));
     if (needs_one_type(node)) return value_node(image_as(quantiser, operand, dtype_for(quantiser, node)));
-    return value_node(node_is(node, "add") && node_constant(operand) ? term_image(quantiser, node, operand) : quantised_image(quantiser, operand));
+    return value_node(node_is(node, "add") && node_constant(operand) ? term_image(quantiser, node, operand)
+                                                                     : quantised_image(quantiser, operand));
 }
 
 static Value plain_operand(void *quantiser, Node *operand) {
@@ -124,11 +137,13 @@ static Node *rebuilt(Quantiser *quantiser, const Node *node, bool is_quantised) 
     Call call = {node->call.op, node->call.signature, args};
     Translation translation = {quantiser, node};
     for (int i = 0; i < call.signature->count; i++)
-        args[i] = is_quantised ? value_map_nodes(quantiser->ctx->arena, node->call.args[i], quantised_operand, &translation)
-                               : value_map_nodes(quantiser->ctx->arena, node->call.args[i], plain_operand, quantiser);
+        args[i] = is_quantised
+                      ? value_map_nodes(quantiser->ctx->arena, node->call.args[i], quantised_operand, &translation)
+                      : value_map_nodes(quantiser->ctx->arena, node->call.args[i], plain_operand, quantiser);
     int out_dtype = param_index(call.signature, "out_dtype");
     if (is_quantised && out_dtype >= 0 && is_float_tensor(node))
-        args[out_dtype] = chooses_its_type(node) ? value_dtype(quantiser->ctx->arena, dtype_for(quantiser, node)) : NONE_VALUE;
+        args[out_dtype] =
+            chooses_its_type(node) ? value_dtype(quantiser->ctx->arena, dtype_for(quantiser, node)) : NONE_VALUE;
     return build_call(&quantiser->builder, &call, node->span, NULL);
 }
 
@@ -155,9 +170,13 @@ static bool reads_floats(const Node *node) {
 
 // NULL, in silence, if the operator has no quantised form.
 static Node *quantised_call(Quantiser *quantiser, const Node *node) {
-    static const char *const exceptions[] = {"bitcast", "full", "full_like", "match_cast", "nn.lstm", "ones_like", "tflite.operator", "zeros_like", NULL};
-    if (node_is(node, "astype")) return is_float_tensor(node) ? quantised_image(quantiser, node_operand(node, 0)) : NULL;
-    if (!(node->call.op->traits & OP_QUANTISED) || node->call.op->traits & (OP_STRUCTURAL | OP_IMPURE) || is_any_of(node, exceptions)) return NULL;
+    static const char *const exceptions[] = {
+        "bitcast", "full", "full_like", "match_cast", "nn.lstm", "ones_like", "tflite.operator", "zeros_like", NULL};
+    if (node_is(node, "astype"))
+        return is_float_tensor(node) ? quantised_image(quantiser, node_operand(node, 0)) : NULL;
+    if (!(node->call.op->traits & OP_QUANTISED) || node->call.op->traits & (OP_STRUCTURAL | OP_IMPURE) ||
+        is_any_of(node, exceptions))
+        return NULL;
     int mark = diagnostics_mark(quantiser->ctx);
     Node *image = scaled_for_free(quantiser, node);
     if (!image) image = rebuilt(quantiser, node, true);
@@ -168,9 +187,11 @@ static Node *quantised_call(Quantiser *quantiser, const Node *node) {
 static bool translate_node(Quantiser *quantiser, const Node *node) {
     Context *ctx = quantiser->ctx;
     Fact *fact = fact_of(quantiser, node);
-    if (node->kind != NODE_CALL) return !error_at(ctx, node->span, "a model with a branch that depends on its data cannot be quantised");
+    if (node->kind != NODE_CALL)
+        return !error_at(ctx, node->span, "a model with a branch that depends on its data cannot be quantised");
     quantiser->builder.span = node->span;
-    if (fact->image || fact->is_absorbed || translate_layer(quantiser, node) || translate_lstm(quantiser, node)) return true;
+    if (fact->image || fact->is_absorbed || translate_layer(quantiser, node) || translate_lstm(quantiser, node))
+        return true;
     if (reads_floats(node) && (fact->image = quantised_call(quantiser, node))) return true;
     if (reads_floats(node) && !(node->call.op->traits & OP_STRUCTURAL))
         warning_at(ctx, node->span, "%s stays in float, as it has no quantised form here", node_text(ctx, node));
@@ -178,7 +199,8 @@ static bool translate_node(Quantiser *quantiser, const Node *node) {
 }
 
 static const char *stem_for(const Node *image) {
-    while ((node_is(image, "nn.relu") || node_is(image, "clip")) && !node_operand(image, 0)->name && node_operand(image, 0)->kind == NODE_CALL)
+    while ((node_is(image, "nn.relu") || node_is(image, "clip")) && !node_operand(image, 0)->name &&
+           node_operand(image, 0)->kind == NODE_CALL)
         image = node_operand(image, 0);
     if (node_is(image, "nn.conv2d")) return arg_int(&image->call, "groups") > 1 ? "dw" : "conv";
     if (node_is(image, "linear")) return "fc";
@@ -191,7 +213,8 @@ static void name_images(Quantiser *quantiser) {
     block_each(node, quantiser->source->body) {
         Node *image = fact_of(quantiser, node)->image, *user = image ? only_user(image) : NULL;
         if (!image || image->kind != NODE_CALL || image->name || node_is(image, "tuple")) continue;
-        if (user && (node_is(user, "nn.relu") || node_is(user, "clip")) && type_equal(user->type, image->type)) continue;
+        if (user && (node_is(user, "nn.relu") || node_is(user, "clip")) && type_equal(user->type, image->type))
+            continue;
         image->name = node->name && strlen(node->name) > 1 ? node->name : intern(quantiser->ctx, stem_for(image));
     }
 }
@@ -220,7 +243,8 @@ Function *translate(Quantiser *quantiser) {
     quantiser->builder = builder_at_end(ctx, function->body);
     quantiser->builder.fold = true;
     vec_each(param, &source->params)
-        fact_of(quantiser, *param)->image = function_add_param(ctx, function, (*param)->name, (*param)->type, (*param)->span);
+        fact_of(quantiser, *param)->image =
+            function_add_param(ctx, function, (*param)->name, (*param)->type, (*param)->span);
     block_each(node, source->body)
         if (!translate_node(quantiser, node)) return NULL;
     Node *result = plain_image(quantiser, block_result(source->body));

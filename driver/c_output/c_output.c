@@ -17,8 +17,8 @@ static const uint32_t HASH_START = 2166136261u, HASH_FACTOR = 16777619u;
 #define PARTS(X)                                                                                                       \
     X(ports)                                                                                                           \
     X(parameters)                                                                                                      \
-    X(operators) X(arrays) X(resets) X(steps) X(copies_in) X(copies_out) X(test_arrays) X(array_checks) X(test_copies) \
-        X(comparisons)
+    X(operators)                                                                                                       \
+    X(arrays) X(resets) X(steps) X(copies_in) X(copies_out) X(test_arrays) X(array_checks) X(test_copies) X(comparisons)
 
 typedef struct Writer {
     Context *ctx;

@@ -8,7 +8,8 @@ void bind_name(Eval *eval, Name name, Value value, Span span) {
     if (previous && value_is_dim(previous->value)) value = previous->value;
     if (value_as(value, OBJECT_DECLARATION)) value = value_dim(eval->ctx->arena, dim_var(eval->ctx, name));
     // A function means what its file's names meant where it was defined.
-    if (frame->kind == FRAME_FILE && scope_find_own(frame->scope, name)) build_unbuilt_functions(eval->loader, frame->unit);
+    if (frame->kind == FRAME_FILE && scope_find_own(frame->scope, name))
+        build_unbuilt_functions(eval->loader, frame->unit);
     scope_bind(frame->scope, name, value, span);
     record_reference(eval, span, span, value);
 }
@@ -36,7 +37,8 @@ static bool assign_items(Eval *eval, const Expr *target, Value value) {
         for (int i = 0; i < target->count; i++) {
             Argument whole = {NULL, value, target->span}, index = {NULL, value_int(i), target->items[i]->span};
             const Expr *part = i == starred ? target->items[i]->value : target->items[i];
-            if (!assign(eval, part, starred >= 0 ? UNKNOWN_VALUE : eval_subscript(eval, whole, index, index.span))) return false;
+            if (!assign(eval, part, starred >= 0 ? UNKNOWN_VALUE : eval_subscript(eval, whole, index, index.span)))
+                return false;
         }
         return true;
     }
@@ -48,7 +50,8 @@ static bool assign_items(Eval *eval, const Expr *target, Value value) {
         return !failed(eval_refuse(eval, target->span, "%d name%s cannot take %d value%s", target->count,
                                    plural(target->count), list.count, plural(list.count)));
     for (int i = 0; i < target->count; i++) {
-        Value item = i == starred ? value_new_list(eval->arena) : list.items[starred >= 0 && i > starred ? i + spare : i];
+        Value item =
+            i == starred ? value_new_list(eval->arena) : list.items[starred >= 0 && i > starred ? i + spare : i];
         for (int j = 0; i == starred && j <= spare; j++) vec_push(eval->arena, item.list, list.items[i + j]);
         if (!assign(eval, i == starred ? target->items[i]->value : target->items[i], item)) return false;
     }
@@ -62,7 +65,8 @@ static bool assign_element(Eval *eval, const Expr *target, Value value) {
         return !failed(eval_error(eval, target->span, "only an item of a list or of a dict can be assigned"));
     if (!may_change(eval, owner, target->span) || !spend_on_value(eval, index, target->span)) return false;
     if (owner.kind == VALUE_DICT) {
-        dict_set(eval->arena, owner.dict, value_is_sequence(index) ? value_freeze(eval->ctx, index, NULL) : index, value);
+        dict_set(eval->arena, owner.dict, value_is_sequence(index) ? value_freeze(eval->ctx, index, NULL) : index,
+                 value);
         return spend_steps(eval, owner.dict->count / 8, target->span);
     }
     if (index.integer < -owner.list->count || index.integer >= owner.list->count)
@@ -91,7 +95,8 @@ static bool is_written_number(const Expr *expr) {
 static Value graph_value(Eval *eval, const Stmt *stmt, Value value, const Type *stated) {
     Span span = stmt->value->span;
     if (value_is_number(value) && (stated ? stated->kind == TYPE_TENSOR : is_written_number(stmt->value)))
-        return call_builtin(eval, builtin_find(eval->ctx, "R.const"), NONE_VALUE, &(Argument){NULL, value, span}, 1, span);
+        return call_builtin(eval, builtin_find(eval->ctx, "R.const"), NONE_VALUE, &(Argument){NULL, value, span}, 1,
+                            span);
     if (!spend_on_value(eval, value, span)) return ERROR_VALUE;
     bool is_tuple = stmt->value->kind == EXPR_TUPLE && value_holds(value, VALUE_NODE);
     return stated || is_tuple ? value_node(to_operand(eval, value, span)) : value;

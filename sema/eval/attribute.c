@@ -23,7 +23,8 @@ static Value items_from(Eval *eval, const Tensor *tensor, int axis, int64_t *nex
     if (axis == tensor->shape.rank) {
         int64_t index = (*next)++;
         if (scalar_is_float(storage)) return value_float(tensor_get(tensor, index));
-        return storage == SCALAR_BOOL ? value_bool(tensor_get_int(tensor, index)) : value_int(tensor_get_int(tensor, index));
+        return storage == SCALAR_BOOL ? value_bool(tensor_get_int(tensor, index))
+                                      : value_int(tensor_get_int(tensor, index));
     }
     Value list = value_new_list(eval->arena);
     for (int64_t i = 0; i < tensor->shape.dims[axis]; i++)
@@ -59,8 +60,8 @@ static Value zero_points_of(Query *query, DType dtype) {
 
 static double largest_float(Scalar scalar) {
     static const double largest[SCALAR_COUNT] = {
-        [SCALAR_FLOAT16] = 65504,      [SCALAR_BFLOAT16] = 0x1.FEp127, [SCALAR_FLOAT32] = FLT_MAX,
-        [SCALAR_FLOAT64] = DBL_MAX,    [SCALAR_FLOAT8_E4M3FN] = 448,   [SCALAR_FLOAT8_E5M2] = 57344,
+        [SCALAR_FLOAT16] = 65504,          [SCALAR_BFLOAT16] = 0x1.FEp127, [SCALAR_FLOAT32] = FLT_MAX,
+        [SCALAR_FLOAT64] = DBL_MAX,        [SCALAR_FLOAT8_E4M3FN] = 448,   [SCALAR_FLOAT8_E5M2] = 57344,
         [SCALAR_FLOAT8_E8M0FNU] = 0x1p127, [SCALAR_FLOAT4_E2M1FN] = 6,
     };
     return largest[scalar];
@@ -94,7 +95,8 @@ static Value type_attribute(Query *query, const Type *type) {
         return value_dtype(eval->arena, type->dtype);
     if (type->kind != TYPE_TENSOR && type->kind != TYPE_SHAPE) return NOT_FOUND;
     if (asks(query, "ndim"))
-        return type->rank == UNKNOWN_RANK ? eval_refuse(eval, query->span, "the rank is not known") : value_int(type->rank);
+        return type->rank == UNKNOWN_RANK ? eval_refuse(eval, query->span, "the rank is not known")
+                                          : value_int(type->rank);
     if (!asks(query, "shape") && !asks(query, "size") && !asks(query, "nbytes")) return NOT_FOUND;
     if (!type->dims) return eval_refuse(eval, query->span, "the shape is not known");
     if (asks(query, "shape")) return value_dims(eval->arena, type->dims, type->rank);
@@ -128,8 +130,9 @@ static Value find_method(Query *query, Value owner) {
     if (!prefix) return NOT_FOUND;
     const Builtin *method = builtin_find(eval->ctx, format(eval->arena, "%s%s", prefix, query->name));
     if (method) return bind_builtin(eval->arena, method, owner);
-    if (query->near.word) vec_each(other, builtin_all(eval->ctx))
-        if (str_starts_with((*other)->name, prefix)) asks(query, (*other)->name + strlen(prefix));
+    if (query->near.word)
+        vec_each(other, builtin_all(eval->ctx))
+            if (str_starts_with((*other)->name, prefix)) asks(query, (*other)->name + strlen(prefix));
     return NOT_FOUND;
 }
 

@@ -14,13 +14,13 @@ typedef struct BuiltinCall {
 } BuiltinCall;
 
 typedef struct Builtin {
-    const char *name;      // in full: "len", "R.const", or "list.append" for a method
+    const char *name; // in full: "len", "R.const", or "list.append" for a method
     // As an operator's. A parameter with no annotation takes anything. NULL for a constant, such as `math.pi`.
     const char *signature;
     const char *doc;
     // Returns ERROR_VALUE after reporting or refusing. It is not called if an argument is unknown.
     Value (*call)(BuiltinCall *call);
-    int variant; // tells apart builtins that share a function
+    int variant;     // tells apart builtins that share a function
     bool only_holds; // it does not look into the items of its arguments, so those may be unknown or large
 } Builtin;
 

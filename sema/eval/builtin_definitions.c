@@ -39,7 +39,8 @@ static Value pointwise_operators(BuiltinCall *call) {
 
 static Value this_target(BuiltinCall *call) {
     if (call->eval->is_tracing) return UNKNOWN_VALUE;
-    return call->eval->target ? value_object(call->eval->target) : eval_refuse(call->eval, call->span, "there is no target");
+    return call->eval->target ? value_object(call->eval->target)
+                              : eval_refuse(call->eval, call->span, "there is no target");
 }
 
 static Value module_attributes(BuiltinCall *call) {
@@ -64,8 +65,10 @@ const Builtin definition_builtins[] = {
      decorator, DECORATOR_MODULE},
     {"R.function", "*, private: bool = False, pure: bool = True, check_well_formed: bool = True",
      "Makes a function a graph.", decorator, DECORATOR_FUNCTION},
-    {"R.rewriter", "**options", "Makes a class a rule, with a `pattern` and a `replacement`.", decorator, DECORATOR_REWRITER},
-    {"R.target", "**options", "Makes a class a device, with its constants and its offload table.", decorator, DECORATOR_TARGET},
+    {"R.rewriter", "**options", "Makes a class a rule, with a `pattern` and a `replacement`.", decorator,
+     DECORATOR_REWRITER},
+    {"R.target", "**options", "Makes a class a device, with its constants and its offload table.", decorator,
+     DECORATOR_TARGET},
     {"R.offload", "**options", "Makes a function a pattern that a target runs.", decorator, DECORATOR_OFFLOAD},
     {"R.Attr", NULL, "In a pattern, matches an attribute or an element of one.", wildcard, WILDCARD_ATTR},
     {"R.Attrs", NULL, "In a pattern, matches all the attributes that a call does not name.", wildcard, WILDCARD_ATTRS},
@@ -74,6 +77,7 @@ const Builtin definition_builtins[] = {
     {"R.this_target", "", "In a rule, the class of the target that is being compiled for.", this_target},
     {"I.module_attrs", "attributes", "Sets attributes of the module.", module_attributes, false},
     {"I.module_global_infos", "infos", "Lists the module's devices.", module_attributes, true},
-    {"I.vdevice", "target: value = None, vdevice_id: int = 0, memory_scope: str = \"global\"", "A virtual device.", virtual_device},
+    {"I.vdevice", "target: value = None, vdevice_id: int = 0, memory_scope: str = \"global\"", "A virtual device.",
+     virtual_device},
     {0},
 };

@@ -15,8 +15,10 @@ static Value list_append(BuiltinCall *call) {
 static Value list_extend(BuiltinCall *call) {
     Value items = eval_items(call->eval, call->args[0], call->spans[0]);
     if (items.kind == VALUE_UNKNOWN) return list_append(call);
-    if (failed(items) || !may_change_self(call) || !spend_steps(call->eval, items.list->count, call->span)) return ERROR_VALUE;
-    for (int i = 0, count = items.list->count; i < count; i++) vec_push(call->eval->arena, call->self.list, items.list->items[i]);
+    if (failed(items) || !may_change_self(call) || !spend_steps(call->eval, items.list->count, call->span))
+        return ERROR_VALUE;
+    for (int i = 0, count = items.list->count; i < count; i++)
+        vec_push(call->eval->arena, call->self.list, items.list->items[i]);
     return NONE_VALUE;
 }
 
@@ -61,7 +63,8 @@ static Value dict_view(BuiltinCall *call) {
     Value view = value_new_list(arena);
     vec_each(entry, call->self.dict) {
         Value pair[] = {entry->key, entry->value};
-        vec_push(arena, view.list, call->builtin->variant == ITEMS ? value_tuple(arena, pair, 2) : pair[call->builtin->variant]);
+        vec_push(arena, view.list,
+                 call->builtin->variant == ITEMS ? value_tuple(arena, pair, 2) : pair[call->builtin->variant]);
     }
     return view;
 }
@@ -83,7 +86,8 @@ static Value dict_pop(BuiltinCall *call) {
 }
 
 static Value string_test(BuiltinCall *call) {
-    return value_bool((call->builtin->variant ? str_ends_with : str_starts_with)(call->self.string, call->args[0].string));
+    return value_bool(
+        (call->builtin->variant ? str_ends_with : str_starts_with)(call->self.string, call->args[0].string));
 }
 
 static Value string_index(BuiltinCall *call) {
@@ -98,7 +102,8 @@ static Value string_join(BuiltinCall *call) {
     Text text = {.arena = call->eval->arena};
     vec_each(item, items.list) {
         if (item->kind != VALUE_STRING) return builtin_expected(call, 0, "strings");
-        if (!spend_steps(call->eval, (int64_t)(strlen(item->string) + strlen(call->self.string)), call->span)) return ERROR_VALUE;
+        if (!spend_steps(call->eval, (int64_t)(strlen(item->string) + strlen(call->self.string)), call->span))
+            return ERROR_VALUE;
         text_printf(&text, "%s%s", item > items.list->items ? call->self.string : "", item->string);
     }
     return value_string(call->ctx, text_string(&text));

@@ -26,10 +26,12 @@ static Value make_dict(BuiltinCall *call) {
     Value dict = value_new_dict(eval->arena), source = call->args[0];
     Value pairs = source.kind == VALUE_DICT ? value_new_list(eval->arena) : items_of(call, 0);
     if (is_void(pairs)) return passed_on(pairs);
-    if (source.kind == VALUE_DICT) vec_each(entry, source.dict) vec_push(eval->arena, dict.dict, *entry);
+    if (source.kind == VALUE_DICT)
+        vec_each(entry, source.dict) vec_push(eval->arena, dict.dict, *entry);
     vec_each(pair, pairs.list) {
         if (!value_is_sequence(*pair) || pair->list->count != 2) return builtin_expected(call, 0, "a dict or pairs");
-        if (!spend_on_value(eval, *pair, call->span) || !spend_steps(eval, dict.dict->count / 8, call->span)) return ERROR_VALUE;
+        if (!spend_on_value(eval, *pair, call->span) || !spend_steps(eval, dict.dict->count / 8, call->span))
+            return ERROR_VALUE;
         dict_set(eval->arena, dict.dict, pair->list->items[0], pair->list->items[1]);
     }
     vec_each(entry, call->args[1].dict) dict_set(eval->arena, dict.dict, entry->key, entry->value);
@@ -39,7 +41,8 @@ static Value make_dict(BuiltinCall *call) {
 static Value length(BuiltinCall *call) {
     Value value = call->args[0];
     if (call->eval->is_tracing && value.kind != VALUE_STRING &&
-        (!spend_on_value(call->eval, value, call->span) || value.kind == VALUE_NODE || value_holds(value, VALUE_UNKNOWN)))
+        (!spend_on_value(call->eval, value, call->span) || value.kind == VALUE_NODE ||
+         value_holds(value, VALUE_UNKNOWN)))
         return UNKNOWN_VALUE;
     if (value.kind == VALUE_NODE && value.node->type->kind == TYPE_TUPLE) return value_int(value.node->type->count);
     Value items = items_of(call, 0);
@@ -52,19 +55,22 @@ static Value range(BuiltinCall *call) {
         if (call->args[i].kind == VALUE_DIM)
             return eval_refuse(call->eval, call->spans[i], "a loop runs at compile time, so `%s` must be a number",
                                value_text(call->ctx, call->args[i]));
-    int64_t start = has_start ? call->args[0].integer : 0, stop = call->args[has_start].integer, step = call->args[2].integer;
+    int64_t start = has_start ? call->args[0].integer : 0, stop = call->args[has_start].integer,
+            step = call->args[2].integer;
     if (step == 0) return builtin_error(call, "cannot step by 0");
     double count = fmax(ceil(((double)stop - (double)start) / (double)step), 0);
     if (!spend_steps(call->eval, (int64_t)fmin(count, INT32_MAX), call->span)) return ERROR_VALUE;
     Value items = value_tuple(call->eval->arena, NULL, (int)count);
-    for (int i = 0; i < items.list->count; i++) items.list->items[i] = value_int((int64_t)((uint64_t)start + (uint64_t)i * (uint64_t)step));
+    for (int i = 0; i < items.list->count; i++)
+        items.list->items[i] = value_int((int64_t)((uint64_t)start + (uint64_t)i * (uint64_t)step));
     return items;
 }
 
 static Value enumerate(BuiltinCall *call) {
     Value items = copy_as(call->eval, VALUE_TUPLE, items_of(call, 0), call->span);
     for (int i = 0; !is_void(items) && i < items.list->count; i++) {
-        Value pair[] = {number_binary(call->eval, OPERATOR_ADD, call->args[1], value_int(i), call->span), items.list->items[i]};
+        Value pair[] = {number_binary(call->eval, OPERATOR_ADD, call->args[1], value_int(i), call->span),
+                        items.list->items[i]};
         if (failed(pair[0])) return ERROR_VALUE;
         items.list->items[i] = value_tuple(call->eval->arena, pair, 2);
     }
@@ -108,7 +114,8 @@ static Value key_of(BuiltinCall *call, Value item) {
 }
 
 static Truth holds(BuiltinCall *call, Operator op, Value a, Value b) {
-    Value result = eval_compare(call->eval, op, (Argument){NULL, a, call->span}, (Argument){NULL, b, call->span}, call->span);
+    Value result =
+        eval_compare(call->eval, op, (Argument){NULL, a, call->span}, (Argument){NULL, b, call->span}, call->span);
     return eval_truth(call->eval, result, call->span);
 }
 
@@ -141,7 +148,8 @@ static Value extreme(BuiltinCall *call) {
     const List *given = call->args[0].list;
     Value items = given->count == 1 ? eval_items(call->eval, given->items[0], call->span) : call->args[0];
     if (is_void(items)) return passed_on(items);
-    if (items.list->count == 0) return call->args[2].kind != VALUE_NONE ? call->args[2] : builtin_error(call, "needs an item");
+    if (items.list->count == 0)
+        return call->args[2].kind != VALUE_NONE ? call->args[2] : builtin_error(call, "needs an item");
     Value best = items.list->items[0], best_key = key_of(call, best);
     for (int i = 1; i < items.list->count && !is_void(best_key); i++) {
         Value item = items.list->items[i], key = key_of(call, item);
@@ -161,7 +169,8 @@ static Value fold(BuiltinCall *call) {
     Value items = items_of(call, 0);
     if (is_void(items)) return passed_on(items);
     // A sum of tensors starts with the first of them, and not with a 0 to add to it.
-    bool starts_with_item = items.list->count && items.list->items[0].kind == VALUE_NODE && call->spans[1].start == call->span.start;
+    bool starts_with_item =
+        items.list->count && items.list->items[0].kind == VALUE_NODE && call->spans[1].start == call->span.start;
     Value total = starts_with_item ? items.list->items[0] : call->args[1];
     for (int i = starts_with_item; i < items.list->count; i++)
         total = eval_binary(call->eval, (Operator)call->builtin->variant, (Argument){NULL, total, call->span},
@@ -187,7 +196,8 @@ static Value quantify(BuiltinCall *call) {
 
 static Value absolute(BuiltinCall *call) {
     Value value = call->args[0];
-    if (value.kind == VALUE_NODE) return call_operator(call->eval, "abs", &(Argument){NULL, value, call->span}, 1, call->span);
+    if (value.kind == VALUE_NODE)
+        return call_operator(call->eval, "abs", &(Argument){NULL, value, call->span}, 1, call->span);
     if (value.kind == VALUE_DIM) return value;
     if (!value_is_number(value)) return builtin_expected(call, 0, "a number");
     return eval_unary(call->eval, signbit(value_to_double(value)) ? OPERATOR_NEGATE : OPERATOR_PLUS, value, call->span);
@@ -209,7 +219,8 @@ static Value to_bool(BuiltinCall *call) {
 static Value to_string(BuiltinCall *call) {
     Text text = {.arena = call->eval->arena};
     append_str(&text, call->args[0]);
-    return spend_steps(call->eval, (int64_t)text.length / 8, call->span) ? value_string(call->ctx, text_string(&text)) : ERROR_VALUE;
+    return spend_steps(call->eval, (int64_t)text.length / 8, call->span) ? value_string(call->ctx, text_string(&text))
+                                                                         : ERROR_VALUE;
 }
 
 static Truth is_instance_of(Value value, Value class) {
@@ -226,7 +237,8 @@ static Truth is_instance_of(Value value, Value class) {
                (!class.type->is_constant || node_constant(value.node));
     const BoundBuiltin *bound = value_as(class, OBJECT_BUILTIN);
     for (size_t i = 0; bound && i < COUNT_OF(classes); i++)
-        if (str_equal(classes[i].name, bound->builtin->name)) return value.kind == classes[i].kind || value.kind == classes[i].also;
+        if (str_equal(classes[i].name, bound->builtin->name))
+            return value.kind == classes[i].kind || value.kind == classes[i].also;
     return TRUTH_FAILED;
 }
 

@@ -50,8 +50,8 @@ static bool bind_arguments(Eval *eval, const Closure *closure, const Argument *a
     int named = next;
     while (named < count && !arguments[named].keyword) named++;
     if (rest < 0 && named > next) {
-        eval_error(eval, arguments[next].span, "`%s` takes at most %d argument%s by position, not %d", closure->name, next,
-                   plural(next), named);
+        eval_error(eval, arguments[next].span, "`%s` takes at most %d argument%s by position, not %d", closure->name,
+                   next, plural(next), named);
         return label_definition(eval, closure);
     }
     if (rest >= 0) values[rest] = value_tuple(eval->arena, NULL, named - next);
@@ -112,7 +112,8 @@ static void trace_error(Eval *eval, const Closure *closure, Span span) {
 
 Value call_closure(Eval *eval, Closure *closure, const Argument *arguments, int count, Span span) {
     Value *values = NEW_ARRAY(eval->arena, Value, closure->params.count);
-    if (!spend_steps(eval, 4 + closure->params.count, span) || !bind_arguments(eval, closure, arguments, count, span, values))
+    if (!spend_steps(eval, 4 + closure->params.count, span) ||
+        !bind_arguments(eval, closure, arguments, count, span, values))
         return ERROR_VALUE;
     int mark = diagnostics_mark(eval->ctx);
     Value result = run_closure(eval, closure, values, NULL, span);
@@ -123,7 +124,8 @@ Value call_closure(Eval *eval, Closure *closure, const Argument *arguments, int 
 // A function of the graph takes its arguments by position, so keywords are sorted out here.
 static Value invoke(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     Closure *closure = value_as(callee, OBJECT_CLOSURE);
-    if (eval->is_tracing && closure) return eval_error(eval, span, "a pattern cannot call the function `%s`", closure->name);
+    if (eval->is_tracing && closure)
+        return eval_error(eval, span, "a pattern cannot call the function `%s`", closure->name);
     Argument *all = NEW_ARRAY(eval->arena, Argument, 1 + count);
     all[0] = (Argument){NULL, callee, span};
     for (int i = 0; i < count; i++) {
@@ -144,8 +146,10 @@ Value eval_call(Eval *eval, Value callee, const Argument *arguments, int count, 
     if (callee.kind == VALUE_OP) return eval_operator(eval, callee.op, arguments, count, span);
     if (callee.kind == VALUE_TYPE) return call_type(eval, callee.type, arguments, count, span);
     if (bound) return call_builtin(eval, bound->builtin, bound->self, arguments, count, span);
-    if (closure && closure->decorator.kind != DECORATOR_FUNCTION) return call_closure(eval, closure, arguments, count, span);
-    if (closure || callee.kind == VALUE_NODE || callee.kind == VALUE_FUNCTION) return invoke(eval, callee, arguments, count, span);
+    if (closure && closure->decorator.kind != DECORATOR_FUNCTION)
+        return call_closure(eval, closure, arguments, count, span);
+    if (closure || callee.kind == VALUE_NODE || callee.kind == VALUE_FUNCTION)
+        return invoke(eval, callee, arguments, count, span);
     return eval_error(eval, span, "%s cannot be called", describe(callee));
 }
 

@@ -5,7 +5,8 @@ Closure *closure_new(Eval *eval, Name name, Span span, const Parameters *paramet
     Closure *closure = NEW(eval->arena, Closure);
     *closure = (Closure){{OBJECT_CLOSURE}, name, span, .scope = eval->frame->scope, .unit = eval->frame->unit};
     vec_each(parameter, parameters) {
-        ClosureParam param = {parameter->name, parameter->span, (ClosureParamKind)parameter->kind, parameter->annotation};
+        ClosureParam param = {parameter->name, parameter->span, (ClosureParamKind)parameter->kind,
+                              parameter->annotation};
         param.has_default = parameter->default_value;
         if (param.has_default) param.fallback = eval_expr(eval, parameter->default_value);
         if (failed(param.fallback)) return NULL;
@@ -23,7 +24,8 @@ static bool read_decorator(Eval *eval, const Definition *definition, bool is_cla
         if (failed(value)) return false;
         const Decorator *given = value_as(value, OBJECT_DECORATOR);
         if (!given) return !failed(eval_error(eval, span, "%s is not a decorator", describe(value)));
-        if (decorator->kind != DECORATOR_NONE) return !failed(eval_error(eval, span, "a definition takes one decorator"));
+        if (decorator->kind != DECORATOR_NONE)
+            return !failed(eval_error(eval, span, "a definition takes one decorator"));
         if (is_class == (given->kind == DECORATOR_FUNCTION || given->kind == DECORATOR_OFFLOAD))
             return !failed(eval_error(eval, span, "this decorator is for a %s", is_class ? "function" : "class"));
         *decorator = *given;
@@ -36,7 +38,8 @@ static Scope *scope_with_dims(Eval *eval, const Parameters *type_parameters) {
     if (type_parameters->count == 0) return eval->frame->scope;
     Scope *scope = scope_new(eval->arena, eval->frame->scope);
     vec_each(parameter, type_parameters)
-        scope_bind(scope, parameter->name, value_dim(eval->arena, dim_var(eval->ctx, parameter->name)), parameter->span);
+        scope_bind(scope, parameter->name, value_dim(eval->arena, dim_var(eval->ctx, parameter->name)),
+                   parameter->span);
     return scope;
 }
 
@@ -66,7 +69,8 @@ Flow run_def(Eval *eval, const Stmt *stmt) {
     closure->result_annotation = definition->returns;
     closure->scope = scope_with_dims(eval, &definition->type_parameters);
     closure->owner = frame->class;
-    DecoratorKind kind = closure->decorator.kind, owner_kind = frame->class ? frame->class->decorator.kind : DECORATOR_NONE;
+    DecoratorKind kind = closure->decorator.kind,
+                  owner_kind = frame->class ? frame->class->decorator.kind : DECORATOR_NONE;
     if (kind == DECORATOR_OFFLOAD && owner_kind != DECORATOR_TARGET) {
         eval_error(eval, closure->decorator.span, "`@R.offload` belongs in an `@R.target` class");
         return FLOW_FAILED;
@@ -77,9 +81,11 @@ Flow run_def(Eval *eval, const Stmt *stmt) {
 
     bind_name(eval, closure->name, value_object(closure), closure->span);
     if (frame->class) vec_push(ctx->arena, &frame->class->methods, closure);
-    if (frame->kind >= FRAME_CALL || owner_kind == DECORATOR_REWRITER || owner_kind == DECORATOR_TARGET) return FLOW_NEXT;
+    if (frame->kind >= FRAME_CALL || owner_kind == DECORATOR_REWRITER || owner_kind == DECORATOR_TARGET)
+        return FLOW_NEXT;
     vec_push(ctx->arena, &frame->unit->unbuilt, closure);
-    if (kind == DECORATOR_FUNCTION && !frame->class && !frame->unit->module) frame->unit->module = NEW(ctx->arena, Module);
+    if (kind == DECORATOR_FUNCTION && !frame->class && !frame->unit->module)
+        frame->unit->module = NEW(ctx->arena, Module);
     return FLOW_NEXT;
 }
 
@@ -152,12 +158,18 @@ Flow run_class(Eval *eval, const Stmt *stmt) {
     }
     const Class *base = NULL;
     Class *class = NEW(ctx->arena, Class);
-    *class = (Class){{OBJECT_CLASS}, definition->name, definition->span, suite_docstring(definition->body),
-                     .members = scope_new(ctx->arena, outer->scope), .unit = outer->unit};
+    *class = (Class){{OBJECT_CLASS},
+                     definition->name,
+                     definition->span,
+                     suite_docstring(definition->body),
+                     .members = scope_new(ctx->arena, outer->scope),
+                     .unit = outer->unit};
     if (!read_decorator(eval, definition, true, &class->decorator) || !read_base(eval, definition, &base) ||
         (class->decorator.kind == DECORATOR_MODULE && !start_module(eval, class)))
         return FLOW_FAILED;
-    if (base) vec_each(member, &base->members->bindings) scope_bind(class->members, member->name, member->value, member->span);
+    if (base)
+        vec_each(member, &base->members->bindings)
+            scope_bind(class->members, member->name, member->value, member->span);
     bind_name(eval, class->name, value_object(class), class->span);
 
     Frame frame = {FRAME_CLASS, class->members, outer->unit, class};

@@ -76,10 +76,11 @@ void record_reference(const Eval *eval, Span span, Span definition, Value value)
 
 const char *describe(Value value) {
     static const char *const objects[] = {
-        [OBJECT_CLOSURE] = "a function",   [OBJECT_BUILTIN] = "a function",  [OBJECT_CLASS] = "a class",
-        [OBJECT_UNIT] = "a file",          [OBJECT_NAMESPACE] = "a module",  [OBJECT_DECORATOR] = "a decorator",
-        [OBJECT_WILDCARD] = "a wildcard",  [OBJECT_WEIGHTS] = "a weight file", [OBJECT_SLICE] = "a slice",
-        [OBJECT_DECLARATION] = "a declaration",
+        [OBJECT_CLOSURE] = "a function",  [OBJECT_BUILTIN] = "a function",
+        [OBJECT_CLASS] = "a class",       [OBJECT_UNIT] = "a file",
+        [OBJECT_NAMESPACE] = "a module",  [OBJECT_DECORATOR] = "a decorator",
+        [OBJECT_WILDCARD] = "a wildcard", [OBJECT_WEIGHTS] = "a weight file",
+        [OBJECT_SLICE] = "a slice",       [OBJECT_DECLARATION] = "a declaration",
     };
     return value.kind == VALUE_OBJECT ? objects[value.object->kind] : value_describe(value);
 }

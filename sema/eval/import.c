@@ -70,7 +70,8 @@ static void bind_path(Eval *eval, Scope *scope, const char *path, Value module, 
     const Binding *existing = scope_find_own(scope, head);
     Class *folder = existing ? value_as(existing->value, OBJECT_CLASS) : NULL;
     if (!folder || folder->unit) {
-        folder = COPY_ARRAY(ctx->arena, Class, (&(Class){{OBJECT_CLASS}, head, .members = scope_new(ctx->arena, NULL)}), 1);
+        folder =
+            COPY_ARRAY(ctx->arena, Class, (&(Class){{OBJECT_CLASS}, head, .members = scope_new(ctx->arena, NULL)}), 1);
         scope_bind(scope, head, value_object(folder), span);
     }
     bind_path(eval, folder->members, strchr(path, '.') + 1, module, span);
@@ -99,7 +100,8 @@ static bool import_member(Eval *eval, const Import *import, Value module, const 
         if (member.kind == VALUE_NONE && !unit)
             member = report_no_file(eval, folder ? folder : path, folder ? import->module.span : name.span);
     }
-    if (member.kind == VALUE_NONE && unit && unit->has_failed && !scope_find_own(unit->globals, name.name)) return false;
+    if (member.kind == VALUE_NONE && unit && unit->has_failed && !scope_find_own(unit->globals, name.name))
+        return false;
     if (member.kind == VALUE_NONE) member = eval_attribute(eval, module, name.name, name.span, name.span);
     if (failed(member)) return false;
     add_classes(eval, member);
@@ -115,7 +117,8 @@ static bool import_member(Eval *eval, const Import *import, Value module, const 
 
 static bool import_all(Eval *eval, const Import *import, Value module, Span span) {
     const Unit *unit = value_as(module, OBJECT_UNIT);
-    if (module.kind == VALUE_NONE && import->module.name) return !failed(report_no_file(eval, import->module.name, import->module.span));
+    if (module.kind == VALUE_NONE && import->module.name)
+        return !failed(report_no_file(eval, import->module.name, import->module.span));
     if (!unit) return !failed(eval_error(eval, span, "`*` imports only from a .npus file"));
     vec_each(binding, &unit->globals->bindings)
         if (binding->name[0] != '_') scope_bind(eval->frame->scope, binding->name, binding->value, binding->span);

@@ -38,7 +38,8 @@ static Value check_path(NameChecker *checker, const Expr *expr) {
         value = eval_expr(eval, expr);
     } else {
         Value owner = check_path(checker, expr->value);
-        if (owner.kind == VALUE_OBJECT) value = eval_attribute(eval, owner, expr->name, expr_name_span(expr), expr->span);
+        if (owner.kind == VALUE_OBJECT)
+            value = eval_attribute(eval, owner, expr->name, expr_name_span(expr), expr->span);
     }
     checker->has_failed |= errors_since(eval->ctx, mark);
     return value;
@@ -70,7 +71,8 @@ static void check_suite(NameChecker *checker, Suite suite) {
         check_expr(stmt->value, checker);
         if (stmt->kind == STMT_ASSERT) check_expr(stmt->message, checker);
         if (stmt->kind == STMT_AUGMENTED) check_expr(stmt->target, checker);
-        if (stmt->kind == STMT_ASSIGN) vec_each(target, &stmt->targets) check_expr(*target, checker);
+        if (stmt->kind == STMT_ASSIGN)
+            vec_each(target, &stmt->targets) check_expr(*target, checker);
         if (stmt->kind == STMT_DEF) check_function(checker, stmt->definition);
         check_suite(checker, stmt->body);
         check_suite(checker, stmt->otherwise);

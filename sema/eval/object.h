@@ -91,12 +91,12 @@ struct Unit {
     Object object;
     Source *source;
     Scope *globals;
-    Module *module;    // its @I.ir_module or its bare functions; NULL if it has neither
-    Classes rewriters; // those that it defines or imports, in the order in which they appear
-    Classes targets;   // likewise
-    VEC(Closure *) unbuilt; // functions whose graphs, if they have any, are still to be built
+    Module *module;           // its @I.ir_module or its bare functions; NULL if it has neither
+    Classes rewriters;        // those that it defines or imports, in the order in which they appear
+    Classes targets;          // likewise
+    VEC(Closure *) unbuilt;   // functions whose graphs, if they have any, are still to be built
     VEC(Closure *) unchecked; // plain functions whose names are checked once the whole file has run
-    bool has_calls; // whether any of its graphs calls a function
+    bool has_calls;           // whether any of its graphs calls a function
     bool is_stdlib;
     bool is_loading, has_failed;
 };

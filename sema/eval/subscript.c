@@ -52,7 +52,8 @@ static Value index_items(Eval *eval, Value owner, Value index, Span span) {
         return eval_refuse(eval, span, "index %" PRId64 " is out of range for %s of length %" PRId64, index.integer,
                            describe(owner), length);
     int64_t at = floor_mod(index.integer, length);
-    return owner.kind == VALUE_STRING ? value_name(intern_range(eval->ctx, owner.string + at, 1)) : owner.list->items[at];
+    return owner.kind == VALUE_STRING ? value_name(intern_range(eval->ctx, owner.string + at, 1))
+                                      : owner.list->items[at];
 }
 
 static Value look_up(Eval *eval, const Dict *dict, Argument key, Span span) {
@@ -77,10 +78,12 @@ static bool select_axis(Eval *eval, Selection *selection, int axis, Value index,
     const Slice *given = value_as(index, OBJECT_SLICE);
     if (given && !check_slice(eval, given, span)) return false;
     if (!given && !value_is_dim(index))
-        return !failed(eval_error(eval, span, "a tensor is indexed by integers and slices, not by %s", describe(index)));
+        return !failed(
+            eval_error(eval, span, "a tensor is indexed by integers and slices, not by %s", describe(index)));
     int position = axis < 0 ? axis + type->rank : axis;
     Dim length = type->dims && !eval->is_tracing ? type->dims[position] : dim_const(INT64_MAX);
-    if (index.kind == VALUE_INT && dim_is_static(length) && (index.integer >= length.value || index.integer < -length.value))
+    if (index.kind == VALUE_INT && dim_is_static(length) &&
+        (index.integer >= length.value || index.integer < -length.value))
         return !failed(eval_refuse(eval, span, "index %" PRId64 " is out of range for an axis of length %" PRId64,
                                    index.integer, length.value));
     Slice slice = given ? *given : (Slice){.start = index};
@@ -92,7 +95,8 @@ static bool select_axis(Eval *eval, Selection *selection, int axis, Value index,
     bool descends = slice.step.kind == VALUE_INT && slice.step.integer < 0;
     append(eval, selection->axes, value_int(axis));
     append(eval, selection->begin, slice.start.kind != VALUE_NONE ? slice.start : value_int(descends ? -1 : 0));
-    append(eval, selection->end, slice.stop.kind != VALUE_NONE ? slice.stop : value_int(descends ? -INT64_MAX : INT64_MAX));
+    append(eval, selection->end,
+           slice.stop.kind != VALUE_NONE ? slice.stop : value_int(descends ? -INT64_MAX : INT64_MAX));
     append(eval, selection->strides, slice.step.kind != VALUE_NONE ? slice.step : value_int(1));
     selection->has_strides |= slice.step.kind != VALUE_NONE;
     return true;
@@ -124,9 +128,11 @@ static Value slice_tensor(Eval *eval, Argument tensor, Value index, Span span) {
     Value *lists[] = {&s.axes, &s.begin, &s.end, &s.strides, &s.dropped, &s.added};
     for (size_t i = 0; i < COUNT_OF(lists); i++) *lists[i] = value_new_list(eval->arena);
     s.has_strides = false;
-    if (!select_axes(eval, &s, tensor.value.node->type, index.kind == VALUE_TUPLE ? *index.list : (List){&index, 1}, span))
+    if (!select_axes(eval, &s, tensor.value.node->type, index.kind == VALUE_TUPLE ? *index.list : (List){&index, 1},
+                     span))
         return ERROR_VALUE;
-    Argument slice[] = {tensor, {NULL, s.axes, span}, {NULL, s.begin, span}, {NULL, s.end, span}, {NULL, s.strides, span}};
+    Argument slice[] = {
+        tensor, {NULL, s.axes, span}, {NULL, s.begin, span}, {NULL, s.end, span}, {NULL, s.strides, span}};
     if (s.axes.list->count) tensor.value = call_operator(eval, "strided_slice", slice, s.has_strides ? 5 : 4, span);
     if (s.dropped.list->count && !failed(tensor.value))
         tensor.value = call_operator(eval, "squeeze", (Argument[]){tensor, {NULL, s.dropped, span}}, 2, span);

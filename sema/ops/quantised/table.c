@@ -41,7 +41,8 @@ static float real_at(DType dtype, int32_t stored) {
 }
 
 void int16_table(double (*function)(double), DType from, DType to, int16_t table[INT16_TABLE_SIZE]) {
-    Extent extent = {real_at(from, INT16_MIN), real_at(from, INT16_MAX), real_at(to, INT16_MIN), real_at(to, INT16_MAX), SCALAR_FLOAT32};
+    Extent extent = {real_at(from, INT16_MIN), real_at(from, INT16_MAX), real_at(to, INT16_MIN), real_at(to, INT16_MAX),
+                     SCALAR_FLOAT32};
     tabulate(&extent, function, dtype_zero_point(to, 0), table);
 }
 
