@@ -86,7 +86,9 @@ class Library:
     def __init__(self):
         modules = [node.module for node in ast.parse((RULES / "rules.npus").read_text()).body[1:]]
         names = [module.split(".")[-1] for module in modules if module.startswith("targets.")]
-        files = [ast.parse((RULES / f"{name}.npus").read_text()) for name in ["common", *names, "table"]]
+        files = [
+            ast.parse((RULES / f"{name}.npus").read_text()) for name in ["common", *names, "../common/views", "table"]
+        ]
         statements = [statement for file in files for statement in file.body]
         self.classes = [node for node in statements if isinstance(node, ast.ClassDef)]
         self.helpers = {node.name: node for node in statements if isinstance(node, ast.FunctionDef)}

@@ -165,6 +165,14 @@ COMPOSED = [
     'R.nn.attention(x, x[:, :, :2], x[:, :, 2:], causal_mask="TopLeft")',
     "R.nn.attention(x, x, x, x[:, :4, :1, :6], scale=0.2)",
     "R.nn.conv2d_transpose(x, w, strides=(2, 3), padding=(1, 0), output_padding=(1, 2))",
+    "R.nn.conv2d_transpose(x, R.reshape(x[0, :, :2, :9], (6, 2, 3, 3)), strides=2, groups=3)",
+    'R.nn.conv2d(to_nc1hwc0(x, 2), R.reshape(w, (5, 3, 3, 2, 2)), 1, 0, 1, 1, "NCHW2c", "OIHW2i", "NHWC")',
+    'R.nn.max_pool2d(to_nc1hwc0(x, 3), 2, layout="NCHW3c")',
+    'R.einsum([x, x[0]], "abij,bkj->kaib") + R.einsum([v, v], "i,i->")',
+    'R.matmul(R.astype(x, "float16"), R.permute_dims(x[0, 0]), out_dtype="float32")',
+    'R.nn.pad(R.flip(x, 3), [0, 0, 1, 0, 2, 3, 1, 1], "reflect")',
+    'R.nn.pixel_shuffle(R.take(x, R.const([5, 0, 1, 2], "int32"), 1), 2)',
+    "R.tril(R.nn.dropout(x)[0], 1) + R.ones_like(x) + R.ewise_fma(x, x, x)",
     "R.matmul(x[0, 0, 0], R.permute_dims(x, (0, 1, 3, 2))) + R.matmul(x, x[1, 1, 1])",
     "from_nc1hwc0(R.tanh(to_nc1hwc0(R.nn.conv2d(x[:, :5], w), 3)))",
 ]
@@ -187,6 +195,78 @@ def test_curves_hold_over_all_floats(npus, function):
     model.write(npus.folder, text)
     expected = model.run(npus, "model.npus")[0]
     model.check(npus, text, "cube-npu", expected, 1e-6 * abs(expected) + (function not in ("tanh", "nn.elu")) * 1e-6)
+
+
+FLOATS = [0, -0.0, 1, -1, 0.5, -0.5, 2.5, -2.5, 3, -3, 2, 0.3, -7.9, 1e-4, 30, -30, np.inf, -np.inf, np.nan]
+INTEGERS = [1, -1, 2, -2, 7, -7, 100, 127, -128]
+COMPARISONS = "(a < b, a <= b, a > b, a >= b, R.equal(a, b), R.not_equal(a, b), R.where(a < b, a, b), R.sign(a))"
+LOGIC = "(R.logical_and(a, b), R.logical_or(a, b), R.logical_xor(a, b), R.logical_not(a))"
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "text"),
+    [
+        (FLOATS, "float16", COMPARISONS),
+        (INTEGERS, "int8", COMPARISONS),
+        (FLOATS, "float32", LOGIC),
+        ([0, 1], "bool", LOGIC),
+        (FLOATS, "float16", "(R.floor(a), R.ceil(a), R.trunc(a), a // b, R.isnan(a), R.isinf(a), R.isfinite(a))"),
+        (FLOATS, "float32", "(R.power(a, b), R.log_add_exp(a, b), R.nn.softplus(a, 2.0, 5.0), R.nn.selu(a))"),
+        (INTEGERS, "int8", "(a // b, R.mod(a, b), R.floor_mod(a, b), R.left_shift(a, 3), R.right_shift(a, 3), a**3)"),
+    ],
+)
+def test_elementwise_operators_on_every_pair_of_edge_values(npus, values, dtype, text):
+    model, values = Model(), np.array(values, dtype)
+    model.lines += [f"a = {model.given(values[:, None])}", f"b = {model.given(values)}"]
+    model.compile(npus, text, "cube-npu")
+    assert statistics(npus)["cpu_operators"] == []
+    count = len(Npub(npus.folder / "model.npub").manifest["outputs"])
+    for found, expected in zip(model.run(npus, outputs=count), model.run(npus, "model.npus", count), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-37)
+
+
+@pytest.mark.parametrize("target", TARGETS[:2])
+@pytest.mark.parametrize(("left", "right"), [(("int8", -7), ("int8", 0)), (("uint8", 3), ("uint8", 200))])
+def test_quantised_matmuls_take_zero_points_on_any_engine(npus, target, left, right):
+    model = Model()
+    a, b = [
+        f'R.bitcast({model.tensor(shape, storage)[0]}, R.Quant("{storage}", 0.1, {zero}))'
+        for shape, (storage, zero) in [((2, 1, 19, 70), left), ((3, 70, 21), right)]
+    ]
+    text = f'R.matmul({a}, {b}, out_dtype=R.Quant("{left[0]}", 90.0, 120))'
+    model.write(npus.folder, text)
+    expected = model.run(npus, "model.npus")[0]
+    assert len(np.unique(expected)) > 20
+    model.check(npus, text, target, expected)
+
+
+@pytest.mark.parametrize("bias_type", ["int32", "int64"])
+def test_int16_layers_round_as_their_bias_says(npus, bias_type):
+    model = Model()
+    x = f'R.bitcast({model.tensor((200, 30), "int16")[0]}, R.Quant("int16", 0.01, 0))'
+    w = f'R.bitcast({model.tensor((40, 30), "int8", constant=True)[0]}, R.Quant("int8", 0.013, 0))'
+    bias = model.given(model.draw((40,), "int16").astype(bias_type), constant=True)
+    text = f'R.linear({x}, {w}, {bias}, out_dtype=R.Quant("int16", 0.2, 0))'
+    model.write(npus.folder, text)
+    model.check(npus, text, "example-npu", model.run(npus, "model.npus")[0])
+
+
+@pytest.mark.parametrize("pins", ["", "k=48, kb=96"])
+def test_weights_that_come_at_run_time_are_read_once_where_they_lie(npus, pins):
+    model = Model()
+    (x, image), (w, weights) = model.tensor((1, 64, 4, 4), "float16"), model.tensor((32, 64, 3, 3), "float16")
+    text = f'R.pin_tiles(R.nn.conv2d({x}, {w}, padding=1, out_dtype="float32"), {pins})'
+    stream = model.check(npus, text, "cube-npu", convolve(image, weights, [1, 1], [1] * 4, [1, 1]), 1e-3)
+    assert len(stream.layers) == 1
+    assert pins or statistics(npus)["dram_bytes"] == image.nbytes + weights.nbytes + 32 * 16 * 4
+
+
+def test_a_block_of_weights_meets_every_image_before_the_next(npus):
+    model = Model()
+    (x, images), (w, weights) = model.tensor((5, 32, 4, 8), "int8"), model.tensor((96, 32, 3, 3), "int8", constant=True)
+    text = f'R.pin_tiles(R.nn.conv2d({x}, {w}, padding=1, out_dtype="int32"), m=32, n=16, n1=16, outer="n")'
+    model.check(npus, text, "cube-npu", sums := convolve(images, weights, [1, 1], [1] * 4, [1, 1]))
+    assert statistics(npus)["dram_bytes"] <= weights.nbytes + 6 * images.nbytes + 4 * sums.size
 
 
 def test_operators_on_the_host_travel_in_the_file(npus):

@@ -37,9 +37,9 @@ static bool continues(const Walker *walker, const Loop *outer, const Loop *inner
     return true;
 }
 
-// Puts the loops in the order of the destination, or for a reduction of the source, and joins those that can be.
-static void simplify_nest(const Walker *walker, Nest *nest) {
-    int lead = opcode_is_reduction(walker->command->opcode), count = 0;
+// Puts the loops in the order of the operand `lead`, and joins those that can be.
+static void simplify_nest(const Walker *walker, int lead, Nest *nest) {
+    int count = 0;
     for (int i = 0; i < nest->count; i++) {
         Loop loop = nest->loops[i];
         if (loop.extent == 1) continue;
@@ -56,6 +56,21 @@ static void simplify_nest(const Walker *walker, Nest *nest) {
         nest->loops[nest->count++] = loop;
     }
     if (nest->count == 0) nest->loops[nest->count++] = (Loop){1};
+}
+
+// A reduction follows its source. But folding rows shorter than a block wastes most of the engine, as the taps of a
+// pool would, so it then runs along the destination.
+static void order_nest(const Walker *walker, Nest *nest) {
+    bool reduces = opcode_is_reduction(walker->command->opcode);
+    simplify_nest(walker, reduces, nest);
+    Loop *last = &nest->loops[nest->count - 1], *kept = last;
+    if (!reduces || last->extent * scalar_bytes(walker->regions[1].scalar) >= walker->emitter->machine->alignment)
+        return;
+    while (kept > nest->loops && kept->strides[0] == 0) kept--;
+    if (kept->strides[0] == 0 || kept->extent <= last->extent) return;
+    Loop folded = *last;
+    *last = *kept;
+    *kept = folded;
 }
 
 // Loops that a walk has no room for, from `first` on, are unrolled.
@@ -108,7 +123,7 @@ static int64_t add_piece(const Walker *walker, int axis, int64_t start, Nest *ne
 static void walk_axis(const Walker *walker, int axis, Nest *nest) {
     if (axis == walker->regions[0].rank) {
         Nest simple = *nest;
-        simplify_nest(walker, &simple);
+        order_nest(walker, &simple);
         emit_nest(walker, simple, 0);
         return;
     }

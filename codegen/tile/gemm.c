@@ -68,7 +68,8 @@ static void set_up_convolution(Gemm *gemm) {
     simplify_pointwise(gemm);
     Shape out = region_shape(&gemm->out);
     gemm->n = weights->axes[2].length;
-    gemm->k = weights->axes[3].length;
+    gemm->gathers_weights = weights->rank == 5;
+    gemm->k = weights->axes[3].length * (gemm->gathers_weights ? weights->axes[4].length : 1);
     gemm->k_unit = gemm->lanes;
     gemm->ka_unit = gemm->lanes * gemm->windows[HEIGHT].taps * gemm->windows[WIDTH].taps;
     gemm->out_width = out.dims[IMAGE_AXES + WIDTH];
@@ -106,6 +107,11 @@ Range gemm_depth_taps(const Gemm *gemm, int64_t plane) {
     for (; taps.count > 1 && window_place(window, plane, taps.start) < 0; taps.count--) taps.start++;
     while (taps.count > 1 && window_place(window, plane, taps.start + taps.count - 1) >= planes) taps.count--;
     return taps;
+}
+
+int64_t gemm_batches_per_block(const Gemm *gemm, const Tiling *tiling) {
+    if (!gemm_is_convolution(gemm) || tiling->order != ORDER_N_OUTER) return 1;
+    return shape_product(&gemm->batches, 1, gemm->batches.rank);
 }
 
 Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned) {

@@ -16,6 +16,7 @@ typedef struct Gemm {
     Region operands[PRODUCT_OPERANDS], out; // with MEMORY_ABSENT for those left out; an image is (N, C, D, H, W)
     Sweep1d windows[3];
     int64_t out_width;
+    bool gathers_weights; // they are not in FractalZ
 } Gemm;
 
 // The operands need not have homes yet, for an answer to whether it fits at all.
@@ -64,6 +65,8 @@ typedef struct GemmPlan {
 
 // Lays out the least buffers, and then doubles those that there is room for. False if even the least do not fit.
 bool gemm_plan(const Gemm *gemm, const Tiling *tiling, GemmPlan *plan);
+// How many products a block of the right operand meets before the next: all of a convolution's images, planes and rows.
+int64_t gemm_batches_per_block(const Gemm *gemm, const Tiling *tiling);
 // `pinned`, with the smallest size that is legal in place of each that it leaves open.
 Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned);
 // The bytes of an operand's panel, without MX scales. `side` is PRODUCT_A or PRODUCT_B.

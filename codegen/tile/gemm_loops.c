@@ -16,7 +16,7 @@ typedef struct Cache {
 
 // One operand of one product.
 typedef struct Side {
-    Region matrix; // (rows, K); for an image, (C, H, W)
+    Region matrix; // (rows, K); for an image, (C, H, W); for weights to gather, (rows, C, taps)
     Region scales;
     int64_t source; // equal only where `matrix` is
 } Side;
@@ -27,8 +27,7 @@ typedef struct Loops {
     const Tiling *tiling;
     Cache caches[RING_COUNT];
 
-    const int64_t *batch;
-    int64_t batch_number;
+    int64_t batch[MAX_RANK], batch_number;
     Region out, rows[2]; // (M, N), and the bias and the scale
     Range taps;          // along the depth, that do not fall in the padding
     Range depth;         // the part of K that is summed before a store
@@ -80,7 +79,22 @@ static Region staged_scales(const Loops *loops, int side, Operand slot, Range ro
 
 // A panel keeps the orientation in which its operand is stored.
 static bool lies_transposed(const Side *from) {
-    return from->matrix.axes[0].stride == 1 && from->matrix.axes[1].stride > 1;
+    return from->matrix.rank == 2 && from->matrix.axes[0].stride == 1 && from->matrix.axes[1].stride > 1;
+}
+
+// Makes FractalZ of weights on their way to the stage. A panel may start and end within a block of channels.
+static void gather_weights(Loops *loops, Operand slot, Region weights, Range rows, Range panel) {
+    int64_t lanes = loops->gemm->lanes, taps = weights.axes[2].length, fractal = rows.count * lanes;
+    for (int64_t first = panel.start / lanes, at = first, end = first + panel.count / lanes; at < end;) {
+        int64_t tap = at % taps, count = MIN(taps - tap, end - at), blocks = count == taps ? (end - at) / taps : 1;
+        Region source = cut(weights, rows, (Range){at / taps * lanes, blocks * lanes});
+        region_slice(&source, 2, tap, count);
+        Region staged = {
+            slot.memory, NULL, slot.address + (at - first) * fractal * scalar_bytes(slot.scalar),
+            slot.scalar, 3,    {{rows.count, lanes}, {blocks * lanes, 1, lanes, taps * fractal}, {count, fractal}}};
+        emit_transfer(loops->emitter, &staged, &source);
+        at += blocks * count;
+    }
 }
 
 static Operand stage_panel(Loops *loops, int side, const Side *from, Range rows, Range panel) {
@@ -88,6 +102,10 @@ static Operand stage_panel(Loops *loops, int side, const Side *from, Range rows,
     if (!claim_slot(loops, RING_PANELS + side, (Tag){from->source, rows.start, panel.start}, from->matrix.scalar,
                     &slot))
         return slot;
+    if (loops->gemm->gathers_weights) {
+        gather_weights(loops, slot, from->matrix, rows, panel);
+        return slot;
+    }
     Region source = cut(from->matrix, rows, panel);
     if (lies_transposed(from)) region_transpose(&source);
     int64_t height = source.axes[0].length;
@@ -285,17 +303,21 @@ static void emit_tile(Loops *loops, Range rows, Range columns) {
     store_tile(loops, operands[MATMUL_SUMS], rows, columns);
 }
 
+static int64_t block_length(const Tiling *tiling, int side) {
+    return round_up(MAX(tiling->sizes[SIZE_M1 + side], 1), tiling->sizes[side ? SIZE_N : SIZE_M]);
+}
+
 // The outer operand goes by in blocks of what the stage holds of it. Each tile of the other meets a whole block.
-static void emit_product(Loops *loops, int outer) {
-    int64_t lengths[2] = {loops->gemm->m, loops->gemm->n},
-            steps[2] = {loops->tiling->sizes[SIZE_M], loops->tiling->sizes[SIZE_N]};
-    int64_t block = round_up(MAX(loops->tiling->sizes[SIZE_M1 + outer], 1), steps[outer]), at[2];
-    int inner = 1 - outer;
-    for (int64_t first = 0; first < lengths[outer]; first += block)
-        for (at[inner] = 0; at[inner] < lengths[inner]; at[inner] += steps[inner])
-            for (at[outer] = first; at[outer] < MIN(first + block, lengths[outer]); at[outer] += steps[outer])
-                emit_tile(loops, (Range){at[0], MIN(steps[0], lengths[0] - at[0])},
-                          (Range){at[1], MIN(steps[1], lengths[1] - at[1])});
+static void emit_product(Loops *loops, Range columns) {
+    const Tiling *tiling = loops->tiling;
+    int outer = tiling->order == ORDER_N_OUTER, inner = 1 - outer;
+    int64_t starts[2] = {0, columns.start}, ends[2] = {loops->gemm->m, columns.start + columns.count};
+    int64_t steps[2] = {tiling->sizes[SIZE_M], tiling->sizes[SIZE_N]}, block = block_length(tiling, outer), at[2];
+    for (int64_t first = starts[outer]; first < ends[outer]; first += block)
+        for (at[inner] = starts[inner]; at[inner] < ends[inner]; at[inner] += steps[inner])
+            for (at[outer] = first; at[outer] < MIN(first + block, ends[outer]); at[outer] += steps[outer])
+                emit_tile(loops, (Range){at[0], MIN(steps[0], ends[0] - at[0])},
+                          (Range){at[1], MIN(steps[1], ends[1] - at[1])});
 }
 
 static void enter_convolution_batch(Loops *loops) {
@@ -310,25 +332,35 @@ static void enter_convolution_batch(Loops *loops) {
         if (loops->rows[i].memory != MEMORY_ABSENT) region_slice(&loops->rows[i], 0, first_channel, gemm->n);
 }
 
+// Those columns of every product of the batch.
+static void emit_batches(Loops *loops, Range columns) {
+    const Gemm *gemm = loops->gemm;
+    const Tiling *tiling = loops->tiling;
+    int64_t slice = tiling->splits_k ? MIN(tiling->sizes[SIZE_KA], tiling->sizes[SIZE_KB]) : gemm->k;
+    memset(loops->batch, 0, sizeof loops->batch);
+    loops->batch_number = 0;
+    do {
+        loops->out = gemm->out;
+        loops->rows[0] = gemm->operands[PRODUCT_BIAS];
+        loops->rows[1] = gemm->operands[PRODUCT_SCALE];
+        loops->taps = gemm_depth_taps(gemm, loops->batch[2]);
+        if (gemm_is_convolution(gemm)) enter_convolution_batch(loops);
+        else
+            for (int i = 0; i < gemm->batches.rank; i++) region_pick(&loops->out, 0, loops->batch[i]);
+        for (int64_t k = 0; k < gemm->k; k += slice) {
+            loops->depth = (Range){k, MIN(slice, gemm->k - k)};
+            emit_product(loops, columns);
+        }
+        loops->batch_number++;
+    } while (shape_next(&gemm->batches, loops->batch));
+}
+
 void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan) {
     const Tiling *tiling = &plan->tiling;
-    int64_t batch[MAX_RANK] = {0},
-            slice = tiling->splits_k ? MIN(tiling->sizes[SIZE_KA], tiling->sizes[SIZE_KB]) : gemm->k;
-    Loops loops = {emitter, gemm, tiling, .batch = batch};
+    Loops loops = {emitter, gemm, tiling};
     for (int i = 0; i < RING_COUNT; i++)
         loops.caches[i] = (Cache){&plan->rings[i], NEW_ARRAY(emitter->arena, Tag, plan->rings[i].slots)};
-    do {
-        loops.out = gemm->out;
-        loops.rows[0] = gemm->operands[PRODUCT_BIAS];
-        loops.rows[1] = gemm->operands[PRODUCT_SCALE];
-        loops.taps = gemm_depth_taps(gemm, batch[2]);
-        if (gemm_is_convolution(gemm)) enter_convolution_batch(&loops);
-        else
-            for (int i = 0; i < gemm->batches.rank; i++) region_pick(&loops.out, 0, batch[i]);
-        for (int64_t k = 0; k < gemm->k; k += slice) {
-            loops.depth = (Range){k, MIN(slice, gemm->k - k)};
-            emit_product(&loops, tiling->order == ORDER_N_OUTER);
-        }
-        loops.batch_number++;
-    } while (shape_next(&gemm->batches, batch));
+    int64_t block = gemm_batches_per_block(gemm, tiling) > 1 ? block_length(tiling, PRODUCT_B) : gemm->n;
+    for (int64_t first = 0; first < gemm->n; first += block)
+        emit_batches(&loops, (Range){first, MIN(block, gemm->n - first)});
 }

@@ -33,6 +33,9 @@ static const OpcodeInfo opcodes[TILE_OPCODE_COUNT] = {
     [TILE_REDUCE_SUM] = {"reduce_sum", 2, true, ON_BOTH},
     [TILE_REDUCE_MAX] = {"reduce_max", 2, true, ON_BOTH},
     [TILE_REDUCE_MIN] = {"reduce_min", 2, true, ON_BOTH},
+    [TILE_LESS] = {"less", 3, true, ON_BOTH},
+    [TILE_EQUAL] = {"equal", 3, true, ON_BOTH},
+    [TILE_MASK] = {"mask", 3, true, ON_BOTH},
 };
 
 // Element types by their numbers in a file, which must outlast any change to `Scalar`.
@@ -49,6 +52,11 @@ const OpcodeInfo *opcode_info(Opcode opcode) {
 
 bool scalar_fits_lanes(Scalar scalar) {
     return scalar_bytes(scalar) <= 4 && scalar != SCALAR_BOOL && scalar != SCALAR_UINT32;
+}
+
+bool opcode_takes(Opcode opcode, Scalar scalar) {
+    if (scalar == SCALAR_BOOL) return opcode == TILE_CONVERT;
+    return scalar_fits_lanes(scalar) && opcodes[opcode].domain & (scalar_is_float(scalar) ? ON_FLOATS : ON_INTEGERS);
 }
 
 Scalar accumulator_of(Scalar operand) {

@@ -39,6 +39,9 @@ typedef enum Opcode {
     TILE_REDUCE_SUM,
     TILE_REDUCE_MAX,
     TILE_REDUCE_MIN,
+    TILE_LESS,
+    TILE_EQUAL,
+    TILE_MASK,
     TILE_OPCODE_COUNT,
 } Opcode;
 
@@ -131,6 +134,8 @@ static inline bool opcode_is_reduction(Opcode opcode) {
 
 // Whether the engines can hold it in their 32-bit lanes.
 bool scalar_fits_lanes(Scalar scalar);
+// Whether a vector command can have an operand of that type.
+bool opcode_takes(Opcode opcode, Scalar scalar);
 // The type in which the matrix engine sums products of `operand`.
 Scalar accumulator_of(Scalar operand);
 

@@ -58,7 +58,8 @@ const char *tile_size_name(TileSize size);
 
 // The operands of a product. Those after the second may be NULL.
 //   matmul:      (batch..., M, K) and (batch..., N, K) give (batch..., M, N)
-//   convolution: (N, C, spatial...) and (groups, depth taps, outputs of a group, K)
+//   convolution: (N, C, spatial...) and (groups, depth taps, outputs of a group, K), where K may be
+//                two axes: the inputs of a group, and the taps of a plane
 // The bias and the scale have an element for each output channel.
 enum { PRODUCT_A, PRODUCT_B, PRODUCT_BIAS, PRODUCT_SCALE, PRODUCT_A_SCALES, PRODUCT_B_SCALES, PRODUCT_OPERANDS };
 

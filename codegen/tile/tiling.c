@@ -98,13 +98,16 @@ static double estimate_cycles(const Gemm *gemm, const GemmPlan *plan) {
     const int64_t *sizes = plan->tiling.sizes, steps[2] = {sizes[SIZE_M], sizes[SIZE_N]}, *held = &sizes[SIZE_M1];
     const int64_t lengths[2] = {gemm->m, gemm->n};
     int outer = plan->tiling.order == ORDER_N_OUTER, inner = 1 - outer;
-    double counts[2] = {(double)ceil_div(gemm->m, steps[0]), (double)ceil_div(gemm->n, steps[1])};
+    int64_t sharing = gemm_batches_per_block(gemm, &plan->tiling);
+    double counts[2] = {(double)(sharing * ceil_div(gemm->m, steps[0])), (double)ceil_div(gemm->n, steps[1])};
     double block = fmin((double)ceil_div(MAX(held[outer], 1), steps[outer]), counts[outer]), first[2], rest[2];
-    double others = counts[outer] - block, batches = (double)shape_count(&gemm->batches);
+    double others = counts[outer] - block, batches = (double)shape_count(&gemm->batches) / (double)sharing;
     first[outer] = block * (held[outer] ? 1 : counts[inner]);
     rest[outer] = first[outer] / block * others;
     first[inner] = counts[inner] * (held[inner] ? 1 : block);
-    rest[inner] = held[inner] >= lengths[inner] ? 0 : counts[inner] * (held[inner] ? ceil(others / block) : others);
+    rest[inner] = held[inner] >= lengths[inner] && sharing == 1
+                      ? 0
+                      : counts[inner] * (held[inner] ? ceil(others / block) : others);
     for (int side = 0; side < 2; side++) {
         bool stays = side == PRODUCT_B && gemm_is_convolution(gemm) && held[side] >= lengths[side];
         rest[side] += (first[side] + rest[side]) * (stays ? (double)gemm->batches.dims[0] - 1 : batches - 1);
@@ -201,7 +204,9 @@ static void choose_depths(Search *search, int64_t m, int64_t n) {
                                   : evened(gemm->k, depth, gemm->ka_unit));
     vec_each(ka, &panels) {
         int64_t k = pinned[SIZE_K] ? deepest : evened(*ka, deepest, gemm->k_unit);
-        int64_t kb = pinned[SIZE_KB] ? pinned[SIZE_KB] : *ka % k == 0 && *ka > 2 * k ? k : *ka;
+        // Weights that are gathered come in whole bursts only with all their taps.
+        bool is_shallow = *ka % k == 0 && *ka > 2 * k && !gemm->gathers_weights;
+        int64_t kb = pinned[SIZE_KB] ? pinned[SIZE_KB] : is_shallow ? k : *ka;
         Tiling tiling = {{m, k, n, *ka, kb}, .splits_k = search->pinned.splits_k};
         for (int outer = 0; outer < 2; outer++)
             if (search->pinned.order != (outer ? ORDER_M_OUTER : ORDER_N_OUTER)) choose_holding(search, tiling, outer);

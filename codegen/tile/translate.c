@@ -56,7 +56,7 @@ bool layout_axes(Translator *translator, const char *layout, int *axes) {
 
 static const Translatable *find_translatable(const Op *op) {
     const Translatable *const families[] = {translatable_movement, translatable_arithmetic, translatable_products,
-                                            translatable_reductions};
+                                            translatable_reductions, translatable_masks};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const Translatable *entry = families[i]; entry->op_name; entry++)
             if (str_equal(entry->op_name, op->name)) return entry;
@@ -108,11 +108,12 @@ static const char *type_refusal(Arena *arena, const Type *type, bool may_be_tupl
 static const char *step_refusal(Context *ctx, Arena *scratch, const Machine *machine, Step *step) {
     if (step->kind == STEP_PRODUCT) return product_refusal(ctx->arena, machine, step);
     if (step->kind != STEP_VECTOR && step->kind != STEP_POOL) return NULL;
-    const OpcodeInfo *info = opcode_info(step->opcode);
+
     for (int i = -1; i < step->operands.count; i++) {
         Scalar scalar = i < 0 ? step->scalar : step->operands.items[i]->scalar;
-        if (!scalar_fits_lanes(scalar) || !(info->domain & (scalar_is_float(scalar) ? ON_FLOATS : ON_INTEGERS)))
-            return format(ctx->arena, "the vector engine's `%s` does not take %s", info->name, scalar_name(scalar));
+        if (!opcode_takes(step->opcode, scalar))
+            return format(ctx->arena, "the vector engine's `%s` does not take %s", opcode_info(step->opcode)->name,
+                          scalar_name(scalar));
     }
     if (chain_is_possible(scratch, machine, &(Steps){&step, 1})) return NULL;
     return format(ctx->arena, "its smallest tile does not fit %s", machine_memory(machine, ROLE_VECTOR)->name);

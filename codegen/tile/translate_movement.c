@@ -1,6 +1,7 @@
 // The operators that only move elements. They become views, and planning makes copies only where it must.
 #include "codegen/tile/translate.h"
-#include "sema/ops/elements.h"
+
+enum { LONGEST_REVERSAL = 64 };
 
 static Shape result_shape(const Translator *translator) {
     return type_to_shape(translated_type(translator));
@@ -23,6 +24,13 @@ static Step *translate_permute(Translator *translator, const Call *call, int var
     return step_permute(&translator->builder, translated_operand(translator, call, 0), axes);
 }
 
+// Transfers cannot run backwards, so each index is a part of its own.
+static Step *reversed_slice(StepBuilder *builder, Step *x, int axis, int64_t start, int64_t count, int64_t step) {
+    Step *parts[LONGEST_REVERSAL];
+    for (int64_t i = 0; i < count; i++) parts[i] = step_slice(builder, x, axis, start + i * step, 1, 1);
+    return step_concat(builder, parts, (int)count, axis);
+}
+
 static Step *translate_slice(Translator *translator, const Call *call, int variant) {
     (void)variant;
     int64_t axes[MAX_RANK], starts[MAX_RANK], steps[MAX_RANK];
@@ -33,10 +41,13 @@ static Step *translate_slice(Translator *translator, const Call *call, int varia
     Step *x = translated_operand(translator, call, 0);
     for (int i = 0; i < count; i++) {
         int64_t length = shape.dims[axes[i]];
-        if (steps[i] < 0 && length > 1) return translate_refuse(translator, "transfers cannot run backwards");
-        if (starts[i] < 0 || starts[i] + (length - 1) * steps[i] >= x->shape.dims[axes[i]])
+        int64_t last = starts[i] + (length - 1) * steps[i];
+        if (steps[i] < 0 && length > LONGEST_REVERSAL)
+            return translate_refuse(translator, "the NPU reverses at most %d indices", LONGEST_REVERSAL);
+        if (MIN(starts[i], last) < 0 || MAX(starts[i], last) >= x->shape.dims[axes[i]])
             return translate_refuse(translator, "the slice passes the end of its axis");
-        x = step_slice(&translator->builder, x, (int)axes[i], starts[i], length, steps[i]);
+        x = (steps[i] < 0 ? reversed_slice : step_slice)(&translator->builder, x, (int)axes[i], starts[i], length,
+                                                         steps[i]);
     }
     return x;
 }
@@ -63,19 +74,17 @@ static Step *translate_broadcast(Translator *translator, const Call *call, int v
     return step_broadcast(&translator->builder, translated_operand(translator, call, 0), &shape);
 }
 
-// A concat, or with `stacks` a stack.
-static Step *translate_join(Translator *translator, const Call *call, int stacks) {
+static Step *translate_concat(Translator *translator, const Call *call, int variant) {
+    (void)variant;
     StepBuilder *builder = &translator->builder;
     List tensors = arg_list(call, "tensors");
     Step **parts = NEW_ARRAY(builder->arena, Step *, tensors.count);
-    int axis = (int)arg_int(call, "axis");
-    Shape layer = result_shape(translator);
-    layer.dims[axis] = 1;
+
     for (int i = 0; i < tensors.count; i++) {
         Node *part = tensors.items[i].node;
         DType to = translated_type(translator)->dtype;
         parts[i] = translated(translator, part);
-        if (stacks) parts[i] = step_reshape(builder, parts[i], &layer);
+
         if (dtype_equal(part->type->dtype, to)) continue;
         if (scalar_bytes(parts[i]->scalar) != 1 || dtype_per_channel(to))
             return translate_refuse(translator,
@@ -83,52 +92,23 @@ static Step *translate_join(Translator *translator, const Call *call, int stacks
         const Tensor *table = requantised(builder->arena, every_code(builder->arena, part->type->dtype), to);
         parts[i] = step_lookup(builder, parts[i], to.storage, table->data);
     }
-    return step_concat(builder, parts, tensors.count, axis);
+    return step_concat(builder, parts, tensors.count, (int)arg_int(call, "axis"));
 }
 
-static Step *translate_pad(Translator *translator, const Call *call, int variant) {
-    (void)variant;
-    StepBuilder *builder = &translator->builder;
-    DType dtype = operand_dtype(call, 0);
-    if (!arg_is(call, "pad_mode", "constant") || dtype_per_channel(dtype))
-        return translate_refuse(translator, "the NPU pads only with one constant");
-    Tensor *value = tensor_new(builder->arena, dtype, &(Shape){0});
-    tensor_fill(value, arg(call, "pad_value"));
-    int64_t widths[2 * MAX_RANK] = {0};
-    arg_ints(call, "pad_width", widths, 2 * MAX_RANK);
-    Step *x = translated_operand(translator, call, 0),
-         *fill = step_constant(builder, x->scalar, &value->shape, value->data);
-    for (int axis = x->shape.rank - 1; axis >= 0; axis--) {
-        Step *parts[3];
-        int count = 0;
-        for (int side = 0; side < 2; side++) {
-            Shape border = x->shape;
-            border.dims[axis] = widths[2 * axis + side];
-            if (border.dims[axis] < 0) return translate_refuse(translator, "a width is negative");
-            if (border.dims[axis] > 0) parts[count++] = step_broadcast(builder, fill, &border);
-            if (side == 0) parts[count++] = x;
-        }
-        x = step_concat(builder, parts, count, axis);
-    }
-    return x;
-}
-
-#define MOVES(name, translation, variant)                                                                              \
-    { name, translation, translation, variant }
+#define MOVES(name, translation)                                                                                       \
+    { name, translation, translation }
 
 const Translatable translatable_movement[] = {
-    MOVES("reshape", translate_reshape, 0),
-    MOVES("flatten", translate_reshape, 0),
-    MOVES("nn.batch_flatten", translate_reshape, 0),
-    MOVES("squeeze", translate_reshape, 0),
-    MOVES("expand_dims", translate_reshape, 0),
-    MOVES("bitcast", translate_reshape, 0),
-    MOVES("permute_dims", translate_permute, 0),
-    MOVES("strided_slice", translate_slice, 0),
-    MOVES("split", translate_split, 0),
-    MOVES("broadcast_to", translate_broadcast, 0),
-    MOVES("concat", translate_join, false),
-    MOVES("stack", translate_join, true),
-    MOVES("nn.pad", translate_pad, 0),
+    MOVES("reshape", translate_reshape),
+    MOVES("flatten", translate_reshape),
+    MOVES("nn.batch_flatten", translate_reshape),
+    MOVES("squeeze", translate_reshape),
+    MOVES("expand_dims", translate_reshape),
+    MOVES("bitcast", translate_reshape),
+    MOVES("permute_dims", translate_permute),
+    MOVES("strided_slice", translate_slice),
+    MOVES("split", translate_split),
+    MOVES("broadcast_to", translate_broadcast),
+    MOVES("concat", translate_concat),
     {0},
 };

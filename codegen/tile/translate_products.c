@@ -157,6 +157,15 @@ static Step *in_fractal_z(StepBuilder *builder, Step *weights, int64_t groups, c
     return packed(builder, step_reshape(builder, weights, &split), &scatter, &layout, groups / joined * depth * plane);
 }
 
+// Weights that come at run time are gathered as they are loaded, unless their fractals need zeros.
+static Step *convolution_weights(StepBuilder *builder, Step *weights, int64_t groups, const Sweep1d *windows) {
+    const int64_t *dims = weights->shape.dims;
+    if (is_constant_view(weights) || dims[1] % machine_lanes(builder->machine, weights->scalar) != 0)
+        return in_fractal_z(builder, weights, groups, windows);
+    Shape split = {5, {groups, dims[0] / groups, dims[1], windows[0].taps, windows[1].taps * windows[2].taps}};
+    return step_permute(builder, step_reshape(builder, weights, &split), (int[]){0, 3, 1, 2, 4});
+}
+
 static bool check_operands(Translator *translator, const Step *a, const Step *b, bool may_differ) {
     const Machine *machine = translator->builder.machine;
     Scalar result = translated_type(translator)->dtype.storage;
@@ -187,8 +196,9 @@ static Step *centred(StepBuilder *builder, Step *x, const Node *node) {
 
 typedef struct Factors {
     Step *a, *b;
-    Step *bias;       // of a quantised product, or NULL
-    double pad_value; // what stands for zero in `a`
+    Step *bias;             // of a quantised product, or NULL
+    double pad_value;       // what stands for zero in `a`
+    int32_t zero_points[2]; // that are still to be taken off, in a matmul
 } Factors;
 
 // The left operand's zero point times a channel's weights is a constant, and joins the bias.
@@ -202,8 +212,15 @@ static Step *folded_bias(StepBuilder *builder, const Tensor *weights, int axis, 
     return step_constant(builder, SCALAR_INT32, &bias->shape, sums);
 }
 
+// TFLite adds the products of int16 activations in 64 bits, unless their bias has 32.
+static bool has_wide_sums(const Call *call) {
+    return operand_dtype(call, 0).storage == SCALAR_INT16 &&
+           (!arg_given(call, "bias") || arg_type(call, "bias")->dtype.storage == SCALAR_INT64);
+}
+
 // Whether no int16 input can take a sum near the ends of int32.
 static bool wide_sums_fit(Arena *arena, const Tensor *weights, int axis, const Tensor *bias) {
+    if (!weights || !bias) return false;
     int64_t channels = weights->shape.dims[axis], inner = shape_product(&weights->shape, axis + 1, weights->shape.rank);
     double *reach = NEW_ARRAY(arena, double, channels);
     for (int64_t i = 0, count = tensor_count(weights); i < count; i++)
@@ -214,6 +231,15 @@ static bool wide_sums_fit(Arena *arena, const Tensor *weights, int axis, const T
     return true;
 }
 
+// An 8-bit operand as int8. `zero_point` gets what then stands for zero.
+static Step *signed_bytes(StepBuilder *builder, Step *x, DType dtype, int32_t *zero_point) {
+    int32_t shift = dtype.storage == SCALAR_UINT8 ? 128 : 0;
+    *zero_point = dtype_zero_point(dtype, 0) - shift;
+    return shift
+               ? step_convert(builder, step_with(builder, TILE_SUBTRACT, step_widened(builder, x), shift), SCALAR_INT8)
+               : x;
+}
+
 // `channel_axis` is that of the weights, for an operator that has a bias.
 static bool find_factors(Translator *translator, const Call *call, int second, int channel_axis, Factors *factors) {
     StepBuilder *builder = &translator->builder;
@@ -221,9 +247,8 @@ static bool find_factors(Translator *translator, const Call *call, int second, i
     DType a = operand_dtype(call, 0), b = operand_dtype(call, second);
     if (!a.quant) return check_operands(translator, factors->a, factors->b, second > 1);
     const Tensor *weights = node_constant(call->args[second].node), *bias = arg_tensor(call, "bias");
-    if (scalar_bytes(b.storage) != 1 ||
-        (a.storage == SCALAR_INT16 && (dtype_zero_point(a, 0) != 0 || !weights || !bias ||
-                                       !wide_sums_fit(builder->arena, weights, channel_axis, bias))))
+    if (scalar_bytes(b.storage) != 1 || (a.storage == SCALAR_INT16 && dtype_zero_point(a, 0) != 0) ||
+        (has_wide_sums(call) && !wide_sums_fit(builder->arena, weights, channel_axis, bias)))
         return translate_refuse(translator, "the sums of its 16-bit values may need more than 32 bits");
     if (dtype_per_channel(b) && !weights)
         return translate_refuse(translator, "weights with a scale per channel must be constant");
@@ -234,39 +259,60 @@ static bool find_factors(Translator *translator, const Call *call, int second, i
         factors->pad_value = dtype_zero_point(a, 0);
         factors->bias = folded_bias(builder, weights, channel_axis, bias, dtype_zero_point(a, 0));
     } else if (!is_symmetric || dtype_zero_point(a, 0) != 0) {
-        if (!builder->machine->matrix.step_cycles[SCALAR_INT16])
+        if (builder->machine->matrix.step_cycles[SCALAR_INT16]) {
+            factors->a = centred(builder, factors->a, call->args[0].node);
+            factors->b = centred(builder, factors->b, call->args[second].node);
+        } else if (!arg_given(call, "groups") && scalar_bytes(a.storage) == 1 && !dtype_per_channel(b)) {
+            factors->a = signed_bytes(builder, factors->a, a, &factors->zero_points[0]);
+            factors->b = signed_bytes(builder, factors->b, b, &factors->zero_points[1]);
+        } else {
             return translate_refuse(translator,
                                     "its zero points need int16 operands, which the matrix engine does not take");
-        factors->a = centred(builder, factors->a, call->args[0].node);
-        factors->b = centred(builder, factors->b, call->args[second].node);
+        }
     }
     return check_operands(translator, factors->a, factors->b, false);
 }
 
+// From the sums of a * b to those of (a - za) * (b - zb), for operands (..., M, K) and (..., N, K).
+static Step *without_zero_points(StepBuilder *builder, Step *sums, const Factors *factors) {
+    int last = sums->shape.rank - 1;
+    double za = factors->zero_points[0], zb = factors->zero_points[1], depth = (double)factors->a->shape.dims[last];
+    Step *terms[2] = {0};
+    if (za != 0) {
+        Step *columns = step_reduce(builder, TILE_REDUCE_SUM, factors->b, 1u << last);
+        columns = step_with(builder, TILE_MULTIPLY, step_with(builder, TILE_SUBTRACT, columns, depth * zb), za);
+        terms[0] = step_transpose(builder, columns);
+    }
+    if (zb != 0)
+        terms[1] = step_with(builder, TILE_MULTIPLY, step_reduce(builder, TILE_REDUCE_SUM, factors->a, 1u << last), zb);
+    for (int i = 0; i < 2; i++)
+        if (terms[i]) sums = step_binary(builder, TILE_SUBTRACT, sums, terms[i]);
+    return sums;
+}
+
 // Gives the sums the call's type. TFLite multiplies the operands' scales in float32 for some layers.
-static Step *finish_product(Translator *translator, const Call *call, Step *sums, Step *bias, bool scales_in_float32) {
+static Step *finish_product(Translator *translator, const Call *call, Step *sums, const Factors *factors,
+                            bool scales_in_float32) {
     StepBuilder *builder = &translator->builder;
-    DType out = translated_type(translator)->dtype;
+    DType out = translated_type(translator)->dtype, weights = operand_dtype(call, 1);
     if (!out.quant) return product_with_type(builder, sums, out.storage);
-    if (bias) sums = with_row(builder, sums, PRODUCT_BIAS, bias, SCALAR_INT32);
-    DType weights = operand_dtype(call, 1);
-    int count = weights.quant->count;
-    bool is_wide = operand_dtype(call, 0).storage == SCALAR_INT16;
-    Multiplier *factors = NEW_ARRAY(builder->arena, Multiplier, count);
+    int count = weights.quant->count, axis = output_channel_axis(sums);
+    if (factors->bias) sums = with_row(builder, sums, PRODUCT_BIAS, factors->bias, SCALAR_INT32);
+    sums = without_zero_points(builder, sums, factors);
+    bool is_wide = has_wide_sums(call);
+    Multiplier *multipliers = NEW_ARRAY(builder->arena, Multiplier, count);
     int64_t *words = NEW_ARRAY(builder->arena, int64_t, count);
     for (int i = 0; i < count; i++) {
         double scale = (double)dtype_scale(operand_dtype(call, 0), 0) * dtype_scale(weights, i);
-        factors[i] = multiplier_of((scales_in_float32 ? (float)scale : scale) / dtype_scale(out, 0));
-        words[i] = factors[i].exponent * ((int64_t)1 << 32) + factors[i].mantissa;
-        if (is_wide && factors[i].mantissa && factors[i].exponent > -2)
+        multipliers[i] = multiplier_of((scales_in_float32 ? (float)scale : scale) / dtype_scale(out, 0));
+        words[i] = multipliers[i].exponent * ((int64_t)1 << 32) + multipliers[i].mantissa;
+        if (is_wide && multipliers[i].mantissa && multipliers[i].exponent > -2)
             return translate_refuse(translator, "it scales 16-bit sums by a quarter or more");
     }
-    if (is_wide)
-        return quantised_result(builder,
-                                quantised_rescale_wide(builder, sums, factors, count, output_channel_axis(sums)), out);
-    if (!builder->machine->matrix.has_fixed_scale)
-        return quantised_result(builder, quantised_rescale(builder, sums, factors, count, output_channel_axis(sums)),
-                                out);
+    if (is_wide || sums->kind != STEP_PRODUCT || !builder->machine->matrix.has_fixed_scale) {
+        sums = (is_wide ? quantised_rescale_wide : quantised_rescale)(builder, sums, multipliers, count, axis);
+        return quantised_result(builder, sums, out);
+    }
     Step *step = with_row(builder, sums, PRODUCT_SCALE,
                           step_constant(builder, SCALAR_INT64, &(Shape){1, {count}}, words), SCALAR_INT64);
     step->scalar = out.storage;
@@ -304,14 +350,16 @@ static Step *translate_matmul(Translator *translator, const Call *call, int kind
         scales[0] = batched(builder, translated_arg(translator, call, "x1_scales"), &shape);
         scales[1] = batched(builder, step_transpose(builder, translated_arg(translator, call, "x2_scales")), &shape);
     }
-    a = batched(builder, a, &shape);
-    b = batched(builder, in_zn(builder, step_at_rank(builder, b, shape.rank)), &shape);
+    factors.a = step_at_rank(builder, a, shape.rank);
+    factors.b = step_at_rank(builder, b, shape.rank);
+    a = batched(builder, factors.a, &shape);
+    b = batched(builder, in_zn(builder, factors.b), &shape);
     Step *sums = product_new_step(builder, a, b, &shape, -1);
     memcpy(&sums->operands.items[PRODUCT_A_SCALES], scales, sizeof scales);
     sums->product.macs = shape_count(&shape) * a->shape.dims[shape.rank - 1];
     if (kind == TF32_MATMUL) sums->product.tf32 = arg_is(call, "ties", "even") ? TF32_TIES_EVEN : TF32_TIES_AWAY;
     bool scales_in_float32 = !dtype_per_channel(operand_dtype(call, 1));
-    Step *finished = finish_product(translator, call, sums, factors.bias, scales_in_float32);
+    Step *finished = finish_product(translator, call, sums, &factors, scales_in_float32);
     return finished ? step_reshape(builder, finished, &result) : NULL;
 }
 
@@ -337,15 +385,15 @@ static Step *translate_convolution(Translator *translator, const Call *call, int
                                     LARGEST_WINDOW);
     }
     Shape shape = type_to_shape(translated_type(translator));
-    Step *fractals = in_fractal_z(builder, weights, arg_int(call, "groups"), windows);
-    Step *sums = product_new_step(builder, image, fractals, &shape, out_axes[1]);
+    Step *right = convolution_weights(builder, weights, arg_int(call, "groups"), windows);
+    Step *sums = product_new_step(builder, image, right, &shape, out_axes[1]);
     ProductOptions *options = &sums->product;
     options->spatial = spatial;
     options->pad_value = factors.pad_value;
     options->macs = shape_count(&shape) * shape_product(&weights->shape, 1, weights->shape.rank);
     memcpy(options->windows, windows, sizeof windows);
     memcpy(options->out_order, out_axes, sizeof out_axes);
-    return finish_product(translator, call, sums, factors.bias, operand_dtype(call, 0).storage == SCALAR_UINT8);
+    return finish_product(translator, call, sums, &factors, operand_dtype(call, 0).storage == SCALAR_UINT8);
 }
 
 // Between a product and its pin may stand steps that the store could not take on.

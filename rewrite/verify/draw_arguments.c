@@ -154,11 +154,14 @@ static Want lstm_want(Draw *draw, const Sketch *sketch, const char *name) {
     int64_t units = state.rank == 2 ? state.dims[1] : 1;
     if (str_equal(name, "biases")) {
         want = bias_want(draw, sketch);
-        if (want.dtype.storage == SCALAR_INT32 && sketch->first->dtype.storage == SCALAR_INT16) want.dtype.storage = SCALAR_INT64;
+        if (want.dtype.storage == SCALAR_INT32 && sketch->first->dtype.storage == SCALAR_INT16)
+            want.dtype.storage = SCALAR_INT64;
         return shaped(want, (Shape){1, {units}});
     }
     bool is_cell = str_equal(name, "cell");
-    if (want.dtype.quant) want.dtype = is_cell ? dtype_quantised(draw->ctx->arena, SCALAR_INT16, exp2(-9 - choose(draw, 7)), 0) : (DType){SCALAR_INT8, &ANY_QUANT};
+    if (want.dtype.quant)
+        want.dtype = is_cell ? dtype_quantised(draw->ctx->arena, SCALAR_INT16, exp2(-9 - choose(draw, 7)), 0)
+                             : (DType){SCALAR_INT8, &ANY_QUANT};
     if (is_cell) return shaped(want, state);
     want.is_constant = want.is_weight = true;
     want.channel_axis = PER_TENSOR;
@@ -333,7 +336,8 @@ static Value draw_layout(Draw *draw, const Sketch *sketch, const char *name) {
                            : CHOOSE_FROM(draw, const char *, "NC_", "N_C");
     if (str_equal(name, "out_layout") && !draw_chance(draw, 5)) return NONE_VALUE;
     int before = (int)(strchr(form, '_') - form);
-    return value_string(draw->ctx, format(draw->arena, "%.*s%s%s", before, form, letters, form + before + 1));
+    const char *block = str_equal(name, "out_layout") ? CHOOSE_FROM(draw, const char *, "", "", "1c", "2c") : "";
+    return value_string(draw->ctx, format(draw->arena, "%.*s%s%s%s", before, form, letters, form + before + 1, block));
 }
 
 static Value draw_word(Draw *draw, const Sketch *sketch, const OpParam *param) {
@@ -346,6 +350,7 @@ static Value draw_word(Draw *draw, const Sketch *sketch, const OpParam *param) {
         {"rounding", "double double natural truncate"},
         {"upscale", "- - - - nearest zeros"},
         {"mode", "fast clip wrap"},
+        {"subscripts", "i,i-> i,j->ji ij,ij->i ij,jk->ik ij,kj->ki bij,bjk->bik ijk,ijk->j ij->ji ii->i"},
         {"reduction", "update add mul max min"},
         {"ethosu.pool", "max average average sum"},
         {"ethosu.elementwise", "add subtract multiply min max add multiply shr shl abs leaky_relu clz"},

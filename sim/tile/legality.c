@@ -173,8 +173,7 @@ static void check_vector(Check *check) {
         if (i == 0 || opcode == TILE_LOOKUP || check->operands[i].memory != MEMORY_IMMEDIATE)
             require_role(check, i, ROLE_VECTOR);
         Scalar scalar = check->operands[i].scalar;
-        require(check, scalar_fits_lanes(scalar) && info->domain & (scalar_is_float(scalar) ? ON_FLOATS : ON_INTEGERS),
-                "`%s` does not take %s", info->name, scalar_name(scalar));
+        require(check, opcode_takes(opcode, scalar), "`%s` does not take %s", info->name, scalar_name(scalar));
         if (i == 2) require_scalar(check, i, result);
     }
     if (opcode == TILE_LOOKUP) require(check, scalar_bytes(source) == 1, "an index must be one byte");

@@ -95,6 +95,9 @@ static double compute(Opcode opcode, bool is_float, double a, double b) {
     case TILE_SHIFT_LEFT: return (double)shift_left((int64_t)a, (int64_t)b);
     case TILE_SHIFT_RIGHT: return (double)shift_right((int64_t)a, (int64_t)b);
     case TILE_LEADING_ZEROS: return 32 - bit_length((uint32_t)(int64_t)a);
+    case TILE_LESS: return a < b;
+    case TILE_EQUAL: return a == b;
+    case TILE_MASK: return b != 0 ? a : -0.0;
     default: return a;
     }
 }

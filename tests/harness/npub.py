@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 SET, WAIT, COPY, STORE, EXTRACT, IMG2COL, MATMUL, CONVERT = range(8)
 # By opcode: whether it is a walk, and how many operands and fields it has.
 FORMS = [(False, 0, 3), (False, 0, 3), (True, 2, 0), (True, 3, 4), (False, 2, 7), (False, 2, 17), (False, 6, 5)]
-FORMS += [(True, operands, 0) for operands in [2] + [3] * 6 + [2] * 6 + [3] * 3 + [2, 3, 2, 2, 2]]
+FORMS += [(True, operands, 0) for operands in [2] + [3] * 6 + [2] * 6 + [3] * 3 + [2, 3, 2, 2, 2] + [3] * 3]
 ABSENT, IMMEDIATE = 0, 1
 
 

@@ -200,6 +200,8 @@ class Layer(Model):
         groups, inputs, outputs = 1, self.number(1, 100), self.number(1, 100)
         if self.maybe("grouped", 0.4):
             groups, inputs, outputs = self.number(2, 40), self.pick([1, 1, 2, 5, 20]), self.pick([1, 1, 2, 7])
+        if self.maybe("whole blocks", 0.3):
+            groups, inputs = min(groups, 3), self.lanes(dtype) * self.number(1, 3)
         x = self.draw((self.number(1, 2), groups * inputs, *lengths), dtype)
         w = self.draw((groups * outputs, inputs, *taps), dtype)
         letters, order = "DHW"[3 - spatial :], list(range(spatial + 2))
