@@ -2,6 +2,7 @@
 #include "formats/safetensors.h"
 
 #include <jansson.h>
+#include <stdlib.h>
 
 static const char METADATA_KEY[] = "__metadata__";
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000, WIDEST_ELEMENT = 8 };
@@ -28,11 +29,18 @@ static json_t *owned(Context *ctx, json_t *json) {
     return json;
 }
 
+// Where a tensor lies in the data.
+typedef struct Extent {
+    const char *name;
+    size_t start, end;
+} Extent;
+
 typedef struct Reader {
     Context *ctx;
     Arena *arena;
     const char *path;
     Bytes data; // what follows the header
+    VEC(Extent) extents;
 } Reader;
 
 static bool refuse_tensor(const Reader *reader, const char *name, const char *fault) {
@@ -53,7 +61,7 @@ static bool read_shape(const json_t *lengths, Shape *shape) {
     return true;
 }
 
-static bool read_tensor(const Reader *reader, const char *name, json_t *entry, Tensor *tensor) {
+static bool read_tensor(Reader *reader, const char *name, json_t *entry, Tensor *tensor) {
     const char *code;
     json_t *lengths;
     json_int_t start, end;
@@ -72,12 +80,39 @@ static bool read_tensor(const Reader *reader, const char *name, json_t *entry, T
     if ((size_t)(end - start) != size)
         return refuse_tensor(reader, name, format(reader->arena, "has %lld bytes, and needs %zu", end - start, size));
 
-    const uint8_t *data = reader->data.data + start;
-    if (scalar == SCALAR_BOOL)
-        for (size_t i = 0; i < size; i++)
-            if (data[i] > 1) return refuse_tensor(reader, name, "has a boolean that is neither 0 nor 1");
-    size_t width = (size_t)scalar_bytes(scalar);
-    tensor->data = (uintptr_t)data % width == 0 ? (void *)data : arena_copy(reader->arena, data, size / width, width);
+    vec_push(reader->arena, &reader->extents, (Extent){name, (size_t)start, (size_t)end});
+    tensor->data = (void *)(reader->data.data + start);
+    return true;
+}
+
+static int compare_extents(const void *a, const void *b) {
+    const Extent *first = a, *second = b;
+    if (first->start != second->start) return first->start < second->start ? -1 : 1;
+    return (first->end > second->end) - (first->end < second->end);
+}
+
+// The format asks that every byte of the data belong to exactly one tensor.
+static bool check_coverage(Reader *reader) {
+    size_t covered = 0;
+    if (reader->extents.count)
+        qsort(reader->extents.items, (size_t)reader->extents.count, sizeof(Extent), compare_extents);
+    vec_each(extent, &reader->extents) {
+        if (extent->start != covered)
+            return refuse_tensor(reader, extent->name, extent->start < covered ? "overlaps another" : "follows a gap");
+        covered = extent->end;
+    }
+    if (covered == reader->data.size) return true;
+    error_in(reader->ctx, reader->path, "this .safetensors file goes on after its last tensor");
+    return false;
+}
+
+static bool take_values(const Reader *reader, NamedTensor *named) {
+    Tensor *tensor = &named->tensor;
+    const uint8_t *data = tensor->data;
+    size_t size = tensor_bytes(tensor), width = (size_t)scalar_bytes(tensor->dtype.storage);
+    for (size_t i = 0; tensor->dtype.storage == SCALAR_BOOL && i < size; i++)
+        if (data[i] > 1) return refuse_tensor(reader, named->name, "has a boolean that is neither 0 nor 1");
+    if ((uintptr_t)data % width) tensor->data = arena_copy(reader->arena, data, size / width, width);
     return true;
 }
 
@@ -128,6 +163,9 @@ Safetensors *safetensors_read(Context *ctx, Arena *arena, const char *path, Byte
         if (!read_tensor(&reader, name, entry, &named.tensor)) return NULL;
         vec_push(arena, &content->tensors, named);
     }
+    if (!check_coverage(&reader)) return NULL;
+    vec_each(named, &content->tensors)
+        if (!take_values(&reader, named)) return NULL;
     return content;
 }
 

@@ -117,6 +117,30 @@ def test_safetensors_refusals_name_the_tensor(copy, changes):
 
 
 @pytest.mark.parametrize(
+    ("extents", "size", "words"),
+    [
+        ([(2, 4), (2, 2), (0, 2)], 4, None),
+        ([], 0, None),
+        ([(0, 2), (0, 2)], 2, "overlaps another"),
+        ([(0, 2), (1, 1)], 2, "overlaps another"),
+        ([(0, 2), (3, 4)], 4, "follows a gap"),
+        ([(0, 2)], 3, "goes on after its last tensor"),
+    ],
+    ids=str,
+)
+def test_safetensors_data_is_covered_once_as_the_package_demands(copy, extents, size, words):
+    entries = {f"{i}": {"dtype": "U8", "shape": [b - a], "data_offsets": [a, b]} for i, (a, b) in enumerate(extents)}
+    header = json.dumps(entries).encode()
+    content = len(header).to_bytes(8, "little") + header + bytes(size)
+    if words:
+        assert words in copy(content, ".safetensors")
+        with pytest.raises(safetensors.SafetensorError):
+            safetensors.numpy.load(content)
+    else:
+        assert safetensors.numpy.load(copy(content, ".safetensors")).keys() == safetensors.numpy.load(content).keys()
+
+
+@pytest.mark.parametrize(
     ("content", "suffix"), [(npy(sample("int8", (3,))), ".npy"), (safetensors_file(), ".safetensors")]
 )
 def test_a_file_that_is_cut_short_is_refused(copy, content, suffix):
