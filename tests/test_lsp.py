@@ -1,5 +1,6 @@
 """The language server, over its own protocol."""
 
+import json
 import os
 import random
 from pathlib import Path
@@ -301,6 +302,26 @@ def test_a_malformed_message_gets_an_error_and_the_server_goes_on(editor, body, 
     assert editor.reply()["error"]["code"] == code
     assert editor.about("hover", position={"line": -1, "character": "x"})["code"] == -32602
     assert "32 bytes" in editor.hover("hidden")
+
+
+def test_the_server_suits_itself_to_the_client(npus):
+    plain, rich = Client(npus.program), Client(npus.program)
+    offered = plain.initialise()["capabilities"]
+    assert (offered["renameProvider"], offered["codeActionProvider"]) == (True, True)
+    capabilities = {
+        "textDocument": {"rename": {"prepareSupport": True}},
+        "workspace": {"didChangeWatchedFiles": {"dynamicRegistration": True}},
+    }
+    assert rich.initialise(capabilities=capabilities)["capabilities"]["renameProvider"] == {"prepareProvider": True}
+    request = rich.receive()
+    assert request["params"]["registrations"][0]["method"] == "workspace/didChangeWatchedFiles"
+    rich.send_bytes(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": None}).encode())
+
+    assert rich.open(npus.folder / "model.npus", "import blocks\n")
+    changes = [{"uri": npus.write("blocks.npus", BLOCKS).as_uri(), "type": 1}]
+    rich.send("workspace/didChangeWatchedFiles", {"changes": changes})
+    assert rich.await_diagnostics((npus.folder / "model.npus").as_uri()) == []
+    assert (plain.finish(), rich.finish()) == (0, 0)
 
 
 def test_the_order_of_a_session(npus):

@@ -49,13 +49,43 @@ static void set_settings(Server *server, json_t *settings) {
     server->settings = json_incref(section ? section : settings);
 }
 
+static bool client_has(json_t *params, const char *group, const char *feature, const char *capability) {
+    json_t *value = NULL;
+    json_unpack(params, "{s{s{s{so}}}}", "capabilities", group, feature, capability, &value);
+    return value && !json_is_false(value) && !json_is_null(value);
+}
+
+// Two providers may have options only for a client that asks for them.
+static json_t *capabilities_for(json_t *params) {
+    json_t *capabilities = json_loads(CAPABILITIES, 0, NULL);
+    if (!client_has(params, "textDocument", "codeAction", "codeActionLiteralSupport"))
+        json_object_set_new(capabilities, "codeActionProvider", json_true());
+    if (!client_has(params, "textDocument", "rename", "prepareSupport"))
+        json_object_set_new(capabilities, "renameProvider", json_true());
+    return capabilities;
+}
+
 static json_t *initialise(Server *server, json_t *params) {
-    const char *root = json_string_value(json_object_get(params, "rootUri"));
+    json_t *folder = json_array_get(json_object_get(params, "workspaceFolders"), 0);
+    const char *root = json_string_value(folder ? json_object_get(folder, "uri") : json_object_get(params, "rootUri"));
     server->root = root ? uri_path(root) : NULL;
     server->is_initialised = true;
+    server->may_watch_files = client_has(params, "workspace", "didChangeWatchedFiles", "dynamicRegistration");
     set_settings(server, json_object_get(params, "initializationOptions"));
-    return json_pack("{so s{ss ss}}", "capabilities", json_loads(CAPABILITIES, 0, NULL), "serverInfo", "name", "npus",
-                     "version", NPUS_VERSION);
+    return json_pack("{so s{ss ss}}", "capabilities", capabilities_for(params), "serverInfo", "name", "npus", "version",
+                     NPUS_VERSION);
+}
+
+// A client tells of changes to imports and weights only once it has been asked to.
+static const char *on_initialised(Server *server, json_t *params) {
+    (void)params;
+    if (!server->may_watch_files) return NULL;
+    server->may_watch_files = false;
+    rpc_request(server->out, "client/registerCapability",
+                json_pack("{s[{ss ss s{s[{ss}]}}]}", "registrations", "id", "files", "method",
+                          "workspace/didChangeWatchedFiles", "registerOptions", "watchers", "globPattern",
+                          "**/*.{npus,safetensors,npy}"));
+    return NULL;
 }
 
 static const char *on_configuration(Server *server, json_t *params) {
@@ -75,6 +105,7 @@ static void take_notification(Server *server, const char *method, json_t *params
         const char *name;
         const char *(*handle)(Server *server, json_t *params);
     } notifications[] = {
+        {"initialized", on_initialised},
         {"textDocument/didChange", on_change},
         {"textDocument/didClose", on_close},
         {"textDocument/didOpen", on_open},

@@ -38,6 +38,7 @@ struct Server {
     json_t *settings; // {"target": ...}
     char *root;       // the workspace's folder, or NULL
     bool is_initialised, is_shut_down;
+    bool may_watch_files; // whether the client would watch files, and has not been asked yet
 };
 
 // A request about a document. A handler returns its result, which is null if it returns NULL.

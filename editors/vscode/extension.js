@@ -5,17 +5,14 @@ const { LanguageClient } = require("vscode-languageclient/node");
 /** @type {LanguageClient | undefined} */
 let client;
 
-/**
- * @param {vscode.FileSystemWatcher} watcher
- * @returns {Promise<void>}
- */
-async function start(watcher) {
+/** @returns {Promise<void>} */
+async function start() {
   const settings = vscode.workspace.getConfiguration("npus");
   const command = settings.get("program", "npus");
   const options = {
     documentSelector: [{ language: "npus" }],
     initializationOptions: { target: settings.get("target", "") },
-    synchronize: { configurationSection: "npus", fileEvents: watcher },
+    synchronize: { configurationSection: "npus" },
   };
   client = new LanguageClient("npus", "npus", { command, args: ["lsp"] }, options);
   try {
@@ -31,14 +28,13 @@ async function start(watcher) {
  * @returns {Promise<void>}
  */
 async function activate(context) {
-  const watcher = vscode.workspace.createFileSystemWatcher("**/*.{npus,safetensors,npy}");
   const listener = vscode.workspace.onDidChangeConfiguration(async (change) => {
     if (!change.affectsConfiguration("npus.program")) return;
     await deactivate();
-    await start(watcher);
+    await start();
   });
-  context.subscriptions.push(watcher, listener);
-  await start(watcher);
+  context.subscriptions.push(listener);
+  await start();
 }
 
 /** @returns {Promise<void>} */

@@ -23,7 +23,6 @@ function load(settings) {
     window: { showErrorMessage: (message) => seen.errors.push(message) },
     workspace: {
       getConfiguration: () => ({ get: (name, fallback) => settings[name] ?? fallback }),
-      createFileSystemWatcher: () => ({}),
       onDidChangeConfiguration: (listener) => (seen.listener = listener),
     },
   };
