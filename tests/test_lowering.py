@@ -54,6 +54,8 @@ def convolve(g, x, channels, taps, strides=(1, 1), dilation=(1, 1), padding="SAM
 @case("StrideIntoDepth", ((1, 35, 33, 3), 8, (11, 11), (4, 4)), ((1, 32, 48, 3), 9, (16, 16), (16, 16)))
 @case("LongStride", ((1, 22, 63, 4), None, (3, 7), (5, 6)))
 @case("WidePadding", ((1, 1, 200, 2), 3, (1, 301)))
+@case("LongMap", ((1, 1, 65_537, 1), 2, (1, 5), (1, 2)), ((1, 66_000, 2, 1), None, (3, 2)), dtypes=["int8"])
+@case("DeepOutput", ((1, 2, 1, 65_537), None, (2, 1)), ((1, 1, 1, 2), 65_540, (1, 1)), dtypes=["int8"])
 @case("Sideways", ((1, 90, 3, 2), 3, (70, 2)))
 @case("GatherTaps", ((1, 49, 10, 1), 64, (10, 4), (2, 2)), ((2, 20, 21, 2), 80, (5, 5)))
 @case("FoldColumns", ((1, 49, 40, 1), 8, (10, 8), (2, 2)), ((2, 32, 40, 8), 2, (1, 1)), ((1, 48, 48, 1), 2, (3, 3)))
@@ -64,7 +66,9 @@ def convolution(g, shape, *window):
 @case("LargePaddedAverage", ("AVERAGE", (1, 14, 13, 3), (11, 9), (2, 1), "SAME"))
 @case("LongStride", ("AVERAGE", (1, 20, 60, 3), (5, 5), (5, 5), "VALID"), ("MAX", (2, 9, 9, 3), (4, 4), (4, 4), "SAME"))
 @case("Sideways", ("MAX", (1, 300, 9, 9), (257, 1), (1, 1), "VALID"))
+@case("WidePoolPadding", ("MAX", (1, 2, 400, 9), (2, 300), (1, 1), "SAME"), dtypes=["int16"])
 @case("LongMap", ("MAX", (1, 70_000, 2, 1), (1, 2), (1, 1), "VALID"))
+@case("LongMap", ("AVERAGE", (1, 1, 140_000, 1), (1, 3), (1, 1), "SAME"), dtypes=["int8"])
 def pool(g, kind, shape, taps, strides, padding):
     x = source(g, *shape)
     size, options = windows(x, taps, strides, (1, 1), padding)
@@ -89,9 +93,9 @@ def reduction(g, builtin, shape, axes):
     return g.op(builtin, [x, axes], result.like(scale=x.scale * 1.1) if builtin == "MEAN" else result, keep_dims=True)
 
 
-@case("IndexOfExtreme", dtypes=["int8", "uint8"])
-def long_argmax(g):
-    return g.op("ARG_MAX", [source(g, 3, 1001), 1], Tensor((3,), "int32"), output_type="INT32")
+@case("IndexOfExtreme", (3, 1001), (300, 128), (300, 21), dtypes=["int8", "uint8"])
+def argmax(g, rows, count):
+    return g.op("ARG_MAX", [source(g, rows, count), 1], Tensor((rows,), "int32"), output_type="INT32")
 
 
 @case("SoftmaxOfTwo", (40, 50, 2), dtypes=["int8", "uint8"])

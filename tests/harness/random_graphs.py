@@ -11,13 +11,22 @@ from harness.tflite_builder import Model, Tensor, random_values
 
 DTYPES = ("int8", "uint8", "int16")
 MAX_ELEMENTS = 20_000
-COMPUTING, MOVING = {}, {}
+MAX_WEIGHTS = 1_000_000
+MAX_WINDOW_WORK = 2_000_000  # the elements of an input, times the taps of a long window
+# On both sides of where Vela or the hardware draws a line: windows, argmax, pools, means and feature maps.
+LIMITS = [n + step for n in (64, 128, 256, 4096, 65536) for step in (-1, 0, 1)]
+COMPUTING, MOVING, WITHOUT_REFERENCE = {}, {}, {}
 
 
 class Graph:
-    def __init__(self, rng, dtype):
+    """With `at_limits` one axis is long. With `any_type` it may hold what the reference kernels cannot run."""
+
+    def __init__(self, rng, dtype, at_limits=False, any_type=False):
         self.rng = rng
         self.dtype = dtype
+        self.at_limits = at_limits
+        self.any_type = any_type
+        self.max_elements = 15 * MAX_ELEMENTS if at_limits else MAX_ELEMENTS
         self.model = Model()
         self.tensors = []
 
@@ -39,7 +48,10 @@ class Graph:
             shape = [self.length() for _ in range(rank)]
             if rank >= 4:
                 shape[0] = self.pick([1, 1, 1, 1, 2, 3])
-            if math.prod(shape) <= MAX_ELEMENTS // 4:
+            if self.at_limits:
+                shape = [self.pick([1, 1, min(n, 3), n]) for n in shape]
+                shape[self.number(int(rank >= 4), rank - 1)] = self.pick(LIMITS)
+            if math.prod(shape) <= self.max_elements // (2 if self.at_limits else 4):
                 return tuple(shape)
 
     def result(self, shape, scale, dtype=None):
@@ -69,7 +81,7 @@ class Graph:
     def op(self, builtin, inputs, results, **options):
         """Adds an operator, unless its result would be empty or large. Lists and numbers become constants."""
         for result in results if isinstance(results, list) else [results]:
-            if min(result.shape, default=1) < 1 or math.prod(result.shape) > MAX_ELEMENTS:
+            if min(result.shape, default=1) < 1 or math.prod(result.shape) > self.max_elements:
                 return None
         inputs = [x if x is None or isinstance(x, Tensor) else self.model.constant(x) for x in inputs]
         made = self.model.op(builtin, inputs, results, **options)
@@ -84,7 +96,7 @@ def maker(family, *builtins, dtypes=DTYPES, ranks=range(1, 6)):
     def register(function):
         for builtin in builtins:
             family[builtin] = lambda g, x, builtin=builtin: (
-                function(g, x, builtin) if x.dtype in dtypes and len(x.shape) in ranks else None
+                function(g, x, builtin) if (x.dtype in dtypes or g.any_type) and len(x.shape) in ranks else None
             )
         return function
 
@@ -126,6 +138,8 @@ def window(g, x, largest, dilates):
     taps, strides, dilations, size = [], [], [], []
     for length in x.shape[1:3]:
         taps.append(g.pick([1, 2, 3, 3, 3, 5, g.number(1, largest)]))
+        if g.at_limits and length >= LIMITS[0] and g.chance(0.5):
+            taps[-1] = min(g.pick(LIMITS[:9]), max(MAX_WINDOW_WORK // math.prod(x.shape), 1))
         taps[-1] = min(taps[-1], length) if padding == "VALID" else taps[-1]
         strides.append(g.pick([1, 1, 1, 1, 2, 2, 3, g.number(4, 7)]))
         dilations.append(g.pick([1, 1, 1, 1, 1, 2, g.number(3, 6)]) if dilates else 1)
@@ -142,6 +156,8 @@ def convolution(g, x, builtin):
     taps, options, size = window(g, x, 10, dilates=True)
     groups = g.pick([n for n in range(1, 9) if x.shape[3] % n == 0]) if g.chance(0.2) else 1
     channels = groups * -(-g.length() // groups)
+    if channels * math.prod(taps) * x.shape[3] > MAX_WEIGHTS:
+        return None
     w, b, scale = weights_and_bias(g, x, (channels, *taps, x.shape[3] // groups), 0)
     return g.op(builtin, [x, w, b], g.result((*size, channels), scale, x.dtype), **options)
 
@@ -150,6 +166,8 @@ def convolution(g, x, builtin):
 def depthwise_convolution(g, x, builtin):
     taps, options, size = window(g, x, 10, dilates=True)
     multiplier = g.pick([1, 1, 1, 2, 3])
+    if multiplier * math.prod(taps) * x.shape[3] > MAX_WEIGHTS:
+        return None
     w, b, scale = weights_and_bias(g, x, (1, *taps, x.shape[3] * multiplier), 3)
     result = g.result((*size, w.shape[3]), scale, x.dtype)
     return g.op(builtin, [x, w, b], result, depth_multiplier=multiplier, **options)
@@ -160,7 +178,10 @@ def transposed_convolution(g, x, builtin):
     taps, padding = [g.number(1, 5), g.number(1, 5)], g.pick(["SAME", "VALID"])
     strides = g.pick([(2, 2), (2, 2), (1, 1), (g.number(1, 4), g.number(1, 4))])
     size = [n * s + max(k - s, 0) * (padding == "VALID") for n, s, k in zip(x.shape[1:3], strides, taps, strict=True)]
-    w, b, scale = weights_and_bias(g, x, (g.length(), *taps, x.shape[3]), 0)
+    channels = g.length()
+    if channels * math.prod(taps) * x.shape[3] > MAX_WEIGHTS:
+        return None
+    w, b, scale = weights_and_bias(g, x, (channels, *taps, x.shape[3]), 0)
     result = g.result((x.shape[0], *size, w.shape[0]), scale / math.sqrt(math.prod(strides)), x.dtype)
     return g.op(builtin, [result.shape, w, x, b], result, padding=padding, stride_h=strides[0], stride_w=strides[1])
 
@@ -169,7 +190,7 @@ def transposed_convolution(g, x, builtin):
 def fully_connected(g, x, builtin):
     keeps = g.chance(0.5)
     depth = x.shape[-1] if keeps else math.prod(x.shape[-g.number(1, len(x.shape)) :])
-    w, b, scale = weights_and_bias(g, x, (g.length(), depth), 0, per_channel=g.chance(0.4))
+    w, b, scale = weights_and_bias(g, x, (min(g.length(), MAX_WEIGHTS // depth), depth), 0, per_channel=g.chance(0.4))
     if x.dtype == "int8" and np.size(w.scale) == 1 and g.chance(0.3):
         w = g.partner(Tensor(w.shape, "int8", w.scale[0]), same_type=True)
     shape = (*x.shape[:-1], w.shape[0]) if keeps else (math.prod(x.shape) // depth, w.shape[0])
@@ -209,7 +230,7 @@ def reduction(g, x, builtin):
     keeps = keeps or len(axes) == rank
     shape = [1 if axis in axes else n for axis, n in enumerate(x.shape) if keeps or axis not in axes]
     # The reference's SUM wraps in int16, and is wrong where the scales differ.
-    if builtin == "SUM" and x.dtype == "int16":
+    if builtin == "SUM" and x.dtype == "int16" and not g.any_type:
         return None
     result = g.result(shape, x.scale / 2, x.dtype) if builtin == "MEAN" and g.chance(0.8) else x.like(shape)
     return g.op(builtin, [x, axes], result, keep_dims=keeps)
@@ -270,8 +291,9 @@ def prelu(g, x, builtin):
 @maker(COMPUTING, "RELU", "RELU6", "RELU_N1_TO_1")
 @maker(COMPUTING, "RELU_0_TO_1", "HARD_SWISH", "GELU", dtypes=["int8", "uint8"])
 @maker(COMPUTING, "ABS", dtypes=["int8", "int16"])
+@maker(WITHOUT_REFERENCE, "NEG", dtypes=[])
 def activation(g, x, builtin):
-    if builtin == "RELU_N1_TO_1" and x.dtype == "int16":
+    if builtin == "RELU_N1_TO_1" and x.dtype == "int16" and not g.any_type:
         return None
     keeps = builtin in ("RELU6", "RELU_N1_TO_1", "RELU_0_TO_1") or g.chance(0.3)
     return g.op(builtin, [x], x.like() if keeps else g.result(x.shape, x.scale, x.dtype))
@@ -292,7 +314,8 @@ def exponential(g, x, builtin):
 def function_of_positive(g, x, builtin):
     if x.dtype == "int16" and 128 * x.scale > 0.9:  # the reference's table of logarithms would wrap at its first step
         return None
-    x = g.op("ABS", [x], x.like()) if x.dtype == "int16" else g.op("QUANTIZE", [x], x.like(zero_point=-128))
+    lowest = int(np.iinfo(x.dtype).min)
+    x = g.op("ABS", [x], x.like()) if x.dtype == "int16" else g.op("QUANTIZE", [x], x.like(zero_point=lowest))
     span = 8 / math.sqrt(x.scale / unit_scale(x.dtype, 1)) if builtin == "RSQRT" else 10
     return g.op(builtin, [x], g.result(x.shape, unit_scale(x.dtype, span), x.dtype))
 
@@ -441,21 +464,22 @@ def shuffle(g, x, builtin):
 
 
 MAKERS = COMPUTING | MOVING
+ALL_MAKERS = MAKERS | WITHOUT_REFERENCE
 # Drawn more often, as they are in real models.
 COMMON = ["CONV_2D"] * 5 + ["DEPTHWISE_CONV_2D", "ADD", "MAX_POOL_2D", "AVERAGE_POOL_2D", "FULLY_CONNECTED"] * 2
 COMMON_MOVES = ["CONCATENATION", "RESHAPE", "TRANSPOSE", "STRIDED_SLICE", "PAD"] * 2
 
 
-def grow(rng, dtype, operators, length):
+def grow(rng, dtype, operators, length, **kinds):
     """A graph of `length` draws, or None if none of them suited it."""
-    g = Graph(rng, dtype)
+    g = Graph(rng, dtype, **kinds)
     x = g.fresh(g.result(g.shape(), unit_scale(dtype, 12)))
     for _ in range(length):
         is_moving = g.chance(0.45)
         choices = operators or ([*MOVING, *COMMON_MOVES] if is_moving else [*COMPUTING, *COMMON])
         quantised = [tensor for tensor in g.tensors if tensor.scale is not None]
         source = x if x.scale is not None and g.chance(0.8) else g.pick(quantised)
-        x = next(filter(None, (MAKERS[g.pick(choices)](g, source) for _ in range(8))), x)
+        x = next(filter(None, (ALL_MAKERS[g.pick(choices)](g, source) for _ in range(8))), x)
 
     read = {index for operator in g.model.graph.operators for index in operator.inputs}
     made = [tensor for tensor in g.tensors if tensor not in g.model.inputs]
@@ -463,14 +487,15 @@ def grow(rng, dtype, operators, length):
     return (g.model.finish(outputs), g.model.random_inputs(rng)) if outputs else None
 
 
-def random_graph(seed, dtype=None, operators=None, length=None):
+def random_graph(seed, dtype=None, operators=None, length=None, **kinds):
     """The bytes of a .tflite, and inputs for it; None if none of `operators` takes `dtype`.
 
-    By default it has 1 to 8 operators of any kind.
+    By default it has 1 to 8 operators of any kind. `kinds` are those of `Graph`.
     """
     rng = np.random.default_rng(seed)
     for _ in range(100):
-        graph = grow(rng, dtype or rng.choice(["int8", *DTYPES]).item(), operators, length or rng.integers(1, 9))
+        drawn = dtype or rng.choice(["int8", *DTYPES]).item()
+        graph = grow(rng, drawn, operators, length or rng.integers(1, 9), **kinds)
         if graph:
             return graph
     return None
