@@ -1,12 +1,13 @@
 """The Ethos-U simulator and timing model, on streams that others compiled."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from harness import random_graphs, tflite_builder, vela
-from harness.compiled import board, simulate, stored
+from harness.compiled import assert_gives, board, compile_model, stored
 
 VECTORS = [
     "kws_cnn_s/u55-128",
@@ -43,16 +44,11 @@ MEASURED = {
 }
 
 
-def assert_gives(npus, compiled, inputs, expected, *flags):
-    for found, wanted in zip(simulate(npus, inputs, len(expected), *flags, compiled=compiled), expected, strict=True):
-        np.testing.assert_array_equal(found, wanted, strict=True)
-
-
 def run_vector(npus, data, name, *flags):
     """Checks the outputs, and returns the statistics."""
     path = data / f"ethos-u-vectors/{name}.tflite"
     inputs, outputs = ([np.load(file) for file in sorted(path.parent.glob(f"{kind}?.npy"))] for kind in ("in", "out"))
-    assert_gives(npus, path, inputs, outputs, "--stats", "stats.json", *flags)
+    assert_gives(npus, inputs, outputs, "--stats", "stats.json", *flags, compiled=path)
     return json.loads((npus.folder / "stats.json").read_text())
 
 
@@ -67,7 +63,7 @@ def test_velas_builds_give_the_stored_outputs(npus, data, full, name):
     model, turn = data / f"models/{name}.tflite", MODELS.index(name)
     builds = [(target, goal) for goal in ("Performance", "Size") for target in vela.TARGETS]
     for target, goal in builds if full else [builds[turn % len(builds)]]:
-        assert_gives(npus, vela.build(model, target, goal), stored(model, "in"), stored(model, "out"))
+        assert_gives(npus, stored(model, "in"), stored(model, "out"), compiled=vela.build(model, target, goal))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +84,7 @@ def test_arithmetic_that_the_models_leave_out(npus, operator, dtype):
     (npus.folder / "graph.tflite").write_bytes(content)
     compiled = vela.build(npus.folder / "graph.tflite", "ethos-u55-128")
     assert "on the CPU" not in npus("dis", compiled).stdout
-    assert_gives(npus, compiled, inputs, tflite_builder.reference(content, inputs))
+    assert_gives(npus, inputs, tflite_builder.reference(content, inputs), compiled=compiled)
 
 
 def test_state_lasts_over_a_series_of_inferences(npus, data):
@@ -97,7 +93,7 @@ def test_state_lasts_over_a_series_of_inferences(npus, data):
     series = [[first], [first[:, ::-1]], [first]]
     expected = [tflite_builder.run_micro(model.read_bytes(), *series[:count])[0] for count in (1, 2, 3)]
     assert not np.array_equal(expected[0], expected[2])
-    assert_gives(npus, vela.build(model, "ethos-u55-128"), [np.stack(series)[:, 0]], [np.stack(expected)])
+    assert_gives(npus, [np.stack(series)[:, 0]], [np.stack(expected)], compiled=vela.build(model, "ethos-u55-128"))
 
 
 @pytest.mark.parametrize("name", MEASURED)
@@ -151,3 +147,17 @@ def test_a_wait_taken_out_of_a_real_stream_is_missed(npus, data):
     errors = npus("run", "damaged.tflite", "-i", folder / "in0.npy", "-o", "out.npy", status=1).stderr
     assert "missing DMA_WAIT 0" in errors
     assert not (npus.folder / "out.npy").exists()
+
+
+def test_our_kernels_work_in_place_with_the_registers_of_their_input(npus, data):
+    """The checker asks only that no block reads what another wrote. Vela's streams show no more than this to work."""
+    compile_model(npus, data / "models/mlperf_kws.tflite", "ethos-u55-128")
+    addressing = re.compile(r"OFM_(REGION|BASE.|STRIDE_.|WIDTH0_M1|HEIGHT._M1)")
+    registers, in_place = {}, 0
+    for name, value in re.findall(r"^  0x\w+  (\w+) *(.*)", npus("dis", "out.tflite").stdout, re.MULTILINE):
+        registers[name] = value
+        if name == "ELEMENTWISE" and all(registers[f"IFM_{r}"] == registers[f"OFM_{r}"] for r in ("REGION", "BASE0")):
+            in_place += 1
+            for register in filter(addressing.fullmatch, registers):
+                assert registers[register] == registers[register.replace("OFM", "IFM")], register
+    assert in_place > 5

@@ -277,6 +277,8 @@ static EthosuExtent block_to_set(const Stream *stream, const Launch *launch) {
     work.block = (EthosuExtent){(int)MAX(registers[ETHOSU_OFM_BLK_HEIGHT_M1] + 1, work.block.height),
                                 (int)MAX(registers[ETHOSU_OFM_BLK_WIDTH_M1] + 1, work.block.width),
                                 (int)MAX(registers[ETHOSU_OFM_BLK_DEPTH_M1] + 1, work.block.depth)};
+    // A single row has accumulators for just one, and no taller block is known to work with so few.
+    if (work.operation != ETHOSU_ELEMENTWISE && work.ofm.height == 1) work.block.height = launch->work.block.height;
     Banks banks;
     bool fits = kernel_banks(stream->plan->program->system->config, &work, step_has_table(launch->step), &banks);
     return fits ? work.block : launch->work.block;

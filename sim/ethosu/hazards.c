@@ -224,9 +224,9 @@ static bool check_operation(Checker *checker, Operation *operation) {
         InFlight *engine = command->id == ETHOSU_DMA_WAIT ? &checker->dmas : &checker->kernels;
         engine->count = MIN(engine->count, command->parameter);
     } else if (command->id == ETHOSU_DMA_START) {
-        // A DMA starts only once the engine has room for it.
+        // An engine that holds one DMA finishes it before it takes the next.
         int capacity = operation->site.program->config->dmas_in_flight;
-        checker->dmas.count = MIN(checker->dmas.count, capacity - 1);
+        if (capacity == 1) checker->dmas.count = 0;
         if (!check_apart(checker, operation, ETHOSU_IFM) || !check_waits(checker, &checker->kernels, operation) ||
             !check_waits(checker, &checker->dmas, operation))
             return false;

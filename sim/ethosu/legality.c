@@ -44,25 +44,37 @@ static bool check_window(const Operation *kernel) {
            fault(site, "the IFM has %d channels and the OFM %d", ifm.depth, work->ofm.depth);
 }
 
+static bool check_second_type(const Operation *kernel) {
+    const Operand *ifm = &kernel->operands[ETHOSU_IFM], *ifm2 = &kernel->operands[ETHOSU_IFM2];
+    if (!ifm2->element_bytes) return true;
+    if (ifm2->element_bytes != ifm->element_bytes || ifm2->is_signed != ifm->is_signed)
+        return fault(&kernel->site, "the IFM2 must have the type of the IFM");
+    return ifm2->name || ifm2->element_bytes < 4 || fault(&kernel->site, "IFM2_SCALAR cannot hold a 32-bit operand");
+}
+
 static bool check_types(const Operation *kernel) {
     const Site *site = &kernel->site;
     const EthosuWork *work = &kernel->work;
-    const Operand *ifm = &kernel->operands[ETHOSU_IFM], *ifm2 = &kernel->operands[ETHOSU_IFM2];
+    const Operand *ifm = &kernel->operands[ETHOSU_IFM], *ofm = &kernel->operands[ETHOSU_OFM];
     bool is_wide = ifm->element_bytes == 4;
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) {
         const Operand *map = &kernel->operands[role];
+        if (!map->name) continue;
         if (map->element_bytes > 4) return fault(site, "the %s cannot have 64-bit elements", map->name);
-        if (map->element_bytes == 4 && role != ETHOSU_OFM && (map->zero_point || !map->is_signed))
-            return fault(site, "a 32-bit %s must be signed, with a zero point of 0", map->name);
+        if (map->element_bytes > 1 && !map->is_signed)
+            return fault(site, "a %d-bit %s must be signed", 8 * map->element_bytes, map->name);
+        if (map->element_bytes == 4 && role != ETHOSU_OFM && map->zero_point)
+            return fault(site, "a 32-bit %s must have a zero point of 0", map->name);
     }
-    if (ifm2->name && ifm2->element_bytes != ifm->element_bytes)
-        return fault(site, "the IFM has %d bits and the IFM2 %d", 8 * ifm->element_bytes, 8 * ifm2->element_bytes);
+    if (!check_second_type(kernel)) return false;
     if (work->accumulator == ETHOSU_ACC_FLOAT16) return fault(site, "what a float accumulator does is not known");
     if (work_is_pool(work, ETHOSU_POOL_REDUCE_SUM))
         return !is_wide || (!ifm->bricks && work->accumulator == ETHOSU_ACC_INT32) ||
                fault(site, "a sum of 32-bit channels needs NHWC and the 32-bit accumulator");
     if (work->operation != ETHOSU_ELEMENTWISE) return !is_wide || fault(site, "cannot take a 32-bit IFM");
-    return is_wide || work->mode < ETHOSU_EW_CLZ || fault(site, "shifts and CLZ take only 32-bit inputs");
+    if (work->mode < ETHOSU_EW_CLZ) return true;
+    if (!is_wide) return fault(site, "shifts and CLZ take only 32-bit inputs");
+    return work->mode == ETHOSU_EW_SHR || ofm->element_bytes == 4 || fault(site, "SHL and CLZ give only 32 bits");
 }
 
 static bool check_scaling(const Operation *kernel) {
@@ -72,16 +84,16 @@ static bool check_scaling(const Operation *kernel) {
         return fault(site, "there is no rounding mode 3");
     if (work->operation == ETHOSU_CONV || work->operation == ETHOSU_DEPTHWISE)
         return !kernel->is_scale_global || fault(site, "a convolution takes its scales from records, not OFM_SCALE");
+    bool keeps_scale = kernel->scale.multiplier == (uint64_t)1 << kernel->scale.shift;
+    if (work_is_pool(work, ETHOSU_POOL_MAX)) return keeps_scale || fault(site, "a max pool cannot rescale");
     if (work_is_pool(work, ETHOSU_POOL_AVERAGE) && work_is_padded(work))
-        return kernel->scale.multiplier == (uint64_t)1 << kernel->scale.shift ||
-               fault(site, "a padded average divides by itself and cannot rescale");
+        return keeps_scale || fault(site, "a padded average divides by itself and cannot rescale");
 
     bool is_sum = work_is_elementwise(work, ETHOSU_EW_ADD) || work_is_elementwise(work, ETHOSU_EW_SUB);
-    bool needs_scale =
-        work->operation == ETHOSU_POOL
-            ? work->mode != ETHOSU_POOL_MAX
-            : is_sum || work->mode == ETHOSU_EW_MUL || work->mode == ETHOSU_EW_ABS || work->mode == ETHOSU_EW_LRELU;
-    if (needs_scale && !kernel->is_scale_global) return fault(site, "needs the global scale bit of OFM_PRECISION");
+    bool needs_scale = work->operation == ETHOSU_POOL || is_sum || work->mode == ETHOSU_EW_MUL ||
+                       work->mode == ETHOSU_EW_ABS || work->mode == ETHOSU_EW_LRELU;
+    if (needs_scale != kernel->is_scale_global)
+        return fault(site, "needs the global scale bit of OFM_PRECISION %s", needs_scale ? "set" : "clear");
     if (!is_sum) return true;
     if (work->operand_mode > ETHOSU_SCALE_B) return fault(site, "there is no operand mode 3");
     if (kernel->operands[ETHOSU_IFM].element_bytes == 4)
@@ -100,7 +112,8 @@ static bool check_activation(const Operation *kernel) {
         return fault(site, "ACTIVATION_MIN %d is above ACTIVATION_MAX %d", activation->low, activation->high);
     if (function == ETHOSU_FUNCTION_NONE) return true;
     if (function == ETHOSU_FUNCTION_TANH || function == ETHOSU_FUNCTION_SIGMOID)
-        return ofm_bytes == 2 || fault(site, "the built-in tanh and sigmoid are known only for a 16-bit OFM");
+        return (ofm_bytes == 2 && !kernel->operands[ETHOSU_OFM].zero_point) ||
+               fault(site, "the built-in tanh and sigmoid are known only for a 16-bit OFM with a zero point of 0");
     if (!table->name || function >= ETHOSU_FUNCTION_TABLE + ETHOSU_TABLE_SLOTS)
         return fault(site, "there is no activation function %d", function);
     if (activation->bytes == 1 ? ofm_bytes == 2 : activation->bytes != 2 || ofm_bytes != 2)

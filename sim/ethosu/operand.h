@@ -9,7 +9,7 @@ enum { REGION_SHRAM = ETHOSU_REGION_COUNT };
 
 // A feature map. Plain bytes, such as weights, are described as one pixel with a channel for each.
 typedef struct Operand {
-    const char *name; // NULL if the operation has no such operand
+    const char *name; // NULL if the operation has no such operand in memory. A scalar has only its type
     int region;
     EthosuExtent extent;
     int element_bytes;

@@ -65,12 +65,14 @@ static void read_map(Walk *walk, Operation *kernel, EthosuMapRole role, EthosuEx
     map->height1 = parameter(walk, registers->height1_m1) + 1;
     for (int tile = 0; tile < ETHOSU_TILES; tile++) map->base[tile] = address(walk, registers->base[tile]);
     map->stride_y = address(walk, registers->stride_y);
-    map->stride_x = map->bricks ? ETHOSU_BRICK * map->element_bytes : address(walk, registers->stride_x);
-    map->stride_c = map->bricks ? address(walk, registers->stride_c) : ETHOSU_BRICK * map->element_bytes;
+    map->stride_x = address(walk, registers->stride_x);
+    map->stride_c = address(walk, registers->stride_c);
+    // Each layout ignores one of the two.
+    *(map->bricks ? &map->stride_x : &map->stride_c) = ETHOSU_BRICK * map->element_bytes;
     kernel->work.maps[role] = (EthosuAccess){map->region, map->element_bytes, map->bricks, map->stride_x};
 }
 
-static void read_weights(Walk *walk, Operation *kernel) {
+static bool read_weights(Walk *walk, Operation *kernel) {
     static const EthosuCommand registers[ETHOSU_MAX_CORES][4] = {
         {ETHOSU_WEIGHT_BASE, ETHOSU_WEIGHT_LENGTH, ETHOSU_SCALE_BASE, ETHOSU_SCALE_LENGTH},
         {ETHOSU_WEIGHT1_BASE, ETHOSU_WEIGHT1_LENGTH, ETHOSU_SCALE1_BASE, ETHOSU_SCALE1_LENGTH},
@@ -78,9 +80,12 @@ static void read_weights(Walk *walk, Operation *kernel) {
     EthosuWork *work = &kernel->work;
     work->weight_region = parameter(walk, ETHOSU_WEIGHT_REGION);
     work->scale_region = parameter(walk, ETHOSU_SCALE_REGION);
-    for (int core = 0; core < MIN(walk->site.program->config->cores, work->ofm.depth); core++) {
+    for (int core = 0; core < walk->site.program->config->cores; core++) {
         const EthosuCommand *ids = registers[core];
         int weight_bytes = length(walk, ids[1]), scale_bytes = length(walk, ids[3]);
+        if (core >= work->ofm.depth)
+            return (!weight_bytes && !scale_bytes) ||
+                   fault(&walk->site, "core %d has no channel, so its weights and scales must have length 0", core);
         kernel->operands[OPERAND_WEIGHTS + core] =
             plain_operand("weight stream", work->weight_region, address(walk, ids[0]), weight_bytes);
         kernel->operands[OPERAND_SCALES + core] =
@@ -88,6 +93,7 @@ static void read_weights(Walk *walk, Operation *kernel) {
         work->weight_bytes += weight_bytes;
         work->scale_bytes += scale_bytes;
     }
+    return true;
 }
 
 // Kernels
@@ -118,26 +124,23 @@ static bool read_windowed(Walk *walk, Operation *kernel) {
     if (!read_window(walk, true, &work->y) || !read_window(walk, false, &work->x)) return false;
     if (field(walk, ETHOSU_KERNEL_STRIDE, ETHOSU_STRIDE_SMALL_SUB_KERNELS))
         return fault(&walk->site, "what 4x4 sub-kernels do is not known");
-    work->ifm_depth = parameter(walk, ETHOSU_IFM_DEPTH_M1) + 1;
     EthosuExtent ifm = {input_length(&work->y, work->ofm.height, work->upscale),
                         input_length(&work->x, work->ofm.width, work->upscale), work->ifm_depth};
     read_map(walk, kernel, ETHOSU_IFM, ifm);
     if (work->operation == ETHOSU_CONV)
         work->part_kernel_first = field(walk, ETHOSU_KERNEL_STRIDE, ETHOSU_STRIDE_PART_KERNEL_FIRST);
-    if (work->operation != ETHOSU_POOL) read_weights(walk, kernel);
-    return true;
+    return work->operation == ETHOSU_POOL || read_weights(walk, kernel);
 }
 
 static void read_elementwise(Walk *walk, Operation *kernel) {
     EthosuWork *work = &kernel->work;
     work->y = work->x = (EthosuWindow){.taps = 1, .stride = 1, .dilation = 1};
-    work->ifm_depth = work->ofm.depth;
-    read_map(walk, kernel, ETHOSU_IFM, work->ofm);
+    read_map(walk, kernel, ETHOSU_IFM, (EthosuExtent){work->ofm.height, work->ofm.width, work->ifm_depth});
     if (ethosu_is_unary(work->mode)) return;
 
     work->broadcast = (unsigned)parameter(walk, ETHOSU_IFM2_BROADCAST);
     if (work->broadcast & ETHOSU_BROADCAST_SCALAR) {
-        Operand type = read_type(walk, ETHOSU_IFM2);
+        Operand type = kernel->operands[ETHOSU_IFM2] = read_type(walk, ETHOSU_IFM2);
         kernel->scalar = number(walk, ETHOSU_IFM2_SCALAR, type.is_signed) - type.zero_point;
     } else {
         EthosuExtent extent = {work->broadcast & ETHOSU_BROADCAST_H ? 1 : work->ofm.height,
@@ -180,7 +183,7 @@ static bool read_activation(Walk *walk, Operation *kernel) {
 
 static bool read_kernel(Walk *walk, Operation *kernel) {
     const EthosuConfig *config = walk->site.program->config;
-    if (config->cores > 1 && parameter(walk, ETHOSU_PARALLEL_MODE) != config->cores - 1 && !walk->unset)
+    if (config->is_u65 && parameter(walk, ETHOSU_PARALLEL_MODE) != config->cores - 1 && !walk->unset)
         return fault(&walk->site, "PARALLEL_MODE must be %d on the %s", config->cores - 1, config->name);
 
     EthosuWork *work = &kernel->work;
@@ -191,6 +194,7 @@ static bool read_kernel(Walk *walk, Operation *kernel) {
     work->block =
         (EthosuExtent){parameter(walk, ETHOSU_OFM_BLK_HEIGHT_M1) + 1, parameter(walk, ETHOSU_OFM_BLK_WIDTH_M1) + 1,
                        parameter(walk, ETHOSU_OFM_BLK_DEPTH_M1) + 1};
+    work->ifm_depth = parameter(walk, ETHOSU_IFM_DEPTH_M1) + 1;
     work->upscale = parameter(walk, ETHOSU_IFM_UPSCALE);
     work->accumulator = parameter(walk, ETHOSU_ACC_FORMAT);
     kernel->ifm_end = parameter(walk, ETHOSU_IFM_IB_END);
@@ -222,8 +226,12 @@ static bool read_dma(Walk *walk, Operation *dma) {
 }
 
 static bool read_operation(Walk *walk, Operation *operation) {
-    bool is_kernel = command_is_kernel(walk->site.command->id);
-    if (!is_kernel && walk->site.command->id != ETHOSU_DMA_START) return true;
+    const Command *command = walk->site.command;
+    if (command->id == ETHOSU_IRQ) return fault(&walk->site, "the driver takes an interrupt before STOP for an error");
+    if (command->id == ETHOSU_STOP && command->parameter != ETHOSU_STOP_PARAMETER)
+        return fault(&walk->site, "needs the mask 0x%x", ETHOSU_STOP_PARAMETER);
+    bool is_kernel = command_is_kernel(command->id);
+    if (!is_kernel && command->id != ETHOSU_DMA_START) return true;
     walk->unset = NULL;
     if (!(is_kernel ? read_kernel(walk, operation) : read_dma(walk, operation))) return false;
     if (walk->unset) return fault(&walk->site, "needs %s, which the stream has not set", walk->unset);

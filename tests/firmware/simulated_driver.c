@@ -55,7 +55,7 @@ int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payl
         if (region < count) {
             if (bases[region] % ETHOSU_ALIGNMENT) return -1;
             memory.shape.dims[0] = (int64_t)sizes[region];
-            memory.data = (void *)(uintptr_t)bases[region];
+            memory.data = (void *)(uintptr_t)bases[region]; // NOLINT(performance-no-int-to-ptr): as the driver gets it
         }
         tensors[CONSTANTS + region] = (TfliteTensor){"region", memory};
     }

@@ -5,7 +5,8 @@
 #include "sim/ethosu/simulator.h"
 #include "tests/unit/unit.h"
 
-// The input is the first 1024 bytes of the arena. Among the constants, 0x400 holds weights and 0xC00 scale records.
+// The input is the first 1024 bytes of the arena. The constants begin with the 32-bit numbers 0, 3 and -1, and
+// have weights at 0x400 and scale records at 0xC00.
 enum { ARENA_BYTES = 8192, INPUT_BYTES = 1024, CONSTANT_BYTES = 4096, WEIGHTS_AT = 0x400, SCALES_AT = 0xC00 };
 
 // Registers for an 8x8x16 int8 map at 0 and one at 0x400, in four blocks of two rows.
@@ -29,6 +30,12 @@ enum { ARENA_BYTES = 8192, INPUT_BYTES = 1024, CONSTANT_BYTES = 4096, WEIGHTS_AT
 #define WIDE                                                                                                           \
     WITH_SCALAR "OFM_HEIGHT_M1=0 OFM_WIDTH_M1=0 IFM_PRECISION=9 IFM2_PRECISION=9 OFM_PRECISION=0x105 "                 \
                 "IFM_IB_END=10 AB_START=10 "
+// Shifts those by the constant at this address.
+#define SHIFTED_BY(at)                                                                                                 \
+    WIDE "OFM_PRECISION=5 IFM2_BROADCAST=7 IFM2_REGION=0 IFM2_BASE0=" #at " IFM2_BASE1=0 IFM2_BASE2=0 IFM2_BASE3=0 "   \
+         "IFM2_WIDTH0_M1=0 IFM2_HEIGHT0_M1=0 IFM2_HEIGHT1_M1=0 IFM2_STRIDE_X=4 IFM2_STRIDE_Y=4 IFM2_STRIDE_C=4 "       \
+         "IFM2_IB_START=10 IFM_IB_END=22 AB_START=22 "
+#define ON_A_U65(cores_m1) "PARALLEL_MODE=" #cores_m1 " IFM_IB_END=20 AB_START=20 "
 #define NEXT_KERNEL "IFM_BASE0=0x400 OFM_BASE0=0x800 "
 #define DMA(target) "DMA0_SRC_REGION=0 DMA0_SRC=0 DMA0_DST_REGION=1 DMA0_DST=" #target " DMA0_LEN=256 DMA_START "
 #define LOAD_TABLE(at) "DMA0_SRC_REGION=0 DMA0_SRC=0 DMA0_DST_REGION=0x103 DMA0_DST=" #at " DMA0_LEN=256 DMA_START "
@@ -48,8 +55,10 @@ static const Case CASES[] = {
     {BASE DMA(0x400) "POOL=1", "POOL", "missing DMA_WAIT 0"},
     {BASE DMA(0) "DMA_WAIT=1 POOL=1", "POOL", "missing DMA_WAIT 0"},
     {BASE DMA(0) DMA(0x1000) "POOL=1"},
-    {BASE DMA(0) DMA(0x1000) "AB_START=20 IFM_IB_END=20 POOL=1", "POOL", "missing DMA_WAIT 1", "ethos-u65-256"},
+    {BASE DMA(0) DMA(0x1000) ON_A_U65(0) "POOL=1", "POOL", "missing DMA_WAIT 1", "ethos-u65-256"},
     {DMA(0) DMA(0x80), "DMA_START", "missing DMA_WAIT 0", "ethos-u65-256"},
+    {DMA(0) DMA(0x1000) DMA(0x80), "DMA_START", "missing DMA_WAIT 1", "ethos-u65-256"},
+    {DMA(0) DMA(0x80)},
     {BASE "POOL=1 KERNEL_WAIT=0 " DMA(0)},
     {BASE "POOL=1 " DMA(0), "DMA_START", "missing KERNEL_WAIT 0"},
     {BASE "POOL=1 " NEXT_KERNEL "POOL=1 " DMA(0), "DMA_START", "missing KERNEL_WAIT 1"},
@@ -114,8 +123,10 @@ static const Case CASES[] = {
     // Overflow. The input's bytes are all 0x7F.
     {WIDE "OFM_DEPTH_M1=0 IFM_DEPTH_M1=0 POOL=2"},
     {WIDE "OFM_DEPTH_M1=0 POOL=2", "POOL", "accumulator overflow"},
-    {WIDE "ELEMENTWISE=9", "ELEMENTWISE", "overflow"},
-    {WIDE "IFM2_SCALAR=-1 ELEMENTWISE=8", "ELEMENTWISE", "cannot shift by -1"},
+    {SHIFTED_BY(0) "ELEMENTWISE=9"},
+    {SHIFTED_BY(0) "IFM2_BROADCAST=0x47 ELEMENTWISE=9", "ELEMENTWISE", "cannot shift by 2139062143"},
+    {SHIFTED_BY(4) "ELEMENTWISE=9", "ELEMENTWISE", "overflow"},
+    {SHIFTED_BY(8) "ELEMENTWISE=8", "ELEMENTWISE", "cannot shift by -1"},
 
     // Weights
     {WEIGHTED "CONV"},
@@ -131,6 +142,19 @@ static const Case CASES[] = {
     {BASE "KERNEL_WIDTH_M1=1 IFM_PAD_RIGHT=1 OFM_SCALE=2 POOL=1", "POOL", "cannot rescale"},
     {BASE "IFM_PRECISION=9 POOL=0", "POOL", "cannot take a 32-bit IFM"},
     {BASE "IFM_PRECISION=3 POOL=1", "IFM_PRECISION", "reserved bits 0x0002"},
+    {BASE "IFM_PRECISION=4 POOL=1", "POOL", "a 16-bit IFM must be signed"},
+    {BASE "OFM_SCALE=2 POOL=0", "POOL", "a max pool cannot rescale"},
+    {BASE "OFM_PRECISION=0x103 OFM_ZERO_POINT=1 ACTIVATION=3 POOL=1", "POOL", "with a zero point of 0"},
+    {WITH_SCALAR "IFM_DEPTH_M1=7 ELEMENTWISE=1", "ELEMENTWISE", "the IFM has 8 channels and the OFM 16"},
+    {WITH_SCALAR "IFM2_PRECISION=0 ELEMENTWISE=1", "ELEMENTWISE", "must have the type of the IFM"},
+    {WITH_SCALAR "ELEMENTWISE=3", "ELEMENTWISE", "global scale bit of OFM_PRECISION clear"},
+    {WITH_SCALAR "OFM_PRECISION=1 ELEMENTWISE=0", "ELEMENTWISE", "global scale bit of OFM_PRECISION set"},
+    {WIDE "ELEMENTWISE=1", "ELEMENTWISE", "IFM2_SCALAR cannot hold a 32-bit operand"},
+    {WIDE "OFM_PRECISION=1 ELEMENTWISE=7", "ELEMENTWISE", "give only 32 bits"},
+    {BASE "POOL=1", "POOL", "needs PARALLEL_MODE", "ethos-u65-256"},
+    {WEIGHTED ON_A_U65(1) "OFM_DEPTH_M1=0 WEIGHT1_LENGTH=16 SCALE1_LENGTH=0 CONV", "CONV", "core 1 has no channel",
+     "ethos-u65-512"},
+    {"IRQ=1", "IRQ", "an interrupt before STOP"},
     {"PARALLEL_MODE=0", "PARALLEL_MODE", "only the Ethos-U65"},
     {BASE "PARALLEL_MODE=0 POOL=1", "POOL", "PARALLEL_MODE must be 1", "ethos-u65-512"},
     {"STOP=0xFFFF", "STOP", "would never run"},
@@ -193,8 +217,9 @@ static TfliteModel *wrap(Context *ctx, const char *target, const char *stream, i
     Bytes payload = assemble(arena, ethosu_config_named(target ? target : "ethos-u55-128"), stream);
     TfliteSubgraph graph = {.inputs = {&inputs[4], 1}, .outputs = {outputs, 1}};
     memcpy(add_tensor(arena, &graph, "payload", payload.size, true), payload.data, payload.size);
-    put_convolution(ctx, add_tensor(arena, &graph, "constants", CONSTANT_BYTES, true), (Shape){4, {16, 1, 1, 16}}, 1,
-                    8);
+    uint8_t *constants = add_tensor(arena, &graph, "constants", CONSTANT_BYTES, true);
+    memcpy(constants, (int32_t[]){0, 3, -1}, 3 * sizeof(int32_t));
+    put_convolution(ctx, constants, (Shape){4, {16, 1, 1, 16}}, 1, 8);
     add_tensor(arena, &graph, "arena", ARENA_BYTES, false);
     add_tensor(arena, &graph, "input", INPUT_BYTES, false);
     add_tensor(arena, &graph, "output", 16, false);
@@ -281,6 +306,7 @@ static void test_what_the_driver_refuses(void **state) {
         {6, 0x10002, "not aligned to 16 bytes"},
         {7, 0x70002, "promises 7 command words and holds 1"},
         {8, 0x3FF, "is no command"},
+        {8, 0x0000, "needs the mask 0xffff"},
         {8, 0x0012, "does not end in STOP"},
         {8, 0x4000, "ends before this command's payload"},
     };
