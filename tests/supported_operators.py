@@ -86,13 +86,10 @@ class Library:
     def __init__(self):
         modules = [node.module for node in ast.parse((RULES / "rules.npus").read_text()).body[1:]]
         names = [module.split(".")[-1] for module in modules if module.startswith("targets.")]
-<<<<<<< Updated upstream
         files = [
-            ast.parse((RULES / f"{name}.npus").read_text()) for name in ["common", *names, "../common/views", "table"]
+            ast.parse((RULES / f"{name}.npus").read_text())
+            for name in ["common", "costs", *names, "../common/views", "table"]
         ]
-=======
-        files = [ast.parse((RULES / f"{name}.npus").read_text()) for name in ["common", "costs", *names, "table"]]
->>>>>>> Stashed changes
         statements = [statement for file in files for statement in file.body]
         self.classes = [node for node in statements if isinstance(node, ast.ClassDef)]
         self.helpers = {node.name: node for node in statements if isinstance(node, ast.FunctionDef)}
