@@ -79,6 +79,7 @@ static bool find_system(Pipeline *pipeline) {
     if (config) return board_from_options(pipeline->model->npus, config, &pipeline->system);
     error_at(pipeline->ctx, target->definition->span, "`%s` does not say what hardware it is",
              target->definition->name);
+    add_note(pipeline->ctx, "the target of a file is the last class with `@R.target` that it defines or imports");
     add_help(pipeline->ctx, "a tile NPU has `MEMORIES`, and an Ethos-U extends one of the built-in targets");
     return false;
 }

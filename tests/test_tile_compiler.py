@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from bench import bench_tile
 from harness.npub import ABSENT, CONVERT, COPY, EXTRACT, MATMUL, STORE, Npub
-from harness.tile import GUIDE_TARGET, TARGETS, Model, assert_within, convolve, softmax, statistics, write_guide_target
+from harness.tile import (
+    GUIDE_TARGET,
+    ROOT,
+    TARGETS,
+    Model,
+    assert_within,
+    convolve,
+    softmax,
+    statistics,
+    write_guide_target,
+)
 
 
 def int8_matmul(model, m=70, k=200, n=50):
@@ -356,7 +366,10 @@ def test_the_same_model_gives_the_same_bytes(npus):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"size": 8', '"size": 12', 'MATRIX["size"] must be a power of two'),
+        ('"depth_bytes": 16', '"depth_bytes": 18', 'MATRIX["depth_bytes"] must be a multiple of 4'),
+        ('"alignment": 16', '"alignment": 24', 'LIMITS["alignment"] must be a power of two'),
+        ('"int16"', '"int61"', "DTYPES[1] must name an element type"),
+        ("MEMORIES", "MEMORES", "did you mean `MEMORIES`"),
         ('"size": 8, ', "", 'MATRIX["size"] is missing'),
         ('"mhz"', '"clock"', 'POWER["normal"] has an unknown key "clock": it takes "mhz"'),
         ('"sums": "local"', '"sums": "L0C"', 'ROLES["sums"] must be one of "PSRAM", "buffer", "local"'),
@@ -375,6 +388,20 @@ def test_a_wrong_description_is_explained(npus, old, new, words):
     message = npus("check", "wrong.npus", status=1).stderr
     assert words in message
     assert "--> wrong.npus:" in message
+
+
+def test_right_descriptions_get_no_warning(npus):
+    write_guide_target(npus.folder)
+    npus.write("large.npus", (npus.folder / GUIDE_TARGET).read_text().replace("64 * KB * KB", "16 * KB**3"))
+    assert npus("check", GUIDE_TARGET, "large.npus", *ROOT.glob("stdlib/targets/*_npu.npus")).stderr == ""
+
+
+def test_a_bias_that_has_no_room_in_the_product_is_added_after_it(npus):
+    write_guide_target(npus.folder)
+    npus.write("cramped.npus", (npus.folder / GUIDE_TARGET).read_text().replace("32 * KB", "512"))
+    model = Model()
+    (text, sums), (b, bias) = int8_matmul(model, 20, 40, 20), model.tensor((20,), "int32")
+    assert len(model.check(npus, f"{text} + {b}", "cramped.npus", sums + bias).layers) == 2
 
 
 @pytest.mark.slow

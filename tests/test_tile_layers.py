@@ -26,7 +26,9 @@ def check(npus, seed, layer, target):
 def random_target(seed):
     """The text of a variant of cube-npu, with other fractals, limits, pipes and sharing of memories; and its engine."""
     pick = random.Random(seed).choice
-    engine = Engine(pick([4, 8, 16, 32]), pick([8, 16, 32, 64]), ("int8", "int16", "float16", "float32"), True)
+    engine = Engine(
+        pick([3, 4, 8, 12, 16, 32]), pick([8, 16, 24, 32, 64]), ("int8", "int16", "float16", "float32"), True
+    )
     roles = ["stage", "left", "right", "sums", "bias", "scale", "vector", "left_scales", "right_scales"]
     pipes = ["a", "b", "c", "d", "e"][: pick([1, 2, 5])]
     paths = [{"from": a, "to": b, "pipe": pick(pipes), "bytes_per_cycle": pick([2, 64])} for a in "MXY" for b in "MXY"]

@@ -53,6 +53,41 @@ bool tile_is_target(const Target *target) {
     return target_constant(target, "MEMORIES") || target_constant(target, "MATRIX");
 }
 
+// A constant that may be left out would silently have its default.
+static void warn_of_misspelling(const Target *target) {
+    vec_each(binding, &target->definition->members->bindings) {
+        NearName near = {.word = binding->name};
+        bool is_known = false;
+        for (const char *const *name = machine_constants; *name; name++) {
+            is_known |= str_equal(*name, binding->name);
+            near_name_consider(&near, *name);
+        }
+        if (is_known || !near.best) continue;
+        warning_at(target->loader->ctx, binding->span, "`%s` is no part of a tile NPU's description", binding->name);
+        add_suggestion(target->loader->ctx, binding->span, near.best);
+    }
+}
+
+// Only the offload table reads these, so a .npub does not hold them.
+static bool check_dtypes(const Target *target) {
+    Context *ctx = target->loader->ctx;
+    const Binding *dtypes = target_constant(target, "DTYPES");
+    if (!dtypes) return true;
+    if (!value_is_sequence(dtypes->value)) {
+        error_at(ctx, dtypes->span, "DTYPES must be a tuple of element types, such as (\"int8\", \"float16\")");
+        return false;
+    }
+    for (int i = 0; i < dtypes->value.list->count; i++) {
+        Value name = dtypes->value.list->items[i];
+        Scalar scalar = name.kind == VALUE_STRING ? scalar_named(name.string) : SCALAR_UNKNOWN;
+        if (scalar != SCALAR_UNKNOWN && opcode_takes(TILE_CONVERT, scalar)) continue;
+        error_at(ctx, dtypes->span, "DTYPES[%d] must name an element type that an int32 or a float32 can hold", i);
+        return false;
+    }
+    return true;
+}
+
 bool tile_check_target(const Target *target) {
-    return target_machine(target) != NULL;
+    warn_of_misspelling(target);
+    return target_machine(target) && check_dtypes(target);
 }

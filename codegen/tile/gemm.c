@@ -27,7 +27,8 @@ static void set_up_matmul(Gemm *gemm) {
     gemm->m = gemm->out.axes[batch_rank].length;
     gemm->batches = shape;
     gemm->batches.rank = batch_rank;
-    gemm->k_unit = gemm->ka_unit = gemm_has(gemm, PRODUCT_A_SCALES) ? MAX(2 * MX_BLOCK, gemm->lanes) : gemm->lanes;
+    gemm->k_unit = gemm->ka_unit =
+        gemm_has(gemm, PRODUCT_A_SCALES) ? common_multiple(2 * MX_BLOCK, gemm->lanes) : gemm->lanes;
 }
 
 // Makes the rows of an (N, C, D, H, W) region into one long row.

@@ -1,5 +1,6 @@
 #include "codegen/tile/machine.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 const char *const machine_constants[] = {"MEMORIES", "ROLES", "PATHS",         "MATRIX",        "VECTOR", "LAYOUTS",
@@ -23,6 +24,7 @@ typedef struct Part {
 } Part;
 
 #define REQUIRED NAN
+#define LARGEST_MEMORY ((int64_t)1 << 40)
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 PRINTF_LIKE(2, 3) static void refuse(Reader *reader, const char *message, ...) {
@@ -83,11 +85,11 @@ static double as_real(Reader *reader, Part part, double least, double fallback) 
     return 1;
 }
 
-static int64_t as_int(Reader *reader, Part part, int least, int most, double fallback) {
+static int64_t as_int(Reader *reader, Part part, int least, int64_t most, double fallback) {
     if (!part.json && !isnan(fallback)) return (int64_t)fallback;
     int64_t value = json_integer_value(part.json);
     if (json_is_integer(part.json) && value >= least && value <= most) return value;
-    refuse_part(reader, part, format(reader->ctx->arena, "an integer from %d to %d", least, most));
+    refuse_part(reader, part, format(reader->ctx->arena, "an integer from %d to %" PRId64, least, most));
     return least;
 }
 
@@ -136,7 +138,8 @@ static void read_memories(Reader *reader) {
     json_t *value;
     json_object_foreach(all.json, name, value) {
         Part part = as_dict(reader, member(reader, all, name), KEYS("bytes", "pj_per_byte"));
-        TileMemory memory = {name, as_int(reader, member(reader, part, "bytes"), 1, INT32_MAX, REQUIRED)};
+        int64_t bytes = as_int(reader, member(reader, part, "bytes"), 1, LARGEST_MEMORY, REQUIRED);
+        TileMemory memory = {name, MIN(bytes, INT32_MAX)}; // no address reaches further
         memory.picojoules_per_byte = as_real(reader, member(reader, part, "pj_per_byte"), 0, 0);
         vec_push(reader->ctx->arena, &reader->machine->memories, memory);
     }
@@ -148,8 +151,10 @@ static void read_matrix(Reader *reader) {
                         KEYS("pipe", "size", "depth_bytes", "fixed_cycles", "step_cycles", "tf32", "mx", "scale_bits",
                              "fixed_scale", "pj_per_mac"));
     matrix->pipe = as_pipe(reader, member(reader, part, "pipe"));
-    matrix->size = as_power_of_two(reader, member(reader, part, "size"), 2, 256, REQUIRED);
-    matrix->depth_bytes = as_power_of_two(reader, member(reader, part, "depth_bytes"), 4, 256, REQUIRED);
+    matrix->size = as_int(reader, member(reader, part, "size"), 1, 256, REQUIRED);
+    Part depth = member(reader, part, "depth_bytes");
+    matrix->depth_bytes = as_int(reader, depth, 4, 1024, REQUIRED);
+    if (matrix->depth_bytes % 4 != 0) refuse_part(reader, depth, "a multiple of 4, so that it holds whole elements");
     matrix->fixed_cycles = as_int(reader, member(reader, part, "fixed_cycles"), 0, 10000, 0);
     matrix->has_tf32 = as_flag(reader, member(reader, part, "tf32"));
     matrix->has_mx = as_flag(reader, member(reader, part, "mx"));
@@ -314,7 +319,7 @@ int64_t machine_alignment(const Machine *machine, Role role) {
     int64_t fractal = 1;
     if (role == ROLE_LEFT || role == ROLE_RIGHT) fractal = machine->matrix.size * machine->matrix.depth_bytes;
     if (role == ROLE_SUMS) fractal = sums_bytes(machine, 1, 1);
-    return MAX(fractal, machine->alignment);
+    return common_multiple(fractal, machine->alignment);
 }
 
 bool machine_keeps_scale(const Machine *machine, float scale) {

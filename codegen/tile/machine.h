@@ -111,6 +111,13 @@ static inline const Path *machine_path(const Machine *machine, Role from, Role t
     return &machine->paths[machine->roles[from]][machine->roles[to]];
 }
 
+// The least, of two small numbers.
+static inline int64_t common_multiple(int64_t a, int64_t b) {
+    int64_t multiple = a;
+    while (multiple % b != 0) multiple += a;
+    return multiple;
+}
+
 // C0: how many elements a step of the matrix engine takes along K.
 static inline int64_t machine_lanes(const Machine *machine, Scalar scalar) {
     return machine->matrix.depth_bytes / scalar_bytes(scalar);

@@ -32,7 +32,8 @@ static int64_t unit_of(const Gemm *gemm, const Tiling *tiling, TileSize size, co
         *reason = "the size of the matrix engine";
         return gemm->machine->matrix.size;
     }
-    *reason = gemm_has(gemm, PRODUCT_A_SCALES) ? "a pair of MX blocks" : "the depth of one step of the matrix engine";
+    *reason =
+        gemm_has(gemm, PRODUCT_A_SCALES) ? "whole pairs of MX blocks" : "the depth of one step of the matrix engine";
     return gemm->k_unit;
 }
 
@@ -49,6 +50,10 @@ static const char *round_sizes(Arena *arena, const Gemm *gemm, Tiling *tiling) {
         tiling->sizes[size] = MAX((given + unit / 2) / unit, 1) * unit;
     }
     return broken;
+}
+
+bool keeps_units(Arena *scratch, const Gemm *gemm, Tiling tiling) {
+    return !round_sizes(scratch, gemm, &tiling);
 }
 
 static bool fits(const Gemm *gemm, const Tiling *pinned, GemmPlan *plan) {

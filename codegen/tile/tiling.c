@@ -288,14 +288,16 @@ const char *product_refusal(Arena *arena, const Machine *machine, const Step *st
 
 bool emit_tiled_product(Context *ctx, Emitter *emitter, const Step *step, KernelReport *report) {
     Gemm gemm = gemm_of(emitter->machine, step);
-    if (!check_pins(ctx, &gemm)) return false;
+    const char *refusal = product_refusal(ctx->arena, emitter->machine, step);
+    if (refusal) error_at(ctx, step->node->span, "%s cannot run on the NPU: %s", node_text(ctx, step->node), refusal);
+    if (refusal || !check_pins(ctx, &gemm)) return false;
     Arena *scratch = arena_create(ctx);
     Best best = {.cycles = INT64_MAX};
     search_tilings(scratch, &gemm, &step->product.pinned, &best);
     vec_each(advice, &emitter->machine->advised) {
         int64_t ka = round_up(advice->panel_k, gemm.ka_unit);
         Tiling advised = {{advice->m, advice->k, advice->n, ka, advice->panel_k}};
-        if (!step->product.is_pinned && advice->k % gemm.k_unit == 0 && advice->panel_k % advice->k == 0)
+        if (!step->product.is_pinned && keeps_units(scratch, &gemm, advised))
             search_tilings(scratch, &gemm, &advised, &best);
     }
     arena_destroy(scratch);

@@ -1,6 +1,7 @@
 // Matmuls and convolutions, the layout of their weights, and the work that their first step and store can take on.
 #include <math.h>
 
+#include "codegen/tile/tiling.h"
 #include "codegen/tile/translate.h"
 #include "sema/ops/layers/window.h"
 
@@ -60,11 +61,16 @@ static Step *with_row(StepBuilder *builder, const Step *x, int operand, Step *ro
     return step;
 }
 
+// A row takes room on the chip, which a small one may not have.
+static Step *if_it_fits(StepBuilder *builder, Step *product) {
+    return product_refusal(builder->arena, builder->machine, product) ? NULL : product;
+}
+
 Step *product_with_bias(StepBuilder *builder, const Step *x, Step *bias) {
     if (!is_open(x) || x->operands.items[PRODUCT_BIAS] || x->operands.items[PRODUCT_SCALE] || has_clamp(x) ||
         accumulator_of(x->scalar) != sums_of(x) || !lies_along_channels(x, bias))
         return NULL;
-    return with_row(builder, x, PRODUCT_BIAS, bias, sums_of(x));
+    return if_it_fits(builder, with_row(builder, x, PRODUCT_BIAS, bias, sums_of(x)));
 }
 
 Step *product_with_scale(StepBuilder *builder, const Step *x, Step *scale) {
@@ -75,7 +81,7 @@ Step *product_with_scale(StepBuilder *builder, const Step *x, Step *scale) {
     if (scale->kind != STEP_CONSTANT && !machine_keeps_scale(builder->machine, 1 + 0x1p-23f)) return NULL;
     for (int64_t i = 0; scale->kind == STEP_CONSTANT && i < shape_count(&scale->shape); i++)
         if (!machine_keeps_scale(builder->machine, (float)scalar_load(scale->scalar, scale->data, i))) return NULL;
-    return with_row(builder, x, PRODUCT_SCALE, scale, SCALAR_FLOAT32);
+    return if_it_fits(builder, with_row(builder, x, PRODUCT_SCALE, scale, SCALAR_FLOAT32));
 }
 
 // The type of a store's value between its scale and its conversion.

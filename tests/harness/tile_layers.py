@@ -154,7 +154,7 @@ class Layer(Model):
         a = (a.view("uint32") & np.uint32(0xFFFFF000)).view("float32")  # half of these are ties
         ties = self.pick(["even", "away"])
         text = f'R.matmul_tf32({self.matrix(a)}, {self.matrix(b, self.pick([True, False]))}, ties="{ties}")'
-        self.finish_matmul(text, to_tf32(a, ties), to_tf32(b, ties), "float32", 8)
+        self.finish_matmul(text, to_tf32(a, ties), to_tf32(b, ties), "float32", self.lanes("float32"))
 
     def mx_operand(self, shape, axis, dtype):
         values = NARROW[dtype]
@@ -174,7 +174,7 @@ class Layer(Model):
         shapes, types = self.matmul_shapes(), [self.pick(list(NARROW)[:2]), self.pick(list(NARROW))]
         left, a = self.mx_operand(shapes[0], -1, types[0])
         right, b = self.mx_operand(shapes[1], -2, types[1])
-        self.finish_matmul(f"R.matmul_mx({left}, {right})", a, b, "float32", 64)
+        self.finish_matmul(f"R.matmul_mx({left}, {right})", a, b, "float32", math.lcm(64, self.lanes("int8")))
 
     def window(self, spatial):
         """Taps, strides, padding, dilation, and lengths that hold a window."""
