@@ -137,6 +137,40 @@ def test_failure_at_run_time_points_at_its_line(npus, body, words):
     assert "--> test.npus:3:" in errors
 
 
+@pytest.mark.parametrize(
+    "condition",
+    ["n > 1 and m > 2", "n > 1 or m > 2", "1 < n < m", "not (n == 1 or m == 2)", "abs(n - m) == 1"]
+    + [f"{quantifier}([n > 1, m > 2])" for quantifier in ("all", "any")],
+)
+def test_symbolic_condition_agrees_with_python(npus, condition):
+    npus.write(
+        "test.npus",
+        f"""
+@R.function
+def main(x: R.Tensor(("n", "m"), "bool")):
+    if {condition}:
+        y = R.const(True)
+    else:
+        y = R.const(False)
+    return y
+""",
+    )
+    npus("diff", "test.npus", npus.write("printed.npus", npus("print", "test.npus").stdout))
+    for n, m in [(1, 2), (1, 3), (2, 2), (2, 3), (4, 3)]:
+        np.save(npus.folder / "x.npy", np.zeros((n, m), bool))
+        npus("run", "test.npus", "-i", "x.npy", "-o", "y.npy")
+        assert np.load(npus.folder / "y.npy") == eval(condition, {"n": n, "m": m})
+
+
+def test_pool_drops_a_window_that_lies_in_the_padding(npus, data):
+    source = data / "cases/npus/pool_ceil_mode/input.npus"
+    np.save(npus.folder / "x.npy", np.arange(25, dtype="float32").reshape(1, 1, 5, 5))
+    npus("run", source, "-i", "x.npy", "-o", "y.npy")
+    assert np.load(npus.folder / "y.npy").tolist() == [[[[3, 5.5], [15.5, 18]]]]
+    annotated = source.read_text().replace("pooled =", 'pooled: R.Tensor((1, 1, 3, 3), "float32") =')
+    assert "(1, 1, 2, 2)" in npus("check", npus.write("annotated.npus", annotated), status=1).stderr
+
+
 def test_print_shows_values(npus):
     evaluate(npus, 'R.print(x, R.shape_of(x), format="x = {}, of shape"); x', x=np.array([[1.5], [2]]))
     assert "x = [[1.5], [2]], of shape (2, 1)" in npus("run", "test.npus", "-i", "x.npy", "-o", "y.npy").stderr

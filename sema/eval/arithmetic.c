@@ -76,6 +76,9 @@ static Value dim_binary(Eval *eval, Operator op, Value a, Value b, Span span) {
         [OPERATOR_MULTIPLY] = dim_mul, [OPERATOR_FLOOR_DIVIDE] = dim_floordiv,
         [OPERATOR_MODULO] = dim_mod,
     };
+    if ((op == OPERATOR_SHIFT_LEFT || op == OPERATOR_SHIFT_RIGHT) && b.kind == VALUE_INT && (uint64_t)b.integer < 63)
+        return dim_binary(eval, op == OPERATOR_SHIFT_LEFT ? OPERATOR_MULTIPLY : OPERATOR_FLOOR_DIVIDE, a,
+                          value_int(INT64_C(1) << b.integer), span);
     // The normal form makes each operation cost more than a step.
     if (!spend_steps(eval, 16, span)) return ERROR_VALUE;
     if (operations[op] && a.kind != VALUE_FLOAT && b.kind != VALUE_FLOAT)

@@ -95,9 +95,10 @@ static bool is_written_number(const Expr *expr) {
 static Value graph_value(Eval *eval, const Stmt *stmt, Value value, const Type *stated) {
     Span span = stmt->value->span;
     if (value_is_number(value) && (stated ? stated->kind == TYPE_TENSOR : is_written_number(stmt->value)))
-        return call_builtin(eval, builtin_find(eval->ctx, "R.const"), NONE_VALUE, &(Argument){NULL, value, span}, 1,
-                            span);
-    if (!spend_on_value(eval, value, span)) return ERROR_VALUE;
+        return call_named(eval, "R.const", value, span);
+    if (value_is_number(value) && stated && stated->kind == TYPE_PRIM)
+        value = call_type(eval, type_prim(eval->ctx, stated->dtype.storage), &(Argument){NULL, value, span}, 1, span);
+    if (failed(value) || !spend_on_value(eval, value, span)) return ERROR_VALUE;
     bool is_tuple = stmt->value->kind == EXPR_TUPLE && value_holds(value, VALUE_NODE);
     return stated || is_tuple ? value_node(to_operand(eval, value, span)) : value;
 }
@@ -123,13 +124,17 @@ static bool bind_in_graph(Eval *eval, const Stmt *stmt, const Expr *target, Valu
     Node *node = value.node;
     if (stated && type_fit(node->type, stated) == FIT_NEVER) return report_annotation(eval, stmt, node, stated);
     bool is_new = !node->name || (node == last_built(eval) && node != before);
-    bool keeps_type = !stated || type_equal(stated, node->type);
+    // Only a call takes a type that is vaguer than its own.
+    bool is_call = is_new && node->kind == NODE_CALL && !node_is(node, "tuple") && !node_is(node, "tuple_get");
+    bool keeps_type =
+        !stated || (is_call ? type_equal(stated, node->type) : type_fit(node->type, stated) == FIT_ALWAYS);
     if (!is_new || !keeps_type) {
         Builder builder = eval_builder(eval, stmt->value->span);
         node = BUILD(&builder, "alias", OPERAND(node), {.value = keeps_type ? NONE_VALUE : value_of_type(stated)});
         if (!node) return false;
     }
     name_node(eval, node, target);
+    note_hidden(eval, target->name, node);
     bind_name(eval, target->name, value_node(node), target->span);
     return true;
 }

@@ -58,6 +58,10 @@ Value call_builtin(Eval *eval, const Builtin *builtin, Value self, const Argumen
     return builtin->call(&(BuiltinCall){eval, eval->ctx, builtin, self, args, spans, span});
 }
 
+Value call_named(Eval *eval, const char *builtin, Value argument, Span span) {
+    return call_builtin(eval, builtin_find(eval->ctx, builtin), NONE_VALUE, &(Argument){NULL, argument, span}, 1, span);
+}
+
 Value builtin_expected(BuiltinCall *call, int index, const char *wanted) {
     return eval_error(call->eval, call->spans[index], "`%s` of `%s` must be %s, not %s",
                       builtin_signature(call->ctx, call->builtin)->params[index].name, call->builtin->name, wanted,

@@ -56,8 +56,9 @@ static Value module_attributes(BuiltinCall *call) {
     return NONE_VALUE;
 }
 
-static Value virtual_device(BuiltinCall *call) {
-    return value_tuple(call->eval->arena, call->args, 3);
+// `variant` counts the parameters.
+static Value global_info(BuiltinCall *call) {
+    return value_tuple(call->eval->arena, call->args, call->builtin->variant);
 }
 
 const Builtin definition_builtins[] = {
@@ -78,6 +79,8 @@ const Builtin definition_builtins[] = {
     {"I.module_attrs", "attributes", "Sets attributes of the module.", module_attributes, false},
     {"I.module_global_infos", "infos", "Lists the module's devices.", module_attributes, true},
     {"I.vdevice", "target: value = None, vdevice_id: int = 0, memory_scope: str = \"global\"", "A virtual device.",
-     virtual_device},
+     global_info, 3},
+    {"R.device_mesh", "shape: ints, device_ids: ints", "A grid of devices.", global_info, 2},
+    {"I.dummy_global_info", "", "A placeholder among a module's devices.", global_info, 0},
     {0},
 };

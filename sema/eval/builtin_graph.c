@@ -39,9 +39,7 @@ static bool store_element(BuiltinCall *call, Tensor *tensor, int64_t index, Valu
         ((uint64_t *)tensor->data)[index] = strtoull(value.string, NULL, 10);
         return true;
     }
-    if (value.kind == VALUE_STRING)
-        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE,
-                             &(Argument){NULL, value, call->spans[0]}, 1, call->span);
+    if (value.kind == VALUE_STRING) value = call_named(call->eval, "float", value, call->spans[0]);
     if (failed(value)) return false;
     if (!value_is_number(value))
         return !failed(builtin_error(call, "takes numbers in lists of equal lengths, not %s", describe(value)));
@@ -115,6 +113,11 @@ static Value tuple(BuiltinCall *call) {
     return call->eval->is_tracing ? call->args[0] : literal(call);
 }
 
+static Value tuple_field(BuiltinCall *call) {
+    return eval_subscript(call->eval, (Argument){NULL, call->args[0], call->spans[0]},
+                          (Argument){NULL, call->args[1], call->spans[1]}, call->span);
+}
+
 static Value external_function(BuiltinCall *call) {
     Builder builder = eval_builder(call->eval, call->span);
     return value_node(build_literal(&builder, call->args[0], type_callable(call->ctx, NULL, -1, type_any(), false)));
@@ -163,6 +166,8 @@ bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *functio
         if (entry->key.kind != VALUE_STRING) return !failed(builtin_error(call, "needs strings as keys"));
         if (dict_get(attributes, entry->key))
             return !failed(builtin_error(call, "sets \"%s\" twice", entry->key.string));
+        if (entry->value.kind == VALUE_NODE && entry->value.node->type->kind == TYPE_PRIM)
+            entry->value = scalar_as_number(call->ctx, entry->value);
         bool is_symbol = function && str_equal(entry->key.string, "global_symbol");
         if (is_symbol && !check_symbol(call, function, entry->value)) return false;
         if (!is_symbol || !value_equal(entry->value, value_name(function->name)))
@@ -203,6 +208,7 @@ const Builtin graph_builtins[] = {
     {"R.str", "value: str", "A string as a value.", literal},
     {"R.dtype", "value: dtype", "An element type as a value.", literal},
     {"R.tuple", "*fields", "A tuple as a value.", tuple, .only_holds = true},
+    {"R.TupleGetItem", "tuple_value, index: int", "`tuple_value[index]`.", tuple_field, .only_holds = true},
     {"R.ExternFunc", "name: str", "A function that something else defines.", external_function},
     {"I.meta_var", "value", "Names a value at compile time, without binding it in the graph.", unchanged,
      .only_holds = true},

@@ -183,13 +183,8 @@ static Value quantify(BuiltinCall *call) {
     Value items = items_of(call, 0), result = value_bool(!call->builtin->variant);
     if (is_void(items)) return passed_on(items);
     vec_each(item, items.list) {
-        if (item->kind == VALUE_DIM) {
-            result = *item;
-            continue;
-        }
-        Truth truth = eval_truth(call->eval, *item, call->span);
-        if (truth > TRUTH_TRUE) return truth == TRUTH_FAILED ? ERROR_VALUE : UNKNOWN_VALUE;
-        if ((int)truth == call->builtin->variant) return value_bool(truth);
+        result = join_truths(call->eval, call->builtin->variant, result, *item, call->span);
+        if (is_void(result) || (result.kind == VALUE_BOOL && result.integer == call->builtin->variant)) break;
     }
     return result;
 }
@@ -198,7 +193,9 @@ static Value absolute(BuiltinCall *call) {
     Value value = call->args[0];
     if (value.kind == VALUE_NODE)
         return call_operator(call->eval, "abs", &(Argument){NULL, value, call->span}, 1, call->span);
-    if (value.kind == VALUE_DIM) return value;
+    if (value.kind == VALUE_DIM)
+        return value_dim(call->eval->arena,
+                         dim_max(call->ctx, *value.dim, dim_sub(call->ctx, dim_const(0), *value.dim)));
     if (!value_is_number(value)) return builtin_expected(call, 0, "a number");
     return eval_unary(call->eval, signbit(value_to_double(value)) ? OPERATOR_NEGATE : OPERATOR_PLUS, value, call->span);
 }

@@ -43,6 +43,8 @@ static const Type *read_shape(BuiltinCall *call, int ndim_index) {
     if (shape.kind == VALUE_NODE && shape.node->type->kind == TYPE_SHAPE) return shape.node->type;
     if (!value_is_sequence(shape) || shape.list->count > MAX_RANK) {
         builtin_expected(call, 0, format(eval->arena, "a sequence of at most %d lengths", MAX_RANK));
+        if (value_is_dim(shape))
+            add_help(call->ctx, "a tuple of one needs its comma: `(%s,)`", value_text(call->ctx, shape));
         return NULL;
     }
     Dim *dims = NEW_ARRAY(eval->arena, Dim, shape.list->count);
@@ -54,6 +56,8 @@ static const Type *read_shape(BuiltinCall *call, int ndim_index) {
             (item.kind == VALUE_INT && item.integer < 0)) {
             eval_error(eval, call->spans[0], "a length is a natural number or a symbolic dimension, not %s",
                        value_text(call->ctx, item));
+            if (item.kind == VALUE_NONE || (item.kind == VALUE_INT && item.integer == -1))
+                add_help(call->ctx, "give a length that varies a name, as in `(\"n\", 8)`");
             return NULL;
         }
         dims[axis] = value_to_dim(item);
@@ -148,8 +152,7 @@ static Value scalar_value(BuiltinCall *call) {
         return scalar_is_int(scalar) ? value_object((void *)&declaration)
                                      : builtin_error(call, "declares only integers");
     if (value.kind == VALUE_STRING && scalar_is_float(scalar))
-        value = call_builtin(call->eval, builtin_find(call->ctx, "float"), NONE_VALUE,
-                             &(Argument){NULL, value, call->span}, 1, call->span);
+        value = call_named(call->eval, "float", value, call->span);
     if (failed(value) || (scalar == SCALAR_INT64 && value_is_dim(value))) return value;
     if (!value_is_number(value) || (!scalar_is_float(scalar) && value.kind == VALUE_FLOAT))
         return builtin_expected(call, 0, scalar_is_float(scalar) ? "a number" : "an integer");
@@ -220,12 +223,33 @@ static Value quant_type(BuiltinCall *call) {
     return value_dtype(call->eval->arena, (DType){storage, COPY_ARRAY(arena, Quant, &quant, 1)});
 }
 
+static Value typed_scalar(BuiltinCall *call) {
+    const Type *type = type_prim(call->ctx, call->args[0].dtype->storage);
+    return call_type(call->eval, type, &(Argument){NULL, call->args[1], call->spans[1]}, 1, call->span);
+}
+
+static Dim dim_ceildiv(Context *ctx, Dim a, Dim b) {
+    return dim_floordiv(ctx, dim_add(ctx, a, dim_sub(ctx, b, dim_const(1))), b);
+}
+
 static Value dim_function(BuiltinCall *call) {
-    static Dim (*const functions[])(Context *, Dim, Dim) = {dim_min, dim_max, dim_floordiv, dim_mod};
+    static Dim (*const functions[])(Context *, Dim, Dim) = {dim_min, dim_max, dim_floordiv, dim_mod, dim_ceildiv};
     if (call->builtin->variant >= 2 && dim_is(value_to_dim(call->args[1]), 0))
         return eval_refuse(call->eval, call->span, "division by zero");
     return value_dim(call->eval->arena, functions[call->builtin->variant](call->ctx, value_to_dim(call->args[0]),
                                                                           value_to_dim(call->args[1])));
+}
+
+static Value dim_logic(BuiltinCall *call) {
+    return join_truths(call->eval, call->builtin->variant, call->args[0], call->args[1], call->span);
+}
+
+static Value dim_choice(BuiltinCall *call) {
+    Context *ctx = call->ctx;
+    Value holds = join_truths(call->eval, false, call->args[0], value_bool(true), call->spans[0]);
+    if (failed(holds)) return holds;
+    Dim otherwise = value_to_dim(call->args[2]), change = dim_sub(ctx, value_to_dim(call->args[1]), otherwise);
+    return value_dim(call->eval->arena, dim_add(ctx, otherwise, dim_mul(ctx, value_to_dim(holds), change)));
 }
 
 static Value type_variable(BuiltinCall *call) {
@@ -271,10 +295,13 @@ const Builtin type_builtins[] = {
      "Declares a symbolic dimension, or makes a scalar. Each element type has one of these.", scalar_value},
     {"T.min", "a: dim, b: dim", "The smaller of two dimensions.", dim_function, 0},
     {"T.max", "a: dim, b: dim", "The larger of two dimensions.", dim_function, 1},
-    {"T.FloorDiv", "a: dim, b: dim", "`a // b`.", dim_function, 2},
     {"T.floordiv", "a: dim, b: dim", "`a // b`.", dim_function, 2},
-    {"T.FloorMod", "a: dim, b: dim", "`a % b`.", dim_function, 3},
     {"T.floormod", "a: dim, b: dim", "`a % b`.", dim_function, 3},
+    {"T.ceildiv", "a: dim, b: dim", "`a / b`, rounded up.", dim_function, 4},
+    {"T.And", "a, b", "`a and b`, on comparisons of dimensions.", dim_logic, false},
+    {"T.Or", "a, b", "`a or b`, on comparisons of dimensions.", dim_logic, true},
+    {"T.if_then_else", "condition, a: dim, b: dim", "One of two dimensions, by a comparison of others.", dim_choice},
+    {"T.Cast", "dtype: dtype, value", "A number as a scalar of that type.", typed_scalar},
     {"T.index_map", "mapping, *, inverse_index_map = None, index_dtype = None", "An index map, from a lambda.",
      index_map},
     {"TypeVar", "name: str", "A symbolic dimension.", type_variable},

@@ -130,3 +130,18 @@ Truth eval_truth(Eval *eval, Value value, Span span) {
     default: return TRUTH_TRUE;
     }
 }
+
+Value join_truths(Eval *eval, bool decides, Value a, Value b, Span span) {
+    Dim truths[2];
+    for (int i = 0; i < 2; i++) {
+        Value side = i ? b : a;
+        if (side.kind == VALUE_DIM) {
+            truths[i] = value_to_dim(truth_value(eval, *side.dim));
+            continue;
+        }
+        Truth truth = eval_truth(eval, side, span);
+        if (truth > TRUTH_TRUE) return truth == TRUTH_FAILED ? ERROR_VALUE : UNKNOWN_VALUE;
+        truths[i] = dim_const(truth);
+    }
+    return truth_value(eval, (decides ? dim_max : dim_min)(eval->ctx, truths[0], truths[1]));
+}

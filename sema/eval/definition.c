@@ -59,6 +59,17 @@ static bool check_first_definition(Eval *eval, const Closure *closure) {
     return false;
 }
 
+// Such a function would be checked only for its names, and be no part of the graph.
+static void warn_of_missing_decorator(Context *ctx, const Closure *closure) {
+    bool is_typed = closure->params.count > 0;
+    vec_each(param, &closure->params)
+        is_typed &= param->annotation && str_starts_with(span_text(ctx, param->annotation->span), "R.");
+    if (!is_typed || !(closure->owner ? closure->owner->module != NULL : str_equal(closure->name, "main"))) return;
+    warning_at(ctx, closure->span, "`%s` has no decorator, so it runs at compile time and only if it is called",
+               closure->name);
+    add_help(ctx, "`@R.function` makes it a function of the graph");
+}
+
 Flow run_def(Eval *eval, const Stmt *stmt) {
     Context *ctx = eval->ctx;
     Frame *frame = eval->frame;
@@ -83,6 +94,7 @@ Flow run_def(Eval *eval, const Stmt *stmt) {
     if (frame->class) vec_push(ctx->arena, &frame->class->methods, closure);
     if (frame->kind >= FRAME_CALL || owner_kind == DECORATOR_REWRITER || owner_kind == DECORATOR_TARGET)
         return FLOW_NEXT;
+    if (kind == DECORATOR_NONE) warn_of_missing_decorator(ctx, closure);
     vec_push(ctx->arena, &frame->unit->unbuilt, closure);
     if (kind == DECORATOR_FUNCTION && !frame->class && !frame->unit->module)
         frame->unit->module = NEW(ctx->arena, Module);

@@ -21,9 +21,7 @@ static Value eval_name(Eval *eval, const Expr *expr) {
     Value value = binding ? binding->value : predefined(eval, expr->name);
     if (!binding && value.kind == VALUE_NONE) return report_undefined(eval, eval->frame->scope, expr->name, expr->span);
     record_reference(eval, expr->span, binding ? binding->span : NO_SPAN, value);
-    if (eval->graph && value.kind == VALUE_NODE && binding && !check_visible(eval, binding, expr->span))
-        return ERROR_VALUE;
-    return value;
+    return binding ? visible_value(eval, binding, expr->span) : value;
 }
 
 Value eval_items(Eval *eval, Value value, Span span) {
@@ -188,10 +186,8 @@ static Value eval_logical(Eval *eval, const Expr *expr) {
     Value left = eval_expr(eval, expr->left);
     bool decides = expr->op == OPERATOR_OR;
     // Where the left side cannot be proved, the right one may still decide.
-    if (left.kind == VALUE_DIM && dim_is_comparison(*left.dim)) {
-        Value right = eval_expr(eval, expr->right);
-        return is_void(right) || (right.kind == VALUE_BOOL && right.integer == decides) ? right : left;
-    }
+    if (left.kind == VALUE_DIM && dim_is_comparison(*left.dim))
+        return join_truths(eval, decides, left, eval_expr(eval, expr->right), expr->right->span);
     Truth truth = eval_truth(eval, left, expr->left->span);
     if (truth > TRUTH_TRUE) return truth == TRUTH_FAILED ? ERROR_VALUE : UNKNOWN_VALUE;
     return (truth == TRUTH_TRUE) == decides ? left : eval_expr(eval, expr->right);
@@ -199,15 +195,14 @@ static Value eval_logical(Eval *eval, const Expr *expr) {
 
 static Value eval_comparisons(Eval *eval, const Expr *expr) {
     Argument left = eval_argument(eval, expr->value);
-    for (int i = 0; !failed(left.value); i++) {
+    Value all = failed(left.value) ? ERROR_VALUE : value_bool(true);
+    for (int i = 0; i < expr->count && (all.kind == VALUE_DIM || (all.kind == VALUE_BOOL && all.integer)); i++) {
         Argument right = eval_argument(eval, expr->items[i]->value);
         Value result = eval_compare(eval, expr->items[i]->op, left, right, expr->span);
-        if (i == expr->count - 1 || is_void(result)) return result;
-        Truth truth = eval_truth(eval, result, expr->span);
-        if (truth != TRUTH_TRUE) return truth == TRUTH_FAILED ? ERROR_VALUE : result;
+        all = expr->count == 1 ? result : join_truths(eval, false, all, result, expr->span);
         left = right;
     }
-    return ERROR_VALUE;
+    return all;
 }
 
 static Value eval_conditional(Eval *eval, const Expr *expr) {

@@ -35,6 +35,7 @@ typedef struct GraphBody {
     Builder builder;
     Names dims;       // those that are defined so far
     Map outputs;      // the nodes that `R.output` has named
+    Map hidden;       // for a node of a dataflow block, what its name meant before the block
     Span output_span; // of the open dataflow block's `R.output`
     const Node *first_impure;
 } GraphBody;
@@ -88,6 +89,8 @@ Value number_binary(Eval *eval, Operator op, Value a, Value b, Span span);
 // compare.c
 Value eval_compare(Eval *eval, Operator op, Argument left, Argument right, Span span);
 Truth eval_truth(Eval *eval, Value value, Span span);
+// `a or b` if `decides` is true, else `a and b`: a bool, or a comparison of dimensions if that cannot be proved.
+Value join_truths(Eval *eval, bool decides, Value a, Value b, Span span);
 
 // attribute.c
 Value eval_attribute(Eval *eval, Value owner, Name name, Span name_span, Span span);
@@ -105,6 +108,7 @@ Node *to_operand(Eval *eval, Value value, Span span);
 
 // builtin.c and namespace.c
 Value call_builtin(Eval *eval, const Builtin *builtin, Value self, const Argument *arguments, int count, Span span);
+Value call_named(Eval *eval, const char *builtin, Value argument, Span span);
 Value bind_builtin(Arena *arena, const Builtin *builtin, Value self);
 Value namespace_named(Context *ctx, const char *path);
 // None if there is no such member.
@@ -148,6 +152,9 @@ Node *build_nested_closure(Eval *eval, Closure *closure);
 // Checks a node that has just been built against the rules of the function that holds it.
 bool check_placement(Eval *eval, const Node *node, Span span);
 bool check_dims_defined(Eval *eval, Value value, Span span);
-bool check_visible(Eval *eval, const Binding *binding, Span span);
+// Call it before `name` is bound to `node`.
+void note_hidden(Eval *eval, Name name, const Node *node);
+// What a name means at `span`, given that the names of a dataflow block end with it.
+Value visible_value(Eval *eval, const Binding *binding, Span span);
 Flow run_dataflow(Eval *eval, const Stmt *stmt);
 Flow run_branches(Eval *eval, const Stmt *stmt, Value condition);

@@ -32,7 +32,8 @@ static bool add_param(Eval *eval, const ClosureParam *param) {
         eval_error(eval, param->span, "an `@R.function` takes plain parameters, with no defaults");
     } else if (!param->annotation) {
         eval_error(eval, param->span, "the parameter `%s` needs a type", param->name);
-        add_help(eval->ctx, "for example `%s: R.Tensor((1, 8), \"float32\")`", param->name);
+        if (str_equal(param->name, "self")) add_help(eval->ctx, "the functions of a module take no `self`");
+        else add_help(eval->ctx, "for example `%s: R.Tensor((1, 8), \"float32\")`", param->name);
     } else {
         type = signature_type(eval, param->annotation);
     }

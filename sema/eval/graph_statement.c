@@ -37,16 +37,31 @@ bool check_dims_defined(Eval *eval, Value value, Span span) {
     return true;
 }
 
-bool check_visible(Eval *eval, const Binding *binding, Span span) {
-    const Node *node = binding->value.node;
-    // A helper may be handed any node, and has no blocks of its own.
-    if (!node->dataflow || eval->frame->kind != FRAME_GRAPH) return true;
-    for (const GraphBody *graph = eval->graph; graph; graph = graph->outer)
+static bool is_visible(const Eval *eval, const Node *node) {
+    for (const GraphBody *graph = eval->graph; node->dataflow && graph; graph = graph->outer)
         if (graph->builder.dataflow == node->dataflow || map_get(&graph->outputs, node)) return true;
-    error_at(eval->ctx, span, "`%s` does not outlive its dataflow block", binding->name);
-    add_label(eval->ctx, binding->span, "bound here");
+    return !node->dataflow;
+}
+
+void note_hidden(Eval *eval, Name name, const Node *node) {
+    const Binding *binding = node->dataflow ? scope_find(eval->frame->scope, name) : NULL;
+    if (!binding || binding->value.kind != VALUE_NODE) return;
+    const Node *earlier = binding->value.node;
+    if (earlier->dataflow == node->dataflow || !is_visible(eval, earlier))
+        earlier = map_get(&eval->graph->hidden, earlier);
+    if (earlier) map_put(eval->ctx->arena, &eval->graph->hidden, node, earlier);
+}
+
+Value visible_value(Eval *eval, const Binding *binding, Span span) {
+    // A helper may be handed any node, and has no blocks of its own.
+    if (binding->value.kind != VALUE_NODE || eval->frame->kind != FRAME_GRAPH || is_visible(eval, binding->value.node))
+        return binding->value;
+    Node *earlier = map_get(&eval->graph->hidden, binding->value.node);
+    if (earlier) warning_at(eval->ctx, span, "this is the `%s` from before the dataflow block", binding->name);
+    else error_at(eval->ctx, span, "`%s` does not outlive its dataflow block", binding->name);
+    add_label(eval->ctx, binding->span, "%s", earlier ? "this one does not outlive the block" : "bound here");
     add_help(eval->ctx, "add it to the block's `R.output`");
-    return false;
+    return value_node(earlier);
 }
 
 static bool is_dataflow_call(Eval *eval, const Stmt *stmt) {
@@ -122,10 +137,9 @@ static bool build_branch(Eval *eval, Suite suite, Block *block, const Stmt *stmt
         eval_error(eval, vec_last(&suite)->span, "each branch of this `if` must end by binding a name");
     if (flow == FLOW_BREAK || flow == FLOW_CONTINUE)
         eval_error(eval, stmt->value->span, "a loop cannot end on this condition");
-    bool has_result =
-        flow == FLOW_NEXT &&
-        (bound ? bound->value.kind != VALUE_NODE || check_visible(eval, bound, name.span) : is_for_effect);
-    Node *result = has_result ? to_operand(eval, bound ? bound->value : NONE_VALUE, vec_last(&suite)->span) : NULL;
+    Node *result = NULL;
+    if (flow == FLOW_NEXT && (bound || is_for_effect))
+        result = to_operand(eval, bound ? visible_value(eval, bound, name.span) : NONE_VALUE, vec_last(&suite)->span);
     if (result) block_set_result(block, result);
 
     builder->position = outer_position;

@@ -39,14 +39,26 @@ static Value find_unit(Eval *eval, const char *name, int level, Span span) {
 
 static bool is_python_module(Context *ctx, const char *path) {
     const char *head = head_of(ctx, path);
-    return str_equal(head, "tvm") || str_equal(head, "math") || str_equal(head, "typing");
+    static const char *const packages[] = {"tvm", "math", "typing", "numpy", "pytest", "torch"};
+    for (size_t i = 0; i < COUNT_OF(packages); i++)
+        if (str_equal(head, packages[i])) return true;
+    return false;
+}
+
+// Pasted text imports much that its graphs never use. Such a name becomes an empty module, whose use is the error.
+static Value imported_member(Eval *eval, Value module, Name name, Span span) {
+    Namespace *space = value_as(module, OBJECT_NAMESPACE);
+    bool is_open = space && !str_equal(space->path, "math") && !str_equal(space->path, "tvm.script");
+    if (is_open && namespace_find(eval, space, name, span).kind == VALUE_NONE)
+        return namespace_named(eval->ctx, format(eval->arena, "%s.%s", space->path, name));
+    return eval_attribute(eval, module, name, span, span);
 }
 
 static Value find_module(Eval *eval, const char *path, int level, Span span) {
     if (level > 0 || !is_python_module(eval->ctx, path)) return find_unit(eval, path, level, span);
     Value module = namespace_named(eval->ctx, head_of(eval->ctx, path));
     for (const char *dot = path; (dot = strchr(dot, '.')) && !failed(module); dot++)
-        module = eval_attribute(eval, module, head_of(eval->ctx, dot + 1), span, span);
+        module = imported_member(eval, module, head_of(eval->ctx, dot + 1), span);
     return module;
 }
 
@@ -102,7 +114,7 @@ static bool import_member(Eval *eval, const Import *import, Value module, const 
     }
     if (member.kind == VALUE_NONE && unit && unit->has_failed && !scope_find_own(unit->globals, name.name))
         return false;
-    if (member.kind == VALUE_NONE) member = eval_attribute(eval, module, name.name, name.span, name.span);
+    if (member.kind == VALUE_NONE) member = imported_member(eval, module, name.name, name.span);
     if (failed(member)) return false;
     add_classes(eval, member);
     if (item->alias.name) {

@@ -5,10 +5,37 @@
 static const struct {
     const char *path, *meaning;
 } SYNONYMS[] = {
-    {"tvm.relax", "R"},       {"tvm.script.relax", "R"}, {"R.op", "R"},
-    {"tvm.tir", "T"},         {"tvm.script.tir", "T"},   {"tvm.tirx", "T"},
-    {"tvm.script.tirx", "T"}, {"tvm.script.ir", "I"},    {"tvm.script.ir_module", "I.ir_module"},
-    {"R.Object", "R.Any"},    {"I.StringType", "R.Any"}, {"typing.TypeVar", "TypeVar"},
+    {"tvm.relax", "R"},
+    {"tvm.script.relax", "R"},
+    {"relax", "R"},
+    {"R.op", "R"},
+    {"tvm.tir", "T"},
+    {"tvm.script.tir", "T"},
+    {"tvm.tirx", "T"},
+    {"tvm.script.tirx", "T"},
+    {"tvm.script.ir", "I"},
+    {"tvm.script.parser", "tvm.script"},
+    {"tvm.script.ir_module", "I.ir_module"},
+    {"typing.TypeVar", "TypeVar"},
+    {"tvm.cpu", "R.cpu"},
+    {"tvm.cuda", "R.cuda"},
+    {"tvm.device", "R.device"},
+    {"R.Object", "R.Any"},
+    {"I.StringType", "R.Any"},
+    {"R.ShapeExpr", "R.shape"},
+    {"R.PrimValue", "R.prim_value"},
+    {"R.emit", "I.meta_var"},
+    {"T.meta_var", "I.meta_var"},
+    {"T.target", "I.meta_var"},
+    {"I.Range", "range"},
+    {"R.Range", "range"},
+    {"T.Min", "T.min"},
+    {"T.Max", "T.max"},
+    {"T.FloorDiv", "T.floordiv"},
+    {"T.FloorMod", "T.floormod"},
+    {"T.Select", "T.if_then_else"},
+    {"T.IntImm", "T.Cast"},
+    {"T.FloatImm", "T.Cast"},
 };
 
 static const char *const ROOTS[] = {"R", "T", "I", "math", "tvm"};
@@ -29,6 +56,7 @@ static const struct {
     {"R.emit_te", "it builds loops, and npus works on graphs of operators"},
     {"R.macro", "a plain `def` does the same"},
     {"T.prim_func", "it defines loops, and npus works on graphs of operators"},
+    {"numpy", "write the numbers as lists, or load them with `R.weights`"},
     {"I.pyfunc", "it needs Python when the model runs"},
 };
 
@@ -122,6 +150,38 @@ static void consider_elsewhere(void *data, const char *name) {
     if (!near->best && str_equal(dot ? dot + 1 : name, near->word)) near->best = name;
 }
 
+// What NumPy, PyTorch and Relay call an operator, where that is not near its name here.
+static const char *known_elsewhere_as(Name name) {
+    static const char *const names[][2] = {
+        {"transpose", "permute_dims"},
+        {"permute", "permute_dims"},
+        {"concatenate", "concat"},
+        {"cat", "concat"},
+        {"dense", "linear"},
+        {"dot", "matmul"},
+        {"batch_matmul", "matmul"},
+        {"cast", "astype"},
+        {"bias_add", "add"},
+        {"sub", "subtract"},
+        {"mul", "multiply"},
+        {"div", "divide"},
+        {"neg", "negative"},
+        {"clamp", "clip"},
+        {"unsqueeze", "expand_dims"},
+        {"view", "reshape"},
+        {"slice", "strided_slice"},
+        {"gather", "take"},
+        {"embedding", "take"},
+        {"constant", "const"},
+        {"swish", "nn.silu"},
+        {"interpolate", "image.resize2d"},
+        {"global_avg_pool2d", "nn.adaptive_avg_pool2d"},
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (str_equal(names[i][0], name)) return names[i][1];
+    return NULL;
+}
+
 Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span name_span, Span span) {
     Context *ctx = eval->ctx;
     const char *path = format(ctx->arena, "%s.%s", space->path, name);
@@ -131,6 +191,7 @@ Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span 
     eval_error(eval, name_span, "there is no `%s`", path);
     NearName moved = {.word = name}, near = {.word = name};
     if (space->path[0] == 'R') each_name_under(ctx, "R.", consider_elsewhere, &moved);
+    if (space->path[0] == 'R' && !moved.best) moved.best = known_elsewhere_as(name);
     each_name_under(ctx, format(ctx->arena, "%s.", space->path), consider, &near);
     if (moved.best) add_suggestion(ctx, span, format(ctx->arena, "R.%s", moved.best));
     else add_suggestion(ctx, name_span, near.best);
@@ -145,12 +206,18 @@ Value report_undefined(Eval *eval, const Scope *scope, Name name, Span span) {
     // Searching a long function for every error in it would take quadratic time.
     enum { MOST_CONSIDERED = 1000 };
     eval_error(eval, span, "`%s` is not defined", name);
+    if (scalar_named(name)) {
+        add_suggestion(eval->ctx, span, format(eval->ctx->arena, "\"%s\"", name));
+        return ERROR_VALUE;
+    }
     NearName near = {.word = name}, op = {.word = name};
     for (; scope; scope = scope->parent)
         for (int i = scope->bindings.count - 1; i >= MAX(scope->bindings.count - MOST_CONSIDERED, 0); i--)
             near_name_consider(&near, scope->bindings.items[i].name);
     each_name_under(eval->ctx, "", consider_global, &near);
     each_name_under(eval->ctx, "R.", consider_elsewhere, &op);
-    add_suggestion(eval->ctx, span, op.best ? format(eval->ctx->arena, "R.%s", op.best) : near.best);
+    if (eval->frame->in_signature && !near.best)
+        add_help(eval->ctx, "to declare a symbolic dimension, write `\"%s\"`", name);
+    else add_suggestion(eval->ctx, span, op.best ? format(eval->ctx->arena, "R.%s", op.best) : near.best);
     return ERROR_VALUE;
 }

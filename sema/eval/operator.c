@@ -7,9 +7,7 @@
 static Value lower_closure(Eval *eval, Value value, Span span) {
     Closure *closure = value_as(value, OBJECT_CLOSURE);
     if (!closure) return value;
-    if (closure->lambda_body)
-        return call_builtin(eval, builtin_find(eval->ctx, "T.index_map"), NONE_VALUE, &(Argument){NULL, value, span}, 1,
-                            span);
+    if (closure->lambda_body) return call_named(eval, "T.index_map", value, span);
     if (closure->decorator.kind != DECORATOR_FUNCTION) return value;
     if (eval->graph) eval->graph->unit->has_calls = true;
     int outer_depth = eval->loader->depth;
@@ -99,7 +97,9 @@ static bool convert_numbers(Eval *eval, Call *call, const Span *spans) {
             if (value_is_number(*item) || item->kind == VALUE_DIM)
                 *item = number_as_tensor(eval, *item, dtype_beside(call, i, *item), spans[i]);
             else if (item->kind == VALUE_NODE && item->node->type->kind == TYPE_PRIM)
-                *item = scalar_as_tensor(eval, *item, item->node->type->dtype, spans[i]);
+                *item = item->node->kind == NODE_LITERAL
+                            ? number_as_tensor(eval, item->node->literal, item->node->type->dtype, spans[i])
+                            : scalar_as_tensor(eval, *item, item->node->type->dtype, spans[i]);
             if (failed(*item)) return false;
         }
     }

@@ -4,7 +4,7 @@
 #include "sema/ir/dim_terms.h"
 
 // How tightly a piece of text holds together.
-typedef enum Precedence { COMPARISON, SUM, PRODUCT, PRIMARY } Precedence;
+typedef enum Precedence { LOGICAL, COMPARISON, SUM, PRODUCT, PRIMARY } Precedence;
 
 static const struct {
     const char *spelling;
@@ -23,11 +23,27 @@ static const struct {
 
 static void print_dim(Text *out, Dim dim, Precedence needed);
 
+// `a and b` is kept as `T.min(a, b) != 0`, and `a or b` likewise. Gives that minimum or maximum, or NULL.
+static const Atom *joined_truths(const Atom *atom) {
+    const Atom *pair = atom->kind == ATOM_UNEQUAL && dim_is(atom->right, 0) ? dim_as_atom(atom->left) : NULL;
+    bool is_extreme = pair && (pair->kind == ATOM_MIN || pair->kind == ATOM_MAX);
+    return is_extreme && dim_is_comparison(pair->left) && dim_is_comparison(pair->right) ? pair : NULL;
+}
+
 static void print_atom(Text *out, const Atom *atom, Precedence needed) {
-    Precedence own = ATOMS[atom->kind].precedence;
+    const Atom *truths = joined_truths(atom);
+    bool is_negation = atom->kind == ATOM_EQUAL && dim_is(atom->right, 0) && dim_is_comparison(atom->left);
+    Precedence own = truths || is_negation ? LOGICAL : ATOMS[atom->kind].precedence;
     if (own < needed) text_append(out, "(");
     if (atom->kind == ATOM_VARIABLE) {
         text_append(out, atom->name);
+    } else if (is_negation) {
+        text_append(out, "not ");
+        print_dim(out, atom->left, COMPARISON);
+    } else if (truths) {
+        print_dim(out, truths->left, COMPARISON);
+        text_append(out, truths->kind == ATOM_MIN ? " and " : " or ");
+        print_dim(out, truths->right, COMPARISON);
     } else if (own == PRIMARY) {
         text_append(out, ATOMS[atom->kind].spelling);
         print_dim(out, atom->left, COMPARISON);
@@ -79,7 +95,7 @@ static void print_dim(Text *out, Dim dim, Precedence needed) {
 }
 
 void dim_print(Text *out, Dim dim) {
-    print_dim(out, dim, COMPARISON);
+    print_dim(out, dim, LOGICAL);
 }
 
 const char *dim_text(Context *ctx, Dim dim) {

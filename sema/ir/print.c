@@ -142,13 +142,13 @@ static void note_needs(Node *node, void *data) {
 }
 
 static void print_body(Printer *printer, Function *function) {
-    int outer_dims = printer->declared.count;
+    int known_dims = printer->declared.count;
     Preamble preamble = {printer};
     if (!printer->options->terse)
         vec_each(param, &function->params)
             type_collect_vars(printer->scratch, (*param)->type, true, &printer->declared);
     visit_nodes(function->body, false, note_needs, &preamble);
-    for (int i = outer_dims; i < printer->declared.count; i++) {
+    for (int i = known_dims; i < printer->declared.count; i++) {
         const Dim *renamed = dim_lookup(&printer->dims, printer->declared.items[i]);
         start_line(printer, renamed ? dim_as_var(*renamed) : printer->declared.items[i]);
         text_append(printer->out, " = T.int64()\n");
@@ -159,11 +159,26 @@ static void print_body(Printer *printer, Function *function) {
         text_printf(printer->out, "%s\n", printer->class_name);
     }
     print_block(printer, function->body, NULL);
-    printer->declared.count = outer_dims;
+}
+
+static void print_param(Printer *printer, const Node *param) {
+    const Type *type = param->type;
+    // An int64 scalar is the dimension of its own name, with no more said.
+    if (type->kind == TYPE_PRIM && type->dims && dim_as_var(*type->dims) == param->name &&
+        !dim_lookup(&printer->dims, param->name)) {
+        map_put(printer->scratch, &printer->names, param, param->name);
+        vec_push(printer->scratch, &printer->declared, param->name);
+        type = type_prim(printer->ctx, SCALAR_INT64);
+    } else {
+        name_node(printer, param);
+    }
+    text_printf(printer->out, "%s: ", (Name)map_get(&printer->names, param));
+    print_type(printer, type, TYPE_IN_SIGNATURE);
 }
 
 static void print_definition(Printer *printer, Function *function, Name name) {
     Text *out = printer->out;
+    int outer_dims = printer->declared.count;
     bool is_private = function->is_private && !function->body->owner;
     start_line(printer, "@R.function");
     if (is_private) text_append(out, function->is_pure ? "(private=True)" : "(pure=False, private=True)");
@@ -172,8 +187,8 @@ static void print_definition(Printer *printer, Function *function, Name name) {
     start_line(printer, "def ");
     text_printf(out, "%s(", name);
     vec_each(param, &function->params) {
-        text_printf(out, "%s%s: ", param > function->params.items ? ", " : "", name_node(printer, *param));
-        print_type(printer, (*param)->type, TYPE_IN_SIGNATURE);
+        if (param > function->params.items) text_append(out, ", ");
+        print_param(printer, *param);
     }
     text_append(out, ") -> ");
     print_type(printer, function->type->result, TYPE_IN_SIGNATURE);
@@ -181,6 +196,7 @@ static void print_definition(Printer *printer, Function *function, Name name) {
     printer->depth++;
     print_body(printer, function);
     printer->depth--;
+    printer->declared.count = outer_dims;
 }
 
 static void print_global(Printer *printer, Function *function) {
@@ -206,7 +222,10 @@ static void print_global_infos(Printer *printer, const Dict *infos) {
         text_append(out, ": [");
         vec_each(info, entry->value.list) {
             if (info > entry->value.list->items) text_append(out, ", ");
-            if (&entry->value == dict_get_string(infos, "vdevice")) text_append(out, "I.vdevice");
+            // Each kind is kept as the tuple of its arguments, and no two kinds take as many.
+            static const char *const kinds[] = {"I.dummy_global_info", "", "R.device_mesh", "I.vdevice"};
+            if (info->kind == VALUE_TUPLE && (size_t)info->list->count < COUNT_OF(kinds))
+                text_append(out, kinds[info->list->count]);
             value_print(out, *info);
         }
         text_append(out, "]");

@@ -3,13 +3,25 @@
 
 #include "sema/ir/printer.h"
 
+// A scalar that stands beside a tensor is kept as an `R.full` of it, which TVM would not accept.
+static bool is_widened_scalar(const Node *node) {
+    if (!node_is(node, "full") || node->type->rank != 0 || node->operand_count != 1) return false;
+    const Node *scalar = node_operand(node, 0), *user = node->uses->user;
+    if (node_is_leaf(scalar) && scalar->kind != NODE_PARAM) return false;
+    const OpParam *params =
+        user->kind == NODE_CALL && user->call.signature->count > 1 ? user->call.signature->params : NULL;
+    return scalar->type->kind == TYPE_PRIM && dtype_equal(scalar->type->dtype, node->type->dtype) && params &&
+           params[0].kind == PARAM_TENSOR && params[1].kind == PARAM_TENSOR && user->operand_count == 2 &&
+           user->block == node->block;
+}
+
 bool is_inlined(const Node *node) {
     if (node->name || node->kind != NODE_CALL || !node->uses || node->uses->next) return false;
     // A call whose binding states another type is kept as the call and then an alias.
     const Node *user = node->uses->user;
     bool is_restated =
         user == node->next && node_is(user, "alias") && !node_is(node, "alias") && user->dataflow == node->dataflow;
-    return is_restated || node_is(node, "tuple");
+    return is_restated || (node_is(node, "tuple") && !node_is(user, "tuple_get")) || is_widened_scalar(node);
 }
 
 void print_type(Printer *printer, const Type *type, TypeStyle style) {
@@ -123,6 +135,7 @@ static void print_literal(Printer *printer, const Node *node) {
 void print_operand(Printer *printer, const Node *node, const Node *user) {
     if (node->kind == NODE_CONSTANT) print_constant(printer, node, user);
     else if (node->kind == NODE_LITERAL) print_literal(printer, node);
+    else if (is_inlined(node) && is_widened_scalar(node)) print_operand(printer, node_operand(node, 0), user);
     else if (is_inlined(node)) print_call(printer, node);
     else text_append(printer->out, map_get(&printer->names, node));
 }
@@ -191,7 +204,10 @@ static void print_keywords(Printer *printer, const Dict *keywords, const Node *u
 // TVM takes the several results of an opaque call as a list, not as a tuple type.
 static void print_result_types(Printer *printer, const Type *type) {
     if (type->kind != TYPE_TUPLE || type->count < 2) {
+        size_t start = printer->out->length;
         print_type(printer, type, TYPE_IN_BODY);
+        // Nor does every such call take a bare `R.Any` or `R.Tensor`.
+        if (!strchr(text_string(printer->out) + start, '(')) text_append(printer->out, "()");
         return;
     }
     for (int i = 0; i < type->count; i++) {

@@ -5,10 +5,17 @@ static bool has_type(Value value, TypeKind kind) {
     return value.kind == VALUE_NODE && value.node->type->kind == kind;
 }
 
-// `R.prim_value(3)`, `R.shape([2, 3])` and the like serve where the plain value is wanted.
-static Value without_literal(Value value) {
+// `R.prim_value(3)`, `R.shape([2, 3])`, `R.tuple(...)` and the like serve where the plain value is wanted.
+static Value without_literal(Value value, ParamKind kind) {
     const Node *node = value.kind == VALUE_NODE ? node_resolve(value.node) : NULL;
-    return node && node->kind == NODE_LITERAL ? node->literal : value;
+    if (!node || node->kind == NODE_LITERAL) return node ? node->literal : value;
+    if (node_is(node, "tuple") && (kind == PARAM_INTS || kind == PARAM_DIMS || kind == PARAM_SHAPE))
+        return node->call.args[0];
+    // So does `k = 3` in an `@R.function`, though that binds a tensor.
+    const Tensor *tensor = kind >= PARAM_DIM && kind <= PARAM_FLOAT ? node_constant(node) : NULL;
+    if (!tensor || tensor->shape.rank > 0 || tensor->dtype.quant) return value;
+    return scalar_is_float(tensor->dtype.storage) ? value_float(tensor_get(tensor, 0))
+                                                  : value_int(tensor_get_int(tensor, 0));
 }
 
 static bool is_data(Value value) {
@@ -42,6 +49,8 @@ static bool coerce_dtype(Arena *arena, Value *value) {
     if (value->kind == VALUE_TYPE && value->type->kind == TYPE_PRIM) *value = value_dtype(arena, value->type->dtype);
     if (value->kind == VALUE_STRING) {
         Scalar scalar = scalar_named(value->string);
+        // TVM reads "int", "uint" and "float" as 32 bits wide.
+        if (scalar == SCALAR_UNKNOWN) scalar = scalar_named(format(arena, "%s32", value->string));
         if (scalar == SCALAR_UNKNOWN && value->string[0] && !str_equal(value->string, "void")) return false;
         *value = value_dtype(arena, PLAIN(scalar));
     }
@@ -77,7 +86,8 @@ static bool coerce_scalar(ParamKind kind, Value *value) {
         if (value->kind == VALUE_INT) *value = value_float((double)value->integer);
         return value->kind == VALUE_FLOAT;
     case PARAM_BOOL:
-        if (value->kind == VALUE_INT) *value = value_bool(value->integer != 0);
+        if (value->kind == VALUE_INT || value->kind == VALUE_NONE)
+            *value = value_bool(value->kind == VALUE_INT && value->integer);
         return value->kind == VALUE_BOOL;
     case PARAM_STRING: return value->kind == VALUE_STRING;
     default: return value->kind == VALUE_INT;
@@ -86,7 +96,7 @@ static bool coerce_scalar(ParamKind kind, Value *value) {
 
 bool param_coerce(Context *ctx, Arena *arena, ParamKind kind, Value *value) {
     if (value->kind == VALUE_UNKNOWN || value->kind == VALUE_ELLIPSIS || kind == PARAM_ANY) return true;
-    if (kind >= PARAM_SHAPE) *value = without_literal(*value);
+    if (kind >= PARAM_SHAPE) *value = without_literal(*value, kind);
     if (kind == PARAM_DIM || kind == PARAM_DIMS) *value = scalar_as_number(ctx, *value);
     bool is_sequence = value_is_sequence(*value);
     switch (kind) {

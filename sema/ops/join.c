@@ -103,6 +103,8 @@ static const Type *infer_concat(Infer *in) {
     DType dtype;
     int axis;
     if (!infer_tensors(in, "tensors", &parts) || !infer_common_rank(in, parts, &lengths.rank)) return NULL;
+    if (!arg_given(in->call, "axis") && lengths.rank > 1)
+        return infer_fail(in, "axis", "takes `axis=None` only for vectors");
     if (!infer_axis(in, "axis", lengths.rank, &axis) || !infer_concat_dtype(in, parts, axis, &dtype)) return NULL;
     return infer_joined_lengths(in, parts, axis, &lengths) ? infer_tensor(in, dtype, &lengths) : NULL;
 }

@@ -89,15 +89,18 @@ static const Type *infer_batch_norm(Infer *in) {
     return type_tuple(in->ctx, fields, 3);
 }
 
+// What one channel goes through.
+typedef struct Line {
+    double mean, factor, offset;
+} Line;
+
 static bool run_batch_norm(Run *run) {
     const Call *call = run->call;
     const Tensor *data = run_operand(run, 0);
     int axis = (int)arg_int(call, "axis");
     int64_t channels = data->shape.dims[axis], inner = shape_product(&data->shape, axis + 1, data->shape.rank);
     Normalising batch = arg_int(call, "training") ? start_norm(run, ~(1u << axis)) : (Normalising){0};
-    struct {
-        double mean, factor, offset;
-    } *lines = arena_alloc(run->scratch, (size_t)channels, sizeof *lines);
+    Line *lines = NEW_ARRAY(run->scratch, Line, channels);
     for (int64_t c = 0; c < channels; c++) {
         Moments moving = {tensor_get(run_operand(run, 3), c), tensor_get(run_operand(run, 4), c)}, used = moving;
         if (batch.values) {

@@ -97,8 +97,9 @@ static bool report_kind(const Binder *binder, const OpParam *param, Value value,
     const Node *node = value.kind == VALUE_NODE ? value.node : NULL;
     if (value_is_sequence(value)) add_label(ctx, span, "this is %s", value_text(ctx, value));
     if (node && node->name) add_label(ctx, node->span, "`%s` is %s", node->name, type_text(ctx, node->type));
-    if (node && node->kind == NODE_CONSTANT && node->name && node->type->rank == 0)
-        add_help(ctx, "a number bound in an `@R.function` is a tensor; write `%s = I.meta_var(...)`", node->name);
+    if (node && node->type->kind == TYPE_TENSOR && node->type->rank == 0 && param->kind >= PARAM_SHAPE &&
+        param->kind <= PARAM_FLOAT)
+        add_help(ctx, "`k = 3` in an `@R.function` binds a tensor, and `k = I.meta_var(3)` a number");
     if (param->kind == PARAM_DTYPE && value.kind == VALUE_STRING) {
         vec_last(&ctx->diagnostics)->message = format(ctx->arena, "there is no element type \"%s\"", value.string);
         NearName near = {.word = value.string};
@@ -111,7 +112,10 @@ static bool report_kind(const Binder *binder, const OpParam *param, Value value,
 
 static bool accept(Binder *binder, int index, Value value, Span span) {
     const OpParam *param = &binder->callee->signature->params[index];
-    bool is_absent = value.kind == VALUE_NONE && !param->is_required && param->fallback.kind == VALUE_NONE;
+    // TVM's joins take `axis=None` too.
+    bool takes_none = param->fallback.kind == VALUE_NONE ||
+                      (index == 1 && param[-1].kind == PARAM_TENSORS && param->kind == PARAM_INT);
+    bool is_absent = value.kind == VALUE_NONE && !param->is_required && takes_none;
     Value coerced = value;
     if (!is_absent && !param_coerce(binder->ctx, binder->arena, param->kind, &coerced))
         return report_kind(binder, param, value, span);

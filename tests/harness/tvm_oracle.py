@@ -10,6 +10,9 @@ import tvm
 from harness.op_draw import CASES, Draw
 from tvm import relax
 
+# The errors for calls that TVM gives a type and cannot compute. docs/language.md lists each.
+STRICTER = re.compile(r"equal element types, not (bool and|\w+ and bool)")
+
 
 def draw_program(seed):
     """The operators take turns."""
@@ -95,6 +98,8 @@ def compare(npus, program, with_values):
     if parsed is None:
         assert printing.returncode == 1, "only TVM refuses it"
         return "both refuse"
+    if program.is_spoiled and STRICTER.search(printing.stderr):
+        return "only npus refuses, on purpose"
     assert printing.returncode == 0, f"only npus refuses it\n{printing.stderr}"
 
     theirs = parsed.script()
