@@ -227,8 +227,10 @@ static bool check_operation(Checker *checker, Operation *operation) {
         // An engine that holds one DMA finishes it before it takes the next.
         int capacity = operation->site.program->config->dmas_in_flight;
         if (capacity == 1) checker->dmas.count = 0;
-        if (!check_apart(checker, operation, ETHOSU_IFM) || !check_waits(checker, &checker->kernels, operation) ||
-            !check_waits(checker, &checker->dmas, operation))
+        // Vela copies some tensors onto themselves, which changes no byte in any order.
+        bool is_idle = operands_coincide(&operation->operands[ETHOSU_IFM], &operation->operands[ETHOSU_OFM]);
+        if ((!is_idle && !check_apart(checker, operation, ETHOSU_IFM)) ||
+            !check_waits(checker, &checker->kernels, operation) || !check_waits(checker, &checker->dmas, operation))
             return false;
         issue(&checker->dmas, operation, capacity);
     } else if (command_is_kernel(command->id)) {

@@ -77,9 +77,9 @@ int64_t memory_unwritten(const Memory *memory, Range range) {
 
 bool memory_copy(Memory *memory, int64_t target, const Operand *source) {
     size_t bytes = (size_t)source->extent.depth;
-    memcpy(memory->bytes + target, operand_at(source, source->base[0]), bytes);
+    memmove(memory->bytes + target, operand_at(source, source->base[0]), bytes);
     if (source->base[0] >= memory->constants) memset(memory->written + target, true, bytes);
-    else memcpy(memory->written + target, memory->written + source->base[0], bytes);
+    else memmove(memory->written + target, memory->written + source->base[0], bytes);
     return memchr(memory->written + target, true, bytes);
 }
 

@@ -100,6 +100,8 @@ static const Case CASES[] = {
     {WITH_SCALAR "OFM_BASE0=0 ELEMENTWISE=1"},
     {BASE "OFM_BASE0=0x100 POOL=1", "POOL", "overwrites byte 0x100 of region 1, which it has still to read"},
     {WITH_SCALAR "OFM_BASE0=16 ELEMENTWISE=1", "ELEMENTWISE", "still to read"},
+    {"DMA0_SRC_REGION=1 DMA0_SRC=0 DMA0_DST_REGION=1 DMA0_DST=0 DMA0_LEN=32 DMA_START"},
+    {"DMA0_SRC_REGION=1 DMA0_SRC=0 DMA0_DST_REGION=1 DMA0_DST=16 DMA0_LEN=32 DMA_START", "DMA_START", "still to read"},
     {BASE "OFM_STRIDE_Y=64 POOL=1", "POOL", "several elements in one place"},
 
     // Unwritten memory
