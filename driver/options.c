@@ -30,7 +30,7 @@ const Option all_options[] = {
     {"verify", OPTION_FLAG, AT(verify), NULL, "simulates the result and compares it with the source"},
     {"emit", OPTION_STRING, AT(emit), "driver|tflite-array", "what a .c output is for: Arm's driver or TFLite Micro"},
     {"self-test", OPTION_FLAG, AT(self_test), NULL, "adds to a .c output a test to run on the board"},
-    {"dump-after", OPTION_STRING, AT(dump_after), "model|quantise|simplify|lower|fuse",
+    {"dump-after", OPTION_STRING, AT(dump_after), "model|quantise|simplify|lower|fuse|offload",
      "prints the graph after a step"},
     {"stats", OPTION_STRING, AT(stats), "S.json", "writes cycles, memory and what stays on the CPU"},
     {"report", OPTION_STRING, AT(report), "R.html", "writes a page that shows where cycles and bytes go"},

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codegen/ethosu/compile.h"
+#include "codegen/outline.h"
 #include "codegen/partition.h"
 #include "codegen/tile/compile.h"
 #include "convert/export.h"
@@ -73,6 +74,7 @@ static const Unit *load_target(Npus *npus, const char *name) {
 
 static bool find_system(Pipeline *pipeline) {
     const Target *target = pipeline->rules.target;
+    if (pipeline->is_tile) return true;
     const Binding *name = target_constant(target, "CONFIG");
     const EthosuConfig *config =
         name && name->value.kind == VALUE_STRING ? ethosu_config_named(name->value.string) : NULL;
@@ -81,6 +83,7 @@ static bool find_system(Pipeline *pipeline) {
              target->definition->name);
     add_note(pipeline->ctx, "the target of a file is the last class with `@R.target` that it defines or imports");
     add_help(pipeline->ctx, "a tile NPU has `MEMORIES`, and an Ethos-U extends one of the built-in targets");
+    add_note(pipeline->ctx, "a table alone is enough for `--dump-after offload`, which shows what it takes");
     return false;
 }
 
@@ -111,7 +114,7 @@ static bool start_pipeline(NpusModel *model, Pipeline *pipeline) {
     if (!pipeline->rules.target || !gather_rules(model, unit, &pipeline->rules)) return false;
     pipeline->is_tile = tile_is_target(pipeline->rules.target);
     if (!pipeline->is_tile) pipeline->lowering.cpu_absorbs = cpu_absorbs;
-    return check_target_options(pipeline) && (pipeline->is_tile || find_system(pipeline));
+    return check_target_options(pipeline);
 }
 
 static bool check_compilable(Context *ctx, const Node *node) {
@@ -159,8 +162,12 @@ static bool keep_source(Pipeline *pipeline, const Function *function) {
 }
 
 // Returns whether the pipeline goes on.
-static bool dump_after(Pipeline *pipeline, const char *step, const Function *function) {
+static bool dump_after(Pipeline *pipeline, const char *step, Function *function) {
     if (!pipeline->options->dump_after || !str_equal(pipeline->options->dump_after, step)) return true;
+    if (str_equal(step, "offload")) {
+        pipeline->dump = outline_offload(pipeline->rules.target, function, &pipeline->lowering.reasons);
+        return pipeline->dump && !pipeline->stops_at_dump;
+    }
     Function *copy = function_flatten(pipeline->ctx, function, NULL);
     if (!copy) return false;
     pipeline->dump = copy->module = NEW(pipeline->ctx->arena, Module);
@@ -186,7 +193,7 @@ static bool lower_model(Pipeline *pipeline) {
 
     if (pipeline->options->explain) log_report(ctx, rules->log);
     pipeline->compilation->lowered = function;
-    return true;
+    return dump_after(pipeline, "offload", function);
 }
 
 static Goal goal_of(const Options *options) {
@@ -224,7 +231,7 @@ static bool generate(Pipeline *pipeline, Compiled *compiled) {
 
 NpusModel *model_compile(NpusModel *model, Module **dump) {
     Pipeline pipeline;
-    bool succeeded = start_pipeline(model, &pipeline) && lower_model(&pipeline) &&
+    bool succeeded = start_pipeline(model, &pipeline) && find_system(&pipeline) && lower_model(&pipeline) &&
                      generate(&pipeline, &pipeline.compilation->compiled);
     *dump = pipeline.dump;
     if (!succeeded) return NULL;
@@ -254,7 +261,7 @@ bool model_cpu_operators(NpusModel *model, CpuOperators *operators) {
 bool model_sweep(NpusModel *model, Text *out) {
     Pipeline pipeline;
     Sweep sweep = {0};
-    if (!start_pipeline(model, &pipeline) || !lower_model(&pipeline)) return false;
+    if (!start_pipeline(model, &pipeline) || !find_system(&pipeline) || !lower_model(&pipeline)) return false;
     EthosuJob job = ethosu_job(&pipeline);
     if (!ethosu_sweep(pipeline.ctx, &job, &sweep)) return false;
     text_printf(out, "%12s %16s\n", "SRAM bytes", "modelled cycles");

@@ -125,10 +125,10 @@ def test_the_entry_function_and_its_dimensions(npus):
     assert run(npus, "net.tflite", np.full((2, 4), 3, np.int8)) == [[5] * 4] * 2
 
 
-@pytest.mark.parametrize("step", ["model", "quantise", "simplify", "lower", "fuse"])
+@pytest.mark.parametrize("step", ["model", "quantise", "simplify", "lower", "fuse", "offload"])
 def test_a_dumped_graph_reads_back_and_runs(npus, net, step):
     npus.write("dumped.npus", npus(*COMPILE, "--dump-after", step).stdout)
-    assert ("R.ethosu." in (npus.folder / "dumped.npus").read_text()) == (step in ("lower", "fuse"))
+    assert ("R.ethosu." in (npus.folder / "dumped.npus").read_text()) == (step in ("lower", "fuse", "offload"))
     assert run(npus, "dumped.npus", np.int8([[1, 2, -9, 100]])) == [[1, 3, 1, 127]]
 
 
