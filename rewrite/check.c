@@ -7,7 +7,9 @@
 // Runs both sides of a rule on its declared types. What depends on a match is unknown, and so is never an error.
 typedef struct Trial {
     Context *ctx;
-    Diagnostic *error; // the first that an operator's type rule gave
+    bool judges_types;  // else only how the calls are written
+    bool judges_counts; // of arguments, which `*xs` leaves open
+    Diagnostic *error;  // the first that an operator gave
 } Trial;
 
 static Value typed_node(Context *ctx, const Type *type, Name name, Span span) {
@@ -31,14 +33,39 @@ static bool can_judge(const Op *op, Value value, bool has_more_than_tensors) {
     return type->dims && type->dtype.storage != SCALAR_UNKNOWN;
 }
 
+// Reports a keyword that the operator lacks, and too many or too few arguments.
+static void check_spelling(const Trial *trial, const Op *op, const Argument *arguments, int count, Span span) {
+    Argument *blanks = COPY_ARRAY(trial->ctx->arena, Argument, arguments, count);
+    for (int i = 0; i < count; i++) {
+        bool is_starred = blanks[i].keyword ? str_starts_with(blanks[i].keyword, "**")
+                                            : !trial->judges_counts || blanks[i].value.kind == VALUE_UNKNOWN;
+        if (is_starred) return;
+        blanks[i].value = (Value){.kind = VALUE_UNKNOWN};
+    }
+    Value args[MAX_OP_PARAMS];
+    Span spans[MAX_OP_PARAMS];
+    call_bind(trial->ctx, op, blanks, count, span, &(Call){.args = args}, spans);
+}
+
 static Value try_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     Trial *trial = eval->hook_data;
-    bool is_judged = callee.kind == VALUE_OP, has_more = false;
-    for (int i = 0; i < count; i++) has_more |= arguments[i].value.kind != VALUE_NODE;
+    Value result = typed_node(trial->ctx, NULL, NULL, span);
+    if (callee.kind != VALUE_OP) return result;
+    bool is_judged = trial->judges_types, has_more = false, is_symbolic = false;
+    for (int i = 0; i < count; i++) {
+        has_more |= arguments[i].value.kind != VALUE_NODE && !str_equal(callee.op->name, "astype");
+        is_symbolic |= value_holds(arguments[i].value, VALUE_DIM);
+    }
     for (int i = 0; is_judged && i < count; i++) is_judged = can_judge(callee.op, arguments[i].value, has_more);
-    if (!is_judged) return typed_node(trial->ctx, NULL, NULL, span);
     int mark = diagnostics_mark(trial->ctx);
-    Value result = eval_operator(eval, callee.op, arguments, count, span);
+    Value built = is_judged ? eval_operator(eval, callee.op, arguments, count, span) : result;
+    // A dimension that a call cannot take as a symbol may be a number in the match.
+    if (!is_judged || (is_symbolic && built.kind == VALUE_ERROR)) {
+        diagnostics_retract(trial->ctx, mark);
+        check_spelling(trial, callee.op, arguments, count, span);
+    } else {
+        result = built;
+    }
     Diagnostic *error = diagnostics_retract(trial->ctx, mark);
     if (!trial->error) trial->error = error;
     return result;
@@ -53,10 +80,10 @@ static const Type *type_of_result(Context *ctx, Value result) {
 }
 
 // The type that a side gives, as far as it is known. NULL after an error.
-static const Type *try_side(Loader *loader, Class *target, Closure *side, const Value *values,
+static const Type *try_side(Loader *loader, Class *target, const Pattern *pattern, Closure *side, const Value *values,
                             const DimBindings *dims) {
     Context *ctx = loader->ctx;
-    Trial trial = {ctx};
+    Trial trial = {ctx, side == pattern->definition || side->decorator.kind == DECORATOR_FUNCTION, !pattern->spread};
     Builder builder = builder_at_end(ctx, function_new(ctx, side->name, side->span)->body);
     Eval eval = rule_eval(loader, target, ctx->arena);
     eval.builder = &builder;
@@ -64,10 +91,15 @@ static const Type *try_side(Loader *loader, Class *target, Closure *side, const 
     eval.operator_hook = try_call;
     eval.hook_data = &trial;
     int mark = diagnostics_mark(ctx);
-    const Type *type = type_of_result(ctx, eval_body(&eval, side, values, dims));
+    Value result = eval_body(&eval, side, values, dims);
+    const Type *type = type_of_result(ctx, result);
     diagnostics_retract(ctx, mark); // such as a branch on what only a match will tell
     if (trial.error) {
         vec_push(ctx->arena, &ctx->diagnostics, trial.error);
+        return NULL;
+    }
+    if (result.kind == VALUE_NONE && !eval.has_skipped_guards) {
+        error_at(ctx, side->span, "`%s` returns nothing", side->name);
         return NULL;
     }
     if (!side->result_annotation) return type;
@@ -156,10 +188,11 @@ static void check_sides(Loader *loader, Class *target, const Rule *rule, const P
         return;
     }
 
-    const Type *before = try_side(loader, target, pattern->definition, captures, &dims);
-    if (!before || replacement->decorator.kind != DECORATOR_FUNCTION) return;
-    const Type *after = try_side(loader, target, replacement, values, &own_dims);
-    if (!after || pattern->spread || type_fit(after, before) != FIT_NEVER) return;
+    const Type *before = try_side(loader, target, pattern, pattern->definition, captures, &dims);
+    const Type *after = before ? try_side(loader, target, pattern, replacement, values, &own_dims) : NULL;
+    if (!after || pattern->spread || replacement->decorator.kind != DECORATOR_FUNCTION ||
+        type_fit(after, before) != FIT_NEVER)
+        return;
     error_at(ctx, replacement->span, "the rule `%s` changes the type of what it replaces", rule->definition->name);
     add_label(ctx, replacement->span, "this gives %s", type_text(ctx, after));
     add_label(ctx, pattern->definition->span, "this gives %s", type_text(ctx, before));
@@ -223,7 +256,7 @@ static void check_entry(Target *target, Arena *scratch, int rank) {
     DimBindings dims = {0};
     Value *values = trial_values(ctx, pattern, &dims);
     if (!closure_check_names(target->loader, entry->definition, &pattern->dims)) return;
-    if (!try_side(target->loader, target->definition, entry->definition, values, &dims)) return;
+    if (!try_side(target->loader, target->definition, pattern, entry->definition, values, &dims)) return;
     const Pattern *cover = find_cover(ctx, scratch, target->index, rank, entry_may_hide);
     if (cover) {
         const Entry *hider = cover->owner;

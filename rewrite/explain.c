@@ -30,14 +30,10 @@ static void try_other_root(Matcher *matcher, const Pattern *pattern, Node *node)
     Term *root = term_call(pattern->is_separate ? pattern->result->items.items[0] : pattern->result);
     if (root->kind != TERM_CALL || term_accepts_op(root, node->call.op) || node->call.op->traits & OP_STRUCTURAL)
         return;
-    int operands = 0, alike = 0;
+    int operands = 0, alike = count_alike_operands(root, node);
     vec_each(argument, &root->arguments) {
         const Term *term = term_call(argument->term);
         operands += term->kind == TERM_CALL || term->kind == TERM_VALUE;
-        for (int i = 0; term->kind == TERM_CALL && i < node->operand_count; i++) {
-            const Node *operand = node_resolve(node_operand(node, i));
-            alike += operand->kind == NODE_CALL && term_accepts_op(term, operand->call.op);
-        }
     }
     // Any attempt at a node of the right operator comes closer than these, unless the operands are alike.
     int progress = alike ? PROGRESS_STRUCTURE + 2 * alike : 1 + (operands == node->operand_count);

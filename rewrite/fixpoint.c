@@ -9,7 +9,9 @@
 
 // A rewrite that uses up a node of the source is progress, however many there are. Rules that feed only on what rules
 // made reach ever later generations, and what they make there is counted against an allowance.
-enum { FREE_GENERATIONS = 4, BASE_ALLOWANCE = 50000, ALLOWANCE_PER_NODE = 8, CONSTANT_BYTES_PER_NODE = 4096 };
+enum { FREE_GENERATIONS = 4, BASE_ALLOWANCE = 50000, ALLOWANCE_PER_NODE = 8 };
+// What costs as much as a node: so many bytes of a constant, or steps of a rule's code.
+enum { CONSTANT_BYTES_PER_NODE = 4096, STEPS_PER_NODE = 256 };
 
 typedef struct Fixpoint {
     Context *ctx;
@@ -48,6 +50,11 @@ static void report_endless(Fixpoint *run, const Replacement *replacement) {
     for (int i = 1; i < rules.count; i++) add_label(ctx, rules.items[i]->rule_span, "this rule takes part");
     add_label(ctx, replacement->made.items[0]->span, "it began here");
     add_note(ctx, "stopped after %lld rewrites in %d rounds", (long long)run->firings, run->work.places.round);
+    vec_each(met, &run->matcher.calls) {
+        if (!met->is_swapped) continue;
+        add_note(ctx, "R.%s also matches with its operands swapped", met->node->call.op->name);
+        break;
+    }
     add_help(ctx,
              "add a guard that the rule's own result does not pass, or drop one of two rules that undo each other");
 }
@@ -85,7 +92,7 @@ static bool commit(Fixpoint *run, const Replacement *replacement) {
     }
     for (int i = first_new; i < end_new; i++)
         if (!node_is_leaf(work->places.all.items[i].node)) work->places.all.items[i].generation = least + 1;
-    int64_t cost = cost_of(replacement);
+    int64_t cost = cost_of(replacement) + matcher->steps / STEPS_PER_NODE;
     run->allowance += least == 0 ? ALLOWANCE_PER_NODE * replacement->made.count : least >= FREE_GENERATIONS ? -cost : 0;
     if (run->allowance >= 0) return true;
     report_endless(run, replacement);

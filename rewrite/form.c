@@ -1,5 +1,6 @@
 // Pairs the arguments of a call in a pattern with an operator's parameters.
 #include "rewrite/pattern.h"
+#include "sema/ops/signature.h"
 
 static int find_kind(const Signature *signature, ParamKind kind) {
     for (int i = 0; i < signature->count; i++)
@@ -11,7 +12,7 @@ void place_arguments(const Signature *signature, const Argument *arguments, int 
     int next = 0;
     for (int i = 0; i < count; i++) {
         if (arguments[i].keyword) {
-            places[i] = param_index(signature, arguments[i].keyword);
+            places[i] = keyword_index(signature, arguments[i].keyword);
         } else {
             places[i] = next < signature->count ? next : -1;
             if (next < signature->count && !signature->params[next].is_rest) next++;
@@ -43,7 +44,7 @@ static const char *add_keyword(Context *ctx, Form *form, TermArgument argument) 
         form->rest = argument.term;
         return NULL;
     }
-    int index = param_index(form->signature, argument.keyword);
+    int index = keyword_index(form->signature, argument.keyword);
     if (index >= 0 && form->args[index]) return format(ctx->arena, "is given `%s` twice", argument.keyword);
     if (index >= 0) {
         form->args[index] = argument.term;
@@ -96,6 +97,20 @@ bool term_accepts_op(const Term *call, const Op *op) {
     return !call->ops.count && !(op->traits & OP_STRUCTURAL);
 }
 
+int count_alike_operands(const Term *call, const Node *node) {
+    int alike = 0;
+    vec_each(argument, &call->arguments) {
+        const Term *term = term_call(argument->term);
+        bool is_alike = false;
+        for (int i = 0; term->kind == TERM_CALL && i < node->operand_count; i++) {
+            const Node *operand = node_resolve(node_operand(node, i));
+            is_alike |= operand->kind == NODE_CALL && term_accepts_op(term, operand->call.op);
+        }
+        alike += is_alike;
+    }
+    return alike;
+}
+
 Term *term_uncast(Term *term) {
     while (term->kind == TERM_CAST) term = term->items.items[0];
     return term;
@@ -120,7 +135,7 @@ const char *term_ops_text(Context *ctx, const Term *call) {
     return text_string(&text);
 }
 
-static bool term_has_root(Term *term, const Op *op) {
+bool term_has_root(Term *term, const Op *op) {
     term = term_uncast(term);
     if (term->kind == TERM_EITHER)
         return term_has_root(term->items.items[0], op) || term_has_root(term->items.items[1], op);

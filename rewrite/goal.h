@@ -47,7 +47,8 @@ int spread_end(const Form *form, const Call *call);
 // The step that finds a separate pattern's outputs, of which the anchor is one.
 bool match_outputs(Matcher *matcher, const Goal *goal);
 
-// Whether a value of the pattern's is the one in the graph. A number is the scalar constant that holds it.
+// Whether a value of the pattern's is the one in the graph. A number is the scalar constant that holds it, and a type,
+// such as an opaque call's, is any that fits it.
 bool values_agree(Value expected, Value found);
 // Checks the types and attributes that were left for later, since `from`.
 bool check_deferred(Matcher *matcher, Checkpoint from);

@@ -81,8 +81,8 @@ static Trie *descend_call(Context *ctx, Trie *trie, Term *call, const Op *op, Pr
     int level = probe.length++;
     for (int i = 0; i < form->signature->count; i++) {
         Term *term = form->args[i];
-        if (!term) continue;
         ParamKind kind = form->signature->params[i].kind;
+        if (!term || param_takes_several(&form->signature->params[i])) continue;
         probe.path[level] = (uint8_t)i;
         if (term->kind == TERM_CALL && term->ops.count == 1) {
             trie = descend(ctx, trie, probe, PROBE_OPERATOR, term->ops.items[0]);

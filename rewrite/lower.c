@@ -86,7 +86,16 @@ static void report_endless(Lowerer *lowerer, const Node *node, int depth) {
     error_at(ctx, lowerer->stack[depth - 1]->definition->span, "lowering would never end: it keeps going through %s",
              text_string(&names));
     add_label(ctx, node->span, "it began here");
+    add_note(ctx, "at most %d rules may lower one another's results in turn", MAX_LOWERING_DEPTH);
     lowerer->has_failed = true;
+}
+
+// Whether the user's rules fill much of the full stack. Ours end, so where they go too deep the operator only
+// stays on the CPU.
+static bool has_user_cycle(const Lowerer *lowerer) {
+    int count = 0;
+    for (int i = 0; i < MAX_LOWERING_DEPTH; i++) count += !lowerer->stack[i]->definition->unit->is_stdlib;
+    return count >= MAX_LOWERING_DEPTH / 4;
 }
 
 static bool lower_node(Lowerer *lowerer, Node *node, int depth, Trail *trail);
@@ -149,7 +158,10 @@ static const char *refusal(Lowerer *lowerer, Node *node, const Rule *closest, co
 
 static bool lower_node(Lowerer *lowerer, Node *node, int depth, Trail *trail) {
     *trail = (Trail){0, "the rules go too deep"};
-    if (depth == MAX_LOWERING_DEPTH) return false;
+    if (depth == MAX_LOWERING_DEPTH) {
+        if (has_user_cycle(lowerer)) report_endless(lowerer, node, depth);
+        return false;
+    }
     Miss miss = {0};
     const Rule *closest = NULL;
     const Ranks none = {0};

@@ -75,13 +75,20 @@ static const Type *argument_type(Context *ctx, Value found) {
     return type_tuple(ctx, fields, items->count);
 }
 
+static const char *why_not_constant(Value found) {
+    const Node *node = found.kind == VALUE_NODE ? found.node : NULL;
+    if (node && node->kind == NODE_CONSTANT) return "has no data, as its file is missing";
+    bool is_foldable = node && node->kind == NODE_CALL && node->call.op->run;
+    for (int i = 0; is_foldable && i < node->operand_count; i++) is_foldable = node_constant(node_operand(node, i));
+    return is_foldable ? "is not a constant, until the rules of `rules.constants` compute it" : "is not a constant";
+}
+
 static bool match_type(Matcher *matcher, const Goal *goal) {
     Context *ctx = matcher->ctx;
     const Term *term = goal->term;
     if (!term->type) return true;
     if (term->type->is_constant && (goal->found.kind != VALUE_NODE || !node_constant(goal->found.node)))
-        return FAIL(matcher, goal, "%s %s", found_text(ctx, goal->found),
-                    goal->found.kind == VALUE_NODE && goal->found.node->kind == NODE_CONSTANT ? "has no data, as its file is missing" : "is not a constant");
+        return FAIL(matcher, goal, "%s %s", found_text(ctx, goal->found), why_not_constant(goal->found));
     const Type *type = argument_type(ctx, goal->found);
     if (term->has_dims && type->kind == term->type->kind)
         vec_push(matcher->scratch, &matcher->limits, (Limit){term, type, found_span(goal)});
@@ -250,7 +257,8 @@ static bool match_call(Matcher *matcher, const Goal *goal) {
     Term *term = goal->term;
     Node *node = open_call(matcher, goal);
     if (!node || !term_accepts_op(term, node->call.op))
-        return FAIL(matcher, goal, "the operator differs: %s is not %s", found_text(ctx, goal->found),
+        return MISS(matcher, structure_progress(matcher) + (node ? count_alike_operands(term, node) : 0), term->span,
+                    found_span(goal), "the operator differs: %s is not %s", found_text(ctx, goal->found),
                     term_ops_text(ctx, term));
     const Op *op = node->call.op;
     const Form *form = term_form(ctx, term, op);
@@ -282,18 +290,62 @@ static bool match_either(Matcher *matcher, const Goal *goal) {
     return false;
 }
 
+// The graph keeps the operands of R.concat and its like as a list, however they were written. This is the one value
+// that the pattern may have in place of that: a lone operand, or the tuple whose fields they are.
+static Value ungrouped(Matcher *matcher, const Term *term, Value found) {
+    bool is_call = term->kind == TERM_CALL, is_tensor = term->type && term->type->kind == TYPE_TENSOR;
+    if ((!is_call && !is_tensor) || !value_is_sequence(found) || !value_holds(found, VALUE_NODE)) return found;
+    const List *items = found.list;
+    Node *whole = NULL;
+    for (int i = 0; is_call && i < items->count; i++) {
+        const Node *field = node_resolve(items->items[i].node);
+        Node *tuple = node_is(field, "tuple_get") ? node_resolve(node_operand(field, 0)) : NULL;
+        is_call = tuple && tuple->type->count == items->count && arg_int(&field->call, "index") == i &&
+                  (!i || tuple == whole);
+        whole = tuple;
+    }
+    if (!is_call) return items->count == 1 ? items->items[0] : found;
+    Term *fields = COPY_ARRAY(matcher->scratch, Term, (&(Term){TERM_LIST, term->id}), 1);
+    vec_each(item, items) vec_push(matcher->scratch, &matcher->calls, (Met){fields, node_resolve(item->node)});
+    return value_node(whole);
+}
+
+// Whether a tuple only repeats a number, which one operator's normal form may do where another's does not.
+static bool repeats_number(Value tuple, Value number) {
+    if (!value_is_sequence(tuple) || !tuple.list->count || number.kind != VALUE_INT) return false;
+    vec_each(item, tuple.list)
+        if (!value_equal(*item, number)) return false;
+    return true;
+}
+
+// For a term that has met a value before.
+static bool match_again(Matcher *matcher, const Goal *goal) {
+    Context *ctx = matcher->ctx;
+    const Term *term = goal->term;
+    Value known = matcher->bound[term->id], found = goal->found;
+    if (term->kind == TERM_ATTR && repeats_number(known, found)) bind_term(matcher, term->id, known = found);
+    if (values_agree(known, found) || (term->kind == TERM_ATTR && repeats_number(found, known)))
+        return solve(matcher, goal->next);
+    for (int i = 0; term->kind == TERM_ATTRS && i < known.dict->count; i++) {
+        const DictEntry *entry = &known.dict->items[i];
+        const Value *other = dict_get(found.dict, entry->key);
+        if (other && !values_agree(entry->value, *other))
+            return FAIL(matcher, goal, "the attribute `%s` in `**%s` is both %s and %s", entry->key.string, term->name,
+                        found_text(ctx, entry->value), found_text(ctx, *other));
+    }
+    return FAIL(matcher, goal, "%s is both %s and %s",
+                term->name ? format(ctx->arena, "`%s`", term->name) : "one value", found_text(ctx, known),
+                found_text(ctx, found));
+}
+
 bool match_term(Matcher *matcher, const Goal *given) {
     Context *ctx = matcher->ctx;
     Goal goal = *given;
     Term *term = goal.term;
+    goal.found = ungrouped(matcher, term, goal.found);
     if (goal.found.kind == VALUE_NODE) goal.found.node = node_resolve(goal.found.node);
-    if ((term_is_parameter(term) || term->kind == TERM_CALL) && is_bound(matcher, term)) {
-        Value known = matcher->bound[term->id];
-        if (values_agree(known, goal.found)) return solve(matcher, goal.next);
-        return FAIL(matcher, &goal, "%s is both %s and %s",
-                    term->name ? format(ctx->arena, "`%s`", term->name) : "one value", found_text(ctx, known),
-                    found_text(ctx, goal.found));
-    }
+    if ((term_is_parameter(term) || term->kind == TERM_CALL) && is_bound(matcher, term))
+        return match_again(matcher, &goal);
     switch (term->kind) {
     case TERM_CALL: return match_call(matcher, &goal);
     case TERM_LIST: return match_list(matcher, &goal);

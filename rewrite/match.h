@@ -45,6 +45,7 @@ typedef struct Matcher {
     VEC(Met) calls;  // outer ones first
     Value *captures; // one for each of the pattern's parameters
     DimBindings dims;
+    int64_t steps; // that the evaluator has taken for guards and the replacement
 
     Value *bound; // by term, and last the whole of `*xs`; unknown until met
     VEC(Undo) trail;

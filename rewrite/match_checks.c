@@ -29,6 +29,8 @@ bool values_agree(Value expected, Value found) {
         const Tensor *wanted = expected.kind == VALUE_NODE ? node_constant(expected.node) : NULL;
         return tensor && wanted && tensor_equal(wanted, tensor);
     }
+    if (expected.kind == VALUE_TYPE && found.kind == VALUE_TYPE)
+        return type_fit(found.type, expected.type) == FIT_ALWAYS;
     if (!value_is_sequence(expected) || !value_is_sequence(found)) return value_equal(expected, found);
     if (expected.list->count != found.list->count) return false;
     for (int i = 0; i < found.list->count; i++)
@@ -287,6 +289,7 @@ bool check_guards(Matcher *matcher) {
     int64_t steps = eval.steps_left;
     int mark = diagnostics_mark(ctx);
     Value result = eval_body(&eval, matcher->pattern->definition, matcher->captures, &matcher->dims);
+    matcher->steps += steps - eval.steps_left;
     if (errors_since(ctx, mark)) {
         add_label(ctx, matcher->anchor->span, "while the pattern was matched with %s", node_text(ctx, matcher->anchor));
         matcher->has_failed = true;

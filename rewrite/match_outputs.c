@@ -1,22 +1,65 @@
 // Finds the outputs of a pattern among separate bindings, by going up from the values that they share.
 #include "rewrite/goal.h"
 
+// The node of `block` that is, or holds, `node`.
+static Node *within(Node *node, const Block *block) {
+    while (node->block != block) node = node->block->owner;
+    return node;
+}
+
+// Whether the pattern has a place for `node` as the operand of one of its calls, where an output may be used early.
+static bool may_be_inner(const Pattern *pattern, const Node *node) {
+    vec_each(op, &pattern->inner_ops)
+        if (!*op || *op == node->call.op) return true;
+    return false;
+}
+
+// Whether two bindings could be outputs of one match: nothing outside it may need the first before the second is there.
+static bool may_go_together(Matcher *matcher, Node *a, Node *b) {
+    Places *places = matcher->places;
+    if (a == b || a->block != b->block) return false;
+    bool is_first = place_precedes(places, a, b);
+    Node *first = is_first ? a : b, *second = is_first ? b : a;
+    if (may_be_inner(matcher->pattern, first)) return true;
+    use_each(use, first)
+        if (!place_precedes(places, second, within(use->user, second->block))) return false;
+    return true;
+}
+
+// Whether `node` could be output `index`, beside those that have been found.
+static bool may_be_output(Matcher *matcher, int index, Node *node) {
+    const int *kinds = matcher->pattern->output_kinds;
+    if (!matcher->looks_ahead && !place_precedes(matcher->places, node, matcher->anchor)) return false;
+    for (int i = 0; i < matcher->roots.count; i++) {
+        Node *root = matcher->roots.items[i];
+        if (!root) continue;
+        if (!may_go_together(matcher, node, root)) return false;
+        if (kinds[i] == kinds[index] && place_precedes(matcher->places, node, root) != (index < i)) return false;
+    }
+    return true;
+}
+
 typedef struct Search {
     Matcher *matcher;
+    const Term *output; // or NULL: the term for which only what `may_be_output` is wanted
+    int index;
     Map seen; // Node* to the term for which it was last gathered
 } Search;
 
-static bool gather(Search *search, Term *term, Nodes *nodes);
-
 static void add_users(Search *search, Term *term, const Nodes *operands, Nodes *nodes) {
-    Arena *scratch = search->matcher->scratch;
+    Matcher *matcher = search->matcher;
     vec_each(operand, operands)
         use_each(use, *operand) {
             Node *user = use->user;
-            if (user->kind != NODE_CALL || map_get(&search->seen, user) == term) continue;
-            map_put(scratch, &search->seen, user, term);
-            if (node_is(user, "alias") || node_is(user, "tuple")) add_users(search, term, &(Nodes){&user, 1}, nodes);
-            else if (term_accepts_op(term, user->call.op)) vec_push(scratch, nodes, user);
+            if (user->kind != NODE_CALL) continue;
+            bool is_passed =
+                user->call.op->traits & OP_STRUCTURAL && (node_is(user, "alias") || node_is(user, "tuple"));
+            bool is_wanted = is_passed || (term_accepts_op(term, user->call.op) &&
+                                           (term != search->output || may_be_output(matcher, search->index, user)));
+            if (!is_wanted || map_get(&search->seen, user) == term) continue;
+            map_put(matcher->scratch, &search->seen, user, term);
+            if (is_passed) add_users(search, term, &(Nodes){&user, 1}, nodes);
+            else vec_push(matcher->scratch, nodes, user);
         }
 }
 
@@ -40,28 +83,17 @@ static bool gather(Search *search, Term *term, Nodes *nodes) {
     return is_found;
 }
 
-// In the order of the function.
-static Nodes candidates(Matcher *matcher, Term *term) {
-    Nodes nodes = {0};
-    if (gather(&(Search){matcher}, term, &nodes)) {
-        places_sort(matcher->places, &nodes);
-        return nodes;
-    }
-    block_each(node, matcher->anchor->block)
-        if (node->kind == NODE_CALL && !node_is(node, "alias")) vec_push(matcher->scratch, &nodes, node);
-    return nodes;
+// The nodes that `term` might meet, in the order of the function. False if it shares no value with what has matched.
+static bool find_candidates(Search search, Term *term, Nodes *nodes) {
+    if (!gather(&search, term, nodes)) return false;
+    places_sort(search.matcher->places, nodes);
+    return true;
 }
 
 static bool is_covered(const Matcher *matcher, const Node *node) {
     vec_each(met, &matcher->calls)
         if (met->node == node) return true;
     return false;
-}
-
-// The node of `block` that is, or holds, `node`.
-static Node *within(Node *node, const Block *block) {
-    while (node->block != block) node = node->block->owner;
-    return node;
 }
 
 // Whether all that the match reads is known before `position`.
@@ -83,8 +115,9 @@ static bool value_reads_root(const Matcher *matcher, Value value) {
     return false;
 }
 
-// Chooses where the replacement goes: after all that it may read, and before all that read the outputs.
-static bool choose_position(Matcher *matcher, const Goal *goal) {
+// Chooses where the replacement goes: after all that it may read, and before all that read the outputs. `group` is
+// what `*xs` stands for in the members of a group, or NULL.
+static bool choose_position(Matcher *matcher, const Goal *goal, List *group) {
     Places *places = matcher->places;
     const Pattern *pattern = matcher->pattern;
     Node *first = matcher->roots.items[0], *last = first;
@@ -92,14 +125,14 @@ static bool choose_position(Matcher *matcher, const Goal *goal) {
         if (place_precedes(places, *root, first)) first = *root;
         if (place_precedes(places, last, *root)) last = *root;
     }
-    for (int i = 0; i <= pattern->terms.count; i++) {
-        bool is_captured = i == pattern->terms.count || term_is_parameter(pattern->terms.items[i]);
-        if (is_captured && value_reads_root(matcher, matcher->bound[i]))
-            return MISS(matcher, structure_progress(matcher), goal->term->span, last->span,
-                        "one output is an input of another");
-    }
-    bool is_group = goal->term->items.items[0]->repeat == REPEAT_ITEM;
-    matcher->position = is_group && has_inputs_before(matcher, first) ? first : last;
+    bool reads_root =
+        value_reads_root(matcher, group ? (Value){VALUE_TUPLE, .list = group} : matcher->bound[pattern->terms.count]);
+    for (int i = 0; i < pattern->definition->params.count; i++)
+        reads_root |= value_reads_root(matcher, matcher->bound[i]);
+    if (reads_root)
+        return MISS(matcher, structure_progress(matcher), goal->term->span, last->span,
+                    "one output is an input of another");
+    matcher->position = group && has_inputs_before(matcher, first) ? first : last;
     vec_each(root, &matcher->roots)
         use_each(use, *root) {
             Node *user = within(use->user, last->block);
@@ -107,32 +140,58 @@ static bool choose_position(Matcher *matcher, const Goal *goal) {
                 return MISS(matcher, structure_progress(matcher), goal->term->span, user->span,
                             "%s is used before the last output is computed", node_text(matcher->ctx, *root));
         }
-    return solve(matcher, goal->next);
+    return true;
+}
+
+static bool find_output(Matcher *matcher, const Goal *goal);
+
+static bool try_output(Matcher *matcher, const Goal *goal, int index, Node *node) {
+    if (!may_be_output(matcher, index, node)) return false;
+    Goal rest = {find_output, goal->term, .number = index - 1, .next = goal->next};
+    Checkpoint start = checkpoint(matcher);
+    matcher->roots.items[index] = node;
+    if (match_term(matcher, &(Goal){match_term, goal->term->items.items[index], value_node(node), node, .next = &rest}))
+        return true;
+    matcher->roots.items[index] = NULL;
+    go_back(matcher, start);
+    may_retry(matcher);
+    return false;
+}
+
+// For an output that shares no value with the others: the bindings before the anchor, nearest first, and then those
+// after it, up to the anchor's first use.
+static bool try_neighbours(Matcher *matcher, const Goal *goal, int index) {
+    Term *output = goal->term->items.items[index];
+    for (Node *node = matcher->anchor->previous; node && !matcher->has_failed; node = node->previous)
+        if (node->kind == NODE_CALL && term_has_root(output, node->call.op) && try_output(matcher, goal, index, node))
+            return true;
+    for (Node *node = matcher->anchor->next; matcher->looks_ahead && node && !matcher->has_failed; node = node->next) {
+        if (!may_go_together(matcher, matcher->anchor, node)) break;
+        if (node->kind == NODE_CALL && term_has_root(output, node->call.op) && try_output(matcher, goal, index, node))
+            return true;
+    }
+    return false;
 }
 
 // The step that finds output `number`, or the nearest before it that is still missing.
 static bool find_output(Matcher *matcher, const Goal *goal) {
     Node **roots = matcher->roots.items;
-    int index = goal->number;
+    const int *kinds = matcher->pattern->output_kinds;
+    int index = goal->number, alike = 0;
     while (index >= 0 && roots[index]) index--;
-    if (index < 0) return choose_position(matcher, goal);
+    if (index < 0) return choose_position(matcher, goal, NULL) && solve(matcher, goal->next);
     Term *term = goal->term->items.items[index];
-    Goal rest = *goal;
-    rest.number = index - 1;
-    Checkpoint start = checkpoint(matcher);
-    Nodes nodes = candidates(matcher, term);
-    for (int i = nodes.count - 1; i >= 0; i--) {
-        Node *node = nodes.items[i];
-        if (value_reads_root(matcher, value_node(node))) continue;
-        if (!matcher->looks_ahead && !place_precedes(matcher->places, node, matcher->anchor)) continue;
-        roots[index] = node;
-        if (match_term(matcher, &(Goal){match_term, term, value_node(node), node, .next = &rest})) return true;
-        roots[index] = NULL;
-        go_back(matcher, start);
-        if (!may_retry(matcher)) return false;
-    }
+    Nodes nodes = {0};
+    if (!find_candidates((Search){matcher, term_uncast(term), index}, term, &nodes) &&
+        try_neighbours(matcher, goal, index))
+        return true;
+    // Enough must be left for the outputs of the same kind that come before this one.
+    for (int i = 0; i < index; i++) alike += !roots[i] && kinds[i] == kinds[index];
+    for (int i = nodes.count - 1; i >= alike && !matcher->has_failed; i--)
+        if (try_output(matcher, goal, index, nodes.items[i])) return true;
     return MISS(matcher, structure_progress(matcher), term->span, matcher->anchor->span,
-                "no other binding is %s of the same values", term_ops_text(matcher->ctx, term_call(term)));
+                "no other binding is %s of the same values, and unused until the last output is computed",
+                term_ops_text(matcher->ctx, term_call(term)));
 }
 
 static bool check_member(Matcher *matcher, const Goal *goal) {
@@ -150,20 +209,42 @@ static bool add_member(Matcher *matcher, Term *term, Node *node, List *items) {
     return true;
 }
 
+// Adds the nodes that are like the anchor. With `is_choosy`, only those that leave the replacement a place to go.
+static bool add_members(Matcher *matcher, const Goal *goal, const Nodes *nodes, List *items, bool is_choosy) {
+    vec_each(node, nodes) {
+        if (matcher->looks_ahead ? *node == matcher->anchor : !place_precedes(matcher->places, matcher->anchor, *node))
+            continue;
+        Checkpoint start = checkpoint(matcher);
+        if (!add_member(matcher, goal->term->items.items[0], *node, items) || !is_choosy ||
+            choose_position(matcher, goal, items))
+            continue;
+        go_back(matcher, start);
+        items->count--;
+    }
+    return matcher->roots.count > 1 && choose_position(matcher, goal, items);
+}
+
 // For `[f(x, w) for w in ws]`: the anchor, and every later binding that is like it.
 static bool find_group(Matcher *matcher, const Goal *goal) {
     Term *term = goal->term->items.items[0];
     Value items = value_tuple(matcher->scratch, NULL, 0);
     if (!add_member(matcher, term, matcher->anchor, items.list)) return false;
-    Nodes nodes = candidates(matcher, term);
-    vec_each(node, &nodes)
-        if (matcher->looks_ahead ? *node != matcher->anchor : place_precedes(matcher->places, matcher->anchor, *node))
-            add_member(matcher, term, *node, items.list);
-    if (matcher->roots.count < 2)
-        return MISS(matcher, PROGRESS_GUARDS - 1, term->span, matcher->anchor->span, "no other binding is like %s",
-                    node_text(matcher->ctx, matcher->anchor));
-    bind_term(matcher, matcher->pattern->terms.count, items);
-    return choose_position(matcher, goal);
+    Nodes nodes = {0};
+    if (!find_candidates((Search){matcher}, term, &nodes))
+        block_each(node, matcher->anchor->block)
+            if (node->kind == NODE_CALL && term_has_root(term, node->call.op)) vec_push(matcher->scratch, &nodes, node);
+    Checkpoint alone = checkpoint(matcher);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (add_members(matcher, goal, &nodes, items.list, attempt > 0)) {
+            bind_term(matcher, matcher->pattern->terms.count, items);
+            return solve(matcher, goal->next);
+        }
+        go_back(matcher, alone);
+        items.list->count = 1;
+    }
+    return MISS(matcher, PROGRESS_GUARDS - 1, term->span, matcher->anchor->span,
+                "no other binding is like %s, and can be computed together with it",
+                node_text(matcher->ctx, matcher->anchor));
 }
 
 bool match_outputs(Matcher *matcher, const Goal *goal) {

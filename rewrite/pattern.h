@@ -72,6 +72,9 @@ struct Pattern {
     int depth;        // of calls within calls
     bool must_replay; // whether it may have guards, or computed arguments
     bool is_separate; // the items of `result` match separate bindings, and not a tuple
+    // For a separate pattern.
+    int *output_kinds; // by output. Those of one kind are taken in the order of the graph
+    Ops inner_ops;     // of the calls within its outputs; NULL stands for any
 };
 
 // Reports and returns NULL if the function is not a pattern. `target` may be NULL.
@@ -87,6 +90,10 @@ const Form *term_form(Context *ctx, Term *call, const Op *op);
 // Pairs written arguments with the parameters of `op`. Returns where each went, or -1, in `places`.
 void place_arguments(const Signature *signature, const Argument *arguments, int count, int *places);
 bool term_accepts_op(const Term *call, const Op *op);
+// Whether a call of `op` can be what the term computes.
+bool term_has_root(Term *term, const Op *op);
+// How many of the calls among a call's arguments have their operator among the operands of `node`.
+int count_alike_operands(const Term *call, const Node *node);
 // The term within any casts.
 Term *term_uncast(Term *term);
 // The call that a cast or a shorthand is written as.
@@ -96,6 +103,10 @@ const char *term_ops_text(Context *ctx, const Term *call);
 
 static inline bool term_is_parameter(const Term *term) {
     return term->kind <= TERM_OP;
+}
+
+static inline bool param_takes_several(const OpParam *param) {
+    return param->kind == PARAM_TENSORS || param->kind == PARAM_OPERANDS;
 }
 
 static inline bool param_is_operand(const OpParam *param) {

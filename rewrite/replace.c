@@ -102,6 +102,8 @@ static bool check_result(Matcher *matcher, Node *root, Node *result, const Origi
     add_label(ctx, rule->replacement->span, "this gives %s", type_text(ctx, result->type));
     add_label(ctx, root->span, "%s has type %s", node_text(ctx, root), type_text(ctx, root->type));
     note_origin(ctx, root->origin);
+    if (type_fit(result->type, root->type) == FIT_MAYBE)
+        add_help(ctx, "if the two are equal for a reason that the shapes do not show, say so with `R.match_cast`");
     return false;
 }
 
@@ -123,8 +125,7 @@ static const char *objection(const Matcher *matcher, const Replacement *replacem
         if ((*node)->kind == NODE_IF && (*node)->dataflow)
             return "the replacement has an `if`, which a dataflow block cannot hold";
     for (int i = 0; i < matcher->roots.count; i++)
-        if (!node_restates(replacement->results.items[i], matcher->roots.items[i], origin))
-            return NULL;
+        if (!node_restates(replacement->results.items[i], matcher->roots.items[i], origin)) return NULL;
     return "the replacement is the same as what it would replace";
 }
 
@@ -147,7 +148,9 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
     if (rule->phase == PHASE_QUANTISE) eval.operator_hook = build_unless_dequantising;
     DimBindings dims = {0};
     Value *arguments = replacement_arguments(matcher, &eval, rule, &dims);
+    int64_t steps = eval.steps_left;
     Value value = eval_body(&eval, rule->replacement, arguments, &dims);
+    matcher->steps += steps - eval.steps_left;
     *replacement = (Replacement){0};
     bool is_built = value.kind != VALUE_ERROR && !eval.refusal.message && !errors_since(ctx, mark) &&
                     split_result(matcher, &builder, value, &replacement->results);

@@ -124,7 +124,8 @@ static Composite *composite_of_match(Context *ctx, const Matcher *matcher) {
     return composite;
 }
 
-// Whether what an inner node gives to the outside comes back in, with each composite taken as one node.
+// Whether what an inner node gives to the outside comes back in, with each composite taken as one node. It may not
+// reach an impure call either, which could not wait for the rest of the composite.
 static bool leads_back(Arena *arena, const Offload *offload, const Composite *composite) {
     Nodes pending = {0};
     Map seen = {0};
@@ -134,7 +135,7 @@ static bool leads_back(Arena *arena, const Offload *offload, const Composite *co
                 if (!holds_node(&composite->nodes, use->user)) vec_push(arena, &pending, use->user);
     while (pending.count) {
         Node *node = vec_pop(&pending);
-        if (holds_node(&composite->nodes, node)) return true;
+        if (holds_node(&composite->nodes, node) || !node_is_pure(node)) return true;
         if (map_get(&seen, node)) continue;
         map_put(arena, &seen, node, node);
         const Composite *other = map_get(&offload->by_node, node);

@@ -160,7 +160,7 @@ static bool check_literals(Context *ctx, Term *term, const Op *op) {
         const OpParam *param = &form->signature->params[i];
         if (param->is_rest || param->kind == PARAM_KEYWORDS) return true;
         const Term *given = form->args[i];
-        bool is_checked = given && given->kind == TERM_LITERAL && !param_is_operand(param);
+        bool is_checked = given && given->kind == TERM_LITERAL && !given->has_dims && !param_is_operand(param);
         arguments[count++] =
             (Argument){param->name, is_checked ? given->value : unknown(NULL), (given ? given : term)->span};
     }
@@ -205,7 +205,12 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
         set_type(tracer, cast, arguments[1].value.type);
         return placeholder(tracer, cast);
     }
-    Term *term = call_term(tracer, callee, arguments, count, span);
+    Argument *lowered = COPY_ARRAY(ctx->arena, Argument, arguments, count);
+    for (int i = 0; i < count; i++) {
+        lowered[i].value = lower_closure(eval, arguments[i].value, arguments[i].span);
+        if (lowered[i].value.kind == VALUE_ERROR) return ERROR_VALUE;
+    }
+    Term *term = call_term(tracer, callee, lowered, count, span);
     if (!check_call(ctx, term)) return ERROR_VALUE;
     if (callee.kind == VALUE_OP && callee.op->expand) {
         Term *expansion = expansion_term(tracer, callee.op, arguments, count, span);
@@ -285,6 +290,19 @@ static int measure(Pattern *pattern, Term *term, int *depths) {
     return depths[term->id] = depth + (term->kind == TERM_CALL || term->kind == TERM_LIST);
 }
 
+// The calls that stand for a list of operands, as in `R.concat(R.split(x, 2))`. The graph has their fields in between.
+static int count_whole_tuples(Context *ctx, const Pattern *pattern) {
+    int count = 0;
+    vec_each(term, &pattern->terms) {
+        if ((*term)->kind != TERM_CALL || !(*term)->ops.count) continue;
+        const Form *form = term_form(ctx, *term, (*term)->ops.items[0]);
+        for (int i = 0; i < form->signature->count; i++)
+            count +=
+                param_takes_several(&form->signature->params[i]) && form->args[i] && form->args[i]->kind == TERM_CALL;
+    }
+    return count;
+}
+
 static bool check_result(Context *ctx, Pattern *pattern) {
     const Closure *definition = pattern->definition;
     const Term *result = term_uncast(pattern->result);
@@ -301,14 +319,31 @@ static bool check_result(Context *ctx, Pattern *pattern) {
     }
     int mark = diagnostics_mark(ctx);
     int *depths = NEW_ARRAY(ctx->arena, int, pattern->terms.count);
-    pattern->depth = measure(pattern, pattern->result, depths) - 1;
+    pattern->depth = measure(pattern, pattern->result, depths) - 1 + count_whole_tuples(ctx, pattern);
     for (int i = 0; i < definition->params.count; i++) {
         const Term *param = pattern->terms.items[i];
         if (depths[i]) continue;
         error_at(ctx, param->span, "nothing gives `%s` a value", param->name);
         add_note(ctx, "a parameter must stand on its own as an argument of a call that the pattern's result uses");
+        if (pattern->must_replay && param->kind == TERM_VALUE)
+            add_help(ctx, "a pattern cannot loop over a value of the graph: unpack it, as in `a, b = R.split(x, 2)`");
     }
     return !errors_since(ctx, mark);
+}
+
+// A dimension gets its value where it stands alone.
+static bool check_dims(Context *ctx, const Pattern *pattern) {
+    vec_each(term, &pattern->terms) {
+        Names used = {0};
+        if ((*term)->type) type_collect_vars(ctx->arena, (*term)->type, false, &used);
+        vec_each(name, &used) {
+            if (names_contain(&pattern->dims, *name)) continue;
+            error_at(ctx, (*term)->span, "nothing gives the dimension `%s` a value", *name);
+            add_help(ctx, "it must stand alone in some shape; a guard can say the rest, as in `assert m %% 2 == 0`");
+            return false;
+        }
+    }
+    return true;
 }
 
 Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void *owner) {
@@ -335,18 +370,5 @@ Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void 
     if (result.kind == VALUE_ERROR || errors_since(ctx, mark)) return NULL;
     pattern->result = term_of(&tracer, result, definition->span);
     pattern->must_replay = eval.has_skipped_guards;
-    return check_result(ctx, pattern) ? pattern : NULL;
-}
-
-Pattern *pattern_separate(Context *ctx, const Pattern *pattern) {
-    if (pattern->result->kind != TERM_LIST) return NULL;
-    const Terms *outputs = &pattern->result->items;
-    vec_each(output, outputs) {
-        TermKind kind = term_uncast(*output)->kind;
-        bool is_alone = (*output)->repeat == REPEAT_NONE || outputs->count == 1;
-        if ((kind != TERM_CALL && kind != TERM_EITHER) || !is_alone) return NULL;
-    }
-    Pattern *separate = COPY_ARRAY(ctx->arena, Pattern, pattern, 1);
-    separate->is_separate = true;
-    return separate;
+    return check_result(ctx, pattern) && check_dims(ctx, pattern) ? pattern : NULL;
 }

@@ -47,7 +47,9 @@ def test_parallel_matmul_bias(npus, data):
     left, right = run(npus, "after.npus", inputs, 2)
     assert (left.tolist(), right.tolist()) == ([[15, 22], [21, 24], [27, 26]], [[3, 9], [7, 19], [11, 29]])
 
-    npus.write("one_row.npus", (case / "input.npus").read_text().replace("full: R.Tensor((3, 2)", "full: R.Tensor((1, 2)"))
+    npus.write(
+        "one_row.npus", (case / "input.npus").read_text().replace("full: R.Tensor((3, 2)", "full: R.Tensor((1, 2)")
+    )
     assert len(rewrite(npus, "one_row.npus", case / "rules.npus")) == 1
     inputs[-1] = inputs[-1][:1]
     np.testing.assert_array_equal(run(npus, "after.npus", inputs, 2), run(npus, "one_row.npus", inputs, 2))
@@ -68,7 +70,13 @@ def test_guards_captures_and_constants(npus):
     firings = rewrite(npus, npus.write("model.npus", LAYER), ROOT / "tests/rule_files/examples.npus")
     assert sorted(rule for rule, _ in firings) == ["Double", "FoldBatchNorm", "FoldPadIntoConv", "ScaleAfterRelu"]
     operators = re.findall(r"= R\.([\w.]+)\(", (npus.folder / "after.npus").read_text())
-    assert [name for name in operators if name not in ("const", "weights")] == ["multiply", "nn.conv2d", "add", "nn.relu", "multiply"]
+    assert [name for name in operators if name not in ("const", "weights")] == [
+        "multiply",
+        "nn.conv2d",
+        "add",
+        "nn.relu",
+        "multiply",
+    ]
     x = np.random.default_rng(0).normal(size=(1, 2, 4, 4)).astype(np.float32)
     np.testing.assert_allclose(run(npus, "after.npus", [x]), run(npus, "model.npus", [x]), atol=1e-5)
 
@@ -152,7 +160,10 @@ def test_a_disabled_lowering_leaves_its_operator_on_the_cpu(npus):
     npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--disable-rule", "AddOrSubtract", "--stats", "stats.json")
     (operator,) = json.loads((npus.folder / "stats.json").read_text())["cpu_operators"]
     assert "R.add" in operator["reason"]
-    assert "`AddOrSubtract`" in npus("compile", "net.npus", *TARGET, "-o", "x.tflite", "--disable-rule", "AddOrSubstract", status=1).stderr
+    assert (
+        "`AddOrSubtract`"
+        in npus("compile", "net.npus", *TARGET, "-o", "x.tflite", "--disable-rule", "AddOrSubstract", status=1).stderr
+    )
 
 
 def test_a_long_run_of_rewrites_is_not_taken_for_a_cycle(npus):
@@ -162,3 +173,82 @@ def test_a_long_run_of_rewrites_is_not_taken_for_a_cycle(npus):
     model = '@R.function\ndef main(x: R.Tensor((2,), "float32")):\n    x = -x\n' + "    x = R.sin(x)\n" * 20000
     lines = npus("rewrite", npus.write("model.npus", f"{rule}\n{model}    return x\n")).stdout.splitlines()
     assert "R.negative" in lines[-2]
+
+
+def products(outputs, bindings, guard="True"):
+    """A rule that joins `outputs` products of one value, and a model that has `bindings` of them."""
+    ws = ", ".join(f"w{i}" for i in range(outputs))
+    return f"""
+@R.rewriter
+class Join:
+    def pattern(x: R.Tensor, {ws.replace(",", ": R.Tensor,")}: R.Tensor):
+        assert {guard}
+        return [x * w for w in ({ws})]
+
+    def replacement(x, {ws}):
+        return R.split(R.tile(x, {outputs}) * R.concat([{ws}]), {outputs})
+
+@R.function
+def main(x: R.Tensor((2,), "int32")):
+    return R.concat([x * w for w in [x + i for i in range({bindings})]])
+"""
+
+
+@pytest.mark.parametrize(
+    ("outputs", "bindings", "guard", "firings"),
+    [(12, 12, "True", 1), (12, 11, "True", 0), (7, 15, "True", 2), (10, 13, "x.ndim == 2", 0)],
+)
+def test_many_outputs_are_not_tried_in_every_order(npus, outputs, bindings, guard, firings):
+    model = npus.write("model.npus", products(outputs, bindings, guard))
+    assert len(rewrite(npus, model, model)) == firings
+    x = np.int32([3, -5])
+    assert run(npus, "after.npus", [x])[0].tolist() == [v * (v + i) for i in range(bindings) for v in (3, -5)]
+
+
+CHAINED = """
+@R.rewriter
+class Join:
+    def pattern(x: R.Tensor, *ws: R.Tensor):
+        return [R.matmul(x, w) for w in ws]
+
+    def replacement(x, *ws):
+        return R.split(R.matmul(x, R.concat(ws, axis=1)), len(ws), axis=1)
+
+@R.function
+def main(x: R.Tensor((2, 2), "int32")):
+    return R.matmul(x, R.matmul(x, x + 1) - R.matmul(x, x * x))
+"""
+
+
+def test_a_group_leaves_out_what_depends_on_it(npus):
+    model = npus.write("model.npus", CHAINED)
+    assert len(rewrite(npus, model, model)) == 1
+    assert (npus.folder / "after.npus").read_text().count("R.matmul") == 2
+    x = np.int32([[1, 2], [3, 5]])
+    np.testing.assert_array_equal(run(npus, "after.npus", [x])[0], x @ (x @ (x + 1) - x @ (x * x)))
+
+
+OFFLOADED = """
+@R.function
+def main(x: R.Tensor((1, 2, 4, 4), "float32"), w: R.Tensor((2, 2, 1, 1), "float32")):
+    mixed = R.nn.conv2d(x, w)
+    grown = R.exp(mixed)
+    scaled = R.nn.conv2d(R.nn.relu(mixed), R.const([[[[2.0]]], [[[3.0]]]]), groups=2)
+    wide = R.nn.conv2d(R.astype(x, "float64"), R.astype(w, "float64"))
+    return R.nn.conv2d(scaled + grown, w), wide
+"""
+
+
+def test_a_table_makes_composites_and_regions(npus):
+    text = (ROOT / "tests/text/rules/table.npus").read_text()
+    npus.write("table.npus", text[: text.index("@R.target\nclass shadowed")])
+    npus.write("net.npus", OFFLOADED)
+    notes = npus("compile", "net.npus", "--target", "table.npus", "--dump-after", "offload", "-o", "split.npus").stderr
+    assert "`wide` (R.nn.conv2d) stays on the CPU: unsupported dtype" in notes
+    split = (npus.folder / "split.npus").read_text()
+    assert re.findall(r'"Composite": "small_npu.(\w+)"', split) == ["conv2d_relu", "depthwise_conv2d", "conv2d"]
+    # The last convolution waits for the CPU, which waits for the first, so one region would be a cycle.
+    assert split.count('"Codegen": "small_npu"') == 2
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(size=shape).astype(np.float32) for shape in ((1, 2, 4, 4), (2, 2, 1, 1))]
+    np.testing.assert_array_equal(run(npus, "split.npus", inputs, 2), run(npus, "net.npus", inputs, 2))

@@ -37,9 +37,10 @@ def test_every_standard_rule_is_verified(npus, full):
     assert verified == standard_rules(".")
 
 
-def test_right_rules_pass(npus):
-    found = verdicts(npus("verify", RULE_FILES / "examples.npus"))
-    assert found == dict.fromkeys(rule_names(RULE_FILES / "examples.npus"), "ok, 200 cases")
+@pytest.mark.parametrize("name", ["examples.npus", "right.npus"])
+def test_right_rules_pass(npus, name):
+    found = verdicts(npus("verify", RULE_FILES / name))
+    assert found == dict.fromkeys(rule_names(RULE_FILES / name), "ok, 200 cases")
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

@@ -1,5 +1,7 @@
 #include "rewrite/verify/compare.h"
 
+#include <float.h>
+
 #include "sema/interpreter.h"
 
 // How far a float may move, relative to the largest value on either side.
@@ -23,16 +25,26 @@ static double magnitude_of(Value value) {
     return largest;
 }
 
-static void see_value(void *magnitude, const Node *node, Value value) {
-    (void)node;
-    *(double *)magnitude = fmax(*(double *)magnitude, magnitude_of(value));
+// Whether an exponential has grown or shrunk past what its type holds in full.
+static bool is_out_of_range(const Node *node, Value value) {
+    if (value.kind != VALUE_TENSOR || (!node_is(node, "exp") && !node_is(node, "nn.softmax"))) return false;
+    Scalar storage = value.tensor->dtype.storage;
+    double least = storage == SCALAR_FLOAT64 ? DBL_MIN : storage == SCALAR_FLOAT16 ? 0x1p-14 : FLT_MIN;
+    for (int64_t i = 0, count = tensor_count(value.tensor); scalar_is_float(storage) && i < count; i++)
+        if (isinf(tensor_get(value.tensor, i)) || tensor_get(value.tensor, i) < least) return true;
+    return false;
+}
+
+static void see_value(void *data, const Node *node, Value value) {
+    Outcome *outcome = data;
+    outcome->magnitude = fmax(outcome->magnitude, magnitude_of(value));
+    outcome->has_left_range |= is_out_of_range(node, value);
 }
 
 Outcome run_case(Context *ctx, Arena *arena, const Case *drawn) {
     Outcome outcome = {0};
     int mark = diagnostics_mark(ctx);
-    outcome.result =
-        interpret(ctx, arena, drawn->function, drawn->inputs.items, &(Observer){see_value, &outcome.magnitude});
+    outcome.result = interpret(ctx, arena, drawn->function, drawn->inputs.items, &(Observer){see_value, &outcome});
     const Diagnostic *error = diagnostics_retract(ctx, mark);
     if (error) outcome.failure = error->message;
     return outcome;

@@ -7,7 +7,8 @@
 typedef struct Outcome {
     Value result; // ERROR_VALUE if the run failed
     const char *failure;
-    double magnitude; // of the largest finite float
+    double magnitude;    // of the largest finite float
+    bool has_left_range; // an exponential overflowed or underflowed, so a rule may do better than this result
 } Outcome;
 
 Outcome run_case(Context *ctx, Arena *arena, const Case *drawn);

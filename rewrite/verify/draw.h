@@ -6,6 +6,8 @@
 #include "support/random.h"
 
 enum { GENE_COUNT = 1024 };
+// The options of the choice that seeds a tensor's elements. No other choice has just as many.
+enum { VALUE_SEEDS = 1 << 20 };
 enum { SMALL_ELEMENTS = 1 << 12, LARGE_ELEMENTS = 1 << 18, MAX_DECLARED_ELEMENTS = 1 << 25 };
 
 // A gene of 0 always makes the simplest choice.
@@ -88,11 +90,12 @@ bool is_drawn_late(const OpParam *param);
 // A function that computes what a pattern describes.
 typedef struct Case {
     Function *function;
-    Node *root;            // its result
-    VEC(Value) inputs;     // for its parameters
-    VEC(Tensor *) tensors; // the inputs and the constants
-    int64_t work; // roughly how many elements a run reads
-    int calls;             // how many of the pattern's were well typed
+    Node *root;              // its result
+    VEC(Value) inputs;       // for its parameters
+    VEC(Tensor *) tensors;   // the inputs and the constants
+    int64_t work;            // roughly how many elements a run reads
+    int64_t stated_elements; // of the tensors that are not small because the pattern says so
+    int calls;               // how many of the pattern's were well typed
 } Case;
 
 // `computed` has, by term, the arguments that an earlier match has asked for. False if the case is ill typed.

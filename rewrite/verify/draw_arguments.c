@@ -380,7 +380,9 @@ static Value draw_result_dtype(Draw *draw, const Sketch *sketch, const OpParam *
     int kind = choose(draw, 8);
     if (!param->is_required && (kind == 0 || is_op(sketch, "dequantize") || (!from.quant && kind < 7)))
         return param->fallback;
-    if (kind > 5 || !from.quant) {
+    if (is_product && scalar_is_float(from.storage)) {
+        to = PLAIN(CHOOSE_FROM(draw, Scalar, SCALAR_FLOAT32, SCALAR_FLOAT16, SCALAR_FLOAT64));
+    } else if (kind > 5 || !from.quant) {
         to = draw_dtype(draw, sketch->has_first || kind > 5 ? PLAIN(SCALAR_UNKNOWN) : sketch->want.dtype, 0);
     } else if (kind == 1) {
         // What TFLite fixes for sigmoid, softmax and tanh.

@@ -13,7 +13,6 @@ typedef struct Drawer {
     List items;     // what `*xs` has stood for so far
     int repetition; // which of them is being drawn
     Nodes inner;    // the calls
-    bool has_stated_shape; // that is not small, so the case cannot be either
 } Drawer;
 
 static Value draw_operand(Drawer *drawer, Term *term, Want want);
@@ -31,7 +30,7 @@ static Value draw_leaf(Drawer *drawer, Name name, Want want) {
     Tensor *tensor = draw_tensor(draw, want);
     if (!tensor) return ERROR_VALUE;
     drawn->work += tensor_count(tensor);
-    drawer->has_stated_shape |= want.is_declared && tensor_count(tensor) > SMALL_ELEMENTS / 16;
+    if (want.is_declared && tensor_count(tensor) > SMALL_ELEMENTS / 16) drawn->stated_elements += tensor_count(tensor);
     vec_push(draw->arena, &drawn->tensors, tensor);
     if (is_constant) return value_node(build_constant(&draw->builder, tensor));
     vec_push(draw->arena, &drawn->inputs, value_tensor(tensor));
@@ -250,10 +249,13 @@ static const Op *draw_op(Drawer *drawer, Term *term) {
 
 // Roughly how many elements go into one of the result.
 static int64_t window_size(const Call *call) {
+    const Type *left = str_equal(call->op->name, "matmul") ? arg_type(call, "x1") : NULL;
+    if (left && left->rank > 0 && type_is_static(left)) return 1 + left->dims[left->rank - 1].value / 8;
     const Type *weights = arg_type(call, arg_given(call, "w") ? "w" : "weight");
     int64_t size[MAX_RANK], count = weights && type_is_static(weights) ? 1 + type_bytes(weights) / 8 : 1;
     if (!str_ends_with(call->op->name, "resize2d"))
-        for (int i = arg_ints(call, arg_given(call, "size") ? "size" : "pool_size", size, MAX_RANK); i-- > 0;) count *= size[i];
+        for (int i = arg_ints(call, arg_given(call, "size") ? "size" : "pool_size", size, MAX_RANK); i-- > 0;)
+            count *= size[i];
     return count;
 }
 
@@ -275,9 +277,11 @@ static Value build_sketch(Drawer *drawer, const Call *call) {
     const Type *type = result.node->type;
     if (type->kind == TYPE_TENSOR && type_is_static(type)) {
         int64_t elements = type_bytes(type) / scalar_bytes(type->dtype.storage);
-        if (elements > (drawer->has_stated_shape ? MAX_DECLARED_ELEMENTS : 2 * drawer->draw->most_elements)) return ERROR_VALUE;
+        if (elements > (drawer->drawn->stated_elements ? MAX_DECLARED_ELEMENTS : 2 * drawer->draw->most_elements))
+            return ERROR_VALUE;
         drawer->drawn->work += elements * window_size(call);
-        if (!drawer->has_stated_shape && drawer->drawn->work > 32 * drawer->draw->most_elements) return ERROR_VALUE;
+        if (!drawer->drawn->stated_elements && drawer->drawn->work > 32 * drawer->draw->most_elements)
+            return ERROR_VALUE;
     }
     drawer->drawn->calls++;
     vec_push(drawer->draw->arena, &drawer->inner, result.node);

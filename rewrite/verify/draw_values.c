@@ -38,8 +38,7 @@ static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest
     bool is_mentioned = draw_chance(draw, 10);
     Value mention = draw_mention(draw);
     int offset = CHOOSE_FROM(draw, int, 0, 1, 1, -1, 2);
-    bool is_usable =
-        mention.kind == VALUE_INT && mention.integer <= largest && mention.integer + offset >= low;
+    bool is_usable = mention.kind == VALUE_INT && mention.integer <= largest && mention.integer + offset >= low;
     return is_mentioned && is_usable ? mention.integer + offset : usual;
 }
 
@@ -116,13 +115,14 @@ static DType draw_weight_dtype(Draw *draw, const Want *want) {
     return (DType){dtype.storage, quant};
 }
 
-typedef enum Filling { FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED } Filling;
+typedef enum Filling { FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED, FILL_LARGE } Filling;
 
-// Floats stay finite, and far from where float32 overflows by itself: algebra is not expected to hold out there.
+// Floats stay finite, and far from where a few products overflow: algebra is not expected to hold out there.
 static double float_element(Random *random, Filling filling, Scalar storage) {
     double large = scalar_bits(storage) < 32 ? 8 : 100;
     const double edges[] = {0, 1, -1, 0.5, -0.5, -0.0, large, -large, 1 / large, 2.5, -1.5, 6};
     if (filling == FILL_EDGES) return edges[random_int(random, 0, COUNT_OF(edges) - 1)];
+    if (filling == FILL_LARGE) return random_normal(random) * (scalar_bits(storage) < 32 ? large : 1e5);
     if (filling == FILL_SMALL) return (double)random_int(random, -3, 3);
     return filling == FILL_POSITIVE ? 0.1 + 2 * random_unit(random) : 2 * random_normal(random);
 }
@@ -139,10 +139,10 @@ static int64_t integer_element(Random *random, Filling filling, DType dtype) {
 
 static void fill_tensor(Draw *draw, Tensor *tensor, const Want *want) {
     Scalar storage = tensor->dtype.storage;
-    Filling filling =
-        CHOOSE_FROM(draw, Filling, FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED, FILL_ANY);
+    Filling filling = CHOOSE_FROM(draw, Filling, FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED,
+                                  FILL_ANY, FILL_LARGE);
     double same = draw_real(draw);
-    Random random = {hash_mix(draw->topic, (uint64_t)choose(draw, 1 << 20))};
+    Random random = {hash_mix(draw->topic, (uint64_t)choose(draw, VALUE_SEEDS))};
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
         Filling each = filling != FILL_MIXED ? filling : random_int(&random, 0, 2) ? FILL_ANY : FILL_EDGES;
         if (want->low != want->high && scalar_is_float(storage))

@@ -6,11 +6,18 @@
 #include "rewrite/verify/compare.h"
 #include "sema/ir/print.h"
 
-enum { DRAWS_PER_CASE = 150, LONGEST_CLIMB = 120, MOST_MENTIONS = 256, MOST_SHRINKS = 2000, USUAL_ATTRIBUTE = 300, PROGRESS_DRAWN = 1 << 12 };
+enum {
+    DRAWS_PER_CASE = 150,
+    LONGEST_CLIMB = 120,
+    MOST_MENTIONS = 256,
+    MOST_SHRINKS = 4000,
+    USUAL_ATTRIBUTE = 300,
+    PROGRESS_DRAWN = 1 << 12
+};
 
 // Large cases are drawn only until they have cost this much for each case that is wanted. Where the pattern states
-// large shapes, the search stops at the second figure.
-enum { LARGE_WORK_PER_CASE = 2000, MOST_WORK_PER_CASE = 1000000 };
+// large shapes, the search stops at the second figure, once it has a few cases.
+enum { LARGE_WORK_PER_CASE = 2000, MOST_WORK_PER_CASE = 250000, FEWEST_CASES = 4 };
 
 typedef enum Verdict { VERDICT_NO_CASE, VERDICT_AGREES, VERDICT_DIFFERS } Verdict;
 
@@ -96,7 +103,8 @@ static bool draw_match(Verifier *verifier, const Genome *genome, Trial *trial) {
     matcher->computed = NEW_ARRAY(verifier->arena, Value, pattern->terms.count);
     for (int i = 0; i < pattern->terms.count; i++) matcher->computed[i].kind = VALUE_UNKNOWN;
     for (int redraws = 0; redraws < MOST_REDRAWS; redraws++) {
-        Draw draw = {ctx, verifier->arena, genome, &verifier->mentions, verifier->most_elements, verifier->largest_attribute};
+        Draw draw = {
+            ctx, verifier->arena, genome, &verifier->mentions, verifier->most_elements, verifier->largest_attribute};
         int mark = diagnostics_mark(ctx);
         bool is_drawn = draw_case(&draw, verifier->loader, pattern, matcher->computed, &trial->drawn);
         const Diagnostic *error = diagnostics_retract(ctx, mark);
@@ -124,7 +132,7 @@ static void compare_sides(Verifier *verifier, const Replacement *replacement, Tr
     trial->reason = before.failure;
     if (before.failure) return;
     trial->reason = find_difference(ctx, verifier->arena, drawn, verifier->rule->inexact, before, after);
-    trial->verdict = trial->reason ? VERDICT_DIFFERS : VERDICT_AGREES;
+    trial->verdict = !trial->reason ? VERDICT_AGREES : before.has_left_range ? VERDICT_NO_CASE : VERDICT_DIFFERS;
 }
 
 // The result lasts until the next trial.
@@ -151,6 +159,11 @@ static Trial try_genome(Verifier *verifier, const Genome *genome) {
     return trial;
 }
 
+// A case that is not run costs only its drawing, which counts where the pattern has made that large.
+static int64_t work_of(const Trial *trial) {
+    return trial->progress >= PROGRESS_DRAWN + PROGRESS_REPLACEMENT ? trial->drawn.work : trial->drawn.stated_elements;
+}
+
 typedef struct Specimen {
     Genome genome;
     int used[GENE_COUNT], used_count; // the genes that it reads, in order
@@ -173,20 +186,36 @@ static void mutate(Verifier *verifier, const Specimen *from, Genome *to, int cha
     }
 }
 
+// Whether the genome still fails, as it is or with other elements in its tensors. It then keeps those.
+static bool still_fails(Verifier *verifier, Genome *genome, int *budget) {
+    enum { RESEEDINGS = 6, WORK_PER_TRIAL = 20000 };
+    Genome varied = *genome;
+    for (int i = 0; i <= RESEEDINGS && *budget > 0; i++) {
+        Trial trial = try_genome(verifier, &varied);
+        *budget -= 1 + (int)MIN(work_of(&trial) / WORK_PER_TRIAL, MOST_SHRINKS);
+        if (trial.verdict == VERDICT_DIFFERS) *genome = varied;
+        if (trial.verdict != VERDICT_AGREES) return trial.verdict == VERDICT_DIFFERS;
+        vec_each(choice, &trial.choices)
+            if (choice->options == VALUE_SEEDS) varied.genes[choice->gene] = (uint32_t)random_bits(&verifier->random);
+    }
+    return false;
+}
+
 // Makes each choice of a failing genome as simple as it can be while that still fails.
 static void shrink(Verifier *verifier, Genome *genome) {
     enum { OPTIONS_TRIED = 4 };
-    int trials = 0;
-    for (bool has_shrunk = true; has_shrunk && trials < MOST_SHRINKS;) {
+    int budget = MOST_SHRINKS;
+    for (bool has_shrunk = true; has_shrunk && budget > 0;) {
         has_shrunk = false;
         Trial failing = try_genome(verifier, genome);
         int count = failing.choices.count;
         const Choice *choices = COPY_ARRAY(verifier->ctx->arena, Choice, failing.choices.items, count);
-        for (int i = 0; i < count && trials < MOST_SHRINKS; i++) {
+        for (int i = 0; i < count; i++) {
+            if (choices[i].options == VALUE_SEEDS) continue;
             uint32_t *gene = &genome->genes[choices[i].gene], before = *gene, chosen = before % choices[i].options;
-            for (uint32_t option = 0; option < MIN(chosen, OPTIONS_TRIED) && *gene == before; option++, trials++) {
+            for (uint32_t option = 0; option < MIN(chosen, OPTIONS_TRIED) && *gene == before; option++) {
                 *gene = option;
-                if (try_genome(verifier, genome).verdict == VERDICT_DIFFERS) has_shrunk = true;
+                if (still_fails(verifier, genome, &budget)) has_shrunk = true;
                 else *gene = before;
             }
         }
@@ -251,11 +280,14 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
     search->best_progress = -1;
     for (int64_t draws = 0;
          search->cases < wanted && draws < (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * DRAWS_PER_CASE; draws++) {
-        if (search->work > (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * MOST_WORK_PER_CASE) break;
+        bool is_spent = search->work > (int64_t)MAX(wanted, DEFAULT_VERIFY_CASES) * MOST_WORK_PER_CASE;
+        if (is_spent && (search->cases >= FEWEST_CASES || draws > LONGEST_CLIMB)) break;
         if (search->cases && draws > (int64_t)wanted * DRAWS_PER_CASE / 3) break;
-        verifier->most_elements = search->cases && search->work > (int64_t)wanted * LARGE_WORK_PER_CASE ? SMALL_ELEMENTS : LARGE_ELEMENTS;
+        verifier->most_elements =
+            search->cases && search->work > (int64_t)wanted * LARGE_WORK_PER_CASE ? SMALL_ELEMENTS : LARGE_ELEMENTS;
         // A huge stride or window makes a costly case, so those come only where a guard seems to ask for one.
-        if (!search->cases) verifier->largest_attribute = draws < DEFAULT_VERIFY_CASES * 10 ? USUAL_ATTRIBUTE : LARGE_ELEMENTS;
+        if (!search->cases)
+            verifier->largest_attribute = draws < DEFAULT_VERIFY_CASES * 10 ? USUAL_ATTRIBUTE : LARGE_ELEMENTS;
         Genome genome;
         bool is_climbing = next_genome(verifier, search, &genome);
         Trial trial = try_genome(verifier, &genome);
@@ -263,7 +295,7 @@ static int verify_pattern(Verifier *verifier, int wanted, Arena *lasting) {
             report_counterexample(verifier, &genome);
             return -1;
         }
-        if (trial.progress >= PROGRESS_DRAWN + PROGRESS_REPLACEMENT) search->work += trial.drawn.work;
+        search->work += work_of(&trial);
         if (trial.progress > search->best_progress) {
             search->best_progress = trial.progress;
             search->best_reason = trial.reason;

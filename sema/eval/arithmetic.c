@@ -22,7 +22,11 @@ static const char *const TENSOR_OPERATORS[] = {
 };
 
 static Value report_operands(Eval *eval, Operator op, Value a, Value b, Span span) {
-    return eval_error(eval, span, "`%s` cannot combine %s and %s", operator_spelling(op), describe(a), describe(b));
+    eval_error(eval, span, "`%s` cannot combine %s and %s", operator_spelling(op), describe(a), describe(b));
+    const Class *class = value_as(a, OBJECT_CLASS);
+    if (class && class->decorator.kind == DECORATOR_REWRITER)
+        add_help(eval->ctx, "rules need no joining: all those of a file apply, in the order in which they stand");
+    return ERROR_VALUE;
 }
 
 static bool integer_power(int64_t base, int64_t exponent, int64_t *result) {

@@ -74,6 +74,8 @@ Value eval_call(Eval *eval, Value callee, const Argument *arguments, int count, 
 // What a call of an operator does when there is no hook. A number beside a tensor takes its element type, or
 // refuses if that cannot hold it.
 Value eval_operator(Eval *eval, const Op *op, const Argument *arguments, int count, Span span);
+// An @R.function as a value of the graph, and a lambda as an index map. Anything else stays as it is.
+Value lower_closure(Eval *eval, Value value, Span span);
 // Evaluates an annotation of one of the closure's parameters, or of its result: a VALUE_TYPE or a `Wildcard`.
 // A string dimension is the variable of that name.
 Value eval_annotation(Eval *eval, const Closure *closure, const Expr *annotation);

@@ -58,6 +58,7 @@ Flow run_assert(Eval *eval, const Stmt *stmt) {
         return FLOW_FAILED;
     }
 
+    int64_t steps = eval->steps_left;
     Value message = stmt->message ? eval_expr(eval, stmt->message) : NONE_VALUE;
     if (failed(message) || !spend_on_value(eval, message, stmt->span)) return FLOW_FAILED;
     Text text = {.arena = eval->arena};
@@ -67,6 +68,8 @@ Flow run_assert(Eval *eval, const Stmt *stmt) {
     const char *values = values_read(eval, stmt->value);
     if (eval->in_rule) {
         eval->refusal = (Refusal){intern(ctx, text_string(&text)), stmt->span, values};
+        // The steps that a match has taken tell how close it came, and wording its failure brings it no closer.
+        if (eval->steps_left >= 0) eval->steps_left = steps;
     } else {
         error_at(ctx, stmt->value->span, "%s", text_string(&text));
         if (values[0]) add_note(ctx, "%s", values);

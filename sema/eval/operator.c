@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "sema/eval/frame.h"
+#include "sema/ops/signature.h"
 
-// An @R.function as a value of the graph, and a lambda as an index map. Anything else stays as it is.
-static Value lower_closure(Eval *eval, Value value, Span span) {
+Value lower_closure(Eval *eval, Value value, Span span) {
     Closure *closure = value_as(value, OBJECT_CLOSURE);
     if (!closure) return value;
     if (closure->lambda_body) return call_named(eval, "T.index_map", value, span);
@@ -114,13 +114,30 @@ static bool check_dims(Eval *eval, const Call *call, const Span *spans) {
     return true;
 }
 
+// A rule hands on what it has captured: the one axis of a reduction as a tuple, or a length that is symbolic here.
+static bool adapt_capture(Eval *eval, const Op *op, Argument *argument, int position) {
+    Value *value = &argument->value;
+    bool is_single = value_is_sequence(*value) && value->list->count == 1;
+    bool is_symbolic = value_holds(*value, VALUE_DIM);
+    if (!is_single && !is_symbolic) return true;
+    const Signature *signature = op_signature(eval->ctx, op);
+    int index = argument->keyword ? keyword_index(signature, argument->keyword) : position;
+    if (index < 0 || index >= signature->count) return true;
+    const OpParam *param = &signature->params[index];
+    if (is_single && param->kind == PARAM_INT) *value = value->list->items[0];
+    if (!is_symbolic || (param->kind != PARAM_INT && param->kind != PARAM_INTS && param->kind != PARAM_FLOAT))
+        return true;
+    return !failed(eval_refuse(eval, argument->span, "`%s` of `R.%s` must be fixed, and %s is symbolic", param->name,
+                               op->name, value_text(eval->ctx, *value)));
+}
+
 Value eval_operator(Eval *eval, const Op *op, const Argument *arguments, int count, Span span) {
     if (!spend_steps(eval, 2, span)) return ERROR_VALUE;
     Argument *lowered = COPY_ARRAY(eval->arena, Argument, arguments, count);
     for (int i = 0; i < count; i++) {
         if (!spend_on_value(eval, lowered[i].value, span)) return ERROR_VALUE;
         lowered[i].value = lower_closures(eval, lowered[i].value, lowered[i].span);
-        if (failed(lowered[i].value)) return ERROR_VALUE;
+        if (failed(lowered[i].value) || (eval->in_rule && !adapt_capture(eval, op, &lowered[i], i))) return ERROR_VALUE;
     }
     Value args[MAX_OP_PARAMS];
     Span spans[MAX_OP_PARAMS];

@@ -60,6 +60,7 @@ const char *node_text(Context *ctx, const Node *node) {
     if (node->kind == NODE_CALL) {
         const Op *op = node->call.op;
         what = format(ctx->arena, "%s%s", op->traits & OP_STRUCTURAL ? "" : "R.", op->name);
+        if (node_is(node, "tuple_get")) what = "a field of a tuple";
     }
     return node->name ? format(ctx->arena, "`%s` (%s)", node->name, what) : what;
 }

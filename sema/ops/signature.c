@@ -84,9 +84,11 @@ typedef struct Binder {
     uint32_t given; // a bit for each parameter
 } Binder;
 
-static const char *current_spelling(const char *keyword) {
-    if (str_equal(keyword, "sinfo_args")) return "ty_args";
-    return str_equal(keyword, "out_sinfo") ? "out_ty" : keyword;
+int keyword_index(const Signature *signature, const char *keyword) {
+    int index = param_index(signature, keyword);
+    if (index >= 0) return index;
+    if (str_equal(keyword, "sinfo_args")) return param_index(signature, "ty_args");
+    return str_equal(keyword, "out_sinfo") ? param_index(signature, "out_ty") : -1;
 }
 
 static bool report_kind(const Binder *binder, const OpParam *param, Value value, Span span) {
@@ -178,8 +180,7 @@ static bool report_keyword(const Binder *binder, const Argument *argument) {
 
 static bool bind_keyword(Binder *binder, const Argument *argument) {
     const Signature *signature = binder->callee->signature;
-    int last = signature->count - 1, index = param_index(signature, argument->keyword);
-    if (index < 0) index = param_index(signature, current_spelling(argument->keyword));
+    int last = signature->count - 1, index = keyword_index(signature, argument->keyword);
     Span span = argument_span(binder, argument);
     if (index >= 0 && !signature->params[index].is_rest && signature->params[index].kind != PARAM_KEYWORDS) {
         if (!(binder->given >> index & 1)) return accept(binder, index, argument->value, span);

@@ -5,6 +5,9 @@
 
 Signature *signature_parse(Context *ctx, const char *text);
 
+// As `param_index`, and also for the keywords that older versions of TVM spell otherwise.
+int keyword_index(const Signature *signature, const char *keyword);
+
 // What is being called, for messages: `prefix` and `name` are joined.
 typedef struct Callee {
     const Signature *signature;

@@ -66,14 +66,18 @@ def time_ours(program, folder, bindings, rules, repeats):
     times = []
     for _ in range(repeats):
         start = children_seconds()
-        subprocess.run([program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus"], cwd=folder, check=True)
+        subprocess.run(
+            [program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus"], cwd=folder, check=True
+        )
         times.append(children_seconds() - start)
     assert (folder / "out.npus").read_text().count("R.ewise_fma") == bindings // len(BLOCK)
     return min(times)
 
 
 def time_tvm(folder, bindings):
-    (first, second, third), module = tvm_rewriter.load(rules_text(RULES, "Rule") + model_text(bindings), folder / "in_tvm.py")
+    (first, second, third), module = tvm_rewriter.load(
+        rules_text(RULES, "Rule") + model_text(bindings), folder / "in_tvm.py"
+    )
     rewriter = first | second | third
     start = time.process_time()
     result = rewriter(module)
@@ -95,11 +99,15 @@ def main():
             return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), arguments.repeats)
 
         npus, tvm = ours(5000), time_tvm(folder, 5000)
-        print(f"5,000 bindings: npus {npus * 1e3:.1f} ms, TVM {tvm * 1e3:.0f} ms, {tvm / npus:.0f} times as fast (goal 50)")
+        print(
+            f"5,000 bindings: npus {npus * 1e3:.1f} ms, TVM {tvm * 1e3:.0f} ms, {tvm / npus:.0f} times as fast (goal 50)"
+        )
         bindings, before = 1000, ours(1000)
         while (bindings := bindings * 10) <= arguments.largest:
             seconds = ours(bindings)
-            print(f"{bindings:,} bindings: {seconds * 1e3:.0f} ms, {seconds / before:.1f} times a tenth of them (goal 12)")
+            print(
+                f"{bindings:,} bindings: {seconds * 1e3:.0f} ms, {seconds / before:.1f} times a tenth of them (goal 12)"
+            )
             before = seconds
         for bindings in (5000, 100_000):
             few, many = ours(bindings, 10), ours(bindings, 1000)

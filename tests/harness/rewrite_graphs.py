@@ -83,7 +83,10 @@ class RandomGraph:
 
     def step_matmuls(self, x, shape):
         first, second = (constant(self.data((shape[-1], 3), 0.5)) for _ in range(2))
-        return self.pick([f"R.matmul({x}, {first})", f"R.matmul({x}, {first}) - R.matmul({x}, {second})"]), (*shape[:-1], 3)
+        return self.pick([f"R.matmul({x}, {first})", f"R.matmul({x}, {first}) - R.matmul({x}, {second})"]), (
+            *shape[:-1],
+            3,
+        )
 
     def step_convolution(self, x, shape):
         if len(shape) != 4:
