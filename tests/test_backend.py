@@ -163,3 +163,18 @@ def test_too_many_kernels_are_refused_at_their_line(npus):
     refusal = npus("compile", "net.npus", "--target", "ethos-u55-128", status=1).stderr
     assert "more than a command stream holds" in refusal
     assert "net.npus:" in refusal
+
+
+@pytest.mark.parametrize("target", ["ethos-u55-32", "ethos-u65-512"])
+@pytest.mark.parametrize(
+    ("shape", "result", "count"),
+    [
+        ((2, 19, 300), "R.permute_dims(x, (0, 2, 1))", 6),
+        ((1, 3, 40, 40), "R.astype(R.permute_dims(x, (0, 2, 3, 1)), R.Quant('int16', scale=0.001))", 1),
+        ((90, 2, 29), "R.permute_dims(x, (0, 2, 1))", 1),
+        ((90, 24), "x[:, ::-1]", 1),
+    ],
+)
+def test_a_large_copy_that_moves_the_last_axis_uses_the_mac_array(npus, target, shape, result, count):
+    _, listing = build(npus, f"x: R.Tensor({shape}, Q)", f"return {result}", target=target, flags=["--sram", "1M"])
+    assert kernels(listing) == ["CONV"] * count

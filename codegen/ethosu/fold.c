@@ -315,6 +315,100 @@ static Folder start(Program *program, const Node *node, const NativeCall *call, 
     };
 }
 
+// Transposes
+//
+// A copy that moves the last axis has maps of one channel, which leave seven of the array's eight lanes idle. A
+// convolution whose weights are all 0 or 1 can fill them. These are rough costs on 128 MACs, to choose between the two.
+
+enum { LANES = ETHOSU_IFM_GROUP, THIN_ELEMENT_CYCLES = 4, KERNEL_CYCLES = 300, MOST_MIXED = 256 };
+
+static int64_t element_count(const Axes *axes) {
+    int64_t count = 1;
+    vec_each(axis, axes) count *= axis->length;
+    return count;
+}
+
+// Has a copy's steps be convolutions, whose output channel i takes input `picks[i]` of `taps` rows by `depth` channels.
+static void pick_by_weights(Folder *folder, View *input, int taps, int depth, const int64_t *picks) {
+    Arena *arena = folder->program->ctx->arena;
+    int count = taps * depth;
+    Tensor *weights = tensor_new(arena, PLAIN(SCALAR_INT8), &(Shape){4, {count, taps, 1, depth}});
+    for (int i = 0; i < count; i++) ((int8_t *)weights->data)[(int64_t)i * count + picks[i]] = 1;
+    NativeCall *call = COPY_ARRAY(arena, NativeCall, folder->step.call, 1);
+    call->kind = NATIVE_CONV;
+    call->weights = weights;
+    folder->step.call = call;
+    folder->step.y.taps = taps;
+    folder->z = (Axis){count, {[RESULT] = scalar_bytes(folder->views[RESULT]->type)}};
+    input->shape = (Shape){4, {1, taps, 1, depth}};
+}
+
+// Where the innermost axes only change the order within a short run, as a channel shuffle does, a 1x1 window mixes it.
+static bool mix_runs(Folder folder, View input) {
+    int64_t in_bytes = scalar_bytes(input.type), out_bytes = scalar_bytes(folder.views[RESULT]->type);
+    int64_t picks[MOST_MIXED] = {0}, count = 1, least = 0, greatest = 0;
+    while (count == 1 || greatest - least + 1 != count) {
+        if (!folder.loops.count) return false;
+        Axis axis = vec_pop(&folder.loops);
+        if (axis.strides[RESULT] != count * out_bytes || count * axis.length > MOST_MIXED) return false;
+        int64_t step = axis.strides[FIRST] / in_bytes;
+        for (int64_t i = count; i < count * axis.length; i++) picks[i] = picks[i - count] + step;
+        *(step < 0 ? &least : &greatest) += (axis.length - 1) * step;
+        count *= axis.length;
+    }
+    int64_t runs = element_count(&folder.loops), constant_bytes = count * (12 + count / 32);
+    int64_t run_cycles = ceil_div(count, LANES) * 2 * MAX(ceil_div(count * in_bytes, 32), 2);
+    if (runs * run_cycles + constant_bytes + KERNEL_CYCLES > runs * count * THIN_ELEMENT_CYCLES) return false;
+
+    for (int64_t i = 0; i < count; i++) picks[i] -= least;
+    input.offset += least * in_bytes;
+    folder.views[FIRST] = &input;
+    pick_by_weights(&folder, &input, 1, (int)count, picks);
+    choose_plane(&folder);
+    finish(&folder);
+    return true;
+}
+
+// Otherwise a window of eight rows and one channel runs along the rows, and gives each column as eight channels.
+static bool turn_rows(Folder folder, View input) {
+    static const int64_t in_order[LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
+    int64_t in_bytes = scalar_bytes(input.type), out_bytes = scalar_bytes(folder.views[RESULT]->type);
+    Axis rows = vec_pop(&folder.loops);
+    int along = 0;
+    while (along < folder.loops.count && folder.loops.items[along].strides[FIRST] != in_bytes) along++;
+    if (along == folder.loops.count || rows.strides[RESULT] != out_bytes) return false;
+    folder.x = take_axis(&folder.loops, along);
+    folder.y = (Axis){1, {[FIRST] = rows.strides[FIRST]}};
+    int64_t cycles = ceil_div(rows.length, LANES) * (KERNEL_CYCLES + folder.x.length * THIN_ELEMENT_CYCLES * in_bytes);
+    if (3 * cycles > 2 * rows.length * folder.x.length * THIN_ELEMENT_CYCLES) return false;
+
+    View output = *folder.views[RESULT];
+    folder.views[FIRST] = &input;
+    folder.views[RESULT] = &output;
+    const Axis groups[2] = {
+        {rows.length / LANES, {[FIRST] = LANES * rows.strides[FIRST], [RESULT] = LANES * out_bytes}},
+        {rows.length % LANES > 0}};
+    for (int i = 0; i < 2; i++) {
+        if (!groups[i].length) continue;
+        Folder part = folder;
+        add_axis(&part.loops, groups[i]);
+        pick_by_weights(&part, &input, i == 0 ? LANES : (int)(rows.length % LANES), 1, in_order);
+        finish(&part);
+        input.offset += groups[i].length * groups[i].strides[FIRST];
+        output.offset += groups[i].length * groups[i].strides[RESULT];
+    }
+    return true;
+}
+
+// Adds the steps of a copy as convolutions, if it moves the last axis and they are faster.
+static bool add_transpose(Folder folder) {
+    if (folder.step.call->kind != NATIVE_IDENTITY || !folder.loops.count ||
+        can_be_depth(&folder, &vec_last(&folder.loops)))
+        return false;
+    join_axes(&folder.loops, 1);
+    return mix_runs(folder, *folder.views[FIRST]) || turn_rows(folder, *folder.views[FIRST]);
+}
+
 // Only IFM2 can repeat. So what every operand repeats along an axis is made once, and then doubled within the result.
 static void add_pointwise(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
                           const View *output) {
@@ -340,6 +434,7 @@ static void add_pointwise(Program *program, const Node *node, const NativeCall *
         add_axis(&folder.loops, (Axis){scalar_bytes(output->type) / unit, {[FIRST] = unit, [RESULT] = unit}});
     }
     for (int axis = 0; axis < output->shape.rank; axis++) add_axis(&folder.loops, axis_of(&folder, axis));
+    if (add_transpose(folder)) return;
     fold_pointwise(&folder);
     finish(&folder);
 }
