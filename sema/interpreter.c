@@ -22,6 +22,7 @@ typedef struct Activation {
 typedef struct RunClosure {
     const Function *function;
     const Activation *enclosing;
+    List bound; // its last arguments, from `R.make_closure`
 } RunClosure;
 
 typedef struct Interpreter {
@@ -134,32 +135,61 @@ static Value call_function(Interpreter *self, const Function *function, const Ac
         if (fits) store(self, params->items[i], arguments[i]);
     }
     Value result = fits ? run_block(self, function->body) : ERROR_VALUE;
+    Node declared = {.type = function->type->result, .span = function->body->last->span};
+    bool is_proved = type_fit(block_result(function->body)->type, declared.type) == FIT_ALWAYS;
+    if (result.kind != VALUE_ERROR && !is_proved && !check_type(self, result, &declared)) result = ERROR_VALUE;
     self->activation = caller;
     return result;
 }
 
-static Value run_invoke(Interpreter *self, const Node *node, Value callee, const List *args) {
-    const RunClosure *closure = callee.kind == VALUE_CLOSURE ? callee.closure : NULL;
-    const Function *function = closure ? closure->function : callee.kind == VALUE_FUNCTION ? callee.function : NULL;
-    if (!function || !function->body)
-        error_at(self->ctx, node->span, "`%s` is an external function, which cannot be run",
-                 value_text(self->ctx, callee));
-    else if (function->params.count != args->count)
+// The callee with `args` put before the arguments that it has. Its function is NULL after an error.
+static RunClosure bind_arguments(Interpreter *self, const Node *node, Value callee, const List *args) {
+    RunClosure closure = callee.kind == VALUE_CLOSURE ? *callee.closure : (RunClosure){0};
+    if (callee.kind == VALUE_FUNCTION && callee.function->body) closure.function = callee.function;
+    if (!closure.function)
+        error_at(self->ctx, node->span, "%s is not a function of the graph, and cannot be run",
+                 callee.kind == VALUE_FUNCTION || callee.kind == VALUE_STRING
+                     ? format(self->arena, "the external `%s`", value_text(self->ctx, callee))
+                     : "this");
+    List all = {0};
+    vec_each(item, args) vec_push(self->arena, &all, *item);
+    vec_each(item, &closure.bound) vec_push(self->arena, &all, *item);
+    closure.bound = all;
+    return closure;
+}
+
+static Value run_invoke(Interpreter *self, const Node *node, RunClosure call) {
+    const Function *function = call.function;
+    if (!function) return ERROR_VALUE;
+    if (function->params.count != call.bound.count)
         error_at(self->ctx, node->span, "`%s` takes %d argument%s, not %d", function->name, function->params.count,
-                 plural(function->params.count), args->count);
+                 plural(function->params.count), call.bound.count);
     else if (self->depth >= MAX_DEPTH)
         error_at(self->ctx, node->span, "calls and branches are nested more than %d deep", MAX_DEPTH);
-    else return call_function(self, function, closure ? closure->enclosing : NULL, args->items);
+    else return call_function(self, function, call.enclosing, call.bound.items);
     return ERROR_VALUE;
+}
+
+static bool is_structure(const Node *node) {
+    const Op *op = node->call.op;
+    return op->traits & OP_STRUCTURAL ||
+           (!op->run && (node_is(node, "match_cast") || str_ends_with(op->name, "_closure")));
 }
 
 static Value run_structure(Interpreter *self, const Node *node, const Value *args) {
     if (node_is(node, "tuple")) return args[0];
     if (node_is(node, "tuple_get")) return args[0].list->items[args[1].integer];
-    if (node_is(node, "invoke")) return run_invoke(self, node, args[0], args[1].list);
-    if (args[1].kind == VALUE_NONE) return args[0];
-    bind_dims(self, args[0], node->type);
-    return check_type(self, args[0], node) ? args[0] : ERROR_VALUE;
+    if (node_is(node, "alias") || node_is(node, "match_cast")) {
+        if (args[1].kind == VALUE_NONE) return args[0];
+        bind_dims(self, args[0], node->type);
+        return check_type(self, args[0], node) ? args[0] : ERROR_VALUE;
+    }
+    RunClosure call = bind_arguments(self, node, args[0], args[1].list);
+    if (call.function && node_is(node, "make_closure"))
+        return (Value){VALUE_CLOSURE, .closure = COPY_ARRAY(self->arena, RunClosure, &call, 1)};
+    Value result = run_invoke(self, node, call);
+    bool is_checked = result.kind == VALUE_ERROR || node_is(node, "invoke");
+    return is_checked || check_type(self, result, node) ? result : ERROR_VALUE;
 }
 
 // A node that stands for an operand's data, for the type rule to see.
@@ -230,7 +260,7 @@ static bool run_call(Interpreter *self, const Node *node) {
     Call call = {node->call.op, node->call.signature, args};
     bool is_static;
     if (!fetch_arguments(self, node, &call, &is_static)) return false;
-    if (call.op->traits & OP_STRUCTURAL || node_is(node, "match_cast")) {
+    if (is_structure(node)) {
         result = run_structure(self, node, args);
         return result.kind != VALUE_ERROR && store(self, node, result);
     }
@@ -238,7 +268,8 @@ static bool run_call(Interpreter *self, const Node *node) {
     if (!type) return false;
     Arena *arena = arena_create(self->ctx);
     result = run_kernel(self->ctx, arena, &call, type, node->span);
-    if (result.kind == VALUE_ERROR) {
+    // A symbolic type may assume what the data denies, as that a squeezed axis has length 1.
+    if (result.kind == VALUE_ERROR || (!is_static && !check_type(self, result, node))) {
         arena_destroy(arena);
         return false;
     }

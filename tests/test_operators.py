@@ -89,6 +89,7 @@ EDGES = [
     ("R.squared_difference(x, 1.5)", RAMP, (RAMP - 1.5) ** 2),
     ("R.arange(5, 1, -2)", RAMP, np.array([5, 3])),
     ("R.arange(5, 1)", RAMP, np.arange(0)),
+    ("R.unique(x)[-1] - R.unique(x)[2]", RAMP, RAMP[-1] - RAMP[2]),
     ("R.take(x, -1)", RAMP, RAMP[-1]),
     ('R.meshgrid((x[:2], x[:3]), "xy")[0]', RAMP, np.meshgrid(RAMP[:2], RAMP[:3])[0]),
     ("R.nn.layer_norm(x, x, x, 0, epsilon=0, center=False, scale=False)", RAMP, RAMP / RAMP.std()),
@@ -120,6 +121,9 @@ def test_edge_values(npus, body, x, expected):
         ("R.take(x, x)", "index 5, which is out of range for an axis of length 3"),
         ("R.gather_nd(x, R.reshape(x, (3, 1)))", "index 5, which is out of range"),
         ("R.scatter_elements(x, x, x)", "index 5, which is out of range"),
+        ("R.unique(x)[3]", "assumes that 3:4 is within an axis of length 3"),
+        ("R.unique(x)[-4]", "assumes that -4:-3 is within an axis of length 3"),
+        ("R.squeeze(R.unique(x), 0)", 'must be R.Tensor((), dtype="int64")'),
         ("x / x", "divides an integer by zero"),
         ("R.max(x[:0])", "no elements to choose from"),
         ("R.dynamic_strided_slice(x, x[:1], x[:1], x[:1])", "stride of 0"),
@@ -169,6 +173,19 @@ def test_pool_drops_a_window_that_lies_in_the_padding(npus, data):
     assert np.load(npus.folder / "y.npy").tolist() == [[[[3, 5.5], [15.5, 18]]]]
     annotated = source.read_text().replace("pooled =", 'pooled: R.Tensor((1, 1, 3, 3), "float32") =')
     assert "(1, 1, 2, 2)" in npus("check", npus.write("annotated.npus", annotated), status=1).stderr
+
+
+def test_closure_binds_the_last_arguments(npus):
+    function = "@R.function; def minus(a: R.Tensor, b: R.Tensor): return a - b"
+    call = "R.invoke_pure_closure(R.make_closure(minus, (x,)), (x * 3,), ty_args=R.Tensor)"
+    np.testing.assert_array_equal(evaluate(npus, f"{function}; {call}", x=RAMP), RAMP * 2)
+
+
+def test_declared_result_is_checked_at_run_time(npus):
+    function = "@R.function; def pair(a: R.Tensor) -> R.Tensor((2,)): return a"
+    errors = evaluate(npus, f"{function}; pair(x)", status=1, x=RAMP)
+    assert "must be R.Tensor((2,)), but is R.Tensor((9,)" in errors
+    assert "--> test.npus:4:" in errors
 
 
 def test_print_shows_values(npus):

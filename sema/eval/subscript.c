@@ -65,6 +65,7 @@ static Value look_up(Eval *eval, const Dict *dict, Argument key, Span span) {
 
 // The arguments of `R.strided_slice` for a subscript, and the axes to drop and to add afterwards.
 typedef struct Selection {
+    Argument tensor;
     Value axes, begin, end, strides;
     Value dropped, added;
     bool has_strides;
@@ -72,6 +73,17 @@ typedef struct Selection {
 
 static void append(Eval *eval, Value list, Value item) {
     vec_push(eval->arena, list.list, item);
+}
+
+// An index that may be out of range gets a slice of its own, which refuses that once the lengths are known.
+static bool select_checked(Eval *eval, Selection *selection, int axis, Slice slice, Span span) {
+    Argument arguments[] = {selection->tensor,
+                            {NULL, value_int(axis), span},
+                            {NULL, slice.start, span},
+                            {NULL, slice.stop.kind == VALUE_NONE ? value_int(INT64_MAX) : slice.stop, span},
+                            {"assume_inbound", value_bool(true), span}};
+    selection->tensor.value = call_operator(eval, "strided_slice", arguments, COUNT_OF(arguments), span);
+    return !failed(selection->tensor.value);
 }
 
 static bool select_axis(Eval *eval, Selection *selection, int axis, Value index, const Type *type, Span span) {
@@ -90,6 +102,8 @@ static bool select_axis(Eval *eval, Selection *selection, int axis, Value index,
     if (!given && !dim_is(value_to_dim(index), -1))
         slice.stop = value_dim(eval->arena, dim_add(eval->ctx, value_to_dim(index), dim_const(1)));
     if (!given) append(eval, selection->dropped, value_int(axis));
+    if (!given && !eval->is_tracing && (index.kind == VALUE_DIM || !type->dims || !dim_is_static(length)))
+        return select_checked(eval, selection, axis, slice, span);
     if (slice.start.kind == VALUE_NONE && slice.stop.kind == VALUE_NONE && slice.step.kind == VALUE_NONE) return true;
 
     bool descends = slice.step.kind == VALUE_INT && slice.step.integer < 0;
@@ -124,13 +138,13 @@ static bool select_axes(Eval *eval, Selection *selection, const Type *type, List
 }
 
 static Value slice_tensor(Eval *eval, Argument tensor, Value index, Span span) {
-    Selection s;
+    Selection s = {tensor};
     Value *lists[] = {&s.axes, &s.begin, &s.end, &s.strides, &s.dropped, &s.added};
     for (size_t i = 0; i < COUNT_OF(lists); i++) *lists[i] = value_new_list(eval->arena);
-    s.has_strides = false;
     if (!select_axes(eval, &s, tensor.value.node->type, index.kind == VALUE_TUPLE ? *index.list : (List){&index, 1},
                      span))
         return ERROR_VALUE;
+    tensor = s.tensor;
     Argument slice[] = {
         tensor, {NULL, s.axes, span}, {NULL, s.begin, span}, {NULL, s.end, span}, {NULL, s.strides, span}};
     if (s.axes.list->count) tensor.value = call_operator(eval, "strided_slice", slice, s.has_strides ? 5 : 4, span);

@@ -98,9 +98,14 @@ static bool report_kind(const Binder *binder, const OpParam *param, Value value,
              param_kind_text(param->kind), value_describe(value));
     const Node *node = value.kind == VALUE_NODE ? value.node : NULL;
     if (value_is_sequence(value)) add_label(ctx, span, "this is %s", value_text(ctx, value));
+    bool takes_numbers = param->kind >= PARAM_SHAPE && param->kind <= PARAM_FLOAT;
+    for (int i = 0; takes_numbers && !node && value_is_sequence(value) && i < value.list->count; i++) {
+        Value item = value.list->items[i];
+        if (item.kind == VALUE_NODE && !param_coerce(ctx, binder->arena, PARAM_DIM, &item))
+            node = value.list->items[i].node;
+    }
     if (node && node->name) add_label(ctx, node->span, "`%s` is %s", node->name, type_text(ctx, node->type));
-    if (node && node->type->kind == TYPE_TENSOR && node->type->rank == 0 && param->kind >= PARAM_SHAPE &&
-        param->kind <= PARAM_FLOAT)
+    if (node && node->type->kind == TYPE_TENSOR && node->type->rank == 0 && takes_numbers)
         add_help(ctx, "`k = 3` in an `@R.function` binds a tensor, and `k = I.meta_var(3)` a number");
     if (param->kind == PARAM_DTYPE && value.kind == VALUE_STRING) {
         vec_last(&ctx->diagnostics)->message = format(ctx->arena, "there is no element type \"%s\"", value.string);

@@ -63,6 +63,7 @@ static const Type *infer_strided_slice(Infer *in) {
         return NULL;
     Lengths lengths = lengths_of(x);
     DType dtype = x->dtype;
+    int proved = 0;
     for (int i = 0; i < count; i++) {
         if (dim_is(strides[i], 0)) return infer_fail(in, "strides", "cannot take a stride of 0");
         if (!x->dims) continue;
@@ -78,11 +79,13 @@ static const Type *infer_strided_slice(Infer *in) {
             end[i].value = inside.end.value < 0 ? -length.value - 1 : inside.end.value;
             Walk walk = {inside.begin.value, strides[i].value, inside.count.value};
             dtype = dtype_walked(ctx->arena, dtype, axes[i], walk);
+            proved++;
         } else if (axes[i] == dtype_channel_axis(dtype)) {
             return infer_fail(in, "begin", "needs static bounds on an axis whose channels have scales of their own");
         }
         lengths.dims[axes[i]] = range.count;
     }
+    if (proved == count) infer_set(in, "assume_inbound", value_bool(false));
     infer_set(in, "begin", value_dims(ctx->arena, begin, count));
     infer_set(in, "end", value_dims(ctx->arena, end, count));
     infer_set(in, "strides", value_dims(ctx->arena, strides, count));
