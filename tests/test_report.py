@@ -109,6 +109,13 @@ def test_a_tile_report(npus, need):
 
 
 @pytest.mark.slow
+def test_a_tile_report_with_hostile_names(npus, need, hostile_model):
+    seen, statistics = explore(npus, need, hostile_model, "example-npu")
+    assert HOSTILE in seen["text"]
+    assert statistics["cpu_operators"][-1]["reason"] in seen["text"]
+
+
+@pytest.mark.slow
 def test_a_report_of_a_transformer(npus, need, data):
     seen, statistics = explore(npus, need, data / "models/vit_flowers.tflite", "ethos-u55-128")
     assert 100 < len(seen["graph"]) < 700
