@@ -114,6 +114,28 @@ def test_convolutions_hand_on_nc1hwc0_and_join_in_place(npus):
     assert all(load.operands[1].strides == load.operands[0].strides == [1] for load in loads)
 
 
+def test_operands_in_the_engines_layouts_need_no_copy(npus):
+    model = Model()
+    image, weights = model.draw((2, 64, 3, 4, 5), "int8"), model.draw((32, 64, 3, 2), "int8")
+    x = model.given(image.reshape(2, 2, 32, 3, 4, 5).transpose(0, 3, 1, 4, 5, 2))
+    w = model.given(weights.reshape(32, 2, 32, 3, 2).transpose(1, 3, 4, 0, 2))
+    text = f'R.nn.conv3d(from_ndc1hwc0({x}), R.expand_dims(from_fractal_z({w}), 2), out_dtype="int32")'
+    sums = convolve(image, weights[:, :, None], [1] * 3, [0] * 6, [1] * 3)
+    expected = sums.reshape(2, 2, 16, 3, 2, 4).transpose(0, 3, 1, 4, 5, 2)
+    assert len(model.check(npus, f"to_ndc1hwc0({text}, 16)", "cube-npu", expected).layers) == 1
+
+
+def test_mx_scales_in_pairs(npus):
+    model = Model()
+    left, right = [model.random.integers(125, 130, (rows, 2, 2), "uint8") for rows in (5, 7)]
+    scales = [f'R.bitcast({model.given(codes)}, "float8_e8m0fnu")' for codes in (left, right.transpose(1, 0, 2))]
+    pair = model.bind(f"from_paired_scales({', '.join(scales)}, 96)")
+    a, b = [f'R.ones({shape}, "float8_e4m3fn")' for shape in ((5, 96), (96, 7))]
+    rows, columns = [2.0 ** (codes.reshape(-1, 4)[:, :3] - 127.0) for codes in (left, right)]
+    stream = model.check(npus, f"R.matmul_mx({a}, {pair}[0], {b}, {pair}[1])", "cube-npu", 32 * rows @ columns.T)
+    assert len(stream.layers) == 1
+
+
 def test_a_transposed_operand_is_turned_on_its_way_to_the_engine(npus):
     model = Model()
     (a, left), (b, right) = model.tensor((64, 40), "int8"), model.tensor((50, 64), "int8")
@@ -169,6 +191,10 @@ COMPOSED = [
     "R.split(x, [1, 4], 1)[1]",
     'R.image.resize2d(x, (8, 30), method="nearest_neighbor")',
     "R.nn.adaptive_avg_pool2d(x, (2, 1))",
+    "R.nn.adaptive_avg_pool2d(x, (3, 4))",
+    "R.layout_transform(x, lambda n, c, h, w: (n, c // 4, h, w, c % 4))",
+    "R.nn.conv2d(R.layout_transform(x, lambda n, h, w, c: (n, w, h * 10 + c, 0))[:, :3], w[:, :3, :, :1])",
+    "R.full_like(x, v[0]) + R.full((10,), 2.5) + R.full_like(x, 3)",
     'R.nn.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=True, out_layout="NHWC")',
     "R.nn.max_pool2d(x, 2, 3, (0, 1), 2, ceil_mode=True)",
     "R.nn.max_pool3d(R.expand_dims(x, 0), 2) + R.nn.avg_pool3d(R.expand_dims(x, 0), 2)",

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { LEAST_GAIN = 16 }; // in cycles, for which twice the commands are worth it
+
 // A value that a tile of the chain holds.
 typedef struct Lane {
     const Step *step;
@@ -360,7 +362,7 @@ KernelReport emit_chain(Context *ctx, Emitter *emitter, const Steps *members) {
         int64_t cycles = emitter_cycles(&trial);
         arena_rewind(scratch, mark);
         if (cycles >= fastest) break;
-        fastest = cycles - cycles / 100;
+        fastest = cycles - MAX(cycles / 100, LEAST_GAIN);
         best = tile;
     }
     emit_tiles(emitter, &chain, &best);

@@ -107,6 +107,15 @@ Step *step_concat(StepBuilder *builder, Step *const *parts, int count, int axis)
     return step;
 }
 
+Step *step_pack(StepBuilder *builder, Step *source, const Region *scatter, const Region *layout, int64_t elements) {
+    Shape shape = region_shape(layout);
+    Step *step = step_new(builder, STEP_PACK, source->scalar, &shape, &source, 1);
+    step->pack.scatter = *scatter;
+    step->pack.layout = *layout;
+    step->pack.bytes = elements * scalar_bytes(source->scalar);
+    return step;
+}
+
 static Step *vector_step(StepBuilder *builder, Opcode opcode, Scalar scalar, Step *const *operands, int count) {
     Step *step = step_new(builder, STEP_VECTOR, scalar, &operands[0]->shape, operands, count);
     step->opcode = opcode;

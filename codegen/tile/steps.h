@@ -13,7 +13,7 @@ typedef enum StepKind {
     STEP_SLICE,
     STEP_BROADCAST,
     STEP_CONCAT,
-    STEP_PACK, // weights in the layout of the matrix engine
+    STEP_PACK, // its operand in another layout, as weights are in the matrix engine's
 
     STEP_VECTOR, // one vector command, or TILE_COPY. Operands have its rank, and broadcast or are reduced
     STEP_POOL,
@@ -140,6 +140,8 @@ Step *step_transpose(StepBuilder *builder, Step *x);
 Step *step_slice(StepBuilder *builder, Step *x, int axis, int64_t start, int64_t count, int64_t step);
 Step *step_broadcast(StepBuilder *builder, Step *x, const Shape *shape);
 Step *step_concat(StepBuilder *builder, Step *const *parts, int count, int axis);
+// `source` is scattered into so many zeros, which are then seen as `layout`.
+Step *step_pack(StepBuilder *builder, Step *source, const Region *scatter, const Region *layout, int64_t elements);
 
 Step *step_convert(StepBuilder *builder, Step *x, Scalar scalar);
 Step *step_unary(StepBuilder *builder, Opcode opcode, Step *x);

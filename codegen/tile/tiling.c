@@ -255,7 +255,7 @@ static int64_t needed_bytes(const Step *product, int index) {
     const ProductOptions *options = &product->product;
     const Step *operand = product->operands.items[index];
     if (!operand) return 0;
-    Region read = (operand->kind == STEP_PACK ? operand->operands.items[0] : operand)->home;
+    Region read = (index == PRODUCT_B && operand->kind == STEP_PACK ? operand->operands.items[0] : operand)->home;
     for (int i = 0; index == PRODUCT_A && i < options->spatial; i++) {
         int64_t outputs = product->shape.dims[options->out_order[2 + i]], *length = &read.axes[2 + i].length;
         *length = window_coverage(&options->windows[3 - options->spatial + i], outputs, *length);

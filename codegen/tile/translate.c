@@ -2,6 +2,8 @@
 
 #include "codegen/tile/chain.h"
 #include "codegen/tile/tiling.h"
+#include "sema/interpreter.h"
+#include "sema/ir/builder.h"
 #include "sema/ops/op.h"
 
 Step *translate_refuse(Translator *translator, const char *message, ...) {
@@ -37,6 +39,19 @@ Step *translated_arg(Translator *translator, const Call *call, const char *name)
 Step *translate_fields(Translator *translator, Step **fields) {
     map_put(translator->builder.arena, &translator->steps, translator->builder.node, fields);
     return fields[0];
+}
+
+const Tensor *translate_by_kernel(Translator *translator, const Call *call, Tensor *operand, DType dtype,
+                                  const Shape *shape) {
+    Context *ctx = translator->builder.ctx;
+    Arena *arena = translator->builder.arena;
+    Call trial = {call->op, call->signature, COPY_ARRAY(arena, Value, call->args, call->signature->count)};
+    trial.args[0] = value_tensor(operand);
+    int mark = diagnostics_mark(ctx);
+    Value result = run_kernel(ctx, arena, &trial, type_static(ctx, dtype, shape), NO_SPAN);
+    const Diagnostic *failure = diagnostics_retract(ctx, mark);
+    if (failure) translate_refuse(translator, "%s", failure->message);
+    return failure ? NULL : result.tensor;
 }
 
 uint32_t axes_argument(const Call *call, const char *name) {

@@ -44,6 +44,10 @@ Step *translated_arg(Translator *translator, const Call *call, const char *name)
 // Says that the call's result is a tuple of these. Returns the first.
 Step *translate_fields(Translator *translator, Step **fields);
 
+// What the call's own kernel makes of another operand, as a tensor of that type. Refuses if the kernel fails.
+const Tensor *translate_by_kernel(Translator *translator, const Call *call, Tensor *operand, DType dtype,
+                                  const Shape *shape);
+
 static inline const Type *translated_type(const Translator *translator) {
     return translator->builder.node->type;
 }

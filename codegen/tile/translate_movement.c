@@ -95,6 +95,48 @@ static Step *translate_concat(Translator *translator, const Call *call, int vari
     return step_concat(builder, parts, tensors.count, (int)arg_int(call, "axis"));
 }
 
+// The axis whose index i lies at `places[i * pitch]`, if any does.
+static RegionAxis axis_through(const int32_t *places, int64_t length, int64_t pitch) {
+    RegionAxis axis = {length, length > 1 ? places[pitch] : 0};
+    for (int64_t i = 2; i < length; i++)
+        if (places[i * pitch] != i * axis.stride) return (RegionAxis){length, axis.stride, i, places[i * pitch]};
+    return axis;
+}
+
+// The operator's own kernel shows where each element goes, by moving the numbers from 1 up.
+static Step *translate_layout(Translator *translator, const Call *call, int variant) {
+    (void)variant;
+    StepBuilder *builder = &translator->builder;
+    Step *x = translated_operand(translator, call, 0);
+    Shape shape = result_shape(translator);
+    int64_t count = shape_count(&x->shape), room = shape_count(&shape);
+    bool pads_with_zeros = !arg_given(call, "pad_value") || arg_float(call, "pad_value") == 0;
+    if (room > count && (!pads_with_zeros || operand_dtype(call, 0).quant))
+        return translate_refuse(translator, "the NPU fills the gaps of a layout only with plain zeros");
+    if (x->shape.rank == 0) return translate_refuse(translator, "it has no axes");
+    if (!shape_fits(&shape, SCALAR_INT32) || !shape_fits(&x->shape, SCALAR_INT32))
+        return translate_refuse(translator, "a tensor is too large");
+    Tensor *ramp = tensor_new(builder->arena, PLAIN(SCALAR_INT32), &x->shape);
+    for (int64_t i = 0; i < count; i++) tensor_set_int(ramp, i, i + 1);
+    const Tensor *moved = translate_by_kernel(translator, call, ramp, ramp->dtype, &shape);
+    if (!moved) return NULL;
+    int32_t *places = NEW_ARRAY(builder->arena, int32_t, count + 1) + 1;
+    for (int64_t i = 0; i < room; i++) places[tensor_get_int(moved, i) - 1] = (int32_t)i;
+
+    Region layout = region_dense(builder->machine->roles[ROLE_MAIN], x->scalar, &shape), scatter = layout;
+    scatter.rank = x->shape.rank;
+    for (int axis = 0; axis < scatter.rank; axis++)
+        scatter.axes[axis] =
+            axis_through(places, x->shape.dims[axis], shape_product(&x->shape, axis + 1, scatter.rank));
+    int64_t index[MAX_RANK] = {0};
+    for (int64_t i = 0; i < count; i++, shape_next(&x->shape, index)) {
+        int64_t place = 0;
+        for (int axis = 0; axis < scatter.rank; axis++) place += region_axis_offset(&scatter.axes[axis], index[axis]);
+        if (place != places[i]) return translate_refuse(translator, "strides and blocks cannot express its map");
+    }
+    return step_pack(builder, x, &scatter, &layout, room);
+}
+
 #define MOVES(name, translation)                                                                                       \
     { name, translation, translation }
 
@@ -110,5 +152,6 @@ const Translatable translatable_movement[] = {
     MOVES("split", translate_split),
     MOVES("broadcast_to", translate_broadcast),
     MOVES("concat", translate_concat),
+    MOVES("layout_transform", translate_layout),
     {0},
 };

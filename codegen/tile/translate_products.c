@@ -110,16 +110,6 @@ Step *product_with_type(StepBuilder *builder, const Step *x, Scalar scalar) {
     return step;
 }
 
-// `source` is scattered into zeros, which are then seen as `layout`.
-static Step *packed(StepBuilder *builder, Step *source, const Region *scatter, const Region *layout, int64_t elements) {
-    Shape shape = region_shape(layout);
-    Step *step = step_new(builder, STEP_PACK, source->scalar, &shape, &source, 1);
-    step->pack.scatter = *scatter;
-    step->pack.layout = *layout;
-    step->pack.bytes = elements * scalar_bytes(source->scalar);
-    return step;
-}
-
 static bool is_constant_view(const Step *step) {
     while (step->kind >= STEP_RESHAPE && step->kind <= STEP_SLICE) step = step->operands.items[0];
     return step->kind == STEP_CONSTANT;
@@ -137,7 +127,7 @@ static Step *in_zn(StepBuilder *builder, Step *b) {
         region_insert(&layout, 0, b->shape.dims[axis]);
         layout.axes[0].stride = elements;
     }
-    return packed(builder, b, &layout, &layout, elements);
+    return step_pack(builder, b, &layout, &layout, elements);
 }
 
 // `weights` are (O, I, spatial...). Small groups are joined, with their weights on a diagonal, to fill a fractal.
@@ -160,7 +150,8 @@ static Step *in_fractal_z(StepBuilder *builder, Step *weights, int64_t groups, c
         scatter.memory, .scalar = weights->scalar, .rank = 4,
         .axes = {scatter.axes[0], {depth, plane}, {joined * outputs, lanes}, {blocks * lanes, 1, lanes, block}}};
     Shape split = region_shape(&scatter);
-    return packed(builder, step_reshape(builder, weights, &split), &scatter, &layout, groups / joined * depth * plane);
+    return step_pack(builder, step_reshape(builder, weights, &split), &scatter, &layout,
+                     groups / joined * depth * plane);
 }
 
 // Weights that come at run time are gathered as they are loaded, unless their fractals need zeros.

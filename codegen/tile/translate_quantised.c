@@ -2,8 +2,6 @@
 #include <math.h>
 
 #include "codegen/tile/translate.h"
-#include "sema/interpreter.h"
-#include "sema/ir/builder.h"
 
 Step *quantised_steps(StepBuilder *builder, Step *x, DType dtype) {
     return step_with(builder, TILE_SUBTRACT, step_widened(builder, x), dtype_zero_point(dtype, 0));
@@ -73,14 +71,8 @@ Step *quantised_by_table(Translator *translator, const Call *call, int variant) 
         builder->node->operand_count > 1)
         return translate_refuse(translator, "a table covers only 8-bit values with one scale");
     Tensor *codes = every_code(builder->arena, from);
-    Call on_codes = {call->op, call->signature, COPY_ARRAY(builder->arena, Value, call->args, call->signature->count)};
-    on_codes.args[0] = value_tensor(codes);
-    int mark = diagnostics_mark(builder->ctx);
-    Value table =
-        run_kernel(builder->ctx, builder->arena, &on_codes, type_static(builder->ctx, to, &codes->shape), NO_SPAN);
-    const Diagnostic *failure = diagnostics_retract(builder->ctx, mark);
-    if (failure) return translate_refuse(translator, "%s", failure->message);
-    return step_lookup(builder, translated_operand(translator, call, 0), to.storage, table.tensor->data);
+    const Tensor *table = translate_by_kernel(translator, call, codes, to, &codes->shape);
+    return table ? step_lookup(builder, translated_operand(translator, call, 0), to.storage, table->data) : NULL;
 }
 
 Step *quantised_conversion(Translator *translator, const Call *call, int variant) {

@@ -82,7 +82,8 @@ static void list_commands(const Npub *npub, const Commands *commands, Text *out)
         const Command *command = commands->items[i];
         const NpubLayer *layer = &npub->layers.items[command->layer];
         if (i == 0 || commands->items[i - 1]->layer != command->layer)
-            text_printf(out, "layer %s [%s]: %s\n", layer->name, layer->patterns, layer->schedule);
+            text_printf(out, *layer->patterns ? "layer %s [%s]: %s\n" : "layer %s%s: %s\n", layer->name,
+                        layer->patterns, layer->schedule);
         text_printf(out, "%7d  %-6s ", i, pipe_name(npub->machine, command_pipe(npub->machine, command)));
         command_print(out, npub->machine, command);
         text_append(out, "\n");
