@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sema/eval/builtin.h"
+#include "sema/eval/frame.h"
 
 static bool decode_base64(Arena *arena, const char *text, Bytes *bytes) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -140,6 +141,35 @@ static Value device(BuiltinCall *call) {
 
 static Value device_of_kind(BuiltinCall *call) {
     return device_name(call, call->builtin->name + strlen("R."), call->args[0].integer);
+}
+
+// A target is a string that starts with its kind, or a dict.
+static Name kind_of_device(Context *ctx, Value info) {
+    Value target = value_is_sequence(info) && info.list->count ? info.list->items[0] : NONE_VALUE;
+    if (target.kind == VALUE_DICT && dict_get_string(target.dict, "kind"))
+        target = *dict_get_string(target.dict, "kind");
+    return target.kind == VALUE_STRING ? intern_range(ctx, target.string, strcspn(target.string, " "))
+                                       : intern(ctx, "");
+}
+
+Name module_device(Eval *eval, const char *text, Span span) {
+    Context *ctx = eval->ctx;
+    const Module *module = eval->frame->unit->module;
+    const Value *listed = module ? dict_get_string(&module->global_infos, "vdevice") : NULL;
+    Name name = device_named(ctx, text);
+    if (!listed) return name;
+    Name wanted = intern_range(ctx, name, strcspn(name, ":"));
+    int64_t index = strtoll(name + strlen(wanted) + 1, NULL, 10);
+    // "vdevice:2" counts through the whole list.
+    bool is_by_place = str_equal(wanted, "vdevice") && index >= 0 && index < listed->list->count;
+    if (is_by_place) wanted = kind_of_device(ctx, listed->list->items[index]);
+    int same = 0;
+    for (int i = 0; i < (is_by_place ? index : listed->list->count); i++)
+        same += kind_of_device(ctx, listed->list->items[i]) == wanted;
+    if (is_by_place) return intern(ctx, format(eval->arena, "%s:%d", wanted, same));
+    if (index >= 0 && index < same) return name;
+    error_at(ctx, span, "the module's `I.module_global_infos` lists no device \"%s\"", name);
+    return NULL;
 }
 
 #define DEVICE(kind)                                                                                                   \

@@ -88,7 +88,10 @@ static Value tensor_type(BuiltinCall *call) {
     Type *type = (Type *)type_tensor(call->ctx, args[1].kind == VALUE_DTYPE ? *args[1].dtype : PLAIN(SCALAR_UNKNOWN),
                                      shape->rank, shape->dims);
     type->is_constant = call->builtin->variant;
-    if (args[2].kind == VALUE_STRING) type->device = device_named(call->ctx, args[2].string);
+    if (args[2].kind == VALUE_STRING) {
+        type->device = module_device(call->eval, args[2].string, call->spans[2]);
+        if (!type->device) return ERROR_VALUE;
+    }
     return check_channels(call->eval, type, call->span) ? value_of_type(type) : ERROR_VALUE;
 }
 
@@ -149,8 +152,9 @@ static Value scalar_value(BuiltinCall *call) {
     Scalar scalar = call->self.type->dtype.storage;
     Value value = call->args[0];
     if (value.kind == VALUE_NONE)
-        return scalar_is_int(scalar) ? value_object((void *)&declaration)
-                                     : builtin_error(call, "declares only integers");
+        return scalar == SCALAR_INT64
+                   ? value_object((void *)&declaration)
+                   : eval_error(call->eval, call->span, "a symbolic dimension is declared with `T.int64()`");
     if (value.kind == VALUE_STRING && scalar_is_float(scalar))
         value = call_named(call->eval, "float", value, call->span);
     if (failed(value) || (scalar == SCALAR_INT64 && value_is_dim(value))) return value;

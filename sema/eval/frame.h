@@ -126,6 +126,8 @@ const Type *to_type(Eval *eval, Value value, Span span);
 bool check_channels(Eval *eval, const Type *type, Span span);
 // Adds the entries of argument 0, for `function` or, if that is NULL, for a module.
 bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *function);
+// A device by its kind and its place among those of that kind. NULL, with an error, if the module lists no such one.
+Name module_device(Eval *eval, const char *text, Span span);
 Value call_type(Eval *eval, const Type *type, const Argument *arguments, int count, Span span);
 Value weight_lookup(Eval *eval, const WeightFile *file, Value key, Span span);
 

@@ -231,20 +231,12 @@ static bool run_fma(Run *run) {
 
 #define PAIR "x1: Tensor, x2: Tensor"
 #define BINARY(name, signature, kind, doc, traits)                                                                     \
-    {                                                                                                                  \
-        name, signature, doc, traits, infer_arithmetic, run_arithmetic, .variant = &(const Arithmetic) {               \
-            kind                                                                                                       \
-        }                                                                                                              \
-    }
+    { name, signature, doc, traits, infer_arithmetic, run_arithmetic, VARIANT(Arithmetic, kind) }
 #define RESCALING(name, kind, doc, traits)                                                                             \
     BINARY(name, PAIR ", *, out_dtype: dtype = None", kind, doc, OP_QUANTISED | (traits))
 #define PLAIN_ONLY(name, kind, doc) BINARY(name, PAIR, kind, doc, 0)
 #define COMPARISON(name, outcomes, doc)                                                                                \
-    {                                                                                                                  \
-        name, PAIR, doc, OP_QUANTISED, infer_comparison, run_comparison, .variant = &(const unsigned) {                \
-            outcomes                                                                                                   \
-        }                                                                                                              \
-    }
+    { name, PAIR, doc, OP_QUANTISED, infer_comparison, run_comparison, VARIANT(unsigned, outcomes) }
 
 const Op binary_ops[] = {
     RESCALING("add", ADD, "`x1 + x2`.", OP_COMMUTATIVE),

@@ -56,3 +56,7 @@ const Type *infer_ranked(Infer *in, DType dtype, int rank);
 
 // Bit i is set if a normalised `ints` argument holds axis i.
 uint32_t arg_axis_mask(const Call *call, const char *name);
+
+// For the tables of operators.
+enum { OP_ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL };
+#define VARIANT(type, ...) .variant = (&(const type){__VA_ARGS__})

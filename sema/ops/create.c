@@ -216,16 +216,15 @@ static bool run_meshgrid(Run *run) {
     return true;
 }
 
-enum { ANY_TYPE = OP_QUANTISED | OP_PER_CHANNEL };
-
 const Op create_ops[] = {
-    {"zeros", "shape: shape, dtype: dtype", "A tensor of zeros.", ANY_TYPE, infer_filled, run_zeros},
-    {"ones", "shape: shape, dtype: dtype", "A tensor of ones.", ANY_TYPE, infer_filled, run_ones},
+    {"zeros", "shape: shape, dtype: dtype", "A tensor of zeros.", OP_ANY_DTYPE, infer_filled, run_zeros},
+    {"ones", "shape: shape, dtype: dtype", "A tensor of ones.", OP_ANY_DTYPE, infer_filled, run_ones},
     {"full", "shape: shape, fill_value: Operand, dtype: dtype = None", "A tensor that holds one value throughout.",
      OP_QUANTISED, infer_full, run_full},
-    {"zeros_like", "x: Tensor, dtype: dtype = None", "Zeros in the shape of `x`.", ANY_TYPE, infer_filled_like,
+    {"zeros_like", "x: Tensor, dtype: dtype = None", "Zeros in the shape of `x`.", OP_ANY_DTYPE, infer_filled_like,
      run_zeros},
-    {"ones_like", "x: Tensor, dtype: dtype = None", "Ones in the shape of `x`.", ANY_TYPE, infer_filled_like, run_ones},
+    {"ones_like", "x: Tensor, dtype: dtype = None", "Ones in the shape of `x`.", OP_ANY_DTYPE, infer_filled_like,
+     run_ones},
     {"full_like", "x: Tensor, fill_value: Operand, dtype: dtype = None", "One value throughout the shape of `x`.",
      OP_QUANTISED, infer_full_like, run_full},
     {"arange", "start: number, end: number = None, step: number = 1, dtype: dtype = None",
@@ -237,9 +236,9 @@ const Op create_ops[] = {
     {"eye_like", "x: Tensor, k: dim = 0, dtype: dtype = None", "`R.eye` in the shape of a matrix.", 0, infer_eye_like,
      run_eye},
     {"tril", "x: Tensor, k: dim = 0", "Zeroes what lies above diagonal `k` of each matrix.", 0, infer_triangle,
-     run_triangle, .variant = &(const bool){false}},
+     run_triangle, VARIANT(bool, false)},
     {"triu", "x: Tensor, k: dim = 0", "Zeroes what lies below diagonal `k` of each matrix.", 0, infer_triangle,
-     run_triangle, .variant = &(const bool){true}},
+     run_triangle, VARIANT(bool, true)},
     {"meshgrid", "tensors: Tensors, indexing: str = \"ij\"",
      "Broadcasts each vector along an axis of its own. `\"xy\"` swaps the first two axes.", 0, infer_meshgrid,
      run_meshgrid},

@@ -327,8 +327,8 @@ static bool run_index_put(Run *run) {
 
 const Op gather_ops[] = {
     {"take", "x: Tensor, indices: Operand, axis: int = None, mode: str = \"fast\"",
-     "Picks along an axis. An index out of range is an error, unless the mode is clip, wrap or nan.",
-     OP_QUANTISED | OP_PER_CHANNEL, infer_take, run_take},
+     "Picks along an axis. An index out of range is an error, unless the mode is clip, wrap or nan.", OP_ANY_DTYPE,
+     infer_take, run_take},
     {"one_hot", "indices: Tensor, on_value: Operand, off_value: Operand, depth: int, axis: int = -1",
      "Adds an axis of length `depth`, which is `on_value` at each index and `off_value` elsewhere.", 0, infer_one_hot,
      run_one_hot},

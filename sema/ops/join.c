@@ -203,11 +203,11 @@ static bool run_split(Run *run) {
 
 const Op join_ops[] = {
     {"concat", "tensors: Tensors, axis: int = 0, *, out_dtype: dtype = None", "Joins tensors along an axis.",
-     OP_QUANTISED | OP_PER_CHANNEL, infer_concat, run_join},
-    {"stack", "tensors: Tensors, axis: int = 0", "Joins tensors of one shape along a new axis.",
-     OP_QUANTISED | OP_PER_CHANNEL, infer_stack, run_join},
+     OP_ANY_DTYPE, infer_concat, run_join},
+    {"stack", "tensors: Tensors, axis: int = 0", "Joins tensors of one shape along a new axis.", OP_ANY_DTYPE,
+     infer_stack, run_join},
     {"split", "x: Tensor, indices_or_sections: ints, axis: int = 0",
-     "Cuts an axis at some indices, or into a number of equal sections of which the last may be shorter.",
-     OP_QUANTISED | OP_PER_CHANNEL, infer_split, run_split},
+     "Cuts an axis at some indices, or into a number of equal sections of which the last may be shorter.", OP_ANY_DTYPE,
+     infer_split, run_split},
     {0},
 };

@@ -166,35 +166,36 @@ static bool run_assert(Run *run) {
     return run_error(run, "failed%s%s", *message ? ": " : "", message);
 }
 
-enum { ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL, EFFECT = ANY_DTYPE | OP_IMPURE };
+enum { EFFECT = OP_ANY_DTYPE | OP_IMPURE };
 
 const Op opaque_ops[] = {
     {"call_packed", "func: value, *args, ty_args: type = None, **attrs",
      "Calls an external function, which may have effects. Other keywords become attributes.", EFFECT, infer_packed},
     {"call_pure_packed", "func: value, *args, ty_args: type = None, **attrs",
-     "Calls an external function that has no effects.", ANY_DTYPE, infer_packed},
+     "Calls an external function that has no effects.", OP_ANY_DTYPE, infer_packed},
     {"call_inplace_packed", "func: value, *args, inplace_indices: ints, ty_args: type",
-     "Calls an external function that writes its results over some of its arguments.", ANY_DTYPE, infer_packed},
+     "Calls an external function that writes its results over some of its arguments.", OP_ANY_DTYPE, infer_packed},
     {"call_dps_packed", "func: value, args: Operands, out_ty: type",
-     "Calls an external function that fills the tensors which it is given.", ANY_DTYPE, infer_destination_passing},
+     "Calls an external function that fills the tensors which it is given.", OP_ANY_DTYPE, infer_destination_passing},
     {"call_builtin_with_ctx", "func: value, args: Operands, ty_args: type = None", "Calls a function of TVM's runtime.",
      EFFECT, infer_packed},
     {"call_py_func", "py_func_name: str, *args, out_ty: type = None, ty_args: type = None", "Calls a Python function.",
-     ANY_DTYPE, infer_packed},
+     OP_ANY_DTYPE, infer_packed},
     {"call_tir", "gvar: Operand, args: Operands, out_ty: type, *, tir_vars: shape = None",
-     "Calls a loop-level function that fills the tensors which it is given.", ANY_DTYPE, infer_destination_passing},
+     "Calls a loop-level function that fills the tensors which it is given.", OP_ANY_DTYPE, infer_destination_passing},
     {"call_tir_inplace",
      "gvar: Operand, args: Operands, inplace_indices: ints, out_ty: type, *, tir_vars: shape = None",
-     "`R.call_tir`, with results written over some of the arguments.", ANY_DTYPE, infer_destination_passing},
+     "`R.call_tir`, with results written over some of the arguments.", OP_ANY_DTYPE, infer_destination_passing},
     {"call_tir_with_grad",
      "gvar: Operand, args: Operands, out_ty: type, te_grad_name: str, te_grad_kwargs: value = None, *, "
      "tir_vars: shape = None",
-     "`R.call_tir`, with the name of a function for its gradient.", ANY_DTYPE, infer_destination_passing},
-    {"make_closure", "func: Operand, args: Operands", "Binds a function's last arguments.", ANY_DTYPE, infer_closure},
+     "`R.call_tir`, with the name of a function for its gradient.", OP_ANY_DTYPE, infer_destination_passing},
+    {"make_closure", "func: Operand, args: Operands", "Binds a function's last arguments.", OP_ANY_DTYPE,
+     infer_closure},
     {"invoke_closure", "closure: Operand, args: Operands, ty_args: type = None",
      "Calls what `R.make_closure` made, which may have effects.", EFFECT, infer_packed},
     {"invoke_pure_closure", "closure: Operand, args: Operands, ty_args: type = None",
-     "Calls what `R.make_closure` made, which has no effects.", ANY_DTYPE, infer_packed},
+     "Calls what `R.make_closure` made, which has no effects.", OP_ANY_DTYPE, infer_packed},
     {"print", "*values, format: str = \"\"", "Shows values as a note when the graph runs. Each `{}` takes one.", EFFECT,
      infer_print, run_print},
     {"assert_op", "condition: Operand, format_args: Operands = None, format: str = \"\"",

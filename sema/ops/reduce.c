@@ -207,10 +207,7 @@ static bool run_collapse(Run *run) {
     return reduce(run, SUM, &rows);
 }
 
-#define OF(kind)                                                                                                       \
-    .variant = &(const Reduction) {                                                                                    \
-        kind                                                                                                           \
-    }
+#define OF(kind) VARIANT(Reduction, kind)
 #define REDUCED "x: Tensor, axis: ints = None, keepdims: bool = False"
 #define RESCALED REDUCED ", *, out_dtype: dtype = None"
 #define ARG_REDUCED "x: Tensor, axis: int = None, keepdims: bool = False, *, out_dtype: dtype = None"

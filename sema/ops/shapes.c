@@ -87,21 +87,19 @@ static bool run_null_value(Run *run) {
     return true;
 }
 
-enum { ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL };
-
 const Op shape_ops[] = {
-    {"shape_of", "expr: Tensor", "A tensor's shape.", ANY_DTYPE, infer_shape_of, run_shape_of},
-    {"size", "expr: Tensor", "How many elements a tensor has.", ANY_DTYPE, infer_size, run_size},
+    {"shape_of", "expr: Tensor", "A tensor's shape.", OP_ANY_DTYPE, infer_shape_of, run_shape_of},
+    {"size", "expr: Tensor", "How many elements a tensor has.", OP_ANY_DTYPE, infer_size, run_size},
     {"shape_to_tensor", "expr: Operand", "A shape as an int64 vector.", 0, infer_shape_to_tensor, run_shape_to_tensor},
     {"tensor_to_shape", "expr: Tensor", "A vector of integers as a shape.", 0, infer_tensor_to_shape,
      run_tensor_to_shape},
-    {"to_vdevice", "data: Tensor, dst_vdevice: str", "The same tensor, with another device in its type.", ANY_DTYPE,
+    {"to_vdevice", "data: Tensor, dst_vdevice: str", "The same tensor, with another device in its type.", OP_ANY_DTYPE,
      infer_to_vdevice, run_copy},
     {"hint_on_device", "data: Tensor, dst_vdevice: str, memory_scope: str = \"global\"",
-     "The same tensor, with a hint for TVM about where to keep it.", ANY_DTYPE, infer_unchanged, run_copy},
+     "The same tensor, with a hint for TVM about where to keep it.", OP_ANY_DTYPE, infer_unchanged, run_copy},
     {"stop_lift_params", "x: Tensor", "The same tensor, with a hint for TVM not to compute it ahead of time.",
-     ANY_DTYPE, infer_unchanged, run_copy},
-    {"builtin.stop_lift_params", "x: Tensor", "`R.stop_lift_params`, as TVM prints it.", ANY_DTYPE, infer_unchanged,
+     OP_ANY_DTYPE, infer_unchanged, run_copy},
+    {"builtin.stop_lift_params", "x: Tensor", "`R.stop_lift_params`, as TVM prints it.", OP_ANY_DTYPE, infer_unchanged,
      .expand = expand_stop_lift_params},
     {"wrap_param", "data: Tensor, dtype: dtype = \"float32\"", "A parameter, converted to `dtype`.", 0,
      infer_wrap_param, run_wrap_param},

@@ -171,25 +171,20 @@ static bool run_reverse_sequence(Run *run) {
     return true;
 }
 
-enum { MOVES = OP_QUANTISED | OP_PER_CHANNEL };
-
-#define WALKS(how)                                                                                                     \
-    .variant = &(const Spread) {                                                                                       \
-        how                                                                                                            \
-    }
+#define WALKS(how) VARIANT(Spread, how)
 
 const Op spread_ops[] = {
     {"nn.pad", "data: Tensor, pad_width: ints, pad_mode: str = \"constant\", pad_value: float = 0.0",
-     "Pads before and after each axis. The modes are constant, reflect, symmetric, replicate and circular.", MOVES,
-     infer_pad, run_pad, WALKS(PADDED)},
-    {"broadcast_to", "x: Tensor, shape: shape", "Repeats a tensor along new axes and those of length 1.", MOVES,
+     "Pads before and after each axis. The modes are constant, reflect, symmetric, replicate and circular.",
+     OP_ANY_DTYPE, infer_pad, run_pad, WALKS(PADDED)},
+    {"broadcast_to", "x: Tensor, shape: shape", "Repeats a tensor along new axes and those of length 1.", OP_ANY_DTYPE,
      infer_broadcast_to, run_spread, WALKS(CYCLIC)},
-    {"tile", "data: Tensor, repeats: ints", "Repeats the whole tensor along each of its last axes.", MOVES, infer_tile,
-     run_spread, WALKS(CYCLIC)},
+    {"tile", "data: Tensor, repeats: ints", "Repeats the whole tensor along each of its last axes.", OP_ANY_DTYPE,
+     infer_tile, run_spread, WALKS(CYCLIC)},
     {"repeat", "data: Tensor, repeats: int, axis: int = None",
-     "Repeats each element along an axis, or in the flattened tensor.", MOVES, infer_repeat, run_repeat,
+     "Repeats each element along an axis, or in the flattened tensor.", OP_ANY_DTYPE, infer_repeat, run_repeat,
      WALKS(REPEATED)},
-    {"flip", "data: Tensor, axis: int", "Reverses an axis.", MOVES, infer_flip, run_spread, WALKS(FLIPPED)},
+    {"flip", "data: Tensor, axis: int", "Reverses an axis.", OP_ANY_DTYPE, infer_flip, run_spread, WALKS(FLIPPED)},
     {"reverse_sequence", "data: Tensor, seq_lengths: Tensor, seq_axis: int = 1, batch_axis: int = 0",
      "Reverses the first `seq_lengths[b]` steps of each sequence `b` of a batch.", OP_QUANTISED, infer_reverse_sequence,
      run_reverse_sequence},

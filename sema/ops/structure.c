@@ -1,7 +1,7 @@
 // The operators that give a graph its structure. They have no kernels: the interpreter runs them itself.
 #include <inttypes.h>
 
-#include "sema/ops/infer.h"
+#include "sema/ops/checks.h"
 
 static const Type *infer_tuple(Infer *in) {
     List fields = arg_list(in->call, "fields");
@@ -87,7 +87,7 @@ static const Type *infer_invoke(Infer *in) {
     return type_substitute(ctx, type_forget_dims(ctx, callee->result, &known), &dims);
 }
 
-enum { ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL, STRUCTURAL = OP_STRUCTURAL | ANY_DTYPE };
+enum { STRUCTURAL = OP_STRUCTURAL | OP_ANY_DTYPE };
 
 const Op structure_ops[] = {
     {"tuple", "*fields", "Groups values: `(a, b)`.", STRUCTURAL, infer_tuple},
@@ -95,7 +95,7 @@ const Op structure_ops[] = {
     {"alias", "value: Operand, type: type = None", "Another name for a value: `y = x`.", STRUCTURAL, infer_alias},
     {"invoke", "callee: Operand, *args", "Calls a function of the graph: `cls.f(x)`.", STRUCTURAL, infer_invoke},
     {"match_cast", "value: Operand, ty: type",
-     "Checks at run time that a value has a type, and defines the dimensions that stand alone in it.", ANY_DTYPE,
+     "Checks at run time that a value has a type, and defines the dimensions that stand alone in it.", OP_ANY_DTYPE,
      infer_match_cast},
     {0},
 };

@@ -269,11 +269,7 @@ enum { RESCALES = OP_POINTWISE | OP_QUANTISED };
 #define OUT_DTYPE ", *, out_dtype: dtype = None"
 #define OWN(kind) .has_own_kernel = true, .kernel = (kind)
 #define UNARY(op_name, operand, line, op_traits, ...)                                                                  \
-    {                                                                                                                  \
-        op_name, operand, line, op_traits, infer_unary, run_unary, .variant = &(const Unary) {                         \
-            __VA_ARGS__                                                                                                \
-        }                                                                                                              \
-    }
+    { op_name, operand, line, op_traits, infer_unary, run_unary, VARIANT(Unary, __VA_ARGS__) }
 #define MATH(name, doc, ...) UNARY(name, "x: Tensor" OUT_DTYPE, doc, RESCALES, __VA_ARGS__)
 #define BITS(name, doc, ...) UNARY(name, "x: Tensor", doc, OP_POINTWISE, __VA_ARGS__)
 #define ACTIVATION(name, doc, traits, ...) UNARY(name, "data: Tensor" OUT_DTYPE, doc, RESCALES | (traits), __VA_ARGS__)
