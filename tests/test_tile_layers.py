@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from harness.tile import TARGETS
+from harness.tile import TARGETS, assert_within, statistics
 from harness.tile_layers import ENGINES, Engine, Layer
 
 GROUPS, QUICK, FULL = 6, 180, 2004
@@ -23,7 +23,7 @@ def check(npus, seed, layer, target):
         raise
 
 
-def random_target(seed):
+def random_target(seed, sizes=(2**20,)):
     """The text of a variant of cube-npu, with other fractals, limits, pipes and sharing of memories; and its engine."""
     pick = random.Random(seed).choice
     engine = Engine(
@@ -38,7 +38,7 @@ def random_target(seed):
 
 @R.target
 class variant(cube_npu):
-    MEMORIES = {{"M": {{"bytes": 2**26}}, "X": {{"bytes": 2**20}}, "Y": {{"bytes": 2**20}}}}
+    MEMORIES = {{"M": {{"bytes": 2**26}}, "X": {{"bytes": {pick(sizes)}}}, "Y": {{"bytes": {pick(sizes)}}}}}
     ROLES = { ({"main": "M"} | {role: pick("XY") for role in roles}) }
     PATHS = {paths}
     MATRIX = dict(cube_npu.MATRIX, step_cycles=dict(cube_npu.MATRIX["step_cycles"], int16=2), **{matrix})
@@ -54,6 +54,23 @@ def test_random_layers_on_random_targets(npus, full):
         text, engine = random_target(seed)
         npus.write("variant.npus", text)
         check(npus, seed, Layer(seed, engine), "variant.npus")
+
+
+def test_random_layers_on_cramped_targets(npus, full):
+    """What does not fit stays on the host, and only pinned tiles may be an error."""
+    on_npu = []
+    for seed in range(300 if full else 15):
+        text, engine = random_target(seed, [300, 1001, 2500, 6000, 17000])
+        npus.write("variant.npus", text)
+        layer = Layer(seed, engine)
+        process = layer.compile(npus, layer.result, "variant.npus", status=None)
+        if process.returncode == 0:
+            on_npu.append(not statistics(npus)["cpu_operators"])
+            assert_within(layer.run(npus)[0], layer.expected, layer.bound)
+        else:
+            assert "pinned" in layer.features, (seed, process.stderr)
+            assert "the nearest legal choice is" in process.stderr
+    assert set(on_npu) == {True, False}
 
 
 @pytest.mark.parametrize("group", range(GROUPS))

@@ -172,7 +172,7 @@ static bool add_host_segment(Compiler *compiler, const HostCall *call) {
         if (map_get(&members, entry->node))
             vec_push(compiler->arena, &packed.operators, (HostOperator){entry->name, entry->reason});
     vec_push(compiler->arena, &compiler->npub.segments, packed);
-    return true;
+    return packed.weights.size > 0;
 }
 
 static void note_pattern(const Compiler *compiler, const Node *node, const Composite **last, Text *patterns) {

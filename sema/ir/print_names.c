@@ -64,6 +64,7 @@ Name constant_file(Printer *printer, const Node *constant) {
     const Tensor *tensor = constant->constant.tensor;
     const WeightRef *weight = constant->constant.weight;
     bool has_data = tensor && tensor->data;
+    if (has_data && tensor->dtype.storage == SCALAR_FLOAT4_E2M1FN) return NULL; // no weights file holds it
     if (has_data && printer->options->weights)
         return tensor_count(tensor) > LARGEST_INLINE_CONSTANT ? intern(printer->ctx, printer->options->weights_path)
                                                               : NULL;
