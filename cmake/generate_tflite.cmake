@@ -1,4 +1,4 @@
-# Generates the FlatBuffers reader and writer that formats/tflite.cpp uses.
+# Generates the FlatBuffers reader and writer that formats/tflite_schema.h includes.
 find_program(FLATC flatc REQUIRED)
 add_custom_command(
     OUTPUT ${GENERATED}/tflite_generated.h

@@ -106,9 +106,8 @@ static void list_cpu_operators(const Partitioner *partitioner, const Segment *se
     vec_each(item, &segment->nodes) {
         const Node *node = *item;
         if (node->kind != NODE_CALL || node_is(node, "tuple") || node_is(node, "tuple_get")) continue;
-        const char *reason = map_get(partitioner->refusals, node), *op_name = node->call.op->name;
-        const char *name =
-            node->name ? format(arena, "%s (R.%s)", node->name, op_name) : format(arena, "R.%s", op_name);
+        const char *reason = map_get(partitioner->refusals, node), *callee = callee_text(partitioner->ctx, node);
+        const char *name = node->name ? format(arena, "%s (%s)", node->name, callee) : callee;
         vec_push(arena, operators,
                  (CpuOperator){node, name, reason ? reason : "it only reshapes a value that is on the CPU"});
     }

@@ -2,6 +2,7 @@
 #include "convert/cpu_runtime.h"
 
 #include "convert/importer.h"
+#include "convert/stand_in.h"
 #include "sema/interpreter.h"
 #include "sema/ops/elements.h"
 
@@ -18,25 +19,20 @@ struct CpuRuntime {
     Map steps;     // by operator
     Map variables; // Tensor, by the name of the resource
     Map has_run;   // the CALL_ONCE operators
+    Nodes stand_ins;
 };
 
 CpuRuntime *cpu_runtime_create(Context *ctx, const TfliteModel *model, const char *path) {
     return COPY_ARRAY(ctx->arena, CpuRuntime, &((CpuRuntime){ctx, model, path}), 1);
 }
 
+void cpu_runtime_use_stand_ins(CpuRuntime *runtime, Nodes calls) {
+    runtime->stand_ins = calls;
+}
+
 static Importer importer_for(const CpuRuntime *runtime) {
     Context *ctx = runtime->ctx;
     return (Importer){ctx, runtime->path, runtime->model, .function = function_new(ctx, intern(ctx, "main"), NO_SPAN)};
-}
-
-static bool has_kernels(const CpuRuntime *runtime, const TfliteOperator *op, const Function *function) {
-    block_each(node, function->body) {
-        if (!node_is(node, "tflite.operator")) continue;
-        error_in(runtime->ctx, runtime->path, "cannot run this model: npus has no kernel for its %s operator",
-                 op->custom_name ? op->custom_name : op->name);
-        return false;
-    }
-    return true;
 }
 
 static const Step *step_for(CpuRuntime *runtime, const TfliteOperator *op) {
@@ -57,7 +53,15 @@ static const Step *step_for(CpuRuntime *runtime, const TfliteOperator *op) {
     graph.inputs = step->inputs, graph.outputs = step->outputs;
 
     Importer importer = importer_for(runtime);
-    if (!import_subgraph(&importer, &graph) || !has_kernels(runtime, op, importer.function)) return NULL;
+    importer.keeps_opaque = stands_in_for(runtime->stand_ins, &graph, op);
+    if (!import_subgraph(&importer, &graph)) return NULL;
+    Nodes opaque = opaque_calls(runtime->ctx, importer.function);
+    if (opaque.count > 0 && !importer.keeps_opaque) {
+        error_in(runtime->ctx, runtime->path, "cannot run this model: npus has no kernel for its %s operator",
+                 tflite_operator_name(op));
+        return NULL;
+    }
+    use_stand_ins(runtime->ctx, opaque);
     step->function = importer.function;
     vec_each(variable, &importer.state) {
         vec_push(arena, &step->inputs, (*variable)->tensor);

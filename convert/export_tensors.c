@@ -33,16 +33,11 @@ static bool clip_limits(const Node *node, double *low, double *high) {
     return true;
 }
 
-static bool is_any_of(const Node *node, const char *const *ops) {
-    while (*ops && !node_is(node, *ops)) ops++;
-    return *ops;
-}
-
 static bool is_bias(const Node *node) {
     const Node *sums = node_operand(node, 0), *bias = node_operand(node, 1);
     bool is_layer = node_is(sums, "matmul")
                         ? node_constant(node_operand(sums, 1)) != NULL
-                        : is_any_of(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) &&
+                        : node_is_any(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) &&
                               arg_is(&sums->call, "out_layout", "NHWC");
     return is_layer && sums->type->dtype.storage == SCALAR_FLOAT32 && node_constant(bias) && bias->type->rank == 1 &&
            sums->type->rank > 0 && dim_equal(bias->type->dims[0], sums->type->dims[sums->type->rank - 1]);
@@ -54,7 +49,7 @@ bool export_is_fused(const Node *node) {
                                             "nn.max_pool2d", "subtract",      NULL};
     if (node->kind != NODE_CALL || node->operand_count == 0) return false;
     const Node *producer = node_operand(node, 0);
-    if (!is_any_of(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type))
+    if (!node_is_any(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type))
         return false;
     if (node_is(node, "add")) return is_bias(node);
     double low, high;

@@ -5,7 +5,7 @@
 #include "sema/ops/quantised/kernels.h"
 
 static Import find_import(const char *builtin) {
-    const Import *const tables[] = {layer_imports, movement_imports, elementwise_imports};
+    const Import *const tables[] = {layer_imports, movement_imports, elementwise_imports, control_imports};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const Import *entry = tables[i]; entry->builtin; entry++)
             if (str_equal(entry->builtin, builtin)) return *entry;
@@ -35,17 +35,26 @@ static bool has_usual_types(const Importer *importer) {
 }
 
 // A file says "scalar" of a shape that its converter did not know.
-static Node *as_declared(Importer *importer, Node *node, const Tensor *wanted) {
+static bool allows_shape(const TfliteTensor *entry, const Shape *shape) {
+    const Shape *wanted = &entry->value.shape;
+    if (wanted->rank != shape->rank) return wanted->rank == 0 && shape_count(shape) != 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (wanted->dims[axis] != shape->dims[axis] && !(entry->free_axes >> axis & 1)) return false;
+    return true;
+}
+
+static Node *as_declared(Importer *importer, Node *node, const TfliteTensor *entry) {
     if (!node) return NULL;
     Arena *arena = importer->ctx->arena;
+    const Tensor *wanted = &entry->value;
     Shape shape = type_to_shape(node->type);
     if (!shape_fits(&shape, node->type->dtype.storage))
         return import_error(importer, "its result of shape %s is too large", shape_text(arena, &shape));
-    if (shape_count(&shape) == tensor_count(wanted)) node = with_shape(importer, node, &wanted->shape);
-    else if (wanted->shape.rank > 0)
+    if (allows_shape(entry, &shape)) return with_dtype(importer, node, wanted->dtype);
+    if (shape_count(&shape) != tensor_count(wanted))
         return import_error(importer, "it gives the shape %s where the file says %s", shape_text(arena, &shape),
                             shape_text(arena, &wanted->shape));
-    return with_dtype(importer, node, wanted->dtype);
+    return with_dtype(importer, with_shape(importer, node, &wanted->shape), wanted->dtype);
 }
 
 // False, perhaps in silence, if `built` is NULL or does not fit.
@@ -58,7 +67,7 @@ static bool define_outputs(Importer *importer, Node *built, const char *stem) {
     for (int i = 0; i < outputs->count; i++) {
         int32_t tensor = outputs->items[i];
         Node *node = as_declared(importer, is_tuple ? build_field(&importer->builder, built, i) : built,
-                                 &importer->graph->tensors.items[tensor].value);
+                                 &importer->graph->tensors.items[tensor]);
         if (!node) return false;
         if (!node->name && node->kind == NODE_CALL) node->name = intern(importer->ctx, stem);
         importer->values[tensor] = node;
@@ -66,20 +75,37 @@ static bool define_outputs(Importer *importer, Node *built, const char *stem) {
     return true;
 }
 
+// An opaque operator's results have the shapes that the file gives them. Those are right if only the batch is free and
+// it comes from an input. Otherwise they are placeholders, and all that reads such a result must stay opaque too.
+static void note_varying_results(Importer *importer, bool reads_varying) {
+    const TfliteOperator *op = importer->op;
+    const TfliteTensor *tensors = importer->graph->tensors.items;
+    uint32_t batch = 0;
+    vec_each(tensor, &op->inputs)
+        if (*tensor != TFLITE_NO_TENSOR) batch |= tensors[*tensor].free_axes & 1;
+    if (reads_varying || str_equal(op->name, "WHERE") || str_equal(op->name, "UNIQUE")) batch = 0;
+    vec_each(tensor, &op->outputs)
+        if (tensors[*tensor].free_axes & ~batch) importer->varying[*tensor] = importer->has_varying = true;
+}
+
 static bool import_operator(Importer *importer) {
     const TfliteOperator *op = importer->op;
     if (is_variable_operator(op)) return import_variable_operator(importer);
     if (op->outputs.count == 0) return import_error(importer, "it has no result");
     Import import = find_import(op->name);
+    bool reads_varying = false;
     for (int i = 0; i < MAX(op->inputs.count, import.inputs); i++) {
         bool is_absent = i >= op->inputs.count || op->inputs.items[i] == TFLITE_NO_TENSOR;
         if (is_absent && i < import.inputs) return import_error(importer, "it lacks input %d", i);
         if (!is_absent && !tensor_value(importer, op->inputs.items[i])) return false;
+        reads_varying |= !is_absent && importer->varying[op->inputs.items[i]];
     }
     int mark = diagnostics_mark(importer->ctx);
-    if (import.build && define_outputs(importer, import.build(importer), import.stem)) return true;
+    bool may_build = import.build && !reads_varying && !importer->keeps_opaque;
+    if (may_build && define_outputs(importer, import.build(importer), import.stem)) return true;
     if (errors_since(importer->ctx, mark) && has_usual_types(importer)) return false;
     diagnostics_retract(importer->ctx, mark);
+    note_varying_results(importer, reads_varying);
     return define_outputs(importer, import_opaque(importer), "op");
 }
 
@@ -149,22 +175,51 @@ static bool finish_function(Importer *importer) {
     return true;
 }
 
-bool import_subgraph(Importer *importer, const TfliteSubgraph *graph) {
+void enter_subgraph(Importer *importer, const TfliteSubgraph *graph) {
+    importer->graph = graph;
+    importer->values = NEW_ARRAY(importer->ctx->arena, Node *, graph->tensors.count);
+    importer->varying = NEW_ARRAY(importer->ctx->arena, bool, graph->tensors.count);
+}
+
+bool import_operators(Importer *importer) {
     Context *ctx = importer->ctx;
     int mark = diagnostics_mark(ctx);
-    importer->graph = graph;
-    importer->values = NEW_ARRAY(ctx->arena, Node *, graph->tensors.count);
-    importer->builder = importer->function ? builder_at_end(ctx, importer->function->body) : (Builder){ctx};
-    importer->builder.fold = true;
-    if (importer->function && !add_params(importer)) return blame(importer, mark, "the model's inputs");
-    vec_each(op, &graph->operators) {
+    vec_each(op, &importer->graph->operators) {
         importer->op = op;
         if (!import_operator(importer))
             return blame(importer, mark,
-                         format(ctx->arena, "operator %d (%s)", (int)(op - graph->operators.items),
-                                op->custom_name ? op->custom_name : op->name));
+                         format(ctx->arena, "operator %d (%s)", (int)(op - importer->graph->operators.items),
+                                tflite_operator_name(op)));
     }
-    return !importer->function || finish_function(importer) || blame(importer, mark, "the model's outputs");
+    return true;
+}
+
+bool import_subgraph(Importer *importer, const TfliteSubgraph *graph) {
+    Context *ctx = importer->ctx;
+    int mark = diagnostics_mark(ctx);
+    enter_subgraph(importer, graph);
+    importer->builder = importer->function ? builder_at_end(ctx, importer->function->body) : (Builder){ctx};
+    importer->builder.fold = true;
+    if (!importer->function) return import_operators(importer);
+    if (!add_params(importer)) return blame(importer, mark, "the model's inputs");
+    return import_operators(importer) && (finish_function(importer) || blame(importer, mark, "the model's outputs"));
+}
+
+static void warn_of_what_is_lost(Context *ctx, const TfliteModel *model, const char *path) {
+    const TfliteSubgraph *graph = &model->subgraphs.items[0];
+    vec_each(signature, &model->signatures)
+        if (signature->subgraph != 0)
+            warning_at(ctx, NO_SPAN, "the signature `%s` is left out, as npus takes only the first subgraph",
+                       signature->key)
+                ->path = path;
+    vec_each(tensor, &graph->inputs) {
+        const TfliteTensor *entry = &graph->tensors.items[*tensor];
+        if (entry->free_axes <= 1) continue;
+        warning_at(ctx, NO_SPAN, "the input `%s` has no fixed size, and is taken as %s", entry->name,
+                   shape_text(ctx->arena, &entry->value.shape))
+            ->path = path;
+        add_help(ctx, "convert the model again, with the size that it will run at");
+    }
 }
 
 Module *import_tflite(Context *ctx, const TfliteModel *model, const char *path) {
@@ -174,6 +229,7 @@ Module *import_tflite(Context *ctx, const TfliteModel *model, const char *path) 
         add_help(ctx, "give the model that it was compiled from; `npus run` and `npus dis` take this one");
         return NULL;
     }
+    warn_of_what_is_lost(ctx, model, path);
     Importer importer = {ctx, path, model, .function = function_new(ctx, intern(ctx, "main"), NO_SPAN)};
     if (!import_subgraph(&importer, &model->subgraphs.items[0])) return NULL;
     Module *module = NEW(ctx->arena, Module);

@@ -6,20 +6,54 @@ static Value ints(const Importer *importer, const int64_t *items, int count) {
     return value_ints(importer->ctx->arena, items, count);
 }
 
+// The declared shape serves unless it is a placeholder. Then the second input has the shape, or else an option.
 static Node *import_reshape(Importer *importer) {
     Node *x = input(importer, 0);
     Shape own = type_to_shape(x->type), shape = declared(importer)->shape;
-    if (shape_count(&shape) != shape_count(&own) && shape.rank == 0 &&
-        (shape.rank = input_ints(importer, 1, shape.dims, MAX_RANK)) < 0)
-        return NULL;
+    if (shape_count(&shape) == shape_count(&own)) return with_shape(importer, x, &shape);
+    TfliteIndices lengths = option(importer, "new_shape").ints;
+    if (input(importer, 1)) shape.rank = input_ints(importer, 1, shape.dims, MAX_RANK);
+    else if (lengths.count > 0 && lengths.count <= MAX_RANK)
+        for (shape.rank = 0; shape.rank < lengths.count; shape.rank++)
+            shape.dims[shape.rank] = lengths.items[shape.rank];
+    return shape.rank < 0 ? NULL : with_shape(importer, x, &shape);
+}
+
+// `axes` has a bit for each that goes.
+static Node *without_axes(Importer *importer, Node *x, uint32_t axes) {
+    if (!x) return NULL;
+    Shape shape = {0};
+    for (int axis = 0; axis < x->type->rank; axis++)
+        if (!(axes >> axis & 1)) shape.dims[shape.rank++] = x->type->dims[axis].value;
     return with_shape(importer, x, &shape);
 }
 
-// SQUEEZE and EXPAND_DIMS are given the declared shape as any result is.
-static Node *import_same_elements(Importer *importer) {
+static Node *with_new_axis(Importer *importer, Node *x, int64_t axis) {
+    if (!x) return NULL;
+    Shape shape = type_to_shape(x->type);
+    if (shape.rank == MAX_RANK || !check_axis(importer, &axis, shape.rank + 1)) return NULL;
+    for (int i = shape.rank++; i > axis; i--) shape.dims[i] = shape.dims[i - 1];
+    shape.dims[axis] = 1;
+    return with_shape(importer, x, &shape);
+}
+
+static Node *import_squeeze(Importer *importer) {
     Node *x = input(importer, 0);
-    Shape own = type_to_shape(x->type);
-    return declared(importer)->shape.rank > 0 || shape_count(&own) == 1 ? x : NULL;
+    TfliteIndices given = option(importer, "squeeze_dims").ints;
+    uint32_t axes = 0;
+    for (int axis = 0; given.count == 0 && axis < x->type->rank; axis++)
+        axes |= (uint32_t)dim_is(x->type->dims[axis], 1) << axis;
+    vec_each(item, &given) {
+        int64_t axis = *item;
+        if (!check_axis(importer, &axis, x->type->rank)) return NULL;
+        axes |= 1u << axis;
+    }
+    return without_axes(importer, x, axes);
+}
+
+static Node *import_expand_dims(Importer *importer) {
+    int64_t axis;
+    return input_ints(importer, 1, &axis, 1) == 1 ? with_new_axis(importer, input(importer, 0), axis) : NULL;
 }
 
 static Node *import_transpose(Importer *importer) {
@@ -67,7 +101,6 @@ static Node *import_slice(Importer *importer) {
     return sliced(importer, x, &slice);
 }
 
-// The axes that are added and dropped follow from the declared shape.
 static Node *import_strided_slice(Importer *importer) {
     Node *x = input(importer, 0);
     int64_t begin[MAX_RANK], end[MAX_RANK], strides[MAX_RANK];
@@ -78,11 +111,15 @@ static Node *import_strided_slice(Importer *importer) {
     int64_t ellipsis = option(importer, "ellipsis_mask").integer,
             added = option(importer, "new_axis_mask").integer & ~ellipsis;
     Slice slice = {0};
+    int sources[2 * MAX_RANK], rank = 0; // for each axis of the result, that of `x` or -1
     for (int i = 0; i < count; i++) {
-        if (added >> i & 1) continue;
+        if (added >> i & 1) {
+            sources[rank++] = -1;
+            continue;
+        }
         if (ellipsis >> i & 1) {
             int later = count - 1 - i - __builtin_popcountll((uint64_t)(added & ((1 << count) - 1)) >> i);
-            axis = MAX(axis, x->type->rank - later);
+            while (axis < x->type->rank - later) sources[rank++] = axis++;
             continue;
         }
         if (axis >= x->type->rank)
@@ -93,9 +130,14 @@ static Node *import_strided_slice(Importer *importer) {
         if (option(importer, "end_mask").integer >> i & 1) last = stride > 0 ? length : -length - 1;
         if (option(importer, "shrink_axis_mask").integer >> i & 1)
             first += first < 0 ? length : 0, last = first + 1, stride = 1;
+        else sources[rank++] = axis;
         slice_axis(&slice, x, axis++, first, last, stride);
     }
-    return sliced(importer, x, &slice);
+    while (axis < x->type->rank) sources[rank++] = axis++;
+    if (rank > MAX_RANK || !(x = sliced(importer, x, &slice))) return NULL;
+    Shape shape = {rank};
+    for (int i = 0; i < rank; i++) shape.dims[i] = sources[i] < 0 ? 1 : x->type->dims[sources[i]].value;
+    return with_shape(importer, x, &shape);
 }
 
 // One slice for each result. A size of -1 takes what the others leave. Without `sizes` all are equal.
@@ -109,7 +151,8 @@ static Node *pieces(Importer *importer, Node *x, int64_t axis, const int64_t *si
         int64_t size = !sizes ? length / count : sizes[i] < 0 ? MAX(rest, 0) : sizes[i];
         Slice slice = {0};
         slice_axis(&slice, x, (int)axis, start, start + size, 1);
-        fields[i] = sliced(importer, x, &slice);
+        fields[i] = without_axes(importer, sliced(importer, x, &slice),
+                                 (uint32_t)str_equal(importer->op->name, "UNPACK") << axis);
         start += size;
     }
     if (start != length) return import_error(importer, "its parts do not add up to the length %lld", (long long)length);
@@ -134,12 +177,8 @@ static Node *import_unpack(Importer *importer) {
 
 // PACK copies stored values, and gives each operand the new axis.
 static Node *packed_operand(Importer *importer, Node *node, int64_t axis) {
-    Shape shape = type_to_shape(node->type);
-    if (shape.rank == MAX_RANK || !check_axis(importer, &axis, shape.rank + 1)) return NULL;
-    for (int i = shape.rank++; i > axis; i--) shape.dims[i] = shape.dims[i - 1];
-    shape.dims[axis] = 1;
     if (node->type->dtype.quant) node = with_dtype(importer, node, declared(importer)->dtype);
-    return with_shape(importer, node, &shape);
+    return with_new_axis(importer, node, axis);
 }
 
 static Node *import_join(Importer *importer) {
@@ -267,6 +306,7 @@ static Node *import_batch_shuffle(Importer *importer) {
         return import_error(importer, "it needs positive blocks");
     int64_t n = in.dims[0], h = in.dims[1], w = spatial == 2 ? in.dims[2] : 1, c = in.dims[in.rank - 1],
             blocks = block[0] * block[1];
+    uint32_t no_width = spatial == 1 ? 1u << 2 : 0;
     if (str_equal(importer->op->name, "SPACE_TO_BATCH_ND")) {
         h = (h + edges[2] + edges[3]) / block[0], w = (w + edges[4] + edges[5]) / block[1];
         Node *batches =
@@ -276,7 +316,7 @@ static Node *import_batch_shuffle(Importer *importer) {
         if (batches && spatial == 2 && dtype_equal(batches->type->dtype, x->type->dtype))
             map_put(importer->ctx->arena, &importer->batchings, batches,
                     COPY_ARRAY(importer->ctx->arena, Batching, &batching, 1));
-        return batches;
+        return without_axes(importer, batches, no_width);
     }
     Node *convolution = dilated(importer, x, block, edges + 2);
     if (convolution) return convolution;
@@ -285,7 +325,7 @@ static Node *import_batch_shuffle(Importer *importer) {
     Slice crop = {0};
     for (int axis = 1; x && axis <= 2; axis++)
         slice_axis(&crop, x, axis, edges[2 * axis], x->type->dims[axis].value - edges[2 * axis + 1], 1);
-    return sliced(importer, x, &crop);
+    return without_axes(importer, sliced(importer, x, &crop), no_width);
 }
 
 static Node *import_gather(Importer *importer) {
@@ -302,6 +342,11 @@ static Node *import_embedding(Importer *importer) {
     if (table->type->dtype.storage != declared(importer)->dtype.storage) return NULL;
     return BUILD(&importer->builder, "take", OPERAND(table), OPERAND(input(importer, 0)),
                  KEYWORD("axis", value_int(0)));
+}
+
+// The reader has made the constant dense already.
+static Node *import_densify(Importer *importer) {
+    return input(importer, 0);
 }
 
 static Node *import_shape(Importer *importer) {
@@ -340,9 +385,10 @@ const Import movement_imports[] = {
     {"BATCH_TO_SPACE_ND", "shuffle", 3, import_batch_shuffle},
     {"BROADCAST_TO", "spread", 2, import_spread},
     {"CONCATENATION", "concat", 1, import_join},
+    {"DENSIFY", "dense", 1, import_densify},
     {"DEPTH_TO_SPACE", "shuffle", 1, import_depth_shuffle},
     {"EMBEDDING_LOOKUP", "embedding", 2, import_embedding},
-    {"EXPAND_DIMS", "reshape", 1, import_same_elements},
+    {"EXPAND_DIMS", "reshape", 2, import_expand_dims},
     {"FILL", "fill", 2, import_fill},
     {"GATHER", "gather", 2, import_gather},
     {"GATHER_ND", "gather", 2, import_gather},
@@ -360,7 +406,7 @@ const Import movement_imports[] = {
     {"SPACE_TO_DEPTH", "shuffle", 1, import_depth_shuffle},
     {"SPLIT", "part", 2, import_split},
     {"SPLIT_V", "part", 3, import_split_v},
-    {"SQUEEZE", "reshape", 1, import_same_elements},
+    {"SQUEEZE", "reshape", 1, import_squeeze},
     {"STRIDED_SLICE", "slice", 4, import_strided_slice},
     {"TILE", "tile", 2, import_spread},
     {"TRANSPOSE", "transpose", 2, import_transpose},

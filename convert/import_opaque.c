@@ -79,10 +79,10 @@ Node *import_opaque(Importer *importer) {
     }
     Value types = types_of(importer, &results);
     Node *call = BUILD(
-        &importer->builder, "tflite.operator", {.value = TEXT(importer, op->custom_name ? op->custom_name : op->name)},
-        {.value = operands}, {.value = results.count == 1 ? types.list->items[0] : types},
-        KEYWORD("options", options_of(ctx, op)), KEYWORD("custom", custom_options_of(ctx, op)),
-        KEYWORD("version", value_int(MAX(op->version, 1))), KEYWORD("absent", absent), KEYWORD("variables", updated),
+        &importer->builder, "tflite.operator", {.value = TEXT(importer, tflite_operator_name(op))}, {.value = operands},
+        {.value = results.count == 1 ? types.list->items[0] : types}, KEYWORD("options", options_of(ctx, op)),
+        KEYWORD("custom", custom_options_of(ctx, op)), KEYWORD("version", value_int(MAX(op->version, 1))),
+        KEYWORD("absent", absent), KEYWORD("variables", updated),
         KEYWORD("intermediates", op->intermediates.count ? types_of(importer, &op->intermediates) : NONE_VALUE),
         KEYWORD("subgraphs", subgraphs_of(importer)));
     if (!call || updated.list->count == 0) return call;

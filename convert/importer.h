@@ -23,7 +23,11 @@ typedef struct Importer {
     const TfliteOperator *op; // the one in hand
     Builder builder;
     Function *function;
-    Node **values;       // by tensor
+    Node **values; // by tensor
+    bool *varying; // by tensor: whether its shape depends on the data
+    bool has_varying;
+    bool keeps_opaque;   // every operator, also one that the language has
+    int depth, inlined;  // how many subgraphs are being written out, and how many operators have been
     Variables variables; // all of them
     Map batchings;       // by the result of a SPACE_TO_BATCH_ND
     Variables state;     // those that are parameters, in order
@@ -40,7 +44,7 @@ typedef struct Import {
 } Import;
 
 // Each ends with a zeroed entry.
-extern const Import layer_imports[], movement_imports[], elementwise_imports[];
+extern const Import layer_imports[], movement_imports[], elementwise_imports[], control_imports[];
 // For the builtins of convert/builtins.h.
 ImportFunction import_direct, import_clip;
 // Sets the variable tensors among the inputs too.
@@ -49,6 +53,9 @@ ImportFunction import_opaque;
 // Imports one subgraph. With `importer->function` it makes that function's parameters and result. Without, the
 // subgraph must work on constants alone.
 bool import_subgraph(Importer *importer, const TfliteSubgraph *graph);
+// Two of its steps, for a subgraph whose inputs have values already.
+void enter_subgraph(Importer *importer, const TfliteSubgraph *graph);
+bool import_operators(Importer *importer);
 
 // The value of any tensor that has one by now.
 Node *tensor_value(Importer *importer, int32_t tensor);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "convert/stand_in.h"
 #include "driver/run.h"
 #include "sema/ir/transform.h"
 
@@ -46,6 +47,7 @@ typedef struct Verifier {
     Arena *arena;        // of one inference
     Map layers;          // the source's values, by name
     const Node *culprit;
+    Nodes stand_ins; // the calls of the lowered graph that npus cannot run
 } Verifier;
 
 // A value of the source, and the one before it of the same name.
@@ -150,6 +152,19 @@ static bool verify_inference(Verifier *verifier, const Tensors *inputs) {
     return true;
 }
 
+// If a rule has replaced such a call, the source has nothing to hold the replacement against, and cannot be run.
+static void stand_in_for_opaque_calls(Verifier *verifier) {
+    Context *ctx = verifier->ctx;
+    const Compilation *compilation = verifier->compilation;
+    Nodes calls = opaque_calls(ctx, compilation->source), lowered = opaque_calls(ctx, compilation->lowered);
+    if (calls.count != lowered.count) return;
+    use_stand_ins(ctx, calls);
+    use_stand_ins(ctx, lowered);
+    if (compilation->written) use_stand_ins(ctx, opaque_calls(ctx, compilation->written));
+    ethosu_simulator_use_stand_ins(verifier->stream->ethosu, lowered);
+    verifier->stand_ins = lowered;
+}
+
 static bool start_verifier(const NpusModel *compiled, Verifier *verifier) {
     Context *ctx = compiled->npus->ctx;
     const Compilation *compilation = compiled->compilation;
@@ -158,7 +173,9 @@ static bool start_verifier(const NpusModel *compiled, Verifier *verifier) {
     if (compilation->written) verifier->written = runner_of_function(ctx, compilation->written);
     block_each(node, compilation->source->body)
         verifier->loosest = fmax(verifier->loosest, tolerance(node->type->dtype.storage));
-    return verifier->stream && verifier->source;
+    if (!verifier->stream || !verifier->source) return false;
+    if (verifier->stream->ethosu) stand_in_for_opaque_calls(verifier);
+    return true;
 }
 
 bool model_verify(NpusModel *compiled, Text *summary) {
@@ -185,6 +202,8 @@ bool model_verify(NpusModel *compiled, Text *summary) {
     text_printf(summary, "verified: on %" PRId64 " input%s, the simulated outputs ", steps, plural(steps));
     if (verifier.error == 0) text_append(summary, "equal the source's bit for bit\n");
     else text_printf(summary, "are within %.2g of the source's, relative to their largest value\n", verifier.error);
+    vec_each(call, &verifier.stand_ins)
+        text_printf(summary, "  %s cannot be run, and gave made-up results on both sides\n", node_text(ctx, *call));
     if (verifier.written)
         text_printf(
             summary,

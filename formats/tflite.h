@@ -11,9 +11,10 @@ typedef VEC(int32_t) TfliteIndices;
 
 typedef struct TfliteTensor {
     const char *name;
-    Tensor value;     // its data is NULL unless it is a constant; 4-bit constants are read as int8
-    bool is_variable; // keeps its value from one inference to the next
-    bool is_resource; // the handle of a resource variable, held here as int32
+    Tensor value;       // its data is NULL unless it is a constant; 4-bit ones are read as int8, sparse ones dense
+    bool is_variable;   // keeps its value from one inference to the next
+    bool is_resource;   // the handle of a resource variable, held here as int32
+    uint32_t free_axes; // a bit for each axis whose length is only a placeholder; not written
 } TfliteTensor;
 
 typedef enum TfliteOptionKind {
@@ -92,6 +93,10 @@ const char *tflite_operator_fault(Arena *arena, const TfliteOperator *op);
 
 // NULL if the operator has no such option.
 const TfliteOption *tflite_option(const TfliteOperator *op, const char *name);
+
+static inline const char *tflite_operator_name(const TfliteOperator *op) {
+    return op->custom_name ? op->custom_name : op->name;
+}
 
 static inline bool tflite_is_custom(const TfliteOperator *op, const char *custom_name) {
     return op->custom_name && str_equal(op->custom_name, custom_name);

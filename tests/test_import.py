@@ -9,6 +9,7 @@ from harness.compiled import compile_model, simulate, stored
 from harness.random_graphs import DTYPES, MAKERS, random_graph
 from harness.tflite_builder import Model, Tensor, reference, run_litert, run_micro
 from harness.tflite_cases import CASES, build, float_layers
+from safetensors.numpy import load_file
 
 
 def assert_same(found, expected):
@@ -93,9 +94,9 @@ def test_case_runs_and_survives_import(npus, name):
 def test_case_compiles_and_keeps_its_state(npus, name):
     model, content, options = build(name)
     (npus.folder / "model.tflite").write_bytes(content)
-    statistics = compile_model(npus, "model.tflite", "ethos-u55-128")
+    statistics = compile_model(npus, "model.tflite", "ethos-u55-128", "--verify")
     if options.get("opaque"):
-        assert any("R.tflite.operator" in operator["name"] for operator in statistics["cpu_operators"])
+        assert any(re.search(r'R.tflite.operator "\w+"', operator["name"]) for operator in statistics["cpu_operators"])
         return
     rng = np.random.default_rng(0)
     inferences = [model.random_inputs(rng) for _ in range(3)]
@@ -133,6 +134,124 @@ def test_custom_operator_keeps_its_options(npus):
 
     np.save(npus.folder / "x.npy", np.zeros(4, "int8"))
     assert "cannot be run" in npus("run", "model.npus", "-i", "x.npy", status=1).stderr
+
+
+WRONG_RULE = """
+@R.rewriter
+class Wrong:
+    def pattern(x: R.Tensor, q: R.Attr):
+        return R.{operator}(x, out_dtype=q)
+
+    def replacement(x, q):
+        return R.nn.relu(x, out_dtype=q)
+"""
+
+
+def test_verify_sees_both_sides_of_a_custom_operator(npus):
+    model = Model()
+    x = model.input((1, 40), "int8", 0.02)
+    y = model.op("CUSTOM", [model.op("ABS", [x], x.like())], x.like((1, 7)), custom=("Mine", b""))
+    imported(npus, model.finish([model.op("TANH", [y], y.like(scale=1 / 128))]))
+    verify = ["compile", "model.npus", "--target", "ethos-u55-128", "--verify"]
+    assert '`op` (R.tflite.operator "Mine") cannot be run, and gave made-up results' in npus(*verify).stdout
+    for operator in ("abs", "tanh"):
+        npus.write("wrong.npus", WRONG_RULE.format(operator=operator))
+        assert (
+            f"differs from its source, first at `{operator}`" in npus(*verify, "--rules", "wrong.npus", status=1).stderr
+        )
+
+
+def test_data_past_the_flatbuffer_is_read(npus):
+    model, offset = Model(), 4096
+    x, table = model.input((4,), "int8", 0.5), model.constant([9, 8, 7, 6, 5], "int8")
+    y = model.op("CUSTOM", [x, table], x.like(), custom=("Mine", b""))
+    buffer, operator = model.file.buffers[model.graph.tensors[table.index].buffer], model.graph.operators[0]
+    buffer.data, buffer.offset, buffer.size = None, offset, 5
+    operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize = offset + 5, 3
+    content = model.finish([y]).ljust(offset, b"\0") + b"\1\2\3\4\5abc"
+    assert 'custom="616263"' in imported(npus, content)
+    assert [array.tolist() for array in load_file(npus.folder / "model.safetensors").values()] == [[1, 2, 3, 4, 5]]
+    (npus.folder / "model.tflite").write_bytes(content[:-1])
+    assert "cut short" in npus("import", "model.tflite", "-o", "model.npus", status=1).stderr
+
+
+def signature(key, subgraph, inputs, outputs):
+    def ports(tensors):
+        for name, tensor in tensors.items():
+            port = schema.TensorMapT()
+            port.name, port.tensorIndex = name, tensor.index
+            yield port
+
+    entry = schema.SignatureDefT()
+    entry.signatureKey, entry.subgraphIndex = key, subgraph
+    entry.inputs, entry.outputs = list(ports(inputs)), list(ports(outputs))
+    return entry
+
+
+ODD_NAMES = [
+    b"class",
+    b"R",
+    b"conv",
+    b"1st",
+    b"x",
+    b"x",
+    b"",
+    b'a"\\\n',
+    "größe".encode(),
+    b"\xff\xfe",
+    b"add:0",
+    b"None",
+]
+
+
+def test_names_signatures_and_metadata_are_kept(npus):
+    model = Model()
+    inputs = [model.input((4,), "int8", 0.5) for _ in ODD_NAMES]
+    for tensor, name in zip(inputs, ODD_NAMES, strict=True):
+        model.graph.tensors[tensor.index].name = name
+    y = model.op("CONCATENATION", inputs, inputs[0].like((4 * len(inputs),)), axis=0)
+    z = model.op("CUSTOM", [y], y.like(), custom=(b'odd"\\\n\xc3\xb6', b""))
+    model.file.signatureDefs = [signature("serve", 0, {"last": inputs[-1]}, {"joined": y})]
+    model.file.metadata = [schema.MetadataT()]
+    model.file.metadata[0].name = "labels"
+    model.constant(list(b"cat dog"), "uint8")
+    model.file.metadata[0].buffer = len(model.file.buffers) - 1
+    imported(npus, model.finish([z, y, inputs[0], y]))
+    npus("diff", "model.tflite", "model.npus")
+    compile_model(npus, "model.tflite", "ethos-u55-128")
+    file = schema.ModelT.InitFromPackedBuf((npus.folder / "out.tflite").read_bytes())
+    (graph,), (kept,) = file.subgraphs, file.signatureDefs
+    assert [graph.tensors[index].name or b"" for index in graph.inputs] == ODD_NAMES
+    assert b'odd"\\\n\xc3\xb6' in [code.customCode for code in file.operatorCodes] and len(graph.outputs) == 4
+    assert [(port.name, port.tensorIndex) for port in kept.inputs + kept.outputs] == [
+        (b"last", graph.inputs[-1]),
+        (b"joined", graph.outputs[1]),
+    ]
+    assert {entry.name: bytes(file.buffers[entry.buffer].data) for entry in file.metadata}[b"labels"] == b"cat dog"
+
+
+def test_what_import_cannot_keep_gets_a_warning(npus):
+    model = Model()
+    x = model.free(model.input((1, 1, 1, 3), "float32"), 0, 1, 2)
+    model.file.signatureDefs = [signature("train", model.subgraph([x], lambda inner: [inner]), {}, {})]
+    (npus.folder / "model.tflite").write_bytes(model.finish([model.op("ABS", [x], x.like())]))
+    stderr = npus("import", "model.tflite", "-o", "model.npus").stderr
+    assert "the signature `train` is left out" in stderr and "no fixed size, and is taken as (1, 1, 1, 3)" in stderr
+
+
+@pytest.mark.parametrize(
+    ("builtin", "dtype", "words"),
+    [
+        ("RANDOM_UNIFORM", "float32", "builtin operator RANDOM_UNIFORM"),
+        ("STABLEHLO_ABS", "float32", "builtin operator with code 175"),
+        ("RFFT2D", "complex64", "element type COMPLEX64"),
+    ],
+)
+def test_what_cannot_pass_through_is_named(npus, builtin, dtype, words):
+    model = Model()
+    y = model.op(builtin, [model.input((4,), "float32")], Tensor((4,), dtype))
+    (npus.folder / "model.tflite").write_bytes(model.finish([y]))
+    assert words in npus("import", "model.tflite", "-o", "model.npus", status=1).stderr
 
 
 def test_io_drops_the_float_edges(npus):

@@ -7,16 +7,11 @@
 #include "sema/ir/transform.h"
 #include "sema/ops/quantised/fixed_point.h"
 
-static bool is_any_of(const Node *node, const char *const *ops) {
-    while (*ops && !node_is(node, *ops)) ops++;
-    return *ops;
-}
-
 const Node *range_setter(const Node *node) {
     static const char *const selective[] = {"clip",          "concat",  "expand_dims",  "flatten", "nn.batch_flatten",
                                             "nn.max_pool2d", "nn.relu", "permute_dims", "reshape", "squeeze",
                                             "strided_slice", NULL};
-    while (only_user(node) && is_any_of(only_user(node), selective)) node = only_user(node);
+    while (only_user(node) && node_is_any(only_user(node), selective)) node = only_user(node);
     return node;
 }
 
@@ -104,13 +99,13 @@ static Node *term_image(Quantiser *quantiser, const Node *sum, const Node *const
 // Whether the operands must come in the result's type.
 static bool needs_one_type(const Node *node) {
     static const char *const joins[] = {"concat", "maximum", "minimum", "slice_scatter", "stack", "where", NULL};
-    return is_any_of(node, joins) || (node_is(node, "nn.pad") && arg_float(&node->call, "pad_value") != 0);
+    return node_is_any(node, joins) || (node_is(node, "nn.pad") && arg_float(&node->call, "pad_value") != 0);
 }
 
 static bool chooses_its_type(const Node *node) {
     static const char *const fixed[] = {"image.resize2d", "image.resize3d", "max", "min",
                                         "nn.log_softmax", "nn.softmax",     NULL};
-    return is_float_tensor(node) && param_index(node->call.signature, "out_dtype") >= 0 && !is_any_of(node, fixed);
+    return is_float_tensor(node) && param_index(node->call.signature, "out_dtype") >= 0 && !node_is_any(node, fixed);
 }
 
 typedef struct Translation {
@@ -175,7 +170,7 @@ static Node *quantised_call(Quantiser *quantiser, const Node *node) {
     if (node_is(node, "astype"))
         return is_float_tensor(node) ? quantised_image(quantiser, node_operand(node, 0)) : NULL;
     if (!(node->call.op->traits & OP_QUANTISED) || node->call.op->traits & (OP_STRUCTURAL | OP_IMPURE) ||
-        is_any_of(node, exceptions))
+        node_is_any(node, exceptions))
         return NULL;
     int mark = diagnostics_mark(quantiser->ctx);
     Node *image = scaled_for_free(quantiser, node);

@@ -201,7 +201,7 @@ static bool add_steps(Writer *w) {
             add_call(w, w->program->calls[i]);
         } else if (!add_conversion(w, op)) {
             error_in(w->ctx, w->options->path, "%s stays on the CPU, and Arm's driver alone cannot run it",
-                     operator_name(op));
+                     tflite_operator_name(op));
             add_help(w->ctx, "`--emit tflite-array` writes C for TFLite Micro, which has kernels for the CPU");
             return false;
         }
@@ -226,7 +226,7 @@ static void list_operators(Writer *w) {
     Map listed = {0};
     vec_each(subgraph, &w->program->model->subgraphs) {
         vec_each(op, &subgraph->operators) {
-            Name name = intern(w->ctx, for_comment(arena, operator_name(op)));
+            Name name = intern(w->ctx, for_comment(arena, tflite_operator_name(op)));
             if (!map_get(&listed, name)) text_printf(&w->operators, "%s%s", listed.count ? ", " : "", name);
             map_put(arena, &listed, name, name);
         }

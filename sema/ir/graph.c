@@ -6,6 +6,11 @@ bool node_is(const Node *node, const char *op_name) {
     return node->kind == NODE_CALL && str_equal(node->call.op->name, op_name);
 }
 
+bool node_is_any(const Node *node, const char *const *op_names) {
+    while (*op_names && !node_is(node, *op_names)) op_names++;
+    return *op_names;
+}
+
 static bool block_is_pure(const Block *block) {
     block_each(node, block)
         if (!node_is_pure(node)) return false;
@@ -53,15 +58,18 @@ int node_blocks(const Node *node, Block *blocks[2]) {
     return 2;
 }
 
+const char *callee_text(Context *ctx, const Node *node) {
+    const Op *op = node->call.op;
+    if (node_is(node, "tuple_get")) return "a field of a tuple";
+    if (node_is(node, "tflite.operator"))
+        return format(ctx->arena, "R.%s %s", op->name, value_text(ctx, arg(&node->call, "name")));
+    return format(ctx->arena, "%s%s", op->traits & OP_STRUCTURAL ? "" : "R.", op->name);
+}
+
 const char *node_text(Context *ctx, const Node *node) {
     static const char *const kinds[] = {"a parameter", "a constant", "a literal", NULL,
                                         "an `if`",     "a function", "the result"};
-    const char *what = kinds[node->kind];
-    if (node->kind == NODE_CALL) {
-        const Op *op = node->call.op;
-        what = format(ctx->arena, "%s%s", op->traits & OP_STRUCTURAL ? "" : "R.", op->name);
-        if (node_is(node, "tuple_get")) what = "a field of a tuple";
-    }
+    const char *what = node->kind == NODE_CALL ? callee_text(ctx, node) : kinds[node->kind];
     return node->name ? format(ctx->arena, "`%s` (%s)", node->name, what) : what;
 }
 

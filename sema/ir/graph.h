@@ -118,6 +118,8 @@ static inline Node *block_result(const Block *block) {
 
 // Whether it is a call of the operator of that name, such as "nn.relu".
 bool node_is(const Node *node, const char *op_name);
+// `op_names` ends with NULL.
+bool node_is_any(const Node *node, const char *const *op_names);
 // Whether it has no effect but its result.
 bool node_is_pure(const Node *node);
 int node_use_count(const Node *node);
@@ -132,6 +134,8 @@ const Tensor *node_constant(const Node *node);
 int node_blocks(const Node *node, Block *blocks[2]);
 // For messages: "`f3` (R.linear)".
 const char *node_text(Context *ctx, const Node *node);
+// The operator of a call, as that has it.
+const char *callee_text(Context *ctx, const Node *node);
 // Adds the dimensions that are defined where `position` stands.
 void collect_vars_before(Context *ctx, const Node *position, Names *names);
 // Adds to the newest diagnostic which rules made the node.

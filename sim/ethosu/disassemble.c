@@ -173,7 +173,7 @@ void ethosu_disassemble(Context *ctx, const EthosuProgram *program, Text *out) {
         const TfliteOperator *op = &program->graph->operators.items[i];
         text_printf(out, "\noperator %d: ", i);
         if (op->custom_name && !program->calls[i]) text_append_quoted(out, op->custom_name);
-        else text_append(out, operator_name(op));
+        else text_append(out, tflite_operator_name(op));
         text_append(out, program->calls[i] ? "\n" : ", on the CPU\n");
         print_tensors(ctx, program, "input", &op->inputs, out);
         print_tensors(ctx, program, "output", &op->outputs, out);

@@ -139,7 +139,7 @@ bool ethosu_measure(Context *ctx, const EthosuProgram *program, const EthosuSyst
     for (int i = 0; i < program->graph->operators.count; i++)
         if (!program->calls[i])
             vec_push(ctx->arena, &statistics->cpu_operators,
-                     (CpuOperator){.name = operator_name(&program->graph->operators.items[i]),
+                     (CpuOperator){.name = tflite_operator_name(&program->graph->operators.items[i]),
                                    .reason = "the compiled file has it there"});
     return true;
 }

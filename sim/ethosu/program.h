@@ -39,10 +39,6 @@ static inline int command_words(const Command *command) {
     return ethosu_commands[command->id].code & ETHOSU_HAS_PAYLOAD ? 2 : 1;
 }
 
-static inline const char *operator_name(const TfliteOperator *op) {
-    return op->custom_name ? op->custom_name : op->name;
-}
-
 // What TFLite Micro fills a variable tensor with when it resets it.
 static inline int reset_byte(const Tensor *state) {
     return state->dtype.storage == SCALAR_INT8 ? dtype_zero_point(state->dtype, 0) : 0;

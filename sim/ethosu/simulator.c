@@ -120,7 +120,7 @@ static bool run_on_cpu(EthosuSimulator *simulator, int index) {
     vec_each(input, &op->inputs) {
         if (!is_unwritten(simulator, *input)) continue;
         error_in(simulator->ctx, program->path, "operator %d, %s: its input `%s` is unwritten memory", index,
-                 operator_name(op), program->graph->tensors.items[*input].name);
+                 tflite_operator_name(op), program->graph->tensors.items[*input].name);
         return false;
     }
     if (!cpu_runtime_run(simulator->cpu, op, simulator->data)) return false;
@@ -143,7 +143,7 @@ static bool check_cpu_plan(const EthosuSimulator *simulator, int index) {
             if (!ranges_overlap(read, written) || (read.start == written.start && str_equal(op->name, "RESHAPE")))
                 continue;
             error_in(simulator->ctx, program->path, "operator %d, %s: its output `%s` overwrites its input `%s`", index,
-                     operator_name(op), program->graph->tensors.items[*output].name,
+                     tflite_operator_name(op), program->graph->tensors.items[*output].name,
                      program->graph->tensors.items[*input].name);
             return false;
         }
@@ -197,6 +197,10 @@ EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *prog
 void ethosu_simulator_reset(EthosuSimulator *simulator) {
     memory_reset_state(&simulator->memory);
     simulator->cpu = cpu_runtime_create(simulator->ctx, simulator->program->model, simulator->program->path);
+}
+
+void ethosu_simulator_use_stand_ins(EthosuSimulator *simulator, Nodes calls) {
+    cpu_runtime_use_stand_ins(simulator->cpu, calls);
 }
 
 const void *ethosu_simulator_peek(const EthosuSimulator *simulator, int32_t tensor) {

@@ -34,6 +34,8 @@ bool ethosu_measure_compiled(Context *ctx, const EthosuSystem *system, Compiled 
 EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *program, const EthosuSystem *system);
 // The bytes of a tensor of the first subgraph as they are now, written or not. NULL for a constant.
 const void *ethosu_simulator_peek(const EthosuSimulator *simulator, int32_t tensor);
+// Until the next reset; see `cpu_runtime_use_stand_ins`.
+void ethosu_simulator_use_stand_ins(EthosuSimulator *simulator, Nodes calls);
 // Puts the state back to what it was at the start.
 void ethosu_simulator_reset(EthosuSimulator *simulator);
 // Runs one inference, with every check on. `inputs` and `outputs` are those of the model's first subgraph, and an input

@@ -136,6 +136,22 @@ class Model:
         self.graph.operators.append(operator)
         return outputs if isinstance(results, list) else outputs[0]
 
+    def free(self, tensor, *axes):
+        """Stores the tensor as a converter does if it does not know the lengths of these axes."""
+        entry = self.graph.tensors[tensor.index]
+        entry.shapeSignature = [-1 if axis in axes else length for axis, length in enumerate(entry.shape)]
+        entry.shape = [abs(length) for length in entry.shapeSignature]
+        return tensor
+
+    def subgraph(self, inputs, fill):
+        """Adds the subgraph whose outputs `fill` makes of tensors like `inputs`, and returns its index."""
+        outer, self.graph = self.graph, self.add_subgraph()
+        index, inner = len(self.file.subgraphs) - 1, [self.add(tensor.like()) for tensor in inputs]
+        self.graph.inputs = [tensor.index for tensor in inner]
+        self.graph.outputs = [tensor.index for tensor in fill(*inner)]
+        self.graph = outer
+        return index
+
     def finish(self, outputs):
         """Returns the bytes of the file."""
         self.file.subgraphs[0].outputs = [tensor.index for tensor in outputs]

@@ -1,6 +1,7 @@
 """Hand-made .tflite models for what the random graphs lack. Each function fills a model and returns its outputs."""
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from harness.tflite_builder import Model, Tensor, random_values
 
 CASES = {}
@@ -260,9 +261,106 @@ def unknown_builtin_with_state(model):
 def control_flow(model):
     x = model.input((3,), "float32")
     positive = model.op("GREATER", [model.input((1,), "float32"), model.constant(0, "float32")], Tensor((1,), "bool"))
-    y = model.op("IF", [positive, x], x.like(), then_subgraph_index=1, else_subgraph_index=2)
-    for builtin in ("SIN", "COS"):
-        model.graph = model.add_subgraph()
-        inner = model.add(x.like())
-        model.graph.inputs, model.graph.outputs = [inner.index], [model.op(builtin, [inner], x.like()).index]
-    return [y]
+    return [branch(model, positive, x)]
+
+
+def branch(model, condition, x):
+    sine = model.subgraph([x], lambda inner: [model.op("SIN", [inner], x.like())])
+    cosine = model.subgraph([x], lambda inner: [model.op("COS", [inner], x.like())])
+    return model.op("IF", [condition, x], x.like(), then_subgraph_index=sine, else_subgraph_index=cosine)
+
+
+@case((True,), (False,))
+def constant_branch(model, truth):
+    return [branch(model, model.constant([truth], "bool"), model.input((3,), "float32"))]
+
+
+def recurrence(model, trips):
+    """As converters write a recurrent layer: each trip adds a row of the input to the sum."""
+    x, plain = image(model, (5, 4)), {"fused_activation_function": "NONE"}
+    values = [model.constant(0), trips, x, model.constant([0, 9, -9, 50], "int8", 0.1)]
+
+    def body(i, end, rows, total):
+        row = model.op("GATHER", [rows, model.op("FLOOR_MOD", [i, model.constant(5)], i.like())], x.like((4,)), axis=0)
+        total = model.op("ADD", [total, row], total.like(), **plain)
+        return [model.op("ADD", [i, model.constant(1)], i.like(), **plain), end, rows, total]
+
+    test = model.subgraph(values, lambda i, end, *_: [model.op("LESS", [i, end], Tensor((), "bool"))])
+    options = {"cond_subgraph_index": test, "body_subgraph_index": model.subgraph(values, body)}
+    return model.op("WHILE", values, [value.like() for value in values], **options)[3:]
+
+
+@case((0,), (7,))
+def counted_loop(model, trips):
+    return recurrence(model, model.constant(trips))
+
+
+@case(opaque=True)
+def long_loop(model):
+    return recurrence(model, model.constant(3000))
+
+
+@case(opaque=True)
+def data_dependent_loop(model):
+    inputs = [image(model, (9,)), model.constant(0)]
+    return recurrence(model, model.op("ARG_MAX", inputs, Tensor((), "int32"), output_type="INT32"))
+
+
+@case()
+def placeholder_shapes(model):
+    """With a dynamic batch, converters lose track of other lengths too, and store 1 for each."""
+
+    def op(builtin, inputs, shape, **options):
+        return model.free(model.op(builtin, inputs, x.like(shape), **options), *range(len(shape)))
+
+    x = model.free(image(model, (1, 6, 8)), 0)
+    y = op("RESHAPE", [x, model.op("SHAPE", [x], Tensor((3,), "int32"), out_type="INT32")], (1, 6, 8))
+    y = op("SPACE_TO_BATCH_ND", [y, model.constant([2]), model.constant([[0, 0]])], (2, 3, 8))
+    y = op("EXPAND_DIMS", [y, model.constant(-2)], (2, 3, 1, 8))
+    bounds = map(model.constant, ([1, 0, 0], [2, 0, 0], [1, 1, 1]))
+    y = op("STRIDED_SLICE", [y, *bounds], (3, 1, 8, 1), shrink_axis_mask=1, ellipsis_mask=2, new_axis_mask=4)
+    y = op("SQUEEZE", [y], (3, 8, 1), squeeze_dims=[1])
+    y = op("RESHAPE", [y], (2, 3, 4), new_shape=[2, -1, 4])
+    parts = [model.free(part, 0, 1) for part in model.op("UNPACK", [y], [x.like((3, 4))] * 2, num=2, axis=0)]
+    return [op("PACK", parts[::-1], (3, 2, 4), values_count=2, axis=1)]
+
+
+@case(opaque=True)
+def data_dependent_shape(model):
+    """What follows the WHERE would fit the NPU, if the one row that the file declares were all."""
+    x = image(model, (9,))
+    rows = model.free(model.op("WHERE", [model.input((9,), "bool")], Tensor((1, 1), "int64")), 0)
+    chosen = model.free(model.op("GATHER_ND", [x, rows], x.like((1,))), 0)
+    return [model.free(model.op("ADD", [chosen, chosen], chosen.like(), fused_activation_function="NONE"), 0)]
+
+
+@case(opaque=True)
+def options_with_defaults(model):
+    numbers = model.op("CAST", [model.input((9,), "bool")], Tensor((9,), "int32"))
+    values, places = model.op("UNIQUE", [numbers], [Tensor((1,), "int32"), Tensor((9,), "int64")], idx_out_type="INT64")
+    return [model.free(values, 0), places]
+
+
+@case(("Uint8",), ("Int32",))
+def sparse_weights(model, width):
+    """Of the blocks of 1 by 4, each row stores those that are not all zero."""
+    rng, x = RNG(0), image(model, (2, 16))
+    kept = rng.random((6, 4)) < 0.4
+    stored = model.add(Tensor((6, 16), "int8", 0.01), random_values(rng, (kept.sum(), 4), "int8"))
+    sparsity = model.graph.tensors[stored.index].sparsity = schema.SparsityParametersT()
+    sparsity.traversalOrder, sparsity.blockMap = [0, 1, 2], [1]
+    rows, blocks, within = sparsity.dimMetadata = [schema.DimensionMetadataT() for _ in range(3)]
+    rows.denseSize, within.denseSize, blocks.format = 6, 4, schema.DimensionType.SPARSE_CSR
+    blocks.arraySegmentsType = blocks.arrayIndicesType = getattr(schema.SparseIndexVector, f"{width}Vector")
+    blocks.arraySegments, blocks.arrayIndices = (getattr(schema, f"{width}VectorT")() for _ in range(2))
+    blocks.arraySegments.values = [0, *np.cumsum(kept.sum(axis=1)).tolist()]
+    blocks.arrayIndices.values = np.nonzero(kept)[1].tolist()
+    weights = model.op("DENSIFY", [stored], stored.like())
+    return [model.op("FULLY_CONNECTED", [x, weights, None], x.like((2, 6), scale=0.1), keep_num_dims=False)]
+
+
+@case()
+def half_weights(model):
+    x = model.input((2, 16), "float32")
+    weights = model.op("DEQUANTIZE", [model.constant(RNG(0).normal(size=(4, 16)), "float16")], x.like((4, 16)))
+    return [model.op("FULLY_CONNECTED", [x, weights, None], x.like((2, 4)), keep_num_dims=False)]
