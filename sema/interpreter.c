@@ -288,9 +288,9 @@ static bool run_node(Interpreter *self, const Node *node) {
     }
     Value condition = fetch(self, node->operand);
     if (condition.kind == VALUE_ERROR) return false;
-    if (condition.kind == VALUE_TENSOR && tensor_count(condition.tensor) != 1) {
-        error_at(self->ctx, node->span, "the condition must have one element, but has shape %s",
-                 shape_text(self->arena, &condition.tensor->shape));
+    if (condition.kind == VALUE_TENSOR ? tensor_count(condition.tensor) != 1 : !value_is_number(condition)) {
+        error_at(self->ctx, node->span, "the condition must have one element, but is %s",
+                 type_text(self->ctx, type_of_data(self->ctx, condition, node->operand->type)));
         return false;
     }
     bool holds = (condition.kind == VALUE_TENSOR ? tensor_get(condition.tensor, 0) : value_to_double(condition)) != 0;

@@ -150,6 +150,21 @@ def test_a_terminal_is_spared_large_constants(npus):
         assert b'R.const(..., "int32", shape=(9,))' in os.read(screen.fileno(), 4096)
 
 
+def test_constants_in_attributes_come_back(npus):
+    source = """
+@R.function
+def main(h: R.Tensor((20,), "int32")):
+    R.func_attr({"state": 1, "initial_state": (R.const(list(range(20))),)})
+    return (h + h,)
+"""
+    npus.write("a.npus", source)
+    npus("diff", "a.npus", npus.write("b.npus", npus("print", "a.npus").stdout))
+    npus("rewrite", "a.npus", "-o", "c.npus")
+    npus("diff", "a.npus", "c.npus")
+    other = npus.write("d.npus", source.replace("range(20)", "range(1, 21)"))
+    assert "differ in a constant" in npus("diff", "a.npus", other, status=1).stderr
+
+
 def test_non_finite_numbers_come_back(npus, data):
     (source,) = (data / "cases/npus/nonfinite_round_trip").glob("*.npus")
     printed = npus.write("b.npus", npus("print", source).stdout)

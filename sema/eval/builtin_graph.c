@@ -157,6 +157,18 @@ static bool check_symbol(BuiltinCall *call, const Function *function, Value symb
     return !failed(builtin_error(call, "must give `%s` its own name as `global_symbol`", function->name));
 }
 
+// With plain values for literals. The only other nodes that it may hold are constants, and not in a dict of its own.
+static bool as_attribute(Value *value, bool takes_constants) {
+    const Node *node = value->kind == VALUE_NODE ? node_resolve(value->node) : NULL;
+    if (node) *value = node->kind == NODE_LITERAL ? node->literal : value_node((Node *)node);
+    bool is_sound = value->kind != VALUE_NODE || (takes_constants && value->node->kind == NODE_CONSTANT);
+    if (value_is_sequence(*value))
+        vec_each(item, value->list) is_sound &= as_attribute(item, takes_constants);
+    if (value->kind == VALUE_DICT)
+        vec_each(entry, value->dict) is_sound &= as_attribute(&entry->value, false);
+    return is_sound;
+}
+
 bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *function) {
     Value given = call->args[0];
     if (given.kind != VALUE_DICT || !param_coerce(call->ctx, call->eval->arena, PARAM_VALUE, &given))
@@ -166,8 +178,8 @@ bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *functio
         if (entry->key.kind != VALUE_STRING) return !failed(builtin_error(call, "needs strings as keys"));
         if (dict_get(attributes, entry->key))
             return !failed(builtin_error(call, "sets \"%s\" twice", entry->key.string));
-        if (entry->value.kind == VALUE_NODE && entry->value.node->type->kind == TYPE_PRIM)
-            entry->value = scalar_as_number(call->ctx, entry->value);
+        if (!as_attribute(&entry->value, true))
+            return !failed(builtin_error(call, "needs plain data or constants for \"%s\"", entry->key.string));
         bool is_symbol = function && str_equal(entry->key.string, "global_symbol");
         if (is_symbol && !check_symbol(call, function, entry->value)) return false;
         if (!is_symbol || !value_equal(entry->value, value_name(function->name)))

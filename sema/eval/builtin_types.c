@@ -140,8 +140,17 @@ static Value prim_type(BuiltinCall *call) {
     Value value = call->args[1];
     if (value.kind == VALUE_STRING) value = dim_from_string(call->eval, value.string, call->spans[1]);
     if (failed(value)) return value;
-    if (value.kind == VALUE_DIM) return value_of_type(type_length(call->ctx, *value.dim));
-    if (call->args[0].kind == VALUE_NONE) return value_of_type(type_prim(call->ctx, SCALAR_INT64));
+    if (value.kind == VALUE_DIM && !dim_is_comparison(*value.dim))
+        return value_of_type(type_length(call->ctx, *value.dim));
+    if (call->args[0].kind == VALUE_NONE) {
+        Builder builder = eval_builder(call->eval, call->span);
+        const Node *scalar = value_is_number(value) || value.kind == VALUE_DIM || value.kind == VALUE_NODE
+                                 ? build_operand(&builder, value)
+                                 : NULL;
+        return scalar && scalar->type->kind == TYPE_PRIM
+                   ? value_of_type(scalar->type)
+                   : builtin_error(call, "needs a `dtype`, or a scalar as its `value`");
+    }
     if (call->args[0].dtype->quant) return builtin_expected(call, 0, "a plain element type");
     return value_of_type(type_prim(call->ctx, call->args[0].dtype->storage));
 }

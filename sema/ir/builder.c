@@ -204,7 +204,7 @@ Node *build_if(Builder *builder, Node *condition) {
     const Type *type = condition->type;
     bool may_be_one = type->kind == TYPE_TENSOR && !type->dtype.quant &&
                       !(type->dims && dim_differs(dim_product(ctx, type->dims, type->rank), dim_const(1)));
-    if (type->kind != TYPE_PRIM && !may_be_one) {
+    if (type->kind != TYPE_PRIM && type->kind != TYPE_ANY && !may_be_one) {
         error_at(ctx, builder->span, "the condition of an `if` must be a scalar or a tensor of one element, not %s",
                  type_text(ctx, type));
         return NULL;

@@ -89,19 +89,10 @@ static bool pair_bodies(Diff *diff, const Function *a, const Function *b) {
     return pair_blocks(diff, a->body, b->body);
 }
 
-// At the end of a branch, TVM's printer restates the result with the type of the whole `if`, which says nothing new.
-static const Node *compared_operand(const Node *node, int index) {
-    const Node *operand = node_resolve(node_operand(node, index)), *owner = node->block->owner;
-    bool ends_branch = node->kind == NODE_RETURN && owner && owner->kind == NODE_IF;
-    return ends_branch && node_is(operand, "alias") && type_equal(operand->type, owner->type)
-               ? node_resolve(node_operand(operand, 0))
-               : operand;
-}
-
 static bool pair_operands(Diff *diff, const Node *a, const Node *b) {
     if (!same_count(diff, "operands", a->span, a->operand_count, b->span, b->operand_count)) return false;
     for (int i = 0; i < a->operand_count; i++)
-        if (!pair(diff, compared_operand(a, i), compared_operand(b, i))) return false;
+        if (!pair(diff, node_operand(a, i), node_operand(b, i))) return false;
     if (a->kind == NODE_FUNCTION) return pair_bodies(diff, a->function, b->function);
     return a->kind != NODE_IF ||
            (pair_blocks(diff, a->then_block, b->then_block) && pair_blocks(diff, a->else_block, b->else_block));
@@ -284,9 +275,25 @@ static bool leaves_equal(Diff *diff, const Node *user_a, const Node *user_b) {
 
 static bool blocks_equal(Diff *diff, const Block *block);
 
+// The constants in an attribute are no operands, so nothing else compares them.
+static bool attributes_equal(Diff *diff, const char *what, Value a, Span at_a, Value b, Span at_b) {
+    if (a.kind == VALUE_NODE && b.kind == VALUE_NODE)
+        return types_equal(diff, NULL, a.node->type, at_a, b.node->type, at_b) &&
+               constants_equal(diff, a.node, at_a, b.node, at_b);
+    if (!value_is_sequence(a) || !value_is_sequence(b) || a.list->count != b.list->count)
+        return values_equal(diff, what, a, at_a, b, at_b);
+    for (int i = 0; i < a.list->count; i++)
+        if (!attributes_equal(diff, what, a.list->items[i], at_a, b.list->items[i], at_b)) return false;
+    return true;
+}
+
 static bool dicts_equal(Diff *diff, const char *what, const Dict *a, Span at_a, const Dict *b, Span at_b) {
-    return values_equal(diff, what, (Value){VALUE_DICT, .dict = (Dict *)a}, at_a,
-                        (Value){VALUE_DICT, .dict = (Dict *)b}, at_b);
+    bool has_same_keys = a->count == b->count;
+    vec_each(entry, a) has_same_keys &= dict_get(b, entry->key) != NULL;
+    for (int i = 0; has_same_keys && i < a->count; i++)
+        if (!attributes_equal(diff, what, a->items[i].value, at_a, *dict_get(b, a->items[i].key), at_b)) return false;
+    return has_same_keys || values_equal(diff, what, (Value){VALUE_DICT, .dict = (Dict *)a}, at_a,
+                                         (Value){VALUE_DICT, .dict = (Dict *)b}, at_b);
 }
 
 static bool definitions_equal(Diff *diff, const Function *a, const Function *b) {

@@ -15,9 +15,13 @@ static void start_line(Printer *printer, const char *text) {
 static void print_dict_line(Printer *printer, const char *callee, const Dict *dict) {
     if (dict->count == 0) return;
     start_line(printer, callee);
-    text_append(printer->out, "(");
-    value_print(printer->out, (Value){VALUE_DICT, .dict = (Dict *)dict});
-    text_append(printer->out, ")\n");
+    vec_each(entry, dict) {
+        text_append(printer->out, entry > dict->items ? ", " : "({");
+        value_print(printer->out, entry->key);
+        text_append(printer->out, ": ");
+        print_argument(printer, entry->value, &(Node){0});
+    }
+    text_append(printer->out, "})\n");
 }
 
 // Whether the node would get the same type without an annotation.
@@ -247,7 +251,7 @@ void module_print(Context *ctx, const Module *module, const PrintOptions *option
     Printer printer = {.ctx = ctx, .scratch = arena_create(ctx), .options = options, .out = out};
     // Bare functions see only those before them, so several go into a class.
     printer.class_name = module->name ? module->name : module->functions.count > 1 ? "Module" : NULL;
-    name_globals(&printer, module->functions.items, module->functions.count);
+    name_globals(&printer, module);
     vec_each(file, &printer.files) {
         text_printf(out, "%s = R.weights(", file->variable);
         text_append_quoted(out, file->path);

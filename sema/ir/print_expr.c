@@ -140,8 +140,6 @@ void print_operand(Printer *printer, const Node *node, const Node *user) {
     else text_append(printer->out, map_get(&printer->names, node));
 }
 
-static void print_argument(Printer *printer, Value value, const Node *user);
-
 static void print_items(Printer *printer, const List *items, const Node *user) {
     vec_each(item, items) {
         if (item > items->items) text_append(printer->out, ", ");
@@ -149,7 +147,7 @@ static void print_items(Printer *printer, const List *items, const Node *user) {
     }
 }
 
-static void print_argument(Printer *printer, Value value, const Node *user) {
+void print_argument(Printer *printer, Value value, const Node *user) {
     if (value.kind == VALUE_NODE) {
         print_operand(printer, value.node, user);
     } else if (value_is_sequence(value)) {

@@ -82,17 +82,32 @@ typedef struct Survey {
     Names dims, files;
 } Survey;
 
+static void survey_node(Node *node, void *data);
+
+static Value survey_constant(void *survey, Node *node) {
+    survey_node(node, survey);
+    return value_node(node);
+}
+
+static void survey_attributes(Survey *survey, const Dict *attributes) {
+    vec_each(entry, attributes) value_map_nodes(survey->printer->scratch, entry->value, survey_constant, survey);
+}
+
+static void survey_head(Survey *survey, const Function *function) {
+    vec_each(param, &function->params) survey_node(*param, survey);
+    survey_attributes(survey, &function->attrs);
+}
+
 static void survey_node(Node *node, void *data) {
     Survey *survey = data;
     Arena *scratch = survey->printer->scratch;
     node_collect_vars(scratch, node, true, &survey->dims);
-    if (node->kind == NODE_FUNCTION)
-        vec_each(param, &node->function->params) survey_node(*param, survey);
+    if (node->kind == NODE_FUNCTION) survey_head(survey, node->function);
     Name file = node->kind == NODE_CONSTANT ? constant_file(survey->printer, node) : NULL;
     if (file && !names_contain(&survey->files, file)) vec_push(scratch, &survey->files, file);
 }
 
-void name_globals(Printer *printer, Function *const *functions, int count) {
+void name_globals(Printer *printer, const Module *module) {
     Context *ctx = printer->ctx;
     Map *globals = &printer->global_names;
     static const char *const predefined[] = {"I", "R", "T", "cls", "float", "metadata"};
@@ -100,12 +115,13 @@ void name_globals(Printer *printer, Function *const *functions, int count) {
     if (printer->class_name) printer->class_name = claim(printer, globals, printer->class_name);
 
     Survey survey = {printer};
-    for (int i = 0; i < count; i++) {
-        Name name = as_identifier(printer, functions[i]->name);
-        map_put(printer->scratch, &printer->names, functions[i], name);
+    survey_attributes(&survey, &module->attrs);
+    vec_each(function, &module->functions) {
+        Name name = as_identifier(printer, (*function)->name);
+        map_put(printer->scratch, &printer->names, *function, name);
         if (!printer->class_name) take(printer, globals, name);
-        vec_each(param, &functions[i]->params) survey_node(*param, &survey);
-        if (functions[i]->body) visit_nodes(functions[i]->body, true, survey_node, &survey);
+        survey_head(&survey, *function);
+        if ((*function)->body) visit_nodes((*function)->body, true, survey_node, &survey);
     }
     vec_each(dim, &survey.dims) {
         Name name = claim(printer, globals, *dim);

@@ -31,7 +31,7 @@ typedef struct Printer {
 } Printer;
 
 // Chooses the names that hold for the whole text: those of functions, dimensions and weight files.
-void name_globals(Printer *printer, Function *const *functions, int count);
+void name_globals(Printer *printer, const Module *module);
 // Gives a node a name that its function does not use yet.
 Name name_node(Printer *printer, const Node *node);
 // Calls `visit` on each node of a block and of its branches, with the leaves that they use.
@@ -45,4 +45,6 @@ Name constant_file(Printer *printer, const Node *constant);
 bool is_inlined(const Node *node);
 void print_type(Printer *printer, const Type *type, TypeStyle style);
 void print_operand(Printer *printer, const Node *node, const Node *user);
+// A value that may hold operands of `user`.
+void print_argument(Printer *printer, Value value, const Node *user);
 void print_call(Printer *printer, const Node *node);

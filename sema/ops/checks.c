@@ -149,3 +149,8 @@ uint32_t arg_axis_mask(const Call *call, const char *name) {
     for (int i = arg_ints(call, name, axes, MAX_RANK); i-- > 0;) mask |= 1u << axes[i];
     return mask;
 }
+
+bool arg_is_untyped(const Call *call, const char *name) {
+    const Node *node = node_resolve(arg_node(call, name));
+    return node->kind == NODE_CONSTANT && node->type->rank == UNKNOWN_RANK;
+}

@@ -57,6 +57,9 @@ const Type *infer_ranked(Infer *in, DType dtype, int rank);
 // Bit i is set if a normalised `ints` argument holds axis i.
 uint32_t arg_axis_mask(const Call *call, const char *name);
 
+// Whether the operand is a constant that TVM printed without even its rank, which the call must then be trusted for.
+bool arg_is_untyped(const Call *call, const char *name);
+
 // For the tables of operators.
 enum { OP_ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL };
 #define VARIANT(type, ...) .variant = (&(const type){__VA_ARGS__})

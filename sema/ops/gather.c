@@ -18,7 +18,7 @@ static const Type *infer_take(Infer *in) {
     if (!infer_integer(in, "indices") || infer_choice(in, "mode", take_modes) < 0) return NULL;
     if (indices->kind == TYPE_PRIM) indices = infer_ranked(in, indices->dtype, 0);
     if (arg_given(in->call, "axis") && !infer_axis(in, "axis", x->rank, &axis)) return NULL;
-    if (!arg_given(in->call, "axis") && x->rank != 1)
+    if (!arg_given(in->call, "axis") && x->rank != 1 && !arg_is_untyped(in->call, "x"))
         return infer_fail(in, "x", "needs an `axis`, unless `x` is a vector");
     if (arg_is(in->call, "mode", "nan") && !infer_float(in, "x")) return NULL;
     if (x->rank == UNKNOWN_RANK || indices->rank == UNKNOWN_RANK) return infer_ranked(in, x->dtype, UNKNOWN_RANK);

@@ -58,6 +58,9 @@ static const Type *infer_layout_transform(Infer *in) {
     const Type *x = arg_type(in->call, "x");
     const IndexMap *map = arg(in->call, "index_map").index_map;
     Value pad = arg(in->call, "pad_value");
+    // Older versions of TVM print these, which say how the result is addressed and not what it holds.
+    infer_set(in, "axis_separators", NONE_VALUE);
+    infer_set(in, "input_axis_separators", NONE_VALUE);
     if (!infer_number(in, "pad_value") || !infer_result_rank(in, map->results.count)) return NULL;
     if (pad.kind == VALUE_FLOAT && !x->dtype.quant && scalar_is_int(x->dtype.storage))
         return infer_fail(in, "pad_value", "cannot pad %s with a float", scalar_name(x->dtype.storage));
@@ -121,7 +124,9 @@ static bool run_layout_transform(Run *run) {
 }
 
 const Op layout_ops[] = {
-    {"layout_transform", "x: Tensor, index_map: index_map, pad_value: number = None",
+    {"layout_transform",
+     "x: Tensor, index_map: index_map, pad_value: number = None, *, axis_separators: ints = None, "
+     "input_axis_separators: ints = None",
      "Moves each element to where a map of its indices says. Places that are left over hold `pad_value`, or 0.",
      OP_QUANTISED, infer_layout_transform, run_layout_transform},
     {0},

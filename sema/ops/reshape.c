@@ -140,6 +140,7 @@ static const Type *infer_permute_dims(Infer *in) {
         for (int axis = 0; axis < x->rank; axis++) reversed[axis] = x->rank - 1 - axis;
         infer_set(in, "axes", value_ints(in->ctx->arena, reversed, x->rank));
     }
+    if (arg_is_untyped(in->call, "x")) x = infer_ranked(in, x->dtype, MIN(arg_list(in->call, "axes").count, MAX_RANK));
     if (x->rank == UNKNOWN_RANK) return infer_fail(in, "x", "needs to know the rank of `x` when `axes` is given");
     if (!infer_axes(in, "axes", x->rank, axes, &count)) return NULL;
     if (count != x->rank)

@@ -85,10 +85,15 @@ typedef struct Binder {
 } Binder;
 
 int keyword_index(const Signature *signature, const char *keyword) {
+    static const char *const renamed[][2] = {{"sinfo_args", "ty_args"},
+                                             {"out_sinfo", "out_ty"},
+                                             {"struct_info", "ty"},
+                                             {"dev_type", "device_type"},
+                                             {"dev_id", "index"}};
     int index = param_index(signature, keyword);
-    if (index >= 0) return index;
-    if (str_equal(keyword, "sinfo_args")) return param_index(signature, "ty_args");
-    return str_equal(keyword, "out_sinfo") ? param_index(signature, "out_ty") : -1;
+    for (size_t i = 0; index < 0 && i < COUNT_OF(renamed); i++)
+        if (str_equal(keyword, renamed[i][0])) index = param_index(signature, renamed[i][1]);
+    return index;
 }
 
 static bool report_kind(const Binder *binder, const OpParam *param, Value value, Span span) {
@@ -107,6 +112,8 @@ static bool report_kind(const Binder *binder, const OpParam *param, Value value,
     if (node && node->name) add_label(ctx, node->span, "`%s` is %s", node->name, type_text(ctx, node->type));
     if (node && node->type->kind == TYPE_TENSOR && node->type->rank == 0 && takes_numbers)
         add_help(ctx, "`k = 3` in an `@R.function` binds a tensor, and `k = I.meta_var(3)` a number");
+    if (param->kind == PARAM_SHAPE && value_holds(value, VALUE_STRING))
+        add_note(ctx, "a dimension can be a string only in a signature");
     if (param->kind == PARAM_DTYPE && value.kind == VALUE_STRING) {
         vec_last(&ctx->diagnostics)->message = format(ctx->arena, "there is no element type \"%s\"", value.string);
         NearName near = {.word = value.string};

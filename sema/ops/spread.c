@@ -69,6 +69,7 @@ static const Type *infer_pad(Infer *in) {
     List widths = arg_list(in->call, "pad_width");
     int border = infer_choice(in, "pad_mode", pad_modes);
     if (border < 0) return NULL;
+    if (arg_is_untyped(in->call, "data")) return x;
     if (x->rank == UNKNOWN_RANK) return infer_fail(in, "data", "needs to know the rank of `data`");
     if (widths.count != 2 * x->rank || !value_is_sequence(arg(in->call, "pad_width")))
         return infer_fail(in, "pad_width", "needs %d widths, one before and one after each axis, but got %s",
