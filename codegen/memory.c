@@ -1,15 +1,21 @@
-// Packs blocks into a region: a few greedy orders, then local repairs wherever the best of them peaks.
+// Packs blocks into a region: a few greedy orders, then backtracking under ever nearer ceilings, and then local repairs
+// wherever the best plan so far peaks.
 #include "codegen/memory.h"
 
 #include <stdlib.h>
 
+#include "support/map.h"
 #include "support/random.h"
 
 enum {
     UNPLACED = -1,
-    MAX_REPAIRED = 24,    // blocks that one repair moves
-    PATIENCE = 150,       // repairs in a row that gain nothing
-    REPAIRS_PER_BLOCK = 8 // with PATIENCE, bounds the whole search
+    CEILINGS = 4,          // under which backtracking is tried
+    MAX_CHOICES = 6,       // of offset for an item, when backtracking
+    DEAD_END_STEPS = 2000, // of that in a row that get no further
+    STEPS_PER_BLOCK = 20,  // with those, bounds one try
+    MAX_REPAIRED = 24,     // blocks that one repair moves
+    PATIENCE = 150,        // repairs in a row that gain nothing
+    REPAIRS_PER_BLOCK = 8  // with PATIENCE, bounds the whole search
 };
 
 // Offsets strictly between `low` and `high` are taken.
@@ -40,6 +46,7 @@ typedef struct Packer {
     int64_t alignment;
     int64_t bound; // the most bytes in use at one step, which no plan can beat
     Gap *taken;    // room for one item's conflicts
+    int64_t *ends; // and for the ends of the gaps between them
     Random random;
 } Packer;
 
@@ -112,9 +119,8 @@ static int64_t peak_use(const Packer *packer) {
     return peak;
 }
 
-// Puts an item as high as it can go without passing `ceiling`, or failing that as low as it can go.
-static void place(Packer *packer, int index, int64_t ceiling) {
-    Item *item = &packer->items[index];
+// Lists in `packer->taken`, in order, what the placed items deny to another. Returns how many there are.
+static int find_taken(Packer *packer, const Item *item) {
     int count = 0;
     vec_each(conflict, &item->conflicts) {
         int64_t other = packer->items[conflict->other].offset;
@@ -122,6 +128,13 @@ static void place(Packer *packer, int index, int64_t ceiling) {
             packer->taken[count++] = (Gap){other + conflict->taken.low, other + conflict->taken.high};
     }
     sort_gaps(packer->taken, count);
+    return count;
+}
+
+// Puts an item as high as it can go without passing `ceiling`, or failing that as low as it can go.
+static void place(Packer *packer, int index, int64_t ceiling) {
+    Item *item = &packer->items[index];
+    int count = find_taken(packer, item);
     int64_t highest = ceiling - item->size, free_from = 0;
     item->offset = UNPLACED;
     for (int i = 0; i <= count; i++) {
@@ -159,6 +172,8 @@ static void settle(Packer *packer, Ranked *order) {
     qsort(order, (size_t)packer->count, sizeof *order, compare_ranked);
     for (int i = 0; i < packer->count; i++) place(packer, order[i].index, 0);
 }
+
+// Repairs
 
 // Takes out an item and a random part of its surroundings, and returns them in a random order.
 static int lift_surroundings(Packer *packer, int centre, Ranked lifted[MAX_REPAIRED]) {
@@ -210,6 +225,61 @@ static void repair_peaks(Packer *packer) {
     }
 }
 
+// Backtracking
+
+// The offsets that are still to be tried for an item.
+typedef struct Choices {
+    const void *situation; // a hash of the item and of what is in its way
+    int count;
+    int64_t offsets[MAX_CHOICES];
+} Choices;
+
+// Either end of each gap below `ceiling`, those nearest to an end of the region last.
+static Choices find_choices(Packer *packer, int index, int64_t ceiling) {
+    const Item *item = &packer->items[index];
+    int count = find_taken(packer, item), end_count = 0;
+    Choices choices = {hash_key(hash_bytes((uint64_t)index, packer->taken, (size_t)count * sizeof *packer->taken))};
+    int64_t highest = ceiling - item->size, free_from = 0, *ends = packer->ends;
+    for (int i = 0; i <= count && free_from <= highest; i++) {
+        int64_t free_to = i < count ? MIN(packer->taken[i].low, highest) : highest;
+        if (free_from <= free_to) ends[end_count++] = free_from;
+        if (free_from < free_to) ends[end_count++] = free_to;
+        if (i < count) free_from = MAX(free_from, packer->taken[i].high);
+    }
+    choices.count = MIN(end_count, MAX_CHOICES);
+    for (int i = choices.count - 1, low = 0, high = end_count - 1; i >= 0; i--) {
+        int64_t above = highest - ends[high];
+        bool takes_top = above == ends[low] ? packer->blocks[index].prefers_top : above < ends[low];
+        choices.offsets[i] = takes_top ? ends[high--] : ends[low++];
+    }
+    return choices;
+}
+
+// Places the items in order of time below `ceiling`, and goes back on its choices where one finds no room. False if
+// that has not worked within a bounded number of steps.
+static bool backtrack(Packer *packer, const Ranked *by_time, int64_t ceiling) {
+    Choices *stack = NEW_ARRAY(packer->arena, Choices, packer->count);
+    Map met = {0};
+    for (int i = 0; i < packer->count; i++) packer->items[i].offset = UNPLACED;
+    stack[0] = find_choices(packer, by_time[0].index, ceiling);
+    int steps_left = DEAD_END_STEPS + STEPS_PER_BLOCK * packer->count;
+    for (int depth = 0, deepest = 0, stuck = 0; depth >= 0 && stuck < DEAD_END_STEPS && steps_left-- > 0; stuck++) {
+        Choices *choices = &stack[depth];
+        packer->items[by_time[depth].index].offset = choices->count ? choices->offsets[choices->count - 1] : UNPLACED;
+        if (!choices->count--) {
+            depth--;
+            continue;
+        }
+        if (++depth == packer->count) return true;
+        if (depth > deepest) stuck = 0;
+        deepest = MAX(deepest, depth);
+        stack[depth] = find_choices(packer, by_time[depth].index, ceiling);
+        if (map_get(&met, stack[depth].situation)) depth--;
+        else map_put(packer->arena, &met, stack[depth].situation, packer);
+    }
+    return false;
+}
+
 // Copies the packer's plan to `blocks` if it is smaller than `*best`.
 static void keep_if_smaller(const Packer *packer, Allocation *blocks, int64_t *best) {
     int64_t size = region_size(packer);
@@ -219,10 +289,12 @@ static void keep_if_smaller(const Packer *packer, Allocation *blocks, int64_t *b
 }
 
 int64_t memory_plan(Arena *scratch, Allocation *blocks, int count, int64_t alignment) {
+    if (!count) return 0;
     ArenaMark mark = arena_mark(scratch);
     Packer packer = {.arena = scratch, .blocks = blocks, .count = count, .alignment = alignment};
     packer.items = NEW_ARRAY(scratch, Item, count);
     packer.taken = NEW_ARRAY(scratch, Gap, count + 1);
+    packer.ends = NEW_ARRAY(scratch, int64_t, 2 * count + 2);
     Ranked *by_time = NEW_ARRAY(scratch, Ranked, count), *by_size = NEW_ARRAY(scratch, Ranked, count);
     Ranked *by_offset = NEW_ARRAY(scratch, Ranked, count);
     for (int i = 0; i < count; i++) {
@@ -242,6 +314,15 @@ int64_t memory_plan(Arena *scratch, Allocation *blocks, int count, int64_t align
     int64_t best = INT64_MAX;
     for (size_t i = 0; i < COUNT_OF(starts) && best > packer.bound; i++) {
         place_all(&packer, starts[i].order, starts[i].ceiling);
+        settle(&packer, by_offset);
+        keep_if_smaller(&packer, blocks, &best);
+    }
+    for (int64_t too_low = packer.bound - alignment, try = 0; try < CEILINGS && too_low + alignment < best; try++) {
+        int64_t ceiling = try ? (too_low + best) / 2 / alignment * alignment : packer.bound;
+        if (!backtrack(&packer, by_time, ceiling)) {
+            too_low = ceiling;
+            continue;
+        }
         settle(&packer, by_offset);
         keep_if_smaller(&packer, blocks, &best);
     }

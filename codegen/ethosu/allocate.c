@@ -1,4 +1,7 @@
 // Finds which bytes of each buffer are in use when, and packs buffers and chunks into their regions.
+#include <math.h>
+
+#include "codegen/ethosu/booking.h"
 #include "codegen/ethosu/footprint.h"
 
 // A block for each buffer, by its index. One that nothing touches has no extents.
@@ -29,59 +32,39 @@ static Allocation buffer_block(Plan *plan, const Buffer *buffer, Allocation bloc
     return block;
 }
 
-// Books room for a chunk over some launches, if the budget has it and the NPU runs throughout.
-static bool reserve(const Plan *plan, int64_t *use, const Load *load, int first, int last) {
-    for (int now = first; now <= last; now++)
-        if (!plan->launches.items[now].step->call || use[now] + (int64_t)load->bytes.size > plan->schedule.budget)
-            return false;
-    for (int now = first; now <= last; now++) use[now] += (int64_t)load->bytes.size;
-    return true;
-}
-
-// A chunk that is wanted again stays where it is, if there is room.
-static void keep_chunks(Plan *plan, int64_t *use) {
-    Map newest = {0};
+// Packs the plan's blocks with its chunks, which it puts after them. Chunks that come early may leave gaps that nothing
+// fits, so while the budget is missed they are tried later, for the least of cycles times size. Returns the size of the
+// region.
+static int64_t pack_with_chunks(Plan *plan) {
+    const struct {
+        double share; // of the budget
+        int horizon;
+    } tries[] = {{1, MAX_LOAD_HORIZON}, {0.96, MAX_LOAD_HORIZON}, {0.9, MAX_LOAD_HORIZON}, {1, 1}, {1, 0}};
+    const Booking *booking = booking_create(plan);
+    int count = plan->block_count;
+    vec_each(load, &plan->loads) count += load_is_chunk(load);
+    Allocation *trial = COPY_ARRAY(plan->arena, Allocation, plan->blocks, count);
+    double budget = (double)plan->schedule.budget, best_price = INFINITY;
+    int64_t best_size = 0;
+    for (size_t i = 0; i < COUNT_OF(tries); i++) {
+        int64_t room = (int64_t)(tries[i].share * budget);
+        double cycles = booking_blocks(booking, room, tries[i].horizon, trial + plan->block_count) + 1;
+        if (cycles * budget >= best_price) continue;
+        int64_t size = memory_plan(plan->arena, trial, count, ETHOSU_ALIGNMENT);
+        double price = cycles * MAX((double)size, budget);
+        if (price >= best_price) continue;
+        memcpy(plan->blocks, trial, (size_t)count * sizeof *trial);
+        best_size = size;
+        best_price = price;
+        if (size <= plan->schedule.budget) break;
+    }
+    const Allocation *block = plan->blocks + plan->block_count;
     vec_each(load, &plan->loads) {
         if (!load_is_chunk(load)) continue;
-        Load *earlier = map_get(&newest, load->bytes.data);
-        if (!earlier || !reserve(plan, use, load, earlier->last_use + 1, load->first_use - 1)) {
-            map_put(plan->arena, &newest, load->bytes.data, load);
-            continue;
-        }
-        for (Launch *launch = &plan->launches.items[load->first_use]; launch <= &plan->launches.items[load->last_use];
-             launch++)
-            if (launch->load == load - plan->loads.items) launch->load = (int)(earlier - plan->loads.items);
-        earlier->last_use = MAX(earlier->last_use, load->last_use);
-        load->bytes.size = 0;
+        load->start = block->first;
+        load->offset = block++->offset;
     }
-}
-
-// Appends a block for each chunk. Where there is room, it is there in time to be filled during the kernel before.
-static int add_chunk_blocks(Plan *plan, Allocation *blocks, int count) {
-    int64_t *use = memory_use(plan->arena, blocks, count, plan->launches.count, ETHOSU_ALIGNMENT);
-    vec_each(load, &plan->loads) {
-        for (int now = load->first_use; load_is_chunk(load) && now <= load->last_use; now++)
-            use[now] += (int64_t)load->bytes.size;
-    }
-    keep_chunks(plan, use);
-    vec_each(load, &plan->loads) {
-        if (!load_is_chunk(load)) continue;
-        load->start -= reserve(plan, use, load, load->start - 1, load->start - 1);
-        blocks[count++] = (Allocation){(int64_t)load->bytes.size, load->start, load->last_use};
-    }
-    return count;
-}
-
-// Chunks that come early may leave gaps that nothing fits. If the budget is missed, they are tried at the last moment.
-static void pack_chunks_late(Plan *plan, Allocation *blocks, int count, int64_t *size) {
-    Allocation *late = COPY_ARRAY(plan->arena, Allocation, blocks, count), *chunk = late + plan->block_count;
-    vec_each(load, &plan->loads) {
-        if (load_is_chunk(load)) chunk++->first = load->first_use;
-    }
-    int64_t late_size = memory_plan(plan->arena, late, count, ETHOSU_ALIGNMENT);
-    if (late_size >= *size) return;
-    *size = late_size;
-    memcpy(blocks, late, (size_t)count * sizeof *blocks);
+    return best_size;
 }
 
 static void allocate_region(Plan *plan, const Allocation *touched, int region) {
@@ -91,24 +74,15 @@ static void allocate_region(Plan *plan, const Allocation *touched, int region) {
     for (int i = 0; i < buffers->count; i++)
         if (touched[i].extents.count && buffers->items[i]->region == region)
             blocks[count++] = buffer_block(plan, buffers->items[i], touched[i]);
-    bool has_chunks = region == ethosu_sram_region(plan->program->system);
-    if (has_chunks) {
+    if (region == ethosu_sram_region(plan->program->system)) {
         plan->blocks = blocks;
         plan->block_count = count;
-        count = add_chunk_blocks(plan, blocks, count);
+        plan->region_bytes[region] = pack_with_chunks(plan);
+    } else {
+        plan->region_bytes[region] = memory_plan(plan->arena, blocks, count, ETHOSU_ALIGNMENT);
     }
-
-    int64_t *size = &plan->region_bytes[region];
-    *size = count ? memory_plan(plan->arena, blocks, count, ETHOSU_ALIGNMENT) : 0;
-    if (has_chunks && count > plan->block_count && *size > plan->schedule.budget)
-        pack_chunks_late(plan, blocks, count, size);
     for (int i = 0; i < buffers->count; i++)
         if (touched[i].extents.count && buffers->items[i]->region == region) plan->storage[i].offset = blocks++->offset;
-    vec_each(load, &plan->loads) {
-        if (!has_chunks || !load_is_chunk(load)) continue;
-        load->start = blocks->first;
-        load->offset = blocks++->offset;
-    }
 }
 
 void plan_allocate(Plan *plan) {

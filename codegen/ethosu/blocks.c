@@ -51,7 +51,7 @@ typedef struct BlockSearch {
     EthosuWork work;
     bool has_table;
     EthosuExtent best;
-    double best_cycles;
+    double best_price;
 } BlockSearch;
 
 static bool fits(BlockSearch *search, EthosuExtent block) {
@@ -60,80 +60,47 @@ static bool fits(BlockSearch *search, EthosuExtent block) {
     return kernel_banks(search->system->config, &search->work, search->has_table, &banks);
 }
 
-// Says whether the block, which must fit, is the best so far.
-static bool consider(BlockSearch *search, EthosuExtent block) {
-    enum { PORT_WEIGHT = 32 }; // between blocks that are about as fast, the one that leaves a DMA more of the ports
-    search->work.block = block;
+// Of blocks that are about as fast, it prefers the one that leaves a DMA more of the ports, and the larger: the timing
+// model was checked on large blocks, and charges nothing for each.
+static double block_price(const BlockSearch *search) {
+    enum { PORT_WEIGHT = 32, BLOCK_CYCLES = 4 };
+    const EthosuExtent *ofm = &search->work.ofm, *block = &search->work.block;
     EthosuCost cost = ethosu_kernel_cost(search->system, &search->work);
-    double cycles = cost.cycles + (cost.ports[ETHOSU_AXI0].busy + cost.ports[ETHOSU_AXI1].busy) / PORT_WEIGHT;
-    if (cycles >= search->best_cycles) return false;
-    search->best = block;
-    search->best_cycles = cycles;
-    return true;
+    double blocks = (double)ceil_div(ofm->height, block->height) * (double)ceil_div(ofm->width, block->width) *
+                    (double)ceil_div(ofm->depth, block->depth);
+    return cost.cycles + (cost.ports[ETHOSU_AXI0].busy + cost.ports[ETHOSU_AXI1].busy) / PORT_WEIGHT +
+           BLOCK_CYCLES * blocks;
 }
 
-// The least side with which `length` takes no more blocks than with `most`.
-static int balanced(int length, int most, int unit) {
-    return (int)round_up(ceil_div(length, ceil_div(length, most)), unit);
-}
-
-// The tallest block of this width and depth; 0 if none fits.
-static int tallest(BlockSearch *search, int width, int depth) {
-    int unit = search->system->config->micro_block.height;
-    int low = 0, high = (int)ceil_div(MIN(search->work.ofm.height, ETHOSU_MAX_BLOCK_HEIGHT), unit);
-    if (fits(search, (EthosuExtent){high * unit, width, depth})) low = high;
-    while (low + 1 < high) {
-        int middle = (low + high) / 2;
-        *(fits(search, (EthosuExtent){middle * unit, width, depth}) ? &low : &high) = middle;
-    }
-    return low * unit;
-}
-
-// Goes from wide blocks to tall ones.
+// At each height, goes from the widest block that fits to narrower ones, until they are clearly worse.
 static void try_depth(BlockSearch *search, int depth) {
+    const double clearly = 1.05;
     const EthosuExtent *ofm = &search->work.ofm, *micro = &search->system->config->micro_block;
-    int width = balanced(ofm->width, ETHOSU_MAX_BLOCK_WIDTH, micro->width), last_height = 0;
-    while (true) {
-        int height = tallest(search, width, depth);
-        if (height) height = balanced(ofm->height, height, micro->height);
-        if (height > last_height) consider(search, (EthosuExtent){height, width, depth});
-        last_height = MAX(height, last_height);
-        if (width == micro->width || height >= ofm->height || height > width) return;
-        int narrower = (int)round_up(2 * width / 3, micro->width);
-        width = balanced(ofm->width, clamp(narrower, micro->width, width - micro->width), micro->width);
+    int tallest = (int)MIN(round_up(ofm->height, micro->height), ETHOSU_MAX_BLOCK_HEIGHT);
+    int widest = (int)MIN(round_up(ofm->width, micro->width), ETHOSU_MAX_BLOCK_WIDTH);
+    for (int height = micro->height; height <= tallest; height += micro->height) {
+        while (widest && !fits(search, (EthosuExtent){height, widest, depth})) widest -= micro->width;
+        for (int width = widest; width > 0; width -= micro->width) {
+            search->work.block = (EthosuExtent){height, width, depth};
+            double price = block_price(search);
+            if (price > clearly * search->best_price) break;
+            if (price < search->best_price) search->best = search->work.block;
+            search->best_price = MIN(search->best_price, price);
+        }
     }
-}
-
-// Smaller blocks fill and drain the pipeline sooner.
-static bool try_halves(BlockSearch *search) {
-    const EthosuExtent *micro = &search->system->config->micro_block;
-    EthosuExtent flatter = search->best, narrower = search->best;
-    flatter.height = (int)round_up(ceil_div(flatter.height, 2), micro->height);
-    narrower.width = (int)round_up(ceil_div(narrower.width, 2), micro->width);
-    bool can_flatten = flatter.height < narrower.height, can_narrow = narrower.width < flatter.width;
-    bool is_better = can_flatten && consider(search, flatter);
-    return (can_narrow && consider(search, narrower)) || is_better;
 }
 
 EthosuExtent kernel_choose_block(const EthosuSystem *system, const EthosuWork *work, bool has_table) {
-    static const int depths[] = {128, 96, 64, 48, 32, 16};
-    BlockSearch search = {system, *work, has_table, .best_cycles = INFINITY};
+    BlockSearch search = {system, *work, has_table, .best_price = INFINITY};
     int whole = (int)round_up(work->ofm.depth, system->config->micro_block.depth);
+    for (int depth = ETHOSU_BRICK; depth < whole && depth <= ETHOSU_MAX_BLOCK_DEPTH; depth += ETHOSU_BRICK)
+        try_depth(&search, depth);
     if (whole <= ETHOSU_MAX_BLOCK_DEPTH) try_depth(&search, whole);
-    for (size_t i = 0; i < COUNT_OF(depths); i++) {
-        // Only a convolution gains from depth as such, since it reads its input again for each block of channels.
-        bool is_promising =
-            work->operation == ETHOSU_CONV || depths[i] <= 32 || work->ofm.height * work->ofm.width <= 32;
-        is_promising &= balanced(whole, depths[i], ETHOSU_BRICK) == depths[i];
-        if (depths[i] < whole && (is_promising || search.best_cycles == INFINITY)) try_depth(&search, depths[i]);
-    }
-    while (try_halves(&search)) {
-    }
     return search.best;
 }
 
 EthosuExtent kernel_choose_deep_block(const EthosuSystem *system, const EthosuWork *work, bool has_table) {
-    BlockSearch search = {system, *work, has_table, .best_cycles = INFINITY};
+    BlockSearch search = {system, *work, has_table, .best_price = INFINITY};
     try_depth(&search, (int)round_up(work->ofm.depth, system->config->micro_block.depth));
     return search.best;
 }

@@ -136,14 +136,13 @@ static bool would_hold_up(const Emitter *emitter, double kernel_end) {
 
 // A kernel, after the loads that it lacks and before those that can run while it does. `end` is that of the call.
 static void emit_launch(Emitter *emitter, int now, int end) {
-    enum { HORIZON = 256 }; // launches that a load may be ahead of its use
     Prefetcher *prefetcher = emitter->prefetcher;
     const Load *load;
     while ((load = prefetcher_next(prefetcher)) && load->first_use == now && prefetcher_start(prefetcher, now))
         emit_load(emitter, load);
     if (emitter->stream.plan->launches.items[now].moves_codes) emit_codes(emitter, now);
     double kernel_end = emit_kernel(emitter, now);
-    while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + HORIZON)) {
+    while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + MAX_LOAD_HORIZON)) {
         if ((load->first_use > now + 1 && would_hold_up(emitter, kernel_end)) || !prefetcher_start(prefetcher, now))
             break;
         emit_load(emitter, load);
@@ -174,7 +173,7 @@ static void emit_call(Plan *plan, Prefetcher *prefetcher, int first, int end) {
 }
 
 void plan_emit(Plan *plan) {
-    Prefetcher *prefetcher = prefetcher_create(plan, MAX(plan->schedule.budget, plan_sram_bytes(plan)));
+    Prefetcher *prefetcher = prefetcher_create(plan);
     const Step *steps = plan->program->steps.items;
     int first = 0, end = 0;
     vec_each(call, &plan->program->calls) {

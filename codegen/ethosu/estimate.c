@@ -15,6 +15,13 @@ struct Estimator {
     Map blocks; // from the hash of a kernel to an EthosuExtent
 };
 
+LoadRate load_rate(const EthosuSystem *system) {
+    enum { LONG_TRANSFER = 1 << 16 };
+    EthosuCost cost = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, ethosu_sram_region(system), LONG_TRANSFER);
+    return (LoadRate){(cost.cycles - cost.fill) / LONG_TRANSFER, cost.fill,
+                      cost.ports[system->fast_port].busy / LONG_TRANSFER};
+}
+
 static EthosuWork work_with_weights(const Program *program, const Step *step, Part part, bool is_staged) {
     EthosuWork work = step_work(program->system, step, part);
     if (!step->filter) return work;

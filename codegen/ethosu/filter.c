@@ -60,13 +60,12 @@ static Filter *find_filter(Program *program, Arena *scratch, Map *by_hash, const
     return added;
 }
 
-void ethosu_find_filters(Program *program) {
+void ethosu_find_filters(Program *program, Map *known) {
     Arena *scratch = arena_create(program->ctx);
-    Map by_hash = {0};
     vec_each(step, &program->steps) {
         if (!step->call || !step->call->weights) continue;
         bool is_repeat = step[-1].call == step->call;
-        step->filter = is_repeat ? step[-1].filter : find_filter(program, scratch, &by_hash, step->call);
+        step->filter = is_repeat ? step[-1].filter : find_filter(program, scratch, known, step->call);
     }
 }
 

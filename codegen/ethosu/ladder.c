@@ -4,21 +4,22 @@
 #include <math.h>
 
 // Neither goal is pursued at any price. Each is the least of cycles * SRAM ^ exponent: for speed, half the SRAM is
-// worth a quarter more cycles, and for size, a tenth less SRAM is worth a fifth more. SRAM that is the NPU's own is
-// worth less.
-static const double EXPONENTS[2][2] = {{0.32, 1.7}, {0.02, 0.7}}; // by whether it is, and whether the goal is size
-// However much SRAM it would save, speed gives up no more than this factor, and so many cycles, against running every
-// step whole.
-static const double MOST_SLOWDOWN = 1.07, SLACK_CYCLES = 10000;
+// worth a quarter more cycles, and for size, a tenth less is worth a fifth more. SRAM that is the NPU's own is worth
+// less.
+static const double EXPONENTS[2][2] = {{0.32, 1.7}, {0.06, 0.7}}; // by whether it is, and whether the goal is size
+static const double FLASH_EXPONENT = 0.15; // likewise, as the commands of thin stripes can outweigh a small model
+// However much SRAM it would save, a goal gives up no more than so many cycles against running every step whole: for
+// speed with its weights copied to SRAM, and for size with them read in place.
+static const double SLACK_CYCLES[2] = {10000, 40000};
 static const double RUNG = 0.82; // each budget over the one before
 
-Ladder ladder_start(Arena *arena, const Program *program) {
-    Ladder ladder = {arena, estimator_create(arena, program), .too_little = -1};
-    ladder.scheduler = scheduler_create(arena, program, ladder.estimator);
+Ladder ladder_start(Arena *arena, Program *program) {
+    Ladder ladder = {arena, program, scheduler_create(arena, program), .too_little = -1};
     ladder.plain = ethosu_peak_bytes(arena, program);
-    ladder.ample = ladder.plain + scheduler_stageable_bytes(ladder.scheduler);
-    ladder.most_cycles = MOST_SLOWDOWN * scheduler_plain_cycles(ladder.scheduler) + SLACK_CYCLES;
-    ladder.has_fast_region = ethosu_has_fast_region(program->system);
+    ladder.constant_bytes = scheduler_filter_bytes(ladder.scheduler);
+    ladder.ample = ladder.plain + (ethosu_can_stage(program->system) ? ladder.constant_bytes : 0);
+    for (int smallest = 0; smallest < 2; smallest++)
+        ladder.most_cycles[smallest] = scheduler_plain_cycles(ladder.scheduler, !smallest) + SLACK_CYCLES[smallest];
     return ladder;
 }
 
@@ -42,7 +43,7 @@ static int64_t next_budget(const Ladder *ladder) {
 // Whether there is a rung of that index. It is added if it is the next.
 static bool reach(Ladder *ladder, int index) {
     for (int64_t budget; index == ladder->rungs.count && (budget = next_budget(ladder)) >= 0;) {
-        Schedule schedule = scheduler_search(ladder->scheduler, budget);
+        Schedule schedule = scheduler_search(ladder->scheduler, budget, 0);
         if (ladder->too_little >= 0) schedule.budget = schedule.peak;
         if (schedule.groups.count) vec_push(ladder->arena, &ladder->rungs, schedule);
         else ladder->too_little = budget;
@@ -50,16 +51,18 @@ static bool reach(Ladder *ladder, int index) {
     return index < ladder->rungs.count;
 }
 
-double ladder_price(const Ladder *ladder, bool smallest, int64_t sram_bytes, double cycles) {
-    return log(cycles + 1) + EXPONENTS[ladder->has_fast_region][smallest] * log((double)sram_bytes + 1);
+double ladder_price(const Ladder *ladder, bool smallest, Trade trade) {
+    double exponent = EXPONENTS[ethosu_has_fast_region(ladder->program->system)][smallest];
+    return log(trade.cycles + 1) + exponent * log((double)trade.sram_bytes + 1) +
+           FLASH_EXPONENT * log((double)(ladder->constant_bytes + trade.command_bytes + 1));
 }
 
 static bool is_too_slow(const Ladder *ladder, bool smallest, const Schedule *schedule) {
-    return !smallest && schedule->budget < ladder->plain && schedule->cycles > ladder->most_cycles;
+    return schedule->budget < ladder->plain && schedule->cycles > ladder->most_cycles[smallest];
 }
 
 static double expected_price(const Ladder *ladder, bool smallest, const Schedule *schedule) {
-    return ladder_price(ladder, smallest, schedule->budget, schedule->cycles);
+    return ladder_price(ladder, smallest, schedule_trade(schedule));
 }
 
 // Tries the budgets halfway to each neighbour of the best rung, and again around the best of these.
@@ -69,7 +72,7 @@ static void refine(Ladder *ladder, bool smallest, int64_t limit, Schedule best, 
         const int64_t budgets[] = {budget_share(best.budget, share), budget_share(best.budget, 1 / share)};
         for (size_t i = 0; i < COUNT_OF(budgets); i++) {
             if (budgets[i] <= ladder->too_little || (limit && budgets[i] > limit)) continue;
-            Schedule schedule = scheduler_search(ladder->scheduler, budgets[i]);
+            Schedule schedule = scheduler_search(ladder->scheduler, budgets[i], 0);
             if (smallest) schedule.budget = schedule.peak;
             if (!schedule.groups.count || is_too_slow(ladder, smallest, &schedule)) continue;
             vec_push(ladder->arena, schedules, schedule);
@@ -78,8 +81,8 @@ static void refine(Ladder *ladder, bool smallest, int64_t limit, Schedule best, 
     }
 }
 
-// Returns how many of the schedules are rungs.
-static int add_candidates(Ladder *ladder, bool smallest, int64_t limit, Schedules *schedules) {
+// Adds the rungs that could suit a goal, and returns the best of them. It has no groups if there is none.
+static Schedule add_rungs(Ladder *ladder, bool smallest, int64_t limit, Schedules *schedules) {
     const double hopeless = 0.15; // a price so far above the best that no smaller schedule will make up for it
     Schedule best = {0};
     double least = INFINITY;
@@ -87,30 +90,24 @@ static int add_candidates(Ladder *ladder, bool smallest, int64_t limit, Schedule
         Schedule rung = ladder->rungs.items[i];
         if (limit && rung.budget > limit) continue;
         double price = expected_price(ladder, smallest, &rung);
-        if (schedules->count && (is_too_slow(ladder, smallest, &rung) || (!smallest && price > least + hopeless)))
+        if (best.groups.count && (is_too_slow(ladder, smallest, &rung) || (!smallest && price > least + hopeless)))
             break;
         vec_push(ladder->arena, schedules, rung);
         if (price < least) best = rung;
         least = MIN(least, price);
     }
-    int rungs = schedules->count;
-    if (rungs) refine(ladder, smallest, limit, best, schedules);
-    return rungs;
+    return best;
 }
 
-Schedules ladder_candidates(Ladder *ladder, bool smallest, int64_t limit) {
-    Schedules schedules = {0};
-    add_candidates(ladder, smallest, limit, &schedules);
-    return schedules;
+void ladder_add_candidates(Ladder *ladder, bool smallest, int64_t limit, Schedules *schedules) {
+    Schedule best = add_rungs(ladder, smallest, limit, schedules);
+    if (best.groups.count) refine(ladder, smallest, limit, best, schedules);
 }
 
-Schedules ladder_all(Ladder *ladder, int64_t limit) {
-    Schedules all = {0};
-    for (int i = 0; reach(ladder, i); i++) vec_push(ladder->arena, &all, ladder->rungs.items[i]);
+void ladder_add_all(Ladder *ladder, int64_t limit, Schedules *schedules) {
+    for (int i = 0; reach(ladder, i); i++) vec_push(ladder->arena, schedules, ladder->rungs.items[i]);
     for (int smallest = 0; smallest < 2; smallest++) {
-        Schedules own = {0};
-        for (int i = add_candidates(ladder, smallest, limit, &own); i < own.count; i++)
-            vec_push(ladder->arena, &all, own.items[i]);
+        Schedule best = add_rungs(ladder, smallest, limit, &(Schedules){0});
+        if (best.groups.count) refine(ladder, smallest, limit, best, schedules);
     }
-    return all;
 }

@@ -1,11 +1,12 @@
 // Orders a segment depth first from its outputs. Of a node's operands, the one that needs most room to be computed,
-// beyond what it then keeps, goes first. Ties keep the order of the source.
+// beyond what it then keeps, goes first. Ties keep the order of the source. A node that frees more than it makes does
+// not wait for its turn.
 #include "codegen/ethosu/program.h"
 
 typedef struct Visit {
     Node *node;
     int64_t kept, peak; // bytes, were the graph a tree
-    bool is_entered;
+    bool is_entered, is_listed;
     int next;                // among `operands`
     struct Visit **operands; // those within the segment, in the order in which they are visited
     int count;
@@ -50,6 +51,68 @@ static void walk(Visit *root, Visit **stack, Arena *arena, Nodes *order) {
     }
 }
 
+// Freeing early
+
+typedef struct Listing {
+    Arena *arena;
+    const Map *visits; // of the segment's nodes
+    Nodes order;
+} Listing;
+
+static bool is_made(const Listing *listing, const Node *node) {
+    const Visit *visit = map_get(listing->visits, node);
+    return !visit || visit->is_listed;
+}
+
+// The one node of the segment that has yet to read a value; NULL if there are more, or a view of it may be read later.
+static Visit *last_reader(const Listing *listing, const Node *node) {
+    Visit *last = NULL;
+    use_each(use, node) {
+        Visit *user = map_get(listing->visits, use->user);
+        if (!user || !op_is_native(user->node->call.op) || (last && !user->is_listed)) return NULL;
+        if (!user->is_listed) last = user;
+    }
+    return last;
+}
+
+// The room that a node's result takes, which is that of a concat if it is made there.
+static int64_t room_taken(const Node *node) {
+    int64_t bytes = type_bytes(node->type);
+    use_each(use, node) {
+        if (node_is(use->user, "concat")) bytes = MAX(bytes, type_bytes(use->user->type));
+    }
+    return bytes;
+}
+
+static bool frees_room(const Listing *listing, const Node *reader, const Node *read) {
+    for (int i = 0; i < reader->operand_count; i++) {
+        const Node *operand = node_operand(reader, i);
+        if (!is_made(listing, operand)) return false;
+    }
+    return room_taken(reader) < type_bytes(read->type);
+}
+
+static void list(Listing *listing, Visit *visit) {
+    visit->is_listed = true;
+    vec_push(listing->arena, &listing->order, visit->node);
+}
+
+static Nodes free_early(Arena *arena, const Map *visits, const Nodes *order) {
+    enum { MOST_READERS = 8 }; // of a value that is looked at, as each look goes through all of them
+    Listing listing = {arena, visits};
+    vec_each(node, order) {
+        if (is_made(&listing, *node)) continue;
+        list(&listing, map_get(visits, *node));
+        for (int i = 0; i < (*node)->operand_count; i++) {
+            const Node *read = node_operand(*node, i);
+            bool is_own = read->kind == NODE_PARAM || (read->kind == NODE_CALL && op_is_native(read->call.op));
+            Visit *reader = is_own && node_use_count(read) <= MOST_READERS ? last_reader(&listing, read) : NULL;
+            if (reader && frees_room(&listing, reader->node, read)) list(&listing, reader);
+        }
+    }
+    return listing.order;
+}
+
 Nodes ethosu_order_nodes(Arena *arena, const Segment *segment) {
     Visit *visits = NEW_ARRAY(arena, Visit, segment->nodes.count);
     Map by_node = {0};
@@ -70,5 +133,5 @@ Nodes ethosu_order_nodes(Arena *arena, const Segment *segment) {
         Visit *root = map_get(&by_node, *output);
         if (!root->is_entered) walk(root, stack, arena, &order);
     }
-    return order;
+    return free_early(arena, &by_node, &order);
 }

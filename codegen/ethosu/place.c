@@ -152,7 +152,35 @@ static bool claim(Placer *placer, const Node *node, const View *home) {
     return true;
 }
 
+// Where among `places` the last part of a concat is made.
+static Node *const *last_part(const Map *places, const Node *concat) {
+    Node *const *last = NULL;
+    for (int i = 0; i < concat->operand_count; i++) {
+        Node *const *place = map_get(places, node_operand(concat, i));
+        if (place && (!last || place > last)) last = place;
+    }
+    return last;
+}
+
+// A part that lies among the others keeps all the concat's room in use from when it is made.
+static void claim_parts(Placer *placer, const Map *places, const Node *concat) {
+    enum { LONG_BEFORE = 4 }; // nodes
+    Program *program = placer->program;
+    Node *const *last = last_part(places, concat);
+    int64_t position = 0;
+    for (int i = 0; i < concat->operand_count; i++) {
+        const Node *node = node_operand(concat, i);
+        View part = concat_part(concat, map_get(&placer->homes, concat), i, &position);
+        Node *const *place = map_get(places, node);
+        bool is_early = place && last - place >= LONG_BEFORE;
+        if ((is_early && program->style.copies_early_parts) || !claim(placer, node, &part) || !is_early) continue;
+        program->early_bytes = MAX(program->early_bytes, type_bytes(concat->type) - type_bytes(node->type));
+    }
+}
+
 static void choose_homes(Placer *placer, const Nodes *order, const Nodes *outputs) {
+    Map places = {0};
+    vec_each(node, order) map_put(placer->scratch, &places, *node, node);
     vec_each(output, outputs) {
         View home = whole(new_buffer(placer, *output), *output);
         home.buffer->is_exposed = true;
@@ -169,11 +197,7 @@ static void choose_homes(Placer *placer, const Nodes *order, const Nodes *output
             if (is_concat) remember(placer, &placer->homes, node, &home);
             else claim(placer, node, &home);
         }
-        int64_t position = 0;
-        for (int j = 0; is_concat && j < node->operand_count; j++) {
-            View part = concat_part(node, map_get(&placer->homes, node), j, &position);
-            claim(placer, node_operand(node, j), &part);
-        }
+        if (is_concat) claim_parts(placer, &places, node);
     }
 }
 
@@ -361,7 +385,7 @@ static void update_state(Placer *placer, NpuCall *call) {
     }
 }
 
-static void add_npu_segment(Placer *placer, const Segment *segment, bool reorders) {
+static void add_npu_segment(Placer *placer, const Segment *segment) {
     Program *program = placer->program;
     ArenaMark mark = arena_mark(placer->scratch);
     placer->homes = placer->views = (Map){0};
@@ -370,7 +394,7 @@ static void add_npu_segment(Placer *placer, const Segment *segment, bool reorder
     add_handover(placer, &segment->inputs);
 
     call.first = program->steps.count;
-    Nodes order = reorders ? ethosu_order_nodes(placer->scratch, segment) : segment->nodes;
+    Nodes order = program->style.reorders ? ethosu_order_nodes(placer->scratch, segment) : segment->nodes;
     for (int i = 0; i < order.count; i++) program->is_reordered |= order.items[i] != segment->nodes.items[i];
     choose_homes(placer, &order, &segment->outputs);
     vec_each(node, &order) add_node(placer, *node);
@@ -394,14 +418,14 @@ static void guard_variables(Program *program) {
 }
 
 Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
-                              bool reorders) {
+                              Style style) {
     Program *program = NEW(ctx->arena, Program);
-    *program = (Program){ctx, system, function, *partition};
+    *program = (Program){ctx, system, function, *partition, .style = style};
     Placer placer = {.program = program, .arena = ctx->arena, .scratch = arena_create(ctx)};
     const Nodes *params = &function->params;
     add_handover(&placer, params);
     vec_each(segment, &program->partition.segments) {
-        if (segment->on_npu) add_npu_segment(&placer, segment, reorders);
+        if (segment->on_npu) add_npu_segment(&placer, segment);
         else add_cpu_segment(&placer, segment);
     }
     guard_variables(program);

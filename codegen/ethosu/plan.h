@@ -7,6 +7,7 @@
 #include "formats/tflite.h"
 
 enum { NO_LOAD = -1, NO_SLOT = -1 };
+enum { MAX_LOAD_HORIZON = 256 }; // launches that a load may be ahead of its use
 
 // One kernel, or one turn of the CPU. A launch's index is its time, as far as memory is concerned.
 typedef struct Launch {
@@ -65,7 +66,7 @@ typedef struct Plan {
 // These make a plan, in this order.
 
 // Lists the launches and loads, each load at the last moment that is sure to work.
-Plan *plan_sequence(const Program *program, Estimator *estimator, const Schedule *schedule);
+Plan *plan_sequence(const Schedule *schedule);
 // Gives addresses to buffers and chunks.
 void plan_allocate(Plan *plan);
 // Writes the driver's payloads, and finds their cycles. Loads start as early as the DMA engine and the budget allow.

@@ -9,7 +9,6 @@ typedef struct Range {
 
 struct Prefetcher {
     Plan *plan;
-    int64_t ceiling;
     int next;                // the first load that has not been started
     Allocation *blocks;      // the buffers, by their first launch
     int count, born;         // how many, and how many of them have begun
@@ -60,33 +59,28 @@ static void find_taken(Prefetcher *prefetcher, int now) {
         if (prefetcher->held.items[i]->last_use >= now) take_chunk(prefetcher, prefetcher->held.items[i]);
         else prefetcher->held.items[i] = prefetcher->held.items[--prefetcher->held.count];
     }
-    for (int i = prefetcher->next + 1; i < plan->loads.count && plan->loads.items[i].first_use <= last + 1; i++)
-        if (load_is_chunk(&plan->loads.items[i]) && plan->loads.items[i].start <= last)
-            take_chunk(prefetcher, &plan->loads.items[i]);
+    for (int i = prefetcher->next + 1; i < plan->loads.count; i++) {
+        if (!load_is_chunk(&plan->loads.items[i])) continue;
+        if (plan->loads.items[i].start > last) break;
+        take_chunk(prefetcher, &plan->loads.items[i]);
+    }
 }
 
-// Moves a chunk to the tightest gap below `ceiling` among those that are not taken. False if there is none.
-static bool move_to_gap(const Prefetcher *prefetcher, Load *load, int64_t ceiling) {
-    int64_t free_from = 0, tightest = INT64_MAX;
-    for (int i = 0; i <= prefetcher->taken.count; i++) {
-        Range range = i < prefetcher->taken.count ? prefetcher->taken.items[i] : (Range){ceiling, ceiling};
-        int64_t gap = range.begin - free_from;
+// Moves a chunk to the tightest gap that is free from launch `now` on. False if there is none.
+static bool move_to_gap(Prefetcher *prefetcher, Load *load, int now) {
+    int64_t size = plan_sram_bytes(prefetcher->plan), free_from = 0, tightest = INT64_MAX;
+    find_taken(prefetcher, now);
+    vec_push(prefetcher->plan->arena, &prefetcher->taken, (Range){size, size});
+    qsort(prefetcher->taken.items, (size_t)prefetcher->taken.count, sizeof(Range), compare_ranges);
+    vec_each(range, &prefetcher->taken) {
+        int64_t gap = range->begin - free_from;
         if (gap >= (int64_t)load->bytes.size && gap < tightest) {
             tightest = gap;
             load->offset = free_from;
         }
-        free_from = MAX(free_from, round_up(range.end, ETHOSU_ALIGNMENT));
+        free_from = MAX(free_from, round_up(range->end, ETHOSU_ALIGNMENT));
     }
     return tightest < INT64_MAX;
-}
-
-// The region grows only for a chunk that has no room within it.
-static bool find_room(Prefetcher *prefetcher, Load *load, int now) {
-    find_taken(prefetcher, now);
-    if (prefetcher->taken.count)
-        qsort(prefetcher->taken.items, (size_t)prefetcher->taken.count, sizeof(Range), compare_ranges);
-    return move_to_gap(prefetcher, load, plan_sram_bytes(prefetcher->plan)) ||
-           move_to_gap(prefetcher, load, prefetcher->ceiling);
 }
 
 Load *prefetcher_next(Prefetcher *prefetcher) {
@@ -98,19 +92,16 @@ Load *prefetcher_next(Prefetcher *prefetcher) {
 bool prefetcher_start(Prefetcher *prefetcher, int now) {
     Plan *plan = prefetcher->plan;
     Load *load = prefetcher_next(prefetcher);
-    if (load->start > now && !(load_is_chunk(load) && find_room(prefetcher, load, now))) return false;
+    if (load->start > now && !(load_is_chunk(load) && move_to_gap(prefetcher, load, now))) return false;
     load->start = now;
     prefetcher->next++;
-    if (!load_is_chunk(load)) return true;
-    vec_push(plan->arena, &prefetcher->held, load);
-    int64_t *size = &plan->region_bytes[ethosu_sram_region(plan->program->system)];
-    *size = MAX(*size, load->offset + (int64_t)load->bytes.size);
+    if (load_is_chunk(load)) vec_push(plan->arena, &prefetcher->held, load);
     return true;
 }
 
-Prefetcher *prefetcher_create(Plan *plan, int64_t ceiling) {
+Prefetcher *prefetcher_create(Plan *plan) {
     qsort(plan->blocks, (size_t)plan->block_count, sizeof *plan->blocks, compare_blocks);
     Prefetcher *prefetcher = NEW(plan->arena, Prefetcher);
-    *prefetcher = (Prefetcher){plan, ceiling, .blocks = plan->blocks, .count = plan->block_count};
+    *prefetcher = (Prefetcher){plan, .blocks = plan->blocks, .count = plan->block_count};
     return prefetcher;
 }

@@ -5,8 +5,7 @@
 
 typedef struct Prefetcher Prefetcher;
 
-// No chunk is moved to where it would end above `ceiling`.
-Prefetcher *prefetcher_create(Plan *plan, int64_t ceiling);
+Prefetcher *prefetcher_create(Plan *plan);
 // The first load that has not been started; NULL if there is none.
 Load *prefetcher_next(Prefetcher *prefetcher);
 // Starts that load at launch `now`, if need be in another gap than the one that was booked for it. False if it has no

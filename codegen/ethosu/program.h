@@ -57,6 +57,12 @@ typedef struct NpuCall {
     int first, end;        // its steps
 } NpuCall;
 
+// Choices that are made before any schedule, and can be judged only by one.
+typedef struct Style {
+    bool reorders;           // the NPU's nodes need not keep the order of the source
+    bool copies_early_parts; // a part of a concat that is made long before the others waits in a buffer of its own
+} Style;
+
 typedef struct Program {
     Context *ctx;
     const EthosuSystem *system;
@@ -65,16 +71,18 @@ typedef struct Program {
     VEC(Step) steps; // the first and the last are the CPU's, and so is one on each side of a call
     Buffers buffers; // without constants
     VEC(NpuCall) calls;
-    Map tensors;             // from a node to its exposed buffer
-    Nodes variables;         // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
+    Map tensors;     // from a node to its exposed buffer
+    Nodes variables; // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
+    Style style;
     bool is_reordered;       // some nodes are not in the order of the source
+    int64_t early_bytes;     // the most room that a concat holds for other parts while an early one waits
     const Node *too_long_at; // the first node whose steps were left out, as there were too many
 } Program;
 
-// Gives each value of a partitioned function a place, and adds the copies that this needs. The NPU's nodes keep the
-// order of the source unless it `reorders`. Reports and returns NULL if there are too many steps.
+// Gives each value of a partitioned function a place, and adds the copies that this needs. Reports and returns NULL if
+// there are too many steps.
 Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
-                              bool reorders);
+                              Style style);
 // The nodes of a segment in an order that keeps few bytes alive, and producers next to their consumers.
 Nodes ethosu_order_nodes(Arena *arena, const Segment *segment);
 // Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.
@@ -86,6 +94,11 @@ int64_t ethosu_peak_bytes(Arena *arena, const Program *program);
 // The region that the schedule's budget is for.
 static inline int ethosu_sram_region(const EthosuSystem *system) {
     return ethosu_has_fast_region(system) ? ETHOSU_REGION_FAST : ETHOSU_REGION_ARENA;
+}
+
+// Whether weights are read any faster for being copied to SRAM.
+static inline bool ethosu_can_stage(const EthosuSystem *system) {
+    return system->constants_port != system->fast_port;
 }
 
 static inline Buffer *buffer_storage(Buffer *buffer) {

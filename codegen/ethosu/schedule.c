@@ -9,16 +9,18 @@
 
 enum {
     MAX_STRIPES = 18,
-    KERNEL_COMMAND_BYTES = 96, // to go from one step's kernel to another's
-    REPEAT_COMMAND_BYTES = 40, // from one part of a step to the next
-    DMA_COMMAND_BYTES = 36,
     LEAST_SLICE_BYTES = 512,
 };
 
 // Commands take flash, so that they cost something even where their fetch is hidden.
 static const double COMMAND_BYTE_CYCLES = 1;
-// What a byte fetched ahead is worth, as a share of the time that it took. It may never be needed.
-static const double FORESIGHT = 0.5;
+// A large chunk holds its room until all of it is used, and is hard to find a gap for. This is the share of its time
+// that is charged for that.
+static const double CHUNK_PRICE = 0.03;
+// What a byte fetched ahead is worth, as a share of the time that it took, depends on steps that are still to come. So
+// the best way to each step is kept for each of these guesses.
+static const double FORESIGHTS[] = {0.1, 0.5, 0.95};
+enum { WAYS = COUNT_OF(FORESIGHTS) };
 
 // What a group demands of the NPU.
 typedef struct Demand {
@@ -29,12 +31,18 @@ typedef struct Demand {
 } Demand;
 
 typedef struct Way {
+    const struct Way *from;
     Group group; // the last on it
     double cycles;
+    double cost;           // the cycles, and a price on what else is unwelcome. Infinite if there is no way
     double ahead, leisure; // bytes of weights: in hand, and that the last group had the time for
-    int64_t peak;
-    double merit; // the less the better; infinite if there is no way
+    int64_t peak, command_bytes;
 } Way;
+
+// The ways to one step. Some may be the same.
+typedef struct Ways {
+    Way best[WAYS];
+} Ways;
 
 // The cascades that end at one step.
 typedef struct Ending {
@@ -59,10 +67,10 @@ struct Scheduler {
     const Program *program;
     Estimator *estimator;
     StepFacts *facts;
-    Way *ways; // to each step, and past the last
-    int64_t budget;
+    Ways *ways;                 // to each step, and past the last
+    int64_t budget, map_budget; // the second for feature maps alone
     bool can_stage;
-    double byte_cycles, transfer_cycles; // of a DMA from the constants
+    LoadRate rate;
 };
 
 static int64_t budgeted(const Scheduler *scheduler, const Buffer *buffer, int64_t bytes) {
@@ -85,21 +93,19 @@ static void find_repeated_filters(Scheduler *scheduler) {
     }
 }
 
-Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *estimator) {
-    enum { LONG_TRANSFER = 1 << 16 };
+Scheduler *scheduler_create(Arena *arena, const Program *program) {
+    Estimator *estimator = estimator_create(arena, program);
     const EthosuSystem *system = program->system;
     int count = program->steps.count;
-    EthosuCost transfer = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, ethosu_sram_region(system), LONG_TRANSFER);
     Scheduler *scheduler = NEW(arena, Scheduler);
     *scheduler = (Scheduler){
         arena,
         program,
         estimator,
         .facts = NEW_ARRAY(arena, StepFacts, count + 1),
-        .ways = NEW_ARRAY(arena, Way, count + 1),
-        .can_stage = system->constants_port != system->fast_port,
-        .byte_cycles = (transfer.cycles - transfer.fill) / LONG_TRANSFER,
-        .transfer_cycles = transfer.fill,
+        .ways = NEW_ARRAY(arena, Ways, count + 1),
+        .can_stage = ethosu_can_stage(system),
+        .rate = load_rate(system),
     };
     StepFacts *facts = scheduler->facts;
     vec_each(buffer, &program->buffers) {
@@ -121,18 +127,19 @@ static int64_t filter_bytes(const Scheduler *scheduler, int first, int last) {
     return scheduler->facts[last + 1].filters_before - scheduler->facts[first].filters_before;
 }
 
-int64_t scheduler_stageable_bytes(const Scheduler *scheduler) {
-    return scheduler->can_stage ? filter_bytes(scheduler, 0, scheduler->program->steps.count - 1) : 0;
+int64_t scheduler_filter_bytes(const Scheduler *scheduler) {
+    return filter_bytes(scheduler, 0, scheduler->program->steps.count - 1);
 }
 
-double scheduler_plain_cycles(Scheduler *scheduler) {
+double scheduler_plain_cycles(Scheduler *scheduler, bool is_staged) {
     double cycles = 0;
     for (int i = 0; i < scheduler->program->steps.count; i++) {
         const Step *step = &scheduler->program->steps.items[i];
         if (!step->call) continue;
         Part whole = step_whole(step);
-        Estimate kernel = estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, scheduler->can_stage);
-        cycles += MAX(kernel.cycles, (double)(kernel.chunk_bytes + KERNEL_COMMAND_BYTES) * scheduler->byte_cycles);
+        Estimate kernel =
+            estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, is_staged && scheduler->can_stage);
+        cycles += MAX(kernel.cycles, (double)(kernel.chunk_bytes + KERNEL_COMMAND_BYTES) * scheduler->rate.byte_cycles);
     }
     return cycles;
 }
@@ -183,7 +190,7 @@ static void add_kernels(Scheduler *scheduler, const Group *group, int step, int6
 static double fetched_ahead(const Scheduler *scheduler, const Way *way, int64_t chunk_bytes) {
     enum { LOOK_BACK = 6 };
     double fetched = 0, most = way->ahead;
-    for (int i = 0; i < LOOK_BACK && fetched < most && way->ahead > 0; i++, way = &scheduler->ways[way->group.first]) {
+    for (int i = 0; i < LOOK_BACK && fetched < most && way->ahead > 0; i++, way = way->from) {
         int64_t room = scheduler->budget - way->group.memory;
         if (i == 0) most = MIN(most, (double)(room - room % MAX(chunk_bytes, 1)));
         if (room < chunk_bytes) return fetched;
@@ -192,32 +199,53 @@ static double fetched_ahead(const Scheduler *scheduler, const Way *way, int64_t 
     return most;
 }
 
-// Follows the best way to a group's first step by that group, and keeps the result if it is the best to its end.
-static void consider(Scheduler *scheduler, const Group *group, const Demand *demand) {
-    const Way *from = &scheduler->ways[group->first];
+// A way, and then a group.
+static Way follow(const Scheduler *scheduler, const Way *from, const Group *group, const Demand *demand) {
     double staged = (double)demand->staged_bytes;
     double taken =
         staged > 0 ? MIN(fetched_ahead(scheduler, from, demand->staged_bytes / demand->transfers), staged) : 0;
-    double byte_cycles = scheduler->byte_cycles, loading = 0;
+    double byte_cycles = scheduler->rate.byte_cycles, loading = 0;
     double port_busy = demand->constants_busy + (double)demand->command_bytes * byte_cycles;
     double cycles = MAX(demand->cycles, port_busy);
     if (staged > taken) {
-        loading = (staged - taken) * (byte_cycles + demand->transfers * scheduler->transfer_cycles / staged);
+        loading = (staged - taken) * (byte_cycles + demand->transfers * scheduler->rate.transfer_cycles / staged);
         // Slices come in while earlier ones are used. Anything else must be waited for.
         double first = group->slice ? MAX(1.0 / demand->transfers - taken / staged, 0) / (1 - taken / staged) : 1;
         double last = group->slice ? demand->cycles / demand->transfers : 0;
         cycles = MAX(cycles + first * loading, port_busy + loading + last);
     }
 
-    int beat_bytes = scheduler->program->system->config->beat_bytes;
-    double leisure = MIN((cycles - port_busy - loading) / byte_cycles, (cycles - demand->sram_busy) * beat_bytes);
+    double leisure = load_leisure(&scheduler->rate, cycles, port_busy + loading, demand->sram_busy);
     int64_t room = MIN(scheduler->budget - group->memory,
                        filter_bytes(scheduler, group->last + 1, scheduler->program->steps.count - 1));
-    Way way = {*group, from->cycles + cycles, .leisure = MAX(leisure, 0), .peak = MAX(from->peak, group->memory)};
-    way.ahead = MIN(from->ahead - taken + way.leisure, (double)room);
-    way.merit = from->merit + cycles + COMMAND_BYTE_CYCLES * (double)demand->command_bytes -
-                FORESIGHT * byte_cycles * (way.ahead - from->ahead);
-    if (way.merit < scheduler->ways[group->last + 1].merit) scheduler->ways[group->last + 1] = way;
+    Way way = {from, *group, from->cycles + cycles, .leisure = leisure, .peak = MAX(from->peak, group->memory)};
+    way.command_bytes = from->command_bytes + demand->command_bytes;
+    way.ahead = MIN(from->ahead - taken + leisure, (double)room);
+    way.cost = from->cost + cycles + COMMAND_BYTE_CYCLES * (double)demand->command_bytes;
+    if (staged > 0 && group->first == group->last) way.cost += CHUNK_PRICE * byte_cycles * staged / demand->transfers;
+    return way;
+}
+
+static bool is_reached(const Scheduler *scheduler, int step) {
+    return scheduler->ways[step].best[0].cost < INFINITY;
+}
+
+static void set_ways(Scheduler *scheduler, int step, Way way) {
+    for (int i = 0; i < WAYS; i++) scheduler->ways[step].best[i] = way;
+}
+
+// Follows each way to a group's first step by that group, and keeps the results that are the best to its end.
+static void consider(Scheduler *scheduler, const Group *group, const Demand *demand) {
+    const Way *froms = scheduler->ways[group->first].best;
+    Way *best = scheduler->ways[group->last + 1].best;
+    for (const Way *from = froms; from < froms + WAYS; from++) {
+        if (from > froms && from->cost == from[-1].cost && from->ahead == from[-1].ahead) continue;
+        Way way = follow(scheduler, from, group, demand);
+        for (int i = 0; i < WAYS; i++) {
+            double worth = FORESIGHTS[i] * scheduler->rate.byte_cycles;
+            if (way.cost - worth * way.ahead < best[i].cost - worth * best[i].ahead) best[i] = way;
+        }
+    }
 }
 
 // One step, with all its rows at once
@@ -247,19 +275,20 @@ static void try_slices(Scheduler *scheduler, int step) {
 }
 
 static void try_step(Scheduler *scheduler, int step) {
-    const Way *from = &scheduler->ways[step];
+    const Way *from = scheduler->ways[step].best;
     int64_t live = scheduler->facts[step].live, weights = filter_bytes(scheduler, step, step);
-    if (from->merit == INFINITY || live > scheduler->budget) return;
+    if (!is_reached(scheduler, step) || live > scheduler->map_budget) return;
     if (!scheduler->program->steps.items[step].call) {
-        scheduler->ways[step + 1] =
-            (Way){{step, step, .memory = live}, from->cycles, .peak = MAX(from->peak, live), from->merit};
+        Way turn = {from,       {step, step, .memory = live},  from->cycles,
+                    from->cost, .peak = MAX(from->peak, live), from->command_bytes};
+        set_ways(scheduler, step + 1, turn);
         return;
     }
     bool is_settled = scheduler->facts[step].has_weights_already;
     if (!is_settled) try_whole(scheduler, (Group){step, step, .memory = live});
     if (!weights || !scheduler->can_stage) return;
     try_whole(scheduler, (Group){step, step, .is_staged = true, live + weights});
-    if (!is_settled && from->ahead < (double)weights) try_slices(scheduler, step);
+    if (!is_settled) try_slices(scheduler, step);
 }
 
 // Stripes
@@ -303,15 +332,16 @@ static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int f
     return *memory;
 }
 
-// Tries the tallest stripes that fit, and the next, which leave more room for fetching ahead.
+// Tries the tallest stripes that fit and the next, and then the tallest that leave room for the weights that follow.
 static void try_stripes(Scheduler *scheduler, Ending *ending, int first, bool is_staged) {
     enum { TRIES = 2 };
     const Cascade *cascade = &ending->cascade;
     const int64_t *memory = cascade_memory(scheduler, ending, first);
     int64_t weights = is_staged ? filter_bytes(scheduler, first, cascade->last) : 0;
     int64_t wanted = filter_bytes(scheduler, cascade->last + 1, cascade->last + 1);
-    for (int i = 0, tries = 0; i < ending->stripe_count && tries < TRIES; i++) {
-        if (memory[i] > scheduler->budget - weights) continue;
+    for (int i = 0, tries = 0; i < ending->stripe_count; i++) {
+        int64_t room = scheduler->budget - weights - (tries < TRIES ? 0 : wanted);
+        if (memory[i] > MIN(room, scheduler->map_budget)) continue;
         Group group = {first, cascade->last, .stripe = ending->stripes[i], .is_staged = is_staged, memory[i] + weights};
         Demand demand = {0};
         for (int step = first; step <= group.last; step++)
@@ -329,7 +359,7 @@ static void try_even_part(Scheduler *scheduler, int step) {
     if (!subject->filter || !subject->is_sideways || scheduler->program->system->config->micro_block.height == 1)
         return;
     int rows = step_whole(subject).rows;
-    if (rows % 2 == 0 || scheduler->ways[step].merit == INFINITY || !ending_at(scheduler, step)->cascade.count) return;
+    if (rows % 2 == 0 || !is_reached(scheduler, step) || !ending_at(scheduler, step)->cascade.count) return;
     int64_t weights = scheduler->can_stage ? filter_bytes(scheduler, step, step) : 0;
     Group group = {step, step, .stripe = rows - 1, .is_staged = weights > 0, scheduler->facts[step].live + weights};
     if (group.memory > scheduler->budget) return;
@@ -347,11 +377,11 @@ static void try_cascades(Scheduler *scheduler, int last) {
     for (int first = last; first > last - MAX_CASCADE && steps[first].call && step_whole(&steps[first]).rows > 1;
          first--) {
         int64_t weights = scheduler->can_stage ? filter_bytes(scheduler, first, first + 1) : 0;
-        is_short |= scheduler->facts[first].live + weights > scheduler->budget;
+        is_short |= scheduler->facts[first].live > MIN(scheduler->budget - weights, scheduler->map_budget);
         if (!is_short) continue;
         Ending *ending = ending_at(scheduler, last);
         if (last - first >= ending->cascade.count) return;
-        if (scheduler->ways[first].merit == INFINITY) continue;
+        if (!is_reached(scheduler, first)) continue;
         try_stripes(scheduler, ending, first, false);
         if (scheduler->can_stage && filter_bytes(scheduler, first, last)) try_stripes(scheduler, ending, first, true);
     }
@@ -361,43 +391,45 @@ static void try_cascades(Scheduler *scheduler, int last) {
 static int search_from(Scheduler *scheduler, int first) {
     int count = scheduler->program->steps.count, reached = first;
     for (int step = first; step < count && step - reached <= MAX_CASCADE; step++) {
-        scheduler->ways[step + 1].merit = INFINITY;
+        set_ways(scheduler, step + 1, (Way){.cost = INFINITY});
         try_step(scheduler, step);
         try_even_part(scheduler, step);
         try_cascades(scheduler, step);
-        if (scheduler->ways[step + 1].merit < INFINITY) reached = step + 1;
+        if (is_reached(scheduler, step + 1)) reached = step + 1;
     }
     return reached;
 }
 
-static void set_budget(Scheduler *scheduler, int64_t budget) {
+static void set_budget(Scheduler *scheduler, int64_t budget, int64_t reserved) {
+    scheduler->map_budget = budget - reserved;
     scheduler->budget = budget;
     keep_repeated_filters(scheduler);
 }
 
 Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most) {
     Obstacles obstacles = {0};
-    set_budget(scheduler, budget);
+    set_budget(scheduler, budget, 0);
     for (int step = 0;
          obstacles.count < most && (step = search_from(scheduler, step)) < scheduler->program->steps.count; step++) {
         vec_push(scheduler->arena, &obstacles, step);
-        scheduler->ways[step + 1] = (Way){{step, step}};
+        set_ways(scheduler, step + 1, (Way){0});
     }
     return obstacles;
 }
 
-Schedule scheduler_search(Scheduler *scheduler, int64_t budget) {
+Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved) {
     int count = scheduler->program->steps.count;
-    const Way *ways = scheduler->ways;
-    Schedule schedule = {.budget = budget};
-    set_budget(scheduler, budget);
+    Schedule schedule = {scheduler, scheduler->program, scheduler->estimator, .budget = budget, reserved};
+    set_budget(scheduler, budget, reserved);
     if (search_from(scheduler, 0) < count) return schedule;
 
-    schedule.peak = ways[count].peak;
-    schedule.cycles = ways[count].cycles;
-    for (int end = count; end > 0; end = ways[end].group.first) schedule.groups.count++;
-    schedule.groups.items = NEW_ARRAY(scheduler->arena, Group, schedule.groups.count);
-    for (int end = count, i = schedule.groups.count; end > 0; end = ways[end].group.first)
-        schedule.groups.items[--i] = ways[end].group;
+    const Way *last = scheduler->ways[count].best;
+    schedule.peak = last->peak;
+    schedule.cycles = last->cycles;
+    schedule.command_bytes = last->command_bytes;
+    for (const Way *way = last; way->from; way = way->from) schedule.groups.count++;
+    Group *end = NEW_ARRAY(scheduler->arena, Group, schedule.groups.count) + schedule.groups.count;
+    for (const Way *way = last; way->from; way = way->from) *--end = way->group;
+    schedule.groups.items = end;
     return schedule;
 }

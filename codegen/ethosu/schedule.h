@@ -13,21 +13,25 @@ typedef struct Group {
 } Group;
 
 typedef struct Schedule {
+    struct Scheduler *scheduler; // that found it
+    const Program *program;
+    Estimator *estimator;
     VEC(Group) groups;
-    int64_t budget;
+    int64_t budget, reserved;
     int64_t peak;  // the least SRAM that it is expected to need. The rest of the budget is for fetching ahead
     double cycles; // as expected
+    int64_t command_bytes;
 } Schedule;
 
 typedef struct Scheduler Scheduler;
 
-Scheduler *scheduler_create(Arena *arena, const Program *program, Estimator *estimator);
-// The cycles if every step runs whole, and its weights come in while it does.
-double scheduler_plain_cycles(Scheduler *scheduler);
-// About how large all the weights are that could be copied to SRAM.
-int64_t scheduler_stageable_bytes(const Scheduler *scheduler);
-// It has no groups if nothing is within the budget.
-Schedule scheduler_search(Scheduler *scheduler, int64_t budget);
+Scheduler *scheduler_create(Arena *arena, const Program *program);
+// The cycles if every step runs whole, and its weights come in while it does: to SRAM, or else each time they are used.
+double scheduler_plain_cycles(Scheduler *scheduler, bool is_staged);
+// About how large the weights of all steps are.
+int64_t scheduler_filter_bytes(const Scheduler *scheduler);
+// It has no groups if nothing is within the budget. Feature maps leave `reserved` bytes of that to weights.
+Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved);
 
 typedef VEC(int) Obstacles;
 

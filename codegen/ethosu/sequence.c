@@ -9,7 +9,6 @@ typedef struct TableSlot {
 
 typedef struct Sequencer {
     Plan *plan;
-    Estimator *estimator;
     TableSlot slots[ETHOSU_TABLE_SLOTS];
     bool was_upward; // the last cascade whose result replaced an input of its own size
 } Sequencer;
@@ -119,8 +118,9 @@ static void add_slices(Sequencer *sequencer, const Group *group) {
     int slice = group->slice ? group->slice : whole.channels;
     for (int channel = 0; channel < whole.channels; channel += slice) {
         Part part = {0, whole.rows, channel, MIN(slice, whole.channels - channel)};
-        Setup setup = {
-            estimate_kernel(sequencer->estimator, group->first, part.rows, part.channels, group->is_staged).block};
+        Setup setup = {estimate_kernel(sequencer->plan->schedule.estimator, group->first, part.rows, part.channels,
+                                       group->is_staged)
+                           .block};
         add_kernel(sequencer, group, group->first, part, &setup);
     }
 }
@@ -133,8 +133,9 @@ static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward
     for (int i = 0; i < cascade.count; i++) {
         Part whole = step_whole(&plan->program->steps.items[group->last - i]);
         int rows = (int)MIN((int64_t)cascade.paces[i].ratio * group->stripe, whole.rows);
-        setups[i] = (Setup){
-            estimate_kernel(sequencer->estimator, group->last - i, rows, whole.channels, group->is_staged).block};
+        setups[i] = (Setup){estimate_kernel(sequencer->plan->schedule.estimator, group->last - i, rows, whole.channels,
+                                            group->is_staged)
+                                .block};
         const Ring *ring = &cascade.rings[i];
         if (!ring->buffer || ring_bytes(ring, group->stripe) == ring->buffer->bytes) continue;
         Storage *storage = &plan->storage[ring->buffer->index];
@@ -192,14 +193,15 @@ static void add_group(Sequencer *sequencer, const Group *group) {
     add_cascade(sequencer, group, is_upward && cascade_ending_at(program, group->last, count, true).count == count);
 }
 
-Plan *plan_sequence(const Program *program, Estimator *estimator, const Schedule *schedule) {
+Plan *plan_sequence(const Schedule *schedule) {
+    const Program *program = schedule->program;
     Arena *arena = arena_create(program->ctx);
     Plan *plan = NEW(arena, Plan);
     *plan = (Plan){arena, program, *schedule, .storage = NEW_ARRAY(arena, Storage, program->buffers.count)};
     vec_each(buffer, &program->buffers) {
         plan->storage[(*buffer)->index] = (Storage){.bytes = (*buffer)->bytes, .first = -1, .prefers_top = true};
     }
-    Sequencer sequencer = {plan, estimator};
+    Sequencer sequencer = {plan};
     vec_each(group, &schedule->groups) {
         const Step *step = &program->steps.items[group->first];
         if (step->call) {

@@ -37,9 +37,7 @@ def main():
         for goal in ("speed", "size"):
             flags = ["--target", "ethos-u55-128", "--optimise", goal, "-o", Path(folder) / "out.tflite"]
             short, long = (min(cpu_seconds("compile", model, *flags) for _ in range(REPEATS)) for model in models)
-            print(
-                f"{goal}: {4 * BLOCKS[0]} layers take {short:.3f} s, and ten times as many {long / short:.1f} times that"
-            )
+            print(f"{goal}: {4 * BLOCKS[0]} layers take {short:.3f} s, ten times as many {long / short:.1f}x that")
 
 
 if __name__ == "__main__":
