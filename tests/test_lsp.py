@@ -275,6 +275,12 @@ def test_operators_that_stay_on_the_cpu_are_marked_once_a_target_is_set(editor):
     assert "stays on the CPU: " in notes[1]["message"]
 
 
+def test_a_tile_npu_says_what_it_cannot_generate(editor):
+    model = '@R.function\ndef main(x: R.Tensor((9,), "int32")):\n    return R.mean(x)\n'
+    (note,) = editor.view("# target: cube-npu\n" + model)
+    assert "its sum may overflow 32 bits" in note["message"]
+
+
 def test_a_file_may_name_its_own_target(editor):
     assert len(editor.view("# target: ethos-u65-256\n" + ON_DEVICE)) == 2
     (warning,) = editor.view("# target: ethos-u56\n" + ON_DEVICE)

@@ -292,6 +292,7 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
 bool tile_cpu_operators(Context *ctx, const TileJob *job, CpuOperators *operators) {
     Compiler compiler = {ctx, ctx->arena, target_machine(job->target), target_offload(job->target, job->function)};
     if (!compiler.machine) return false;
+    compiler.npub.machine = compiler.machine;
     Map refusals = find_refusals(&compiler, job);
     *operators = partition_function(ctx, job->function, &refusals).cpu_operators;
     return true;

@@ -7,6 +7,8 @@
 
 enum { MAX_WALK_RANK = 5, MAX_OPERANDS = 6, MAX_FIELDS = 17, LOOKUP_ENTRIES = 256, MX_BLOCK = 32 };
 
+enum { LARGEST_WINDOW = 1 << 16 }; // in img2col
+
 // The numbers are those in a file, so a new opcode goes at the end.
 typedef enum Opcode {
     TILE_SET,

@@ -66,13 +66,6 @@ uint32_t axes_argument(const Call *call, const char *name);
 // For each of (N, C, spatial...), or of (O, I, spatial...) for a kernel, its axis in a layout. Refuses one with blocks.
 bool layout_axes(Translator *translator, const char *layout, int *axes);
 
-// Each of these gives the product `x` with more work done in its first step or its store. NULL if `x` is anything
-// else, or the machine cannot do that there.
-Step *product_with_bias(StepBuilder *builder, const Step *x, Step *bias);
-Step *product_with_scale(StepBuilder *builder, const Step *x, Step *scale);
-Step *product_with_clamp(StepBuilder *builder, const Step *x, double low, double high);
-Step *product_with_type(StepBuilder *builder, const Step *x, Scalar scalar);
-
 // Quantised arithmetic, in int32 and exactly as TFLite's.
 
 // The stored values less the zero point.

@@ -1,6 +1,7 @@
 // Elementwise operators. The vector engine has few functions, so activations are composed of them, in float32.
 #include <math.h>
 
+#include "codegen/tile/product.h"
 #include "codegen/tile/translate.h"
 
 typedef Step *Curve(StepBuilder *builder, Step *x);

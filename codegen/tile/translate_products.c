@@ -1,114 +1,9 @@
-// Matmuls and convolutions, the layout of their weights, and the work that their first step and store can take on.
+// Matmuls and convolutions: the layout of their weights, their zero points and scales, and their pins.
 #include <math.h>
 
-#include "codegen/tile/tiling.h"
+#include "codegen/tile/product.h"
 #include "codegen/tile/translate.h"
 #include "sema/ops/layers/window.h"
-
-enum { LARGEST_WINDOW = 1 << 16 };
-
-static Step *product_new_step(StepBuilder *builder, Step *a, Step *b, const Shape *shape, int channel_axis) {
-    Step *operands[PRODUCT_OPERANDS] = {a, b};
-    Step *step = step_new(builder, STEP_PRODUCT, accumulator_of(a->scalar), shape, operands, PRODUCT_OPERANDS);
-    step->product = (ProductOptions){.low = -INFINITY, .high = INFINITY};
-    step->channel_axis = channel_axis;
-    return step;
-}
-
-static int output_channel_axis(const Step *product) {
-    return product->product.spatial ? product->channel_axis : product->shape.rank - 1;
-}
-
-// A copy of a product, which comes after all steps so far. The old one is left without a reader.
-static Step *extended(StepBuilder *builder, const Step *x) {
-    Step *step = step_new(builder, STEP_PRODUCT, x->scalar, &x->shape, x->operands.items, PRODUCT_OPERANDS);
-    step->product = x->product;
-    step->channel_axis = x->channel_axis;
-    if (x->node != builder->node) vec_push(builder->arena, &step->product.absorbed, x->node);
-    return step;
-}
-
-static bool is_open(const Step *x) {
-    return x->kind == STEP_PRODUCT && !x->is_shared && !x->product.pinned.splits_k;
-}
-
-static Scalar sums_of(const Step *product) {
-    return accumulator_of(product->operands.items[PRODUCT_A]->scalar);
-}
-
-static bool has_clamp(const Step *product) {
-    return isfinite(product->product.low) || isfinite(product->product.high);
-}
-
-// Whether `row` broadcasts against the product with one element, or one for each output channel.
-static bool lies_along_channels(const Step *product, const Step *row) {
-    int axis = output_channel_axis(product) + row->shape.rank - product->shape.rank;
-    int64_t count = shape_count(&row->shape);
-    return row->shape.rank <= product->shape.rank &&
-           (count == 1 || (axis >= 0 && row->shape.dims[axis] == count &&
-                           product->shape.dims[output_channel_axis(product)] == count));
-}
-
-static Step *as_row(StepBuilder *builder, const Step *product, Step *row, Scalar scalar) {
-    row = step_convert(builder, step_along(builder, row, 0, 1), scalar);
-    return step_broadcast(builder, row, &(Shape){1, {product->shape.dims[output_channel_axis(product)]}});
-}
-
-static Step *with_row(StepBuilder *builder, const Step *x, int operand, Step *row, Scalar scalar) {
-    row = as_row(builder, x, row, scalar);
-    Step *step = extended(builder, x);
-    step->operands.items[operand] = row;
-    return step;
-}
-
-// A row takes room on the chip, which a small one may not have.
-static Step *if_it_fits(StepBuilder *builder, Step *product) {
-    return product_refusal(builder->arena, builder->machine, product) ? NULL : product;
-}
-
-Step *product_with_bias(StepBuilder *builder, const Step *x, Step *bias) {
-    if (!is_open(x) || x->operands.items[PRODUCT_BIAS] || x->operands.items[PRODUCT_SCALE] || has_clamp(x) ||
-        accumulator_of(x->scalar) != sums_of(x) || !lies_along_channels(x, bias))
-        return NULL;
-    return if_it_fits(builder, with_row(builder, x, PRODUCT_BIAS, bias, sums_of(x)));
-}
-
-Step *product_with_scale(StepBuilder *builder, const Step *x, Step *scale) {
-    if (!is_open(x) || x->operands.items[PRODUCT_SCALE] || has_clamp(x) || !scalar_is_float(x->scalar) ||
-        !lies_along_channels(x, scale))
-        return NULL;
-    // A scale word may keep fewer bits than a float32 has, and a scale must not lose any.
-    if (scale->kind != STEP_CONSTANT && !machine_keeps_scale(builder->machine, 1 + 0x1p-23f)) return NULL;
-    for (int64_t i = 0; scale->kind == STEP_CONSTANT && i < shape_count(&scale->shape); i++)
-        if (!machine_keeps_scale(builder->machine, (float)scalar_load(scale->scalar, scale->data, i))) return NULL;
-    return if_it_fits(builder, with_row(builder, x, PRODUCT_SCALE, scale, SCALAR_FLOAT32));
-}
-
-// The type of a store's value between its scale and its conversion.
-static Scalar scaled_scalar(const Step *product) {
-    const Step *scale = product->operands.items[PRODUCT_SCALE];
-    return scale && scale->scalar == SCALAR_FLOAT32 ? SCALAR_FLOAT32 : sums_of(product);
-}
-
-// A store clamps before it converts, so the conversion must keep the order of values.
-Step *product_with_clamp(StepBuilder *builder, const Step *x, double low, double high) {
-    if (!is_open(x)) return NULL;
-    const ProductOptions *before = &x->product;
-    bool cannot_wrap = x->scalar == SCALAR_INT32 ||
-                       (before->low >= (double)scalar_min(x->scalar) && before->high <= (double)scalar_max(x->scalar));
-    if (accumulator_of(x->scalar) != scaled_scalar(x) || (!scalar_is_float(x->scalar) && !cannot_wrap)) return NULL;
-    Step *step = extended(builder, x);
-    step->product.low = fmin(fmax(before->low, low), high);
-    step->product.high = fmin(fmax(before->high, low), high);
-    return step;
-}
-
-Step *product_with_type(StepBuilder *builder, const Step *x, Scalar scalar) {
-    if (!is_open(x) || x->scalar != scaled_scalar(x) || !scalar_fits_lanes(scalar)) return NULL;
-    Step *step = extended(builder, x);
-    step->scalar = scalar;
-    return step;
-}
 
 static bool is_constant_view(const Step *step) {
     while (step->kind >= STEP_RESHAPE && step->kind <= STEP_SLICE) step = step->operands.items[0];
@@ -293,8 +188,8 @@ static Step *finish_product(Translator *translator, const Call *call, Step *sums
     StepBuilder *builder = &translator->builder;
     DType out = translated_type(translator)->dtype, weights = operand_dtype(call, 1);
     if (!out.quant) return product_with_type(builder, sums, out.storage);
-    int count = weights.quant->count, axis = output_channel_axis(sums);
-    if (factors->bias) sums = with_row(builder, sums, PRODUCT_BIAS, factors->bias, SCALAR_INT32);
+    int count = weights.quant->count, axis = product_channel_axis(sums);
+    if (factors->bias) sums = product_with_row(builder, sums, PRODUCT_BIAS, factors->bias, SCALAR_INT32);
     sums = without_zero_points(builder, sums, factors);
     bool is_wide = has_wide_sums(call);
     Multiplier *multipliers = NEW_ARRAY(builder->arena, Multiplier, count);
@@ -310,8 +205,8 @@ static Step *finish_product(Translator *translator, const Call *call, Step *sums
         sums = (is_wide ? quantised_rescale_wide : quantised_rescale)(builder, sums, multipliers, count, axis);
         return quantised_result(builder, sums, out);
     }
-    Step *step = with_row(builder, sums, PRODUCT_SCALE,
-                          step_constant(builder, SCALAR_INT64, &(Shape){1, {count}}, words), SCALAR_INT64);
+    Step *step = product_with_row(builder, sums, PRODUCT_SCALE,
+                                  step_constant(builder, SCALAR_INT64, &(Shape){1, {count}}, words), SCALAR_INT64);
     step->scalar = out.storage;
     step->product.zero_point = dtype_zero_point(out, 0);
     step->product.low = (double)scalar_min(out.storage);
@@ -351,7 +246,7 @@ static Step *translate_matmul(Translator *translator, const Call *call, int kind
     factors.b = step_at_rank(builder, b, shape.rank);
     a = batched(builder, factors.a, &shape);
     b = batched(builder, in_zn(builder, factors.b), &shape);
-    Step *sums = product_new_step(builder, a, b, &shape, -1);
+    Step *sums = step_product(builder, a, b, &shape, -1);
     memcpy(&sums->operands.items[PRODUCT_A_SCALES], scales, sizeof scales);
     sums->product.macs = shape_count(&shape) * a->shape.dims[shape.rank - 1];
     if (kind == TF32_MATMUL) sums->product.tf32 = arg_is(call, "ties", "even") ? TF32_TIES_EVEN : TF32_TIES_AWAY;
@@ -383,7 +278,7 @@ static Step *translate_convolution(Translator *translator, const Call *call, int
     }
     Shape shape = type_to_shape(translated_type(translator));
     Step *right = convolution_weights(builder, weights, arg_int(call, "groups"), windows);
-    Step *sums = product_new_step(builder, image, right, &shape, out_axes[1]);
+    Step *sums = step_product(builder, image, right, &shape, out_axes[1]);
     ProductOptions *options = &sums->product;
     options->spatial = spatial;
     options->pad_value = factors.pad_value;
@@ -396,7 +291,8 @@ static Step *translate_convolution(Translator *translator, const Call *call, int
 // Between a product and its pin may stand steps that the store could not take on.
 static Step *find_product(Step *step, int reach) {
     if (step->kind == STEP_PRODUCT) return step;
-    if (reach == 0 || (step->kind != STEP_VECTOR && step->kind != STEP_RESHAPE)) return NULL;
+    if (reach == 0 || (step->kind != STEP_VECTOR && step->kind != STEP_RESHAPE && step->kind != STEP_PERMUTE))
+        return NULL;
     Step *last = vec_last(&step->operands);
     return find_product(last->kind == STEP_PRODUCT ? last : step->operands.items[0], reach - 1);
 }

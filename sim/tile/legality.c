@@ -5,7 +5,7 @@
 #include "sim/tile/program.h"
 
 // Bounds that keep all arithmetic on a command's fields within 64 bits, and its run within seconds.
-enum { LARGEST_FIELD = 1 << 24, LARGEST_WINDOW = 1 << 16, LONGEST_WALK = 1 << 30 };
+enum { LARGEST_FIELD = 1 << 24, LONGEST_WALK = 1 << 30 };
 
 typedef struct Check {
     Arena *arena;

@@ -1,6 +1,6 @@
 """Modelled cycles of ResNet-50's convolutions and BERT-base's matmuls, against the roofline and the advised tiles.
 
-Each layer is compiled alone, in float16 with constant weights, from and to a plain row-major tensor (NCHW for images).
+Each layer is compiled alone, in float16, from and to a plain row-major tensor (NCHW for images).
 The roofline is worked out here, from the shapes and the target's description. Also shows how compile time grows.
 """
 
@@ -11,11 +11,11 @@ import resource
 import statistics
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from harness.npub import MATMUL, Npub
+from harness.npub import Npub
 from harness.tile import ROOT, Model
 
 ADVISED = [(128, 64, 256, 256), (256, 64, 256, 128), (128, 128, 512, 128)]
@@ -55,6 +55,10 @@ def resnet50():
         yield convolution(size // 2, width, 4 * width, 1)
         yield convolution(size // 2, 4 * width, width, 1)
         yield convolution(size // 2, width, width, 3)
+
+
+def resnet50_with_run_time_weights():
+    return (replace(product, has_weights=False) for product in resnet50())
 
 
 def matmul(m, k, n, heads=1):
@@ -101,14 +105,33 @@ def measure(program, folder, product, target):
     return cycles / least, cycles / min(filter(None, advised), default=math.nan)
 
 
-def compile_seconds(program, folder, rows, pins):
-    """The least CPU time of three compilations of a matmul, and its number of matmul commands."""
-    product, seconds = matmul(rows, 512, 512), []
+# Each is compiled with its first axis as given, and ten times as long.
+GROWING = [
+    ("R.matmul({0}, {1})", [(8192, 512), (512, 512)]),
+    ("R.pin_tiles(R.matmul({0}, {1}), m=32, k=64, n=32)", [(1024, 512), (512, 512)]),
+    ("R.nn.conv2d({0}, {1}, padding=1)", [(4, 64, 56, 56), (64, 64, 3, 3)]),
+    ("R.nn.softmax({0})", [(4096, 512)]),
+]
+
+
+def compile_seconds(program, folder, call, shapes):
+    """The least CPU time of three compilations, and the number of commands."""
+    params = ", ".join(f'x{i}: R.Tensor({shape}, "float16")' for i, shape in enumerate(shapes))
+    (folder / "model.npus").write_text(f"@R.function\ndef main({params}):\n    return {call.format('x0', 'x1')}\n")
+    command, seconds = [program, "compile", "model.npus", "--target", "cube-npu", "-o", "model.npub"], []
     for _ in range(3):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        build(program, folder, product, "cube-npu", pins)
+        subprocess.run(command, cwd=folder, capture_output=True, check=True)
         seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2]))
-    return min(seconds), len(Npub(folder / "model.npub").commands(MATMUL))
+    return min(seconds), sum(len(layer["code"]) for layer in Npub(folder / "model.npub").layers)
+
+
+def show_growth(program, folder):
+    print("\nten times the work on cube-npu: commands, and compile time")
+    for call, ((length, *rest), *others) in GROWING:
+        short, few = compile_seconds(program, folder, call, [(length, *rest), *others])
+        long, many = compile_seconds(program, folder, call, [(10 * length, *rest), *others])
+        print(f"  {call.format('x', 'w'):48} {many / few:5.1f} times {few:6}, {long / short:5.1f} times {short:.2f} s")
 
 
 def main():
@@ -118,7 +141,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for target in ("cube-npu", "example-npu"):
-            for network in (resnet50, bert_base):
+            for network in (resnet50, resnet50_with_run_time_weights, bert_base):
                 print(f"\n{network.__name__} on {target}: cycles / roofline, and / advised tiles")
                 rows = {product.name: measure(program, folder, product, target) for product in network()}
                 ratios, advised = zip(*rows.values(), strict=True)
@@ -126,11 +149,7 @@ def main():
                 rows["worst"] = max(ratios), max(advised)
                 for label, figures in rows.items():
                     print(f"  {label:28}", *(f"{figure:6.3f}" for figure in figures if not math.isnan(figure)))
-        print()
-        for pins in (None, "m=32, k=64, n=32"):
-            (short, few), (long, many) = (compile_seconds(program, folder, rows, pins) for rows in (1024, 10240))
-            growth = f"{many / few:.1f} times the tiles ({few} to {many}) take {long / short:.1f} times as long"
-            print(f"{pins or 'searched'}: {growth}")
+        show_growth(program, folder)
 
 
 if __name__ == "__main__":
