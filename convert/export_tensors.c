@@ -189,6 +189,13 @@ static int32_t export_slice(Exporter *exporter, const Call *call) {
     return y;
 }
 
+// Appends an operator that writes the fields of the call in hand.
+static void add_with_all_results(Exporter *exporter, TfliteOperator op) {
+    for (int i = 0; i < exporter->node->type->count; i++)
+        vec_push(exporter->ctx->arena, &op.outputs, node_tensors(exporter, exporter->node)[i]);
+    export_add_operator(exporter, op);
+}
+
 static int32_t export_split(Exporter *exporter, const Call *call) {
     Arena *arena = exporter->ctx->arena;
     const Type *parts = exporter->node->type;
@@ -199,8 +206,7 @@ static int32_t export_split(Exporter *exporter, const Call *call) {
     vec_push(arena, &op.inputs, first_operand(exporter));
     vec_push(arena, &op.inputs, add_vector(exporter, sizes, parts->count));
     vec_push(arena, &op.inputs, add_scalar(exporter, axis));
-    for (int i = 0; i < parts->count; i++) vec_push(arena, &op.outputs, node_tensors(exporter, exporter->node)[i]);
-    export_add_operator(exporter, op);
+    add_with_all_results(exporter, op);
     set_int(exporter, "num_splits", parts->count);
     return TFLITE_NO_TENSOR;
 }
@@ -294,6 +300,19 @@ static int32_t export_arg_extreme(Exporter *exporter, const Call *call) {
     return reshaped(exporter, y, result.dtype, result.shape);
 }
 
+static int32_t export_top_k(Exporter *exporter, const Call *call) {
+    const Type *type = exporter->node->type;
+    int last = arg_type(call, "data")->rank - 1;
+    if (!arg_is(call, "ret_type", "both") || !arg_int(call, "largest") || arg_int(call, "axis") != last ||
+        (type->fields[1]->dtype.storage != SCALAR_INT32 && type->fields[1]->dtype.storage != SCALAR_INT16))
+        return refuse(exporter, "TFLite's TOPK_V2 gives the greatest along the last axis, with int32 or int16 indices");
+    TfliteOperator op = {"TOPK_V2"};
+    vec_push(exporter->ctx->arena, &op.inputs, first_operand(exporter));
+    vec_push(exporter->ctx->arena, &op.inputs, add_scalar(exporter, type->fields[0]->dims[last].value));
+    add_with_all_results(exporter, op);
+    return TFLITE_NO_TENSOR;
+}
+
 static int32_t export_cumsum(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
     if (!dtype_equal(result.dtype, arg_type(call, "data")->dtype))
@@ -354,6 +373,7 @@ const Export tensor_exports[] = {
     {"strided_slice", export_slice},
     {"take", export_take},
     {"tile", export_spread},
+    {"topk", export_top_k},
     {"where", export_where},
     {0},
 };

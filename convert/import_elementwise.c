@@ -56,15 +56,17 @@ Node *import_direct(Importer *importer) {
     DType result = declared(importer)->dtype;
     if (a->type->dtype.quant && !direct->takes_quantised) return NULL;
     if (direct->form == FORM_REDUCTION) return import_reduction(importer, direct->op);
-    // TFLite rounds both sides of a comparison if their scales differ.
-    if (b && result.storage == SCALAR_BOOL && !dtype_equal(a->type->dtype, b->type->dtype)) return NULL;
+    // TFLite compares int16 tensors by their stored values.
+    if (b && result.storage == SCALAR_BOOL && a->type->dtype.storage == SCALAR_INT16)
+        b = with_dtype(importer, b, a->type->dtype);
     if (direct->form == FORM_STORED && a->type->dtype.quant)
         return BUILD(&importer->builder, direct->op, OPERAND(with_dtype(importer, a, result)),
                      OPERAND(with_dtype(importer, b, result)));
     if (b && option(importer, "pot_scale_int16").integer && is_power_of_two(a->type->dtype) &&
-        is_power_of_two(b->type->dtype) && is_power_of_two(result) &&
-        (!(a = shifted(importer, a)) || !(b = shifted(importer, b))))
-        return NULL;
+        is_power_of_two(b->type->dtype) && is_power_of_two(result)) {
+        a = shifted(importer, a), b = shifted(importer, b);
+        if (!a || !b) return NULL;
+    }
     return activated(importer, build_rescaled(importer, direct->op, a, b));
 }
 
@@ -145,6 +147,16 @@ static Node *import_cumsum(Importer *importer) {
                  KEYWORD("exclusive", value_bool(option(importer, "exclusive").integer)));
 }
 
+static Node *import_top_k(Importer *importer) {
+    int64_t k;
+    if (input_ints(importer, 1, &k, 1) != 1 || k < 1 || importer->op->outputs.count != 2) return NULL;
+    DType places = importer->graph->tensors.items[importer->op->outputs.items[1]].value.dtype;
+    Node *top = BUILD(&importer->builder, "topk", OPERAND(input(importer, 0)), KEYWORD("k", value_int(k)),
+                      KEYWORD("dtype", value_dtype(importer->ctx->arena, PLAIN(places.storage))));
+    if (top) top->name = intern(importer->ctx, "top");
+    return top;
+}
+
 const Import elementwise_imports[] = {
     {"ADD_N", "add", 1, import_add_n},
     {"ARG_MAX", "argmax", 2, import_arg_extreme},
@@ -158,5 +170,6 @@ const Import elementwise_imports[] = {
     {"QUANTIZE", "q", 1, import_quantize},
     {"SELECT", "select", 3, import_select},
     {"SELECT_V2", "select", 3, import_select},
+    {"TOPK_V2", "best", 2, import_top_k},
     {0},
 };

@@ -165,6 +165,8 @@ static bool reads_floats(const Node *node) {
 
 // NULL, in silence, if the operator has no quantised form.
 static Node *quantised_call(Quantiser *quantiser, const Node *node) {
+    // A quantised comparison cannot tell values apart that are within 1/256.
+    if (node->type->dtype.storage == SCALAR_BOOL) return NULL;
     static const char *const exceptions[] = {
         "bitcast", "full", "full_like", "match_cast", "nn.lstm", "ones_like", "tflite.operator", "zeros_like", NULL};
     if (node_is(node, "astype"))

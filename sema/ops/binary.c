@@ -151,19 +151,28 @@ static bool run_arithmetic(Run *run) {
 // A comparison is the set of outcomes for which it holds.
 typedef enum Outcome { BELOW = 1, EQUAL = 2, ABOVE = 4, UNORDERED = 8 } Outcome;
 
-// Plain numbers of any two types compare. Quantised ones do by their stored values, and so must share a type.
+static bool is_quantised_byte(DType dtype) {
+    return dtype.quant && scalar_bits(dtype.storage) == 8;
+}
+
+// Plain numbers of any two types compare. Quantised ones must share a type, or at 8 bits just their storage.
 static const Type *infer_comparison(Infer *in) {
-    DType dtype;
-    bool is_quantised = arg_type(in->call, "x1")->dtype.quant || arg_type(in->call, "x2")->dtype.quant;
-    if (is_quantised && !infer_same_dtype(in, "x1", "x2", &dtype)) return NULL;
+    DType dtype, a = arg_type(in->call, "x1")->dtype, b = arg_type(in->call, "x2")->dtype;
+    bool rescales = is_quantised_byte(a) && b.quant && a.storage == b.storage;
+    if ((a.quant || b.quant) && !rescales && !infer_same_dtype(in, "x1", "x2", &dtype)) return NULL;
     return infer_broadcast(in, "x1", "x2", PLAIN(SCALAR_BOOL));
 }
 
 #define OUTCOME(a, b) ((a) < (b) ? BELOW : (a) > (b) ? ABOVE : (a) == (b) ? EQUAL : UNORDERED)
 
+static const Tensor *compared_operand(Run *run, int position) {
+    const Tensor *x = run_operand(run, position);
+    return broadcast(run->scratch, is_quantised_byte(x->dtype) ? quantised_keys(run->scratch, x) : x, &run->out->shape);
+}
+
 static bool run_comparison(Run *run) {
     unsigned holds = *(const unsigned *)run->call->op->variant;
-    const Tensor *x1 = broadcast_operand(run, 0), *x2 = broadcast_operand(run, 1);
+    const Tensor *x1 = compared_operand(run, 0), *x2 = compared_operand(run, 1);
     bool *out = run->out->data;
     if (scalar_is_float(x1->dtype.storage) || scalar_is_float(x2->dtype.storage)) {
         const double *a = tensor_reals(run->scratch, x1), *b = tensor_reals(run->scratch, x2);

@@ -148,6 +148,18 @@ def bools(model, builtin):
     ]
 
 
+@case(("GREATER", 0.05, 0.013), ("EQUAL", 0.001, 0.001), ("LESS_EQUAL", 0.002, 0.003))
+def comparison(model, builtin, first, second):
+    a, b = model.input((300, 1), "int8", first, 7), model.input((90,), "int8", second, -20)
+    return [model.op(builtin, [a, b], Tensor((300, 90), "bool"))]
+
+
+@case()
+def top_k(model):
+    x = image(model, (3, 400))
+    return model.op("TOPK_V2", [x, model.constant(9)], [x.like((3, 9)), Tensor((3, 9), "int32")])
+
+
 @case()
 def embedding(model):
     indices = model.op("ARG_MAX", [image(model, (7, 5)), model.constant(1)], Tensor((7,), "int32"), output_type="INT32")

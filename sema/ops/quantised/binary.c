@@ -102,3 +102,13 @@ void quantised_binary(Run *run, QuantisedBinary kind, const Tensor *a, const Ten
             broadcast_steps(run->scratch, b, &run->out->shape), count);
     store_steps(run->out, 0, count, steps);
 }
+
+const Tensor *quantised_keys(Arena *arena, const Tensor *x) {
+    // A larger scale would overflow, as it does in TFLite.
+    Multiplier scale = multiplier_of(fmin(dtype_scale(x->dtype, 0), 0x1p14));
+    Tensor *result = tensor_new(arena, PLAIN(SCALAR_INT32), &x->shape);
+    int32_t *keys = result->data;
+    load_steps(x, 0, tensor_count(x), keys);
+    for (int64_t i = tensor_count(x); i-- > 0;) keys[i] = rescale(keys[i] * 256, scale);
+    return result;
+}

@@ -57,6 +57,8 @@ typedef struct QuantisedFactors {
 QuantisedFactors quantised_factors(QuantisedBinary kind, DType a_type, DType b_type, DType out_type);
 // The operands broadcast as NumPy's do.
 void quantised_binary(Run *run, QuantisedBinary kind, const Tensor *a, const Tensor *b);
+// What TFLite compares of an 8-bit tensor: its real values, as int32 counts of 1/256.
+const Tensor *quantised_keys(Arena *arena, const Tensor *x);
 
 typedef enum QuantisedReduction {
     QUANTISED_MEAN,
