@@ -15,11 +15,21 @@ static Value eval_owner(Eval *eval, const Expr *owner) {
     return is_namespace ? predefined(eval, owner->name) : eval_expr(eval, owner);
 }
 
+// Whether the parts of an expression are evaluated even after one has failed.
+static bool seeks_more_errors(const Eval *eval) {
+    return eval->frame->kind == FRAME_GRAPH && !eval->in_rule && eval->steps_left >= 0;
+}
+
 static Value eval_name(Eval *eval, const Expr *expr) {
     if (eval->frame->in_dim_string) return value_dim(eval->arena, dim_var(eval->ctx, expr->name));
     const Binding *binding = scope_find(eval->frame->scope, expr->name);
     Value value = binding ? binding->value : predefined(eval, expr->name);
-    if (!binding && value.kind == VALUE_NONE) return report_undefined(eval, eval->frame->scope, expr->name, expr->span);
+    if (!binding && value.kind == VALUE_NONE) {
+        report_undefined(eval, eval->frame->scope, expr->name, expr->span);
+        // Its other uses are the same mistake.
+        if (seeks_more_errors(eval)) scope_bind(eval->frame->scope, expr->name, ERROR_VALUE, expr->span);
+        return ERROR_VALUE;
+    }
     record_reference(eval, expr->span, binding ? binding->span : NO_SPAN, value);
     return binding ? visible_value(eval, binding, expr->span) : value;
 }
@@ -59,16 +69,18 @@ static Value eval_sequence(Eval *eval, const Expr *expr) {
     List *list = sequence.list;
     list->items = NEW_ARRAY(eval->arena, Value, expr->count);
     list->capacity = expr->count;
+    bool has_failed = false;
     vec_each(item, expr) {
         bool is_starred = (*item)->kind == EXPR_STARRED;
         Value value = is_starred ? eval_starred(eval, *item) : eval_expr(eval, *item);
-        if (failed(value)) return value;
-        if (!is_starred) vec_push(eval->arena, list, value);
+        has_failed |= failed(value);
+        if (has_failed && !seeks_more_errors(eval)) break;
+        if (!is_starred || has_failed) vec_push(eval->arena, list, value);
         else
             vec_each(inner, value.list) vec_push(eval->arena, list, *inner);
     }
     if (expr->kind != EXPR_LIST) sequence.kind = VALUE_TUPLE;
-    return sequence;
+    return has_failed ? ERROR_VALUE : sequence;
 }
 
 // Likewise one entry, under a key that no parameter has.
@@ -177,9 +189,10 @@ static Value eval_call_expr(Eval *eval, const Expr *expr) {
     if (failed(callee)) return callee;
     Argument few[FEW_ARGUMENTS];
     Arguments arguments = {few, 0, FEW_ARGUMENTS};
+    bool is_sound = true;
     vec_each(item, expr)
-        if (!add_arguments(eval, *item, &arguments)) return ERROR_VALUE;
-    return eval_call(eval, callee, arguments.items, arguments.count, expr->span);
+        if (is_sound || seeks_more_errors(eval)) is_sound &= add_arguments(eval, *item, &arguments);
+    return is_sound ? eval_call(eval, callee, arguments.items, arguments.count, expr->span) : ERROR_VALUE;
 }
 
 static Value eval_logical(Eval *eval, const Expr *expr) {
@@ -240,7 +253,7 @@ static Value eval_lambda(Eval *eval, const Expr *expr) {
 
 static Value eval_pair(Eval *eval, const Expr *expr) {
     Argument left = eval_argument(eval, expr->left);
-    if (failed(left.value)) return ERROR_VALUE;
+    if (failed(left.value) && !seeks_more_errors(eval)) return ERROR_VALUE;
     Argument right = eval_argument(eval, expr->right);
     if (expr->kind == EXPR_SUBSCRIPT) return eval_subscript(eval, left, right, expr->span);
     return eval_binary(eval, expr->op, left, right, expr->span);

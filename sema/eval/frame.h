@@ -38,6 +38,8 @@ typedef struct GraphBody {
     Map hidden;       // for a node of a dataflow block, what its name meant before the block
     Span output_span; // of the open dataflow block's `R.output`
     const Node *first_impure;
+    Suite source;
+    bool has_lost_dims; // something that may have defined one has failed, so an undefined one is no new error
 } GraphBody;
 
 // How a statement ended.

@@ -51,6 +51,7 @@ static bool add_param(Eval *eval, const ClosureParam *param) {
                        param->annotation->span);
     }
     bind_name(eval, param->name, type ? value_node(node) : ERROR_VALUE, param->span);
+    graph->has_lost_dims |= !type;
     return type;
 }
 
@@ -145,7 +146,9 @@ static bool build_function(Eval *eval, const Closure *closure, Function *functio
 
     const Type *stated;
     const Definition *definition = closure->definition->definition;
+    graph.source = definition->body;
     frame.has_failed = !declare(eval, closure, &stated) || definition->has_errors;
+    graph.has_lost_dims |= definition->has_errors || (graph.outer && graph.outer->has_lost_dims);
     Flow flow = run_suite(eval, definition->body);
     if (flow != FLOW_RETURN && flow != FLOW_FAILED && !frame.has_failed)
         eval_error(eval, closure->span, "`%s` must end with a `return`", closure->name);

@@ -29,6 +29,7 @@ bool check_dims_defined(Eval *eval, Value value, Span span) {
     if (eval->graph) value_collect_vars(eval->arena, value, &used);
     vec_each(name, &used) {
         if (define_by_scalar(eval->ctx, eval->graph, *name) || names_contain(&eval->graph->dims, *name)) continue;
+        if (eval->graph->has_lost_dims) return false;
         error_at(eval->ctx, span, "nothing defines the dimension `%s`", *name);
         add_note(eval->ctx,
                  "a dimension is defined where it stands alone in a parameter's type or in an `R.match_cast`");
@@ -61,6 +62,7 @@ Value visible_value(Eval *eval, const Binding *binding, Span span) {
     else error_at(eval->ctx, span, "`%s` does not outlive its dataflow block", binding->name);
     add_label(eval->ctx, binding->span, "%s", earlier ? "this one does not outlive the block" : "bound here");
     add_help(eval->ctx, "add it to the block's `R.output`");
+    if (!earlier) map_put(eval->ctx->arena, &eval->graph->outputs, binding->value.node, binding->value.node);
     return value_node(earlier);
 }
 

@@ -202,14 +202,42 @@ static void consider_global(void *near, const char *name) {
     if (!strchr(name, '.')) near_name_consider(near, name);
 }
 
+static void match_binding(Identifier bound, void *data) {
+    Identifier *sought = data;
+    if (bound.name == sought->name && !sought->span.start) sought->span = bound.span;
+}
+
+static void find_binding(Context *ctx, Suite suite, Identifier *sought) {
+    vec_each(stmt, &suite) {
+        stmt_each_bound_name(ctx, *stmt, match_binding, sought);
+        find_binding(ctx, (*stmt)->body, sought);
+        find_binding(ctx, (*stmt)->otherwise, sought);
+    }
+}
+
+// Says why a name that is no typing mistake has no meaning here. Returns false if there is nothing to say.
+static bool explain_undefined(Eval *eval, Name name, Span span) {
+    enum { MOST_EXPLAINED = 50 };
+    Context *ctx = eval->ctx;
+    const Module *module = eval->graph ? eval->graph->unit->module : NULL;
+    Identifier bound = {name};
+    if (eval->frame->kind == FRAME_GRAPH && ctx->diagnostics.count < MOST_EXPLAINED)
+        find_binding(ctx, eval->graph->source, &bound);
+    if (bound.span.start > span.start) add_label(ctx, bound.span, "it is bound only later");
+    else if (bound.span.start && bound.span.start < span.start)
+        add_label(ctx, bound.span, "bound here, but not for this use");
+    else if (scalar_named(name)) add_suggestion(ctx, span, format(ctx->arena, "\"%s\"", name));
+    else if (str_equal(name, "cls") && module && module->name)
+        add_help(ctx, "write `cls = %s` before it", module->name);
+    else return false;
+    return true;
+}
+
 Value report_undefined(Eval *eval, const Scope *scope, Name name, Span span) {
     // Searching a long function for every error in it would take quadratic time.
     enum { MOST_CONSIDERED = 1000 };
     eval_error(eval, span, "`%s` is not defined", name);
-    if (scalar_named(name)) {
-        add_suggestion(eval->ctx, span, format(eval->ctx->arena, "\"%s\"", name));
-        return ERROR_VALUE;
-    }
+    if (explain_undefined(eval, name, span)) return ERROR_VALUE;
     NearName near = {.word = name}, op = {.word = name};
     for (; scope; scope = scope->parent)
         for (int i = scope->bindings.count - 1; i >= MAX(scope->bindings.count - MOST_CONSIDERED, 0); i--)

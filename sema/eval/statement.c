@@ -150,6 +150,8 @@ static Flow run_statements(Eval *eval, Suite suite) {
         if (flow == FLOW_FAILED && goes_on(eval)) {
             frame->has_failed = true;
             fill_names(&(Filler){eval, ERROR_VALUE}, stmt);
+            if (eval->graph && stmt->value && strstr(span_text(eval->ctx, stmt->value->span), "match_cast"))
+                eval->graph->has_lost_dims = true;
         } else if (flow != FLOW_NEXT) {
             bool always_returns = flow == FLOW_RETURN && (stmt->kind == STMT_RETURN || stmt->kind == STMT_WITH);
             if (always_returns && frame->kind == FRAME_GRAPH && i + 1 < suite.count)

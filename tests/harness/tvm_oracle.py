@@ -11,7 +11,13 @@ from harness.op_draw import CASES, Draw
 from tvm import relax
 
 # The errors for calls that TVM gives a type and cannot compute. docs/language.md lists each.
-STRICTER = re.compile(r"equal element types, not (bool and|\w+ and bool)")
+STRICTER = re.compile(
+    r"equal element types, not (bool and|\w+ and bool)"
+    r"|`R\.(cumsum|cumprod|sort|argsort|topk)` has no axis"
+    r"|`R\.(nn\.attention\w*|outer)` needs equal element types"
+)
+# TVM refuses these unless it knows their operands' lengths.
+NEED_LENGTHS = {"quantize", "dequantize"}
 
 
 def draw_program(seed):
@@ -95,6 +101,8 @@ def compare(npus, program, with_values):
     """Raises AssertionError at a disagreement, and else returns a word for what was compared."""
     npus.write("source.npus", program.text)
     printing, parsed = npus("print", "source.npus", status=None), tvm_parse(program.text)
+    if parsed is None and printing.returncode == 0 and program.op in NEED_LENGTHS and "ndim=" in program.text:
+        return "only TVM refuses, for want of lengths"
     if parsed is None:
         assert printing.returncode == 1, "only TVM refuses it"
         return "both refuse"
@@ -107,6 +115,8 @@ def compare(npus, program, with_values):
         lengths = {name: length * scale for name, length in program.lengths.items()}
         assert result_type(printing.stdout, lengths) == result_type(theirs, lengths), "the types differ"
     npus("diff", "source.npus", npus.write("ours.npus", printing.stdout))
+    if re.search(r"y: R.Tensor\(\((\w+, )*-\d", theirs):
+        return "types, but TVM gives an empty slice a negative length"
     npus("check", npus.write("theirs.npus", theirs))
     # A symbolic length that TVM spells in its own way would count as a stated type of its own.
     unstated = re.sub(r"(?<=\)) -> .*(?=:$)|(?<= y): .*?(?= = )", "", theirs, flags=re.MULTILINE)
