@@ -61,6 +61,10 @@ int32_t operand(Exporter *exporter, const char *param) {
     return export_tensor(exporter, arg_node(&exporter->node->call, param));
 }
 
+int32_t first_operand(Exporter *exporter) {
+    return export_tensor(exporter, node_operand(exporter->node, 0));
+}
+
 Tensor tensor_at(const Exporter *exporter, int32_t tensor) {
     return exporter->graph.tensors.items[tensor].value;
 }
@@ -69,6 +73,14 @@ int32_t add_ints(Exporter *exporter, const int64_t *items, Shape shape) {
     Tensor *tensor = tensor_new(exporter->ctx->arena, PLAIN(SCALAR_INT32), &shape);
     for (int64_t i = 0; i < tensor_count(tensor); i++) tensor_set_int(tensor, i, saturate(items[i], SCALAR_INT32));
     return add_value(exporter, *tensor);
+}
+
+int32_t add_vector(Exporter *exporter, const int64_t *items, int count) {
+    return add_ints(exporter, items, (Shape){1, {count}});
+}
+
+int32_t add_scalar(Exporter *exporter, int64_t value) {
+    return add_ints(exporter, &value, (Shape){0});
 }
 
 int32_t add_number(Exporter *exporter, DType dtype, double number) {
@@ -90,6 +102,12 @@ int32_t emit(Exporter *exporter, const char *builtin, Tensor result, const int32
     vec_push(arena, &op.outputs, add_value(exporter, (Tensor){result.dtype, result.shape}));
     export_add_operator(exporter, op);
     return op.outputs.items[0];
+}
+
+void add_with_all_results(Exporter *exporter, TfliteOperator op) {
+    for (int i = 0; i < exporter->node->type->count; i++)
+        vec_push(exporter->ctx->arena, &op.outputs, node_tensors(exporter, exporter->node)[i]);
+    export_add_operator(exporter, op);
 }
 
 void set_option(Exporter *exporter, TfliteOption option) {
@@ -131,6 +149,18 @@ int32_t reshaped(Exporter *exporter, int32_t tensor, DType dtype, Shape shape) {
     if (dtype_equal(from.dtype, dtype) && shape_equal(&from.shape, &shape)) return tensor;
     if (from.data) return add_value(exporter, to);
     return EMIT(exporter, "RESHAPE", to, tensor, add_ints(exporter, shape.dims, (Shape){1, {shape.rank}}));
+}
+
+int32_t rescaled(Exporter *exporter, int32_t tensor) {
+    Tensor to = {exporter->node->type->dtype, tensor_at(exporter, tensor).shape};
+    return dtype_equal(tensor_at(exporter, tensor).dtype, to.dtype) ? tensor : EMIT(exporter, "QUANTIZE", to, tensor);
+}
+
+int32_t along_one_axis(Exporter *exporter, const Call *call, int64_t *axis) {
+    int32_t x = first_operand(exporter);
+    Tensor value = tensor_at(exporter, x);
+    *axis = arg_given(call, "axis") ? arg_int(call, "axis") : 0;
+    return arg_given(call, "axis") ? x : reshaped(exporter, x, value.dtype, (Shape){1, {tensor_count(&value)}});
 }
 
 // Merges the axes that stay neighbours, and drops those of length 1.

@@ -27,21 +27,25 @@ typedef struct Export {
 } Export;
 
 // Each ends with a zeroed entry.
-extern const Export layer_exports[], tensor_exports[];
+extern const Export layer_exports[], movement_exports[], elementwise_exports[];
 // For the operators of convert/builtins.h.
 ExportFunction export_direct;
 ExportFunction export_opaque;
 
+Exporter *new_exporter(Context *ctx, Function *function);
 int32_t refuse(Exporter *exporter, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // The tensors of a node: one, or one for each field.
 int32_t *node_tensors(Exporter *exporter, const Node *node);
 int32_t operand(Exporter *exporter, const char *param);
+int32_t first_operand(Exporter *exporter);
 // A copy, as the list of tensors may move.
 Tensor tensor_at(const Exporter *exporter, int32_t tensor);
 // A constant if `value` has data.
 int32_t add_value(Exporter *exporter, Tensor value);
 int32_t add_ints(Exporter *exporter, const int64_t *items, Shape shape);
+int32_t add_vector(Exporter *exporter, const int64_t *items, int count);
+int32_t add_scalar(Exporter *exporter, int64_t value);
 // A real number, as a constant of no axes.
 int32_t add_number(Exporter *exporter, DType dtype, double number);
 // The type and shape of the node's value, without data.
@@ -51,6 +55,8 @@ Tensor result_like(const Exporter *exporter);
 int32_t emit(Exporter *exporter, const char *builtin, Tensor result, const int32_t *inputs, int count);
 #define EMIT(exporter, builtin, result, ...)                                                                           \
     emit((exporter), (builtin), (result), (int32_t[]){__VA_ARGS__}, (int)COUNT_OF(((int32_t[]){__VA_ARGS__})))
+// Appends an operator that writes the fields of the call in hand.
+void add_with_all_results(Exporter *exporter, TfliteOperator op);
 // These set an option of the newest operator.
 void set_option(Exporter *exporter, TfliteOption option);
 void set_int(Exporter *exporter, const char *name, int64_t integer);
@@ -63,9 +69,15 @@ TfliteOperator *fusing_producer(Exporter *exporter);
 // These make a constant of a constant, and nothing if the tensor is as wanted already.
 int32_t reshaped(Exporter *exporter, int32_t tensor, DType dtype, Shape shape);
 int32_t transposed(Exporter *exporter, int32_t tensor, const int *axes);
+// A quantised tensor in the result's type.
+int32_t rescaled(Exporter *exporter, int32_t tensor);
+// The first operand, as a vector if the call has no axis.
+int32_t along_one_axis(Exporter *exporter, const Call *call, int64_t *axis);
 // `widths` has two entries for each axis.
 int32_t padded_with(Exporter *exporter, int32_t tensor, const int64_t *widths, double filler);
 
 // Has `updated`, a field of the call in hand, be its operand `state` changed in place. Refuses unless they are the two
 // ends of one state of the function.
 bool update_in_place(Exporter *exporter, const Node *state, int updated);
+// Reads all other state before the first operator, and assigns it after the last. `results` are the function's.
+void add_resource_variables(Exporter *exporter, Nodes results);

@@ -5,7 +5,8 @@
 #include "sema/ops/quantised/kernels.h"
 
 static Import find_import(const char *builtin) {
-    const Import *const tables[] = {layer_imports, movement_imports, elementwise_imports, control_imports};
+    const Import *const tables[] = {layer_imports, movement_imports, elementwise_imports, constant_imports,
+                                    control_imports};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const Import *entry = tables[i]; entry->builtin; entry++)
             if (str_equal(entry->builtin, builtin)) return *entry;

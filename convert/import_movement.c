@@ -1,4 +1,4 @@
-// Operators that move data or compute shapes. Most become reshapes, slices, transposes and concats, which are views.
+// Operators that move data. Most become reshapes, slices, transposes and concats, which are views.
 #include "convert/importer.h"
 #include "sema/ops/layers/window.h"
 
@@ -344,63 +344,21 @@ static Node *import_embedding(Importer *importer) {
                  KEYWORD("axis", value_int(0)));
 }
 
-// The reader has made the constant dense already.
-static Node *import_densify(Importer *importer) {
-    return input(importer, 0);
-}
-
-static Node *import_shape(Importer *importer) {
-    Shape own = type_to_shape(input(importer, 0)->type);
-    Scalar storage = declared(importer)->dtype.storage;
-    if (str_equal(importer->op->name, "RANK")) return build_scalar(&importer->builder, storage, own.rank);
-    Tensor *lengths = tensor_new(importer->ctx->arena, PLAIN(storage), &(Shape){1, {own.rank}});
-    for (int axis = 0; axis < own.rank; axis++) tensor_set_int(lengths, axis, own.dims[axis]);
-    return build_constant(&importer->builder, lengths);
-}
-
-static Node *import_fill(Importer *importer) {
-    int64_t shape[MAX_RANK];
-    int rank = input_ints(importer, 0, shape, MAX_RANK);
-    return rank < 0 ? NULL
-                    : BUILD(&importer->builder, "broadcast_to", OPERAND(input(importer, 1)),
-                            {.value = ints(importer, shape, rank)});
-}
-
-static Node *import_zeros_like(Importer *importer) {
-    const Type *type = input(importer, 0)->type;
-    Shape shape = type_to_shape(type);
-    return build_constant(&importer->builder, tensor_new(importer->ctx->arena, PLAIN(type->dtype.storage), &shape));
-}
-
-static Node *import_range(Importer *importer) {
-    int64_t bounds[3];
-    for (int i = 0; i < 3; i++)
-        if (input_ints(importer, i, &bounds[i], 1) != 1) return NULL;
-    return BUILD(&importer->builder, "arange", {.value = value_int(bounds[0])}, {.value = value_int(bounds[1])},
-                 {.value = value_int(bounds[2])},
-                 {.value = value_dtype(importer->ctx->arena, PLAIN(declared(importer)->dtype.storage))});
-}
-
 const Import movement_imports[] = {
     {"BATCH_TO_SPACE_ND", "shuffle", 3, import_batch_shuffle},
     {"BROADCAST_TO", "spread", 2, import_spread},
     {"CONCATENATION", "concat", 1, import_join},
-    {"DENSIFY", "dense", 1, import_densify},
     {"DEPTH_TO_SPACE", "shuffle", 1, import_depth_shuffle},
     {"EMBEDDING_LOOKUP", "embedding", 2, import_embedding},
     {"EXPAND_DIMS", "reshape", 2, import_expand_dims},
-    {"FILL", "fill", 2, import_fill},
     {"GATHER", "gather", 2, import_gather},
     {"GATHER_ND", "gather", 2, import_gather},
     {"MIRROR_PAD", "pad", 2, import_pad},
     {"PACK", "pack", 1, import_join},
     {"PAD", "pad", 2, import_pad},
     {"PADV2", "pad", 2, import_pad},
-    {"RANGE", "range", 3, import_range},
-    {"RANK", "rank", 1, import_shape},
     {"RESHAPE", "reshape", 1, import_reshape},
     {"REVERSE_V2", "flip", 2, import_reverse},
-    {"SHAPE", "shape", 1, import_shape},
     {"SLICE", "slice", 3, import_slice},
     {"SPACE_TO_BATCH_ND", "shuffle", 3, import_batch_shuffle},
     {"SPACE_TO_DEPTH", "shuffle", 1, import_depth_shuffle},
@@ -411,6 +369,5 @@ const Import movement_imports[] = {
     {"TILE", "tile", 2, import_spread},
     {"TRANSPOSE", "transpose", 2, import_transpose},
     {"UNPACK", "part", 1, import_unpack},
-    {"ZEROS_LIKE", "zeros", 1, import_zeros_like},
     {0},
 };

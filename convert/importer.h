@@ -44,7 +44,7 @@ typedef struct Import {
 } Import;
 
 // Each ends with a zeroed entry.
-extern const Import layer_imports[], movement_imports[], elementwise_imports[], control_imports[];
+extern const Import layer_imports[], movement_imports[], elementwise_imports[], constant_imports[], control_imports[];
 // For the builtins of convert/builtins.h.
 ImportFunction import_direct, import_clip;
 // Sets the variable tensors among the inputs too.

@@ -107,19 +107,19 @@ def test_quantised_model_is_close_and_runs_on_the_npu(npus, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_example_is_wholly_on_the_npu_and_as_estimated(npus, name):
+def test_example_is_wholly_on_the_npu_and_as_estimated(npus, name, full):
     write_example(name, npus.folder)
     np.save(npus.folder / "samples.npy", np.load(npus.folder / "x.npy"))
     assert reported(quantise(npus, model=f"{name}.npus")) > 24
-    real = compile_model(npus, "q.npus", TARGET, "--optimise", "size", "--verify", "-i", "x.npy")
+    real = compile_model(npus, "q.npus", TARGET, "--verify", "-i", "x.npy")
     assert_only_edges_on_cpu(real)
-    estimate = compile_model(npus, ROOT / "examples" / f"{name}.npus", TARGET, "--optimise", "size", "--random-weights")
+    estimate = compile_model(npus, ROOT / "examples" / f"{name}.npus", TARGET, "--random-weights")
     assert_only_edges_on_cpu(estimate)
     assert estimate["macs"] == real["macs"]
     assert estimate["flash_bytes"] == pytest.approx(real["flash_bytes"], rel=0.05)
-    # These follow from a search, whose path can turn on a few bytes of weights.
+    # These follow from a search, whose path can turn on a few bytes of weights: a change to it may move them.
     for figure in ("sram_bytes", "cycles"):
-        assert estimate[figure] == pytest.approx(real[figure], rel=0.25)
+        assert estimate[figure] == pytest.approx(real[figure], rel=0.05 if full else 0.25)
 
 
 def test_scheme_is_tflites(npus):

@@ -1,18 +1,17 @@
 """Compares `npus quantize` with TensorFlow's post-training quantiser, and `--random-weights` with the real weights.
 
-It needs `tensorflow-cpu==2.19.0`, in an environment of its own. Six Keras networks are trained briefly on seeded
-synthetic data, and converted to float .tflite files. Both tools calibrate on the same samples. The signal-to-noise
-ratio of each result is taken on other samples, in TensorFlow's reference kernels.
+It needs `tensorflow-cpu==2.19.0` and `safetensors`, in an environment of their own. Six Keras networks are trained
+briefly on seeded synthetic data, and converted to float .tflite files. Both tools calibrate on the same samples. The
+signal-to-noise ratio of each result is taken on other samples, in TensorFlow's reference kernels.
 """
 
 import argparse
-import json
-import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from harness.estimates import estimate_over_real, print_heading
 
 try:
     import tensorflow as tf
@@ -140,39 +139,18 @@ def decibels(exact, found):
     return 10 * np.log10(np.sum(exact**2) / np.sum((found - exact) ** 2))
 
 
-def declare_weights(model):
-    """Rewrites an imported float model to declare its weights, and deletes their file."""
-    weights = model.with_suffix(".safetensors")
-    content = weights.read_bytes()
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    declared = re.sub(r'W\["(.*?)"\]', lambda m: f'W.tensor("{m[1]}", {header[m[1]]["shape"]})', model.read_text())
-    model.write_text(declared)
-    weights.unlink()
-
-
 def measure(program, network, shape, folder):
-    def npus(*arguments):
-        subprocess.run([program, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-    def figures(*arguments):
-        npus("compile", *arguments, "--target", "ethos-u55-128", "--io", "int8", "--stats", "stats.json")
-        return json.loads((folder / "stats.json").read_text())
-
     model, samples = trained(network, shape)
     calibration, test = samples[:CALIBRATION_SAMPLES], samples[CALIBRATION_SAMPLES:]
     (folder / "float.tflite").write_bytes(convert(model))
     np.save(folder / "samples.npy", calibration)
-    npus("quantize", "float.tflite", "-i", "samples.npy", "-o", "ours.tflite")
+    command = [program, "quantize", "float.tflite", "-i", "samples.npy", "-o", "ours.tflite"]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     exact = outputs((folder / "float.tflite").read_bytes(), test)
     ours = decibels(exact, outputs((folder / "ours.tflite").read_bytes(), test))
     theirs = decibels(exact, outputs(convert(model, calibration), test))
-
-    npus("quantize", "float.tflite", "-i", "samples.npy", "-o", "ours.npus")
-    npus("import", "float.tflite", "-o", "float.npus")
-    declare_weights(folder / "float.npus")
-    real, estimate = figures("ours.npus"), figures("float.npus", "--random-weights")
-    ratios = "".join(f"{estimate[key] / real[key]:8.3f}" for key in ("sram_bytes", "cycles", "flash_bytes"))
-    return f"{network.__name__:12}{ours:8.1f}{theirs:12.1f}{ratios}{len(real['cpu_operators']):8}"
+    ratios = estimate_over_real(program, folder / "float.tflite", folder / "ours.tflite", folder)
+    return f"{network.__name__:12}{ours:10.1f}{theirs:16.1f}{ratios}"
 
 
 def main():
@@ -181,8 +159,8 @@ def main():
     program = parser.parse_args().program.resolve()
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(program, network, shape, Path(folder)) for network, shape in NETWORKS.items()]
-    print("            signal to noise, dB  random weights over real")
-    print("network         npus  TensorFlow    SRAM  cycles   flash  on CPU", *rows, sep="\n")
+    print_heading(f"{'network':12}{'npus, dB':>10}{'TensorFlow, dB':>16}")
+    print(*rows, sep="\n")
 
 
 if __name__ == "__main__":

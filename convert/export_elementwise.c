@@ -1,26 +1,8 @@
-// Elementwise operators, reductions and data movement.
+// Operators on single elements, and reductions.
 #include <math.h>
 
 #include "convert/builtins.h"
 #include "convert/exporter.h"
-
-static int32_t first_operand(Exporter *exporter) {
-    return export_tensor(exporter, node_operand(exporter->node, 0));
-}
-
-static int32_t add_vector(Exporter *exporter, const int64_t *items, int count) {
-    return add_ints(exporter, items, (Shape){1, {count}});
-}
-
-static int32_t add_scalar(Exporter *exporter, int64_t value) {
-    return add_ints(exporter, &value, (Shape){0});
-}
-
-// A quantised tensor in the result's type.
-static int32_t rescaled(Exporter *exporter, int32_t tensor) {
-    Tensor to = {exporter->node->type->dtype, tensor_at(exporter, tensor).shape};
-    return dtype_equal(tensor_at(exporter, tensor).dtype, to.dtype) ? tensor : EMIT(exporter, "QUANTIZE", to, tensor);
-}
 
 // False if they are not numbers.
 static bool clip_limits(const Node *node, double *low, double *high) {
@@ -83,7 +65,10 @@ int32_t export_direct(Exporter *exporter, const Call *call) {
 
     int32_t b = operand(exporter, "x2");
     TfliteOperator *layer = fusing_producer(exporter);
-    if (layer) return vec_last(&layer->inputs) = b, a;
+    if (layer) {
+        vec_last(&layer->inputs) = b;
+        return a;
+    }
     if (direct->form == FORM_STORED) a = rescaled(exporter, a), b = rescaled(exporter, b);
     int32_t y = EMIT(exporter, direct->builtin, result, a, b);
     if (direct->form == FORM_ARITHMETIC) set_text(exporter, "fused_activation_function", "NONE");
@@ -99,7 +84,10 @@ static int32_t export_clip(Exporter *exporter, const Call *call) {
     const ClipBuiltin *clip = clip_between(low, high);
     Tensor result = result_like(exporter);
     int32_t x = first_operand(exporter);
-    if (fusing_producer(exporter)) return set_text(exporter, "fused_activation_function", clip->name), x;
+    if (fusing_producer(exporter)) {
+        set_text(exporter, "fused_activation_function", clip->name);
+        return x;
+    }
     bool has_builtin = result.dtype.quant ? result.dtype.storage == tensor_at(exporter, x).dtype.storage
                                           : result.dtype.storage == SCALAR_FLOAT32;
     if (clip && has_builtin) return EMIT(exporter, clip->name, result, x);
@@ -150,144 +138,6 @@ static int32_t export_astype(Exporter *exporter, const Call *call) {
                 result, first_operand(exporter));
 }
 
-static int32_t export_same_elements(Exporter *exporter, const Call *call) {
-    (void)call;
-    Tensor result = result_like(exporter);
-    int32_t x = first_operand(exporter);
-    if (result.dtype.storage != tensor_at(exporter, x).dtype.storage) return EMIT(exporter, "BITCAST", result, x);
-    return reshaped(exporter, x, result.dtype, result.shape);
-}
-
-static int32_t export_transpose(Exporter *exporter, const Call *call) {
-    int axes[MAX_RANK];
-    List given = arg_list(call, "axes");
-    for (int i = 0; i < given.count; i++) axes[i] = (int)given.items[i].integer;
-    return transposed(exporter, first_operand(exporter), axes);
-}
-
-static int32_t export_slice(Exporter *exporter, const Call *call) {
-    Tensor result = result_like(exporter);
-    int rank = result.shape.rank;
-    int64_t begin[MAX_RANK] = {0}, end[MAX_RANK], strides[MAX_RANK], to_the_start = 0;
-    bool is_dense = true;
-    for (int axis = 0; axis < rank; axis++) strides[axis] = 1;
-    for (int i = 0; i < arg_list(call, "axes").count; i++) {
-        int64_t axis = arg_list(call, "axes").items[i].integer;
-        begin[axis] = arg_list(call, "begin").items[i].integer;
-        strides[axis] = arg_list(call, "strides").items[i].integer;
-        is_dense &= strides[axis] == 1;
-    }
-    int32_t x = first_operand(exporter), starts = add_vector(exporter, begin, rank);
-    if (is_dense) return EMIT(exporter, "SLICE", result, x, starts, add_vector(exporter, result.shape.dims, rank));
-    for (int axis = 0; axis < rank; axis++) {
-        end[axis] = begin[axis] + result.shape.dims[axis] * strides[axis];
-        to_the_start |= (int64_t)(end[axis] < 0) << axis;
-    }
-    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank),
-                     add_vector(exporter, strides, rank));
-    set_int(exporter, "end_mask", to_the_start);
-    return y;
-}
-
-// Appends an operator that writes the fields of the call in hand.
-static void add_with_all_results(Exporter *exporter, TfliteOperator op) {
-    for (int i = 0; i < exporter->node->type->count; i++)
-        vec_push(exporter->ctx->arena, &op.outputs, node_tensors(exporter, exporter->node)[i]);
-    export_add_operator(exporter, op);
-}
-
-static int32_t export_split(Exporter *exporter, const Call *call) {
-    Arena *arena = exporter->ctx->arena;
-    const Type *parts = exporter->node->type;
-    int64_t axis = arg_int(call, "axis"), *sizes = NEW_ARRAY(arena, int64_t, parts->count), total = 0;
-    for (int i = 0; i < parts->count; i++) total += sizes[i] = parts->fields[i]->dims[axis].value;
-    if (total != arg_type(call, "x")->dims[axis].value) return refuse(exporter, "TFLite's parts cannot overlap");
-    TfliteOperator op = {"SPLIT_V"};
-    vec_push(arena, &op.inputs, first_operand(exporter));
-    vec_push(arena, &op.inputs, add_vector(exporter, sizes, parts->count));
-    vec_push(arena, &op.inputs, add_scalar(exporter, axis));
-    add_with_all_results(exporter, op);
-    set_int(exporter, "num_splits", parts->count);
-    return TFLITE_NO_TENSOR;
-}
-
-// TFLite's concat rescales only uint8. TFLite Micro's takes at most ten operands, so more go in rounds.
-static int32_t export_concat(Exporter *exporter, const Call *call) {
-    enum { MICRO_MAX_OPERANDS = 10 };
-    Tensor joined = result_like(exporter);
-    int64_t axis = arg_int(call, "axis");
-    int32_t parts[MICRO_MAX_OPERANDS];
-    joined.shape.dims[axis] = 0;
-    for (int i = 0, count = 0; i < exporter->node->operand_count; i++) {
-        int32_t part = export_tensor(exporter, node_operand(exporter->node, i));
-        Tensor value = tensor_at(exporter, part);
-        if (dtype_per_channel(value.dtype))
-            return refuse(exporter, "TFLite cannot join tensors with scales per channel");
-        parts[count++] = value.dtype.storage == SCALAR_UINT8 && joined.dtype.storage == SCALAR_UINT8
-                             ? part
-                             : rescaled(exporter, part);
-        joined.shape.dims[axis] += value.shape.dims[axis];
-        if (count < MICRO_MAX_OPERANDS && i + 1 < exporter->node->operand_count) continue;
-        parts[0] = emit(exporter, "CONCATENATION", joined, parts, count);
-        set_int(exporter, "axis", axis);
-        count = 1;
-    }
-    return parts[0];
-}
-
-static int32_t export_stack(Exporter *exporter, const Call *call) {
-    int count = exporter->node->operand_count;
-    int32_t *parts = NEW_ARRAY(exporter->ctx->arena, int32_t, count);
-    for (int i = 0; i < count; i++) parts[i] = export_tensor(exporter, node_operand(exporter->node, i));
-    int32_t y = emit(exporter, "PACK", result_like(exporter), parts, count);
-    set_int(exporter, "values_count", count);
-    set_int(exporter, "axis", arg_int(call, "axis"));
-    return y;
-}
-
-static int32_t export_pad(Exporter *exporter, const Call *call) {
-    int64_t widths[2 * MAX_RANK];
-    int count = arg_ints(call, "pad_width", widths, 2 * MAX_RANK);
-    if (arg_is(call, "pad_mode", "constant"))
-        return padded_with(exporter, first_operand(exporter), widths, arg_float(call, "pad_value"));
-    bool reflects = arg_is(call, "pad_mode", "reflect"), fits = reflects || arg_is(call, "pad_mode", "symmetric");
-    for (int i = 0; i < count; i++) fits &= widths[i] <= arg_type(call, "data")->dims[i / 2].value - reflects;
-    if (!fits) return refuse(exporter, "TFLite pads with a constant, or with one mirror image");
-    int32_t y = EMIT(exporter, "MIRROR_PAD", result_like(exporter), first_operand(exporter),
-                     add_ints(exporter, widths, (Shape){2, {count / 2, 2}}));
-    set_text(exporter, "mode", reflects ? "REFLECT" : "SYMMETRIC");
-    return y;
-}
-
-static int32_t export_flip(Exporter *exporter, const Call *call) {
-    int64_t axis = arg_int(call, "axis");
-    return EMIT(exporter, "REVERSE_V2", result_like(exporter), first_operand(exporter), add_vector(exporter, &axis, 1));
-}
-
-static int32_t export_spread(Exporter *exporter, const Call *call) {
-    Tensor result = result_like(exporter);
-    int32_t x = first_operand(exporter);
-    int rank = result.shape.rank;
-    if (!arg_given(call, "repeats"))
-        return EMIT(exporter, "BROADCAST_TO", result, x, add_vector(exporter, result.shape.dims, rank));
-    Shape own = tensor_at(exporter, x).shape, widened = {rank};
-    int64_t repeats[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        widened.dims[axis] = axis + own.rank >= rank ? own.dims[axis + own.rank - rank] : 1;
-        repeats[axis] = result.shape.dims[axis] / MAX(widened.dims[axis], 1);
-    }
-    return EMIT(exporter, "TILE", result, reshaped(exporter, x, result.dtype, widened),
-                add_vector(exporter, repeats, rank));
-}
-
-// The first operand, as a vector if the call has no axis.
-static int32_t along_one_axis(Exporter *exporter, const Call *call, int64_t *axis) {
-    int32_t x = first_operand(exporter);
-    Tensor value = tensor_at(exporter, x);
-    *axis = arg_given(call, "axis") ? arg_int(call, "axis") : 0;
-    return arg_given(call, "axis") ? x : reshaped(exporter, x, value.dtype, (Shape){1, {tensor_count(&value)}});
-}
-
 static int32_t export_arg_extreme(Exporter *exporter, const Call *call) {
     int64_t axis;
     int32_t x = along_one_axis(exporter, call, &axis);
@@ -324,55 +174,24 @@ static int32_t export_cumsum(Exporter *exporter, const Call *call) {
     return y;
 }
 
-static int32_t export_take(Exporter *exporter, const Call *call) {
-    if (!arg_is(call, "mode", "fast")) return refuse(exporter, "TFLite's GATHER needs every index in range");
-    int64_t axis;
-    int32_t x = along_one_axis(exporter, call, &axis),
-            y = EMIT(exporter, "GATHER", result_like(exporter), x, operand(exporter, "indices"));
-    set_int(exporter, "axis", axis);
-    return y;
-}
-
-static int32_t export_gather_nd(Exporter *exporter, const Call *call) {
-    if (arg_int(call, "batch_dims") != 0) return refuse(exporter, "TFLite's GATHER_ND has no batch axes");
-    return EMIT(exporter, "GATHER_ND", result_like(exporter), first_operand(exporter), operand(exporter, "indices"));
-}
-
 static int32_t export_where(Exporter *exporter, const Call *call) {
     (void)call;
     return EMIT(exporter, "SELECT_V2", result_like(exporter), first_operand(exporter), operand(exporter, "x1"),
                 operand(exporter, "x2"));
 }
 
-const Export tensor_exports[] = {
+const Export elementwise_exports[] = {
     {"argmax", export_arg_extreme},
     {"argmin", export_arg_extreme},
     {"astype", export_astype},
-    {"bitcast", export_same_elements},
-    {"broadcast_to", export_spread},
     {"clip", export_clip},
-    {"concat", export_concat},
     {"cumsum", export_cumsum},
-    {"expand_dims", export_same_elements},
-    {"flatten", export_same_elements},
-    {"flip", export_flip},
-    {"gather_nd", export_gather_nd},
-    {"nn.batch_flatten", export_same_elements},
     {"nn.gelu", export_gelu},
     {"nn.gelu_tanh", export_gelu},
     {"nn.leakyrelu", export_leaky_relu},
-    {"nn.pad", export_pad},
     {"nn.prelu", export_prelu},
     {"nn.relu", export_clip},
     {"nn.silu", export_silu},
-    {"permute_dims", export_transpose},
-    {"reshape", export_same_elements},
-    {"split", export_split},
-    {"squeeze", export_same_elements},
-    {"stack", export_stack},
-    {"strided_slice", export_slice},
-    {"take", export_take},
-    {"tile", export_spread},
     {"topk", export_top_k},
     {"where", export_where},
     {0},
