@@ -4,7 +4,9 @@ Without --full, each model gets two of the combinations, chosen so that all of t
 """
 
 import itertools
+import re
 
+import numpy as np
 import pytest
 from harness.compiled import assert_gives, board, compile_model, stored
 from harness.vela import TARGETS
@@ -45,7 +47,22 @@ def test_model_is_exact(npus, data, full, name):
         flags = board(target, memory_mode)
         stats = compile_model(npus, model, target, "--optimise", goal, *flags)
         assert len(stats["cpu_operators"]) == MODELS[name], (target, memory_mode, goal)
+        assert all("float32" in operator["reason"] for operator in stats["cpu_operators"])
         assert_gives(npus, stored(model, "in"), stored(model, "out"), *flags)
+
+
+@pytest.mark.slow
+def test_logits_are_exact(npus, data, full):
+    """A softmax or a sigmoid that saturates would hide a wrong input."""
+    paths = sorted(data.glob("models/*.logits.npy"))
+    assert paths
+    for index, logits in enumerate(paths):
+        model = logits.with_name(logits.name.replace(".logits.npy", ".tflite"))
+        npus("import", model, "-o", "model.npus")
+        name = re.findall(r"R\.(?:nn\.softmax|sigmoid)\((\w+)", (npus.folder / "model.npus").read_text())[-1]
+        for target in TARGETS if full else [TARGETS[index % len(TARGETS)]]:
+            compile_model(npus, model, target, "--outputs", name)
+            assert_gives(npus, stored(model, "in"), [np.load(logits)])
 
 
 @pytest.mark.parametrize("goal", ["speed", "size"])

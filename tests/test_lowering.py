@@ -57,6 +57,7 @@ def convolve(g, x, channels, taps, strides=(1, 1), dilation=(1, 1), padding="SAM
 @case("LongMap", ((1, 1, 65_537, 1), 2, (1, 5), (1, 2)), ((1, 66_000, 2, 1), None, (3, 2)), dtypes=["int8"])
 @case("DeepOutput", ((1, 2, 1, 65_537), None, (2, 1)), ((1, 1, 1, 2), 65_540, (1, 1)), dtypes=["int8"])
 @case("Sideways", ((1, 90, 3, 2), 3, (70, 2)))
+@case("UnfoldChannels", ((1, 20, 21, 16), 16, (3, 3)), ((2, 15, 16, 24), 40, (3, 3), (2, 1)), dtypes=["int8", "uint8"])
 @case("GatherTaps", ((1, 49, 10, 1), 64, (10, 4), (2, 2)), ((2, 20, 21, 2), 80, (5, 5)))
 @case("FoldColumns", ((1, 49, 40, 1), 8, (10, 8), (2, 2)), ((2, 32, 40, 8), 2, (1, 1)), ((1, 48, 48, 1), 2, (3, 3)))
 def convolution(g, shape, *window):
@@ -96,6 +97,14 @@ def reduction(g, builtin, shape, axes):
 @case("IndexOfExtreme", (3, 1001), (300, 128), (300, 21), dtypes=["int8", "uint8"])
 def argmax(g, rows, count):
     return g.op("ARG_MAX", [source(g, rows, count), 1], Tensor((rows,), "int32"), output_type="INT32")
+
+
+@case("PReluOfTwoTaps", (0.003,), (0.012,), dtypes=["int8", "uint8"])
+def prelu(g, slope_scale):
+    """Every value meets every slope."""
+    x = source(g, 1, 64, 64, 24)
+    slope = g.fresh(Tensor((24,), g.dtype, slope_scale, 128 * (g.dtype == "uint8")), constant=True)
+    return g.model.op("PRELU", [x, slope], x.like(scale=x.scale * 0.77, zero_point=np.iinfo(g.dtype).min + 90))
 
 
 @case("SoftmaxOfTwo", (40, 50, 2), dtypes=["int8", "uint8"])
@@ -211,6 +220,36 @@ def test_lstm_keeps_its_state_as_tflite_micro_does(npus, name):
     assert compile_explained(npus, content, "ethos-u55-64")[1]["cpu_operators"] == []
     (series,) = simulate(npus, [np.stack([inputs[0] for inputs in inferences])], 1)
     np.testing.assert_array_equal(series[-1], run_micro(content, *inferences)[0])
+
+
+def random_lstm(g):
+    batch, steps, depth, units = g.number(1, 3), g.number(1, 9), g.length(), g.length()
+    time_major, is_wide = g.chance(0.4), g.dtype == "int16"
+    outer = (steps, batch) if time_major else (batch, steps)
+    x = source(g, *outer, depth)
+    hidden = g.result((batch, units), unit_scale(g.dtype, 3))
+    cell = Tensor(hidden.shape, "int16", 2.0 ** g.number(-14, -9))
+    states = [g.model.add(state, variable=True) for state in (hidden, cell)]
+
+    def weights(columns):
+        return g.model.constant(g.rng.integers(-127, 128, (units, columns)), "int8", g.rng.uniform(0.001, 0.005))
+
+    forward, recurrent = [weights(depth) for _ in range(4)], [weights(units) for _ in range(4)]
+    scales = [x.scale * w.scale for w in forward]
+    biases = [g.model.constant(g.rng.normal(0, 1 / s, units), "int64" if is_wide else "int32", s) for s in scales]
+    inputs = [x, *forward, *recurrent, None, None, None, *biases, None, None, *states, None, None, None, None]
+    options = {"fused_activation_function": "TANH", "cell_clip": g.pick([0.0, 0.8, 10.0]), "time_major": time_major}
+    return g.model.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, hidden.like((*outer, units)), **options)
+
+
+@pytest.mark.slow
+def test_random_lstms_are_as_in_tflite_micro(npus, full):
+    for seed in range(120 if full else 6):
+        g = Graph(np.random.default_rng(seed), ["int8", "int16"][seed % 2])
+        content = g.model.finish([random_lstm(g)])
+        inputs = g.model.random_inputs(g.rng)
+        assert compile_explained(npus, content, g.pick(vela.TARGETS))[1]["cpu_operators"] == [], seed
+        assert_gives(npus, inputs, run_micro(content, inputs))
 
 
 @pytest.mark.parametrize("builtin", ["ADD", "SUB"])

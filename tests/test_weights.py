@@ -97,6 +97,15 @@ def test_order_is_arms(codec):
         assert mlw_codec.decode(bytearray(ours)) == mlw_codec.decode(theirs), (stored.shape, block, layout)
 
 
+@pytest.mark.parametrize("count", [128, 256, 32_512])
+def test_arms_decoder_reads_a_stream_of_computed_weights(codec, count):
+    weights = np.random.default_rng(count).integers(-127, 128, count)
+    (codec.folder / "codes").write_bytes((2 * abs(weights) + (weights < 0)).astype(np.uint8).tobytes())
+    stream = codec.run("frame", codec.folder / "codes").stdout
+    assert len(stream) % 16 == 0
+    assert mlw_codec.decode(bytearray(stream)) == [0, *weights[1:]]
+
+
 def test_a_core_without_channels_has_no_stream(codec):
     assert codec.encode(np.ones((1, 3, 3, 8), np.int8), core=(1, 2)) == (b"", 0)
 

@@ -2,6 +2,8 @@
 //
 //   weight_codec encode W.npy ZERO_POINT TRAVERSAL BLOCK_DEPTH MICRO_DEPTH IFM_BITS DILATION_Y DILATION_X CORE CORES
 //     writes the stream, and on standard error its estimated size
+//   weight_codec frame CODES
+//     writes the raw stream around a byte for each weight, as kernels do for computed weights
 //   weight_codec decode STREAM
 //     writes the weights as int16
 #include <stdio.h>
@@ -30,6 +32,12 @@ static bool encode(Context *ctx, Bytes file, char **words) {
     return !stream.size || fwrite(stream.data, stream.size, 1, stdout) == 1;
 }
 
+static bool frame(Context *ctx, Bytes codes) {
+    RawFrame around = weights_raw_frame(ctx->arena, (int64_t)codes.size);
+    return fwrite(around.head.data, around.head.size, 1, stdout) && fwrite(codes.data + 1, codes.size - 1, 1, stdout) &&
+           fwrite(around.tail.data, around.tail.size, 1, stdout);
+}
+
 static bool decode(Context *ctx, Bytes stream) {
     int64_t count;
     const char *fault = weight_stream_decode(stream, NULL, 0, &count);
@@ -48,7 +56,7 @@ int main(int argc, char **argv) {
     Context *ctx = context_create();
     Bytes file;
     bool ok = ctx && file_read(ctx, ctx->arena, argv[2], (Span){0}, &file) &&
-              (encodes ? encode(ctx, file, argv + 3) : decode(ctx, file));
+              (encodes ? encode(ctx, file, argv + 3) : (strcmp(argv[1], "frame") == 0 ? frame : decode)(ctx, file));
     context_destroy(ctx);
     return !ok;
 }

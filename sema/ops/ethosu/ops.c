@@ -171,9 +171,9 @@ static const Type *infer_convolution(Infer *in) {
     if (!x || !infer_rank(in, "w", 4)) return NULL;
     int channel_axis = is_depthwise ? 3 : 0;
     Scalar storage = w->dtype.storage;
-    if (!type_is_static(w) || (storage != SCALAR_INT8 && storage != SCALAR_UINT8) ||
+    if (!type_is_static(w) || (storage != SCALAR_INT8 && storage != SCALAR_UINT8 && storage != SCALAR_INT16) ||
         (dtype_per_channel(w->dtype) && w->dtype.quant->axis != channel_axis))
-        return infer_error(in, "w", "%s takes 8-bit weights with a static shape, and scales only by output channel",
+        return infer_error(in, "w", "%s takes int8, uint8 or int16 weights with a static shape, and scales only by output channel",
                            infer_name(in));
 
     Shape shape = type_to_shape(x), weights = type_to_shape(w);
