@@ -30,7 +30,24 @@ static int choose_for_case(Draw *draw, int topic, int options) {
     return choice;
 }
 
+// For a guard that asks for a huge number: the case has just past one that the rule mentions, and all else is least.
+static int64_t draw_lopsided(Draw *draw, int64_t low, int64_t high, int64_t largest) {
+    Value mention = draw->mentions->items[choose_for_case(draw, 4, draw->mentions->count)];
+    bool is_usable = mention.kind == VALUE_INT && mention.integer >= high && mention.integer < largest;
+    if (draw_chance(draw, 4) && is_usable) return mention.integer + 1 + choose_for_case(draw, 5, 2);
+    return MIN(low + draw_chance(draw, 4), high);
+}
+
+// Where no case has been found for long, most are drawn in unusual ways.
+typedef enum Build { BUILD_USUAL, BUILD_LOPSIDED, BUILD_LARGE, BUILD_COUNT } Build;
+
+static Build build_of_case(Draw *draw) {
+    bool is_stuck = draw->largest_attribute == LARGE_ELEMENTS && draw->mentions->count;
+    return is_stuck ? (Build)choose_for_case(draw, 3, BUILD_COUNT) : BUILD_USUAL;
+}
+
 static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest) {
+    if (build_of_case(draw) == BUILD_LOPSIDED) return draw_lopsided(draw, low, high, largest);
     // A large window needs a large image, so one case in eight is larger all round.
     bool is_large_case = choose_for_case(draw, 2, 8) == 7;
     if (draw_chance(draw, 16) || is_large_case) high *= 4;
@@ -57,8 +74,10 @@ double draw_real(Draw *draw) {
 // A case has a few lengths that come up again and again, so that operands tend to fit and axes can be confused.
 int64_t draw_length(Draw *draw) {
     int kind = choose(draw, 8);
-    int64_t fresh = draw_up_to(draw, 1, 7, draw->most_elements);
-    if (kind == 0 || kind > 4) return kind ? fresh : 1;
+    Build build = build_of_case(draw);
+    int64_t fresh = draw_up_to(draw, 1, build == BUILD_LARGE ? 64 : 7, draw->most_elements);
+    if (build == BUILD_LARGE) return kind < 3 ? 1 : fresh;
+    if (kind == 0 || kind > 4 || build == BUILD_LOPSIDED) return kind ? fresh : 1;
     return 2 + choose_for_case(draw, kind == 4, 3);
 }
 

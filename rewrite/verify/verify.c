@@ -161,7 +161,9 @@ static Trial try_genome(Verifier *verifier, const Genome *genome) {
 
 // A case that is not run costs only its drawing, which counts where the pattern has made that large.
 static int64_t work_of(const Trial *trial) {
-    return trial->progress >= PROGRESS_DRAWN + PROGRESS_REPLACEMENT ? trial->drawn.work : trial->drawn.stated_elements;
+    enum { DECLINED_SHARE = 64 }; // of the work, for a replacement that gives up
+    if (trial->progress < PROGRESS_DRAWN + PROGRESS_REPLACEMENT) return trial->drawn.stated_elements;
+    return trial->drawn.work / (trial->progress == PROGRESS_DRAWN + PROGRESS_REPLACEMENT ? DECLINED_SHARE : 1);
 }
 
 typedef struct Specimen {
