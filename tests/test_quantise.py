@@ -146,6 +146,25 @@ def test_tflite_in_and_out(npus):
     assert "float32" not in (npus.folder / "q.npus").read_text()
 
 
+def test_a_rule_makes_a_dynamic_range_model_float_again(npus):
+    model, rng = Model(), np.random.default_rng(0)
+
+    def weights(*shape):
+        return model.constant(rng.integers(-127, 128, shape), "int8", 0.003)
+
+    x, bias = model.input((1, 6, 6, 4), "float32"), model.constant([1, 0, -1, 2], "float32")
+    window = {"stride_h": 2, "stride_w": 1, "fused_activation_function": "RELU6"}
+    y = model.op("CONV_2D", [x, weights(4, 3, 3, 4), bias], x.like((1, 3, 6, 4)), padding="SAME", **window)
+    y = model.op("FULLY_CONNECTED", [y, weights(5, 72), None], x.like((1, 5)), keep_num_dims=False)
+    content, samples = model.finish([y]), rng.normal(size=(64, *x.shape)).astype("float32")
+    (npus.folder / "hybrid.tflite").write_bytes(content)
+    np.save(npus.folder / "samples.npy", samples)
+    assert '"CONV_2D") cannot be run' in quantise(npus, model="hybrid.tflite", status=1).stderr
+    quantise(npus, "--rules", ROOT / "examples/dynamic_range.npus", model="hybrid.tflite")
+    (exact,), (found,) = run_litert(content, [samples[0]]), simulate(npus, [samples[0]], 1, compiled="q.npus")
+    np.testing.assert_allclose(found, exact, atol=0.05 * np.abs(exact).max())
+
+
 def test_lstm_keeps_its_state_quantised(npus):
     (npus.folder / "float.tflite").write_bytes(build("lstm-float32-False")[1])
     samples = np.random.default_rng(0).normal(size=(64, 2, 4, 3)).astype("float32")

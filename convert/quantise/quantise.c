@@ -18,11 +18,19 @@ static bool prepare(Loader *loader, Function *function) {
            rewrite_function(&rules, PHASE_ANY, function) && function_fold_constants(loader->ctx, function);
 }
 
-static bool check_static(Context *ctx, Nodes nodes) {
-    vec_each(node, &nodes)
+static bool check_runnable(Context *ctx, Nodes nodes) {
+    vec_each(node, &nodes) {
+        if (node_is(*node, "tflite.operator")) {
+            error_at(ctx, (*node)->span, "%s cannot be run, so the model cannot be calibrated", node_text(ctx, *node));
+            add_help(
+                ctx,
+                "`--rules` can replace it; examples/dynamic_range.npus does so for float layers with int8 weights");
+            return false;
+        }
         if (is_float_tensor(*node) && !type_is_static((*node)->type))
             return !error_at(ctx, (*node)->span, "%s cannot be quantised, as its shape depends on the data",
                              node_text(ctx, *node));
+    }
     return true;
 }
 
@@ -37,7 +45,7 @@ Function *quantise_function(Loader *loader, Function *function, const Samples *s
     }
     Quantiser quantiser = {ctx, function, samples, *options, function_number(ctx->arena, function)};
     quantiser.facts = NEW_ARRAY(ctx->arena, Fact, quantiser.nodes.count);
-    if (!check_static(ctx, quantiser.nodes) || !calibrate(&quantiser)) return NULL;
+    if (!check_runnable(ctx, quantiser.nodes) || !calibrate(&quantiser)) return NULL;
     Function *quantised = translate(&quantiser);
     if (!quantised || errors_since(ctx, mark) || (losses && !measure_losses(&quantiser, quantised, losses)))
         return NULL;

@@ -167,8 +167,8 @@ static bool reads_floats(const Node *node) {
 static Node *quantised_call(Quantiser *quantiser, const Node *node) {
     // A quantised comparison cannot tell values apart that are within 1/256.
     if (node->type->dtype.storage == SCALAR_BOOL) return NULL;
-    static const char *const exceptions[] = {
-        "bitcast", "full", "full_like", "match_cast", "nn.lstm", "ones_like", "tflite.operator", "zeros_like", NULL};
+    static const char *const exceptions[] = {"bitcast", "full",      "full_like",  "match_cast",
+                                             "nn.lstm", "ones_like", "zeros_like", NULL};
     if (node_is(node, "astype"))
         return is_float_tensor(node) ? quantised_image(quantiser, node_operand(node, 0)) : NULL;
     if (!(node->call.op->traits & OP_QUANTISED) || node->call.op->traits & (OP_STRUCTURAL | OP_IMPURE) ||
