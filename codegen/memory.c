@@ -55,25 +55,6 @@ static int compare_ranked(const void *left, const void *right) {
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->index - b->index;
 }
 
-static int compare_gaps(const void *left, const void *right) {
-    const Gap *a = left, *b = right;
-    return (a->low > b->low) - (a->low < b->low);
-}
-
-static void sort_gaps(Gap *gaps, int count) {
-    enum { FEW = 24 };
-    if (count > FEW) {
-        qsort(gaps, (size_t)count, sizeof *gaps, compare_gaps);
-        return;
-    }
-    for (int i = 1; i < count; i++) {
-        Gap moved = gaps[i];
-        int at = i;
-        for (; at > 0 && gaps[at - 1].low > moved.low; at--) gaps[at] = gaps[at - 1];
-        gaps[at] = moved;
-    }
-}
-
 static Extent aligned_extent(const Packer *packer, int block, int index) {
     Extent extent = allocation_extent(&packer->blocks[block], index);
     extent.begin -= extent.begin % packer->alignment;
@@ -119,15 +100,26 @@ static int64_t peak_use(const Packer *packer) {
     return peak;
 }
 
-// Lists in `packer->taken`, in order, what the placed items deny to another. Returns how many there are.
+// Adds a gap to `count` that are apart and in order, and returns how many there are then.
+static int join_gap(Gap *gaps, int count, Gap gap) {
+    int first = 0;
+    while (first < count && gaps[first].high <= gap.low) first++;
+    int end = first;
+    for (; end < count && gaps[end].low < gap.high; end++)
+        gap = (Gap){MIN(gap.low, gaps[end].low), MAX(gap.high, gaps[end].high)};
+    if (end != first + 1) memmove(&gaps[first + 1], &gaps[end], (size_t)(count - end) * sizeof *gaps);
+    gaps[first] = gap;
+    return count + 1 - (end - first);
+}
+
+// Lists in `packer->taken` what the placed items deny to another. Returns how many gaps that makes.
 static int find_taken(Packer *packer, const Item *item) {
     int count = 0;
     vec_each(conflict, &item->conflicts) {
         int64_t other = packer->items[conflict->other].offset;
         if (other != UNPLACED)
-            packer->taken[count++] = (Gap){other + conflict->taken.low, other + conflict->taken.high};
+            count = join_gap(packer->taken, count, (Gap){other + conflict->taken.low, other + conflict->taken.high});
     }
-    sort_gaps(packer->taken, count);
     return count;
 }
 
@@ -238,7 +230,9 @@ typedef struct Choices {
 static Choices find_choices(Packer *packer, int index, int64_t ceiling) {
     const Item *item = &packer->items[index];
     int count = find_taken(packer, item), end_count = 0;
-    Choices choices = {hash_key(hash_bytes((uint64_t)index, packer->taken, (size_t)count * sizeof *packer->taken))};
+    uint64_t hash = hash_mix(0, (uint64_t)index);
+    vec_each(conflict, &item->conflicts) hash = hash_mix(hash, (uint64_t)packer->items[conflict->other].offset);
+    Choices choices = {hash_key(hash)};
     int64_t highest = ceiling - item->size, free_from = 0, *ends = packer->ends;
     for (int i = 0; i <= count && free_from <= highest; i++) {
         int64_t free_to = i < count ? MIN(packer->taken[i].low, highest) : highest;

@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from harness.compiled import compile_model
 
 PRELUDE = """
-from nn.nhwc import conv, depthwise, int8
+from nn.nhwc import conv, depthwise, int8, resize
 
 Q = int8(0.05, 3)
 
@@ -30,6 +30,7 @@ def on_cpu(x):
 
 @R.function
 """
+UNIT = "int8(1 / 256, -128)"
 IMAGE = "x: R.Tensor((1, 6, 6, 16), Q)"
 
 
@@ -115,6 +116,57 @@ def test_a_negative_stride_has_40_bits_as_in_velas_streams(npus):
     build(npus, IMAGE, "return layer(x[:, ::-1], 8)")
     ifm_stride_y = 0x4005
     assert struct.pack("<HHi", ifm_stride_y, 0x00FF, -6 * 16) in (npus.folder / "out.tflite").read_bytes()
+
+
+# Schedules
+
+
+def test_a_long_skip_waits_in_a_buffer_of_its_own(npus):
+    body = [
+        "skip = layer(x, 16)",
+        "y = R.nn.max_pool2d(skip, (8, 8), strides=(8, 8), layout='NHWC')",
+        "for seed in range(4):",
+        "    y = layer(y, 16, seed, taps=3)",
+        "for size in (8, 16, 32):",
+        "    y = resize(y, (size, size))",
+        "return layer(R.concat([skip, layer(y, 48)], axis=3), 1)",
+    ]
+    stats, _ = build(npus, "x: R.Tensor((1, 32, 32, 1), Q)", *body, flags=["--optimise", "size"])
+    concat_bytes = 32 * 32 * 64
+    assert stats["sram_bytes"] < concat_bytes
+
+
+def test_what_frees_room_runs_at_once(npus):
+    body = [
+        "y = layer(R.nn.max_pool2d(x, (4, 4), strides=(4, 4), layout='NHWC'), 64, taps=3)",
+        "return R.add(layer(y, 16), R.nn.avg_pool2d(x, (4, 4), strides=(4, 4), layout='NHWC'), out_dtype=Q)",
+    ]
+    _, listing = build(npus, "x: R.Tensor((1, 16, 16, 16), Q)", *body, flags=["--sram", "64K"])
+    assert kernels(listing)[:2] == ["POOL", "POOL"]
+
+
+def test_one_dma_brings_the_scalars_of_many_kernels(npus):
+    _, listing = build(
+        npus, "x: R.Tensor((1, 12), Q)", f"return R.nn.softmax(x, out_dtype={UNIT})", target="ethos-u65-256"
+    )
+    assert set(re.findall(r"IFM2_REGION +(\d)", listing)) == {"2"}
+    assert listing.count("DMA_START") == 2  # the other is for the table
+
+
+def test_late_weights_come_in_while_early_layers_run(npus):
+    def cycles(*tail):
+        body = ["for seed in range(4):", "    x = layer(x, 16, seed, taps=3)", "x = x[:, :2, :2]", *tail, "return x"]
+        stats, _ = build(npus, "x: R.Tensor((1, 32, 32, 16), Q)", *body, flags=["--sram", "128K"])
+        return stats["cycles"], stats["flash_bytes"]
+
+    (head, head_bytes), (both, both_bytes) = cycles(), cycles("for seed in range(4):", "    x = layer(x, 128, seed)")
+    assert both - head < (both_bytes - head_bytes) / 2  # flash gives a byte a cycle
+
+
+def test_size_does_not_read_large_weights_over_and_over(npus):
+    body = ["for seed in range(3):", "    x = layer(x, 96, seed, taps=3)", "return x"]
+    stats, _ = build(npus, "x: R.Tensor((1, 10, 10, 96), Q)", *body, flags=["--optimise", "size"])
+    assert stats["cycles"] < 2 * stats["flash_bytes"] + stats["macs"] / 128
 
 
 # The CPU's share

@@ -72,18 +72,23 @@ static double block_price(const BlockSearch *search) {
            BLOCK_CYCLES * blocks;
 }
 
-// At each height, goes from the widest block that fits to narrower ones, until they are clearly worse.
+// At each height, goes from the widest block that fits to narrower ones, until they are clearly worse or stop
+// getting better.
 static void try_depth(BlockSearch *search, int depth) {
+    enum { PATIENCE = 4 };
     const double clearly = 1.05;
     const EthosuExtent *ofm = &search->work.ofm, *micro = &search->system->config->micro_block;
     int tallest = (int)MIN(round_up(ofm->height, micro->height), ETHOSU_MAX_BLOCK_HEIGHT);
     int widest = (int)MIN(round_up(ofm->width, micro->width), ETHOSU_MAX_BLOCK_WIDTH);
     for (int height = micro->height; height <= tallest; height += micro->height) {
         while (widest && !fits(search, (EthosuExtent){height, widest, depth})) widest -= micro->width;
-        for (int width = widest; width > 0; width -= micro->width) {
+        double least = INFINITY;
+        for (int width = widest, misses = 0; width > 0 && misses < PATIENCE; width -= micro->width) {
             search->work.block = (EthosuExtent){height, width, depth};
             double price = block_price(search);
             if (price > clearly * search->best_price) break;
+            misses = price < least ? 0 : misses + 1;
+            least = MIN(least, price);
             if (price < search->best_price) search->best = search->work.block;
             search->best_price = MIN(search->best_price, price);
         }

@@ -13,6 +13,7 @@ static const double FAST_SHARE = 0.8;
 typedef struct Search {
     Arena *arena;
     const EthosuSystem *system;
+    Memo *memo;
     VEC(Ladder) ladders;
 } Search;
 
@@ -81,10 +82,12 @@ static Program *better_ordered(Context *ctx, Arena *scratch, const EthosuJob *jo
     return !written || ethosu_peak_bytes(scratch, written) < ethosu_peak_bytes(scratch, ours) ? written : ours;
 }
 
-static bool add_ladder(Search *search, Program *program, Map *filters, Goal goal) {
+static bool add_ladder(Search *search, Program *program, Goal goal) {
     if (!program) return false;
     const EthosuSystem *system = search->system;
-    ethosu_find_filters(program, filters);
+    program->memo = search->memo;
+    ethosu_find_filters(program);
+    ethosu_gather_operands(program);
     vec_push(search->arena, &search->ladders, ladder_start(search->arena, program));
     if (system->sram_bytes && ethosu_has_fast_region(system) && goal.sram_limit <= system->sram_bytes)
         spill(&vec_last(&search->ladders), budget_share(system->sram_bytes, FAST_SHARE));
@@ -93,14 +96,13 @@ static bool add_ladder(Search *search, Program *program, Map *filters, Goal goal
 
 static bool start_search(Context *ctx, const EthosuJob *job, Search *search) {
     const double noticeable = 0.02; // of the SRAM
-    *search = (Search){arena_create(ctx), job->system};
+    *search = (Search){arena_create(ctx), job->system, NEW(ctx->arena, Memo)};
     Partition partition = partition_function(ctx, job->function, job->refusals);
-    Map filters = {0};
     Program *program = better_ordered(ctx, search->arena, job, &partition);
-    if (!add_ladder(search, program, &filters, job->goal)) return false;
+    if (!add_ladder(search, program, job->goal)) return false;
     if (program->early_bytes <= budget_share(search->ladders.items->plain, noticeable)) return true;
     Style copying = {program->style.reorders, .copies_early_parts = true};
-    return add_ladder(search, build_program(ctx, job, &partition, copying), &filters, job->goal);
+    return add_ladder(search, build_program(ctx, job, &partition, copying), job->goal);
 }
 
 // Carries out the schedule that looks best. If that packs badly, it tries those that still look better than what it
@@ -124,14 +126,17 @@ static Plan *plan_for_goal(Search *search, bool smallest) {
         const Schedule *schedule = &candidates.items[next];
         Plan *plan = carry_out(schedule);
         double price = plan_price(search, plan, smallest), surprise = price - hopes[next];
-        // Schedules for about the same budget tend to disappoint alike.
+        // Schedules for about the same budget tend to disappoint alike, if not as much.
         for (int i = 0; i < candidates.count; i++) {
             double distance = fabs(log((double)(candidates.items[i].budget + 1) / (double)(schedule->budget + 1)));
             if (candidates.items[i].program == schedule->program)
-                hopes[i] += MAX(surprise, 0) * MAX(1 - distance / kinship, 0);
+                hopes[i] += MAX(surprise, 0) / 2 * MAX(1 - distance / kinship, 0);
         }
         hopes[next] = INFINITY;
-        if (price >= best_price || (limit && plan_sram_bytes(plan) > limit)) continue;
+        bool is_better = price < best_price && (!limit || plan_sram_bytes(plan) <= limit);
+        const Plan *loser = is_better ? best : plan;
+        if (loser) arena_destroy(loser->arena);
+        if (!is_better) continue;
         best = plan;
         best_price = price;
     }

@@ -73,7 +73,9 @@ static void list_buffers(const Plan *plan, const int *layers, Compiled *compiled
         const Node *node = launches[load->first_use].step->node;
         int first = layers[load->start], last = layers[load->last_use];
         vec_push(ctx->arena, &compiled->buffers,
-                 (PlacedBuffer){node, format(ctx->arena, "weights of %s", name_of(ctx, node)),
+                 (PlacedBuffer){node,
+                                format(ctx->arena, "%s of %s",
+                                       launches[load->first_use].chunk ? "weights" : "constants", name_of(ctx, node)),
                                 memory_of(system, ethosu_sram_region(system)), load->offset, (int64_t)load->bytes.size,
                                 MIN(first, last), MAX(first, last)});
     }

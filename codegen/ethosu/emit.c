@@ -134,6 +134,21 @@ static bool would_hold_up(const Emitter *emitter, double kernel_end) {
     return trial.now > kernel_end;
 }
 
+// Nor must a load be under way when computed weights have to be moved.
+static bool would_delay_codes(const Emitter *emitter, const Load *load, int now, double kernel_end) {
+    const Plan *plan = emitter->stream.plan;
+    const EthosuSystem *system = plan->program->system;
+    EthosuTimeline trial = emitter->timeline;
+    ethosu_timeline_wait_dmas(&trial, 0);
+    Box target = load_target(plan, load);
+    double load_end = trial.now + ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, target.region, target.run).cycles;
+    for (int next = now + 1; next < load->first_use && kernel_end < load_end; next++) {
+        if (plan->launches.items[next].moves_codes) return true;
+        kernel_end += plan->launches.items[next].cost.cycles;
+    }
+    return false;
+}
+
 // A kernel, after the loads that it lacks and before those that can run while it does. `end` is that of the call.
 static void emit_launch(Emitter *emitter, int now, int end) {
     Prefetcher *prefetcher = emitter->prefetcher;
@@ -143,8 +158,10 @@ static void emit_launch(Emitter *emitter, int now, int end) {
     if (emitter->stream.plan->launches.items[now].moves_codes) emit_codes(emitter, now);
     double kernel_end = emit_kernel(emitter, now);
     while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + MAX_LOAD_HORIZON)) {
-        if ((load->first_use > now + 1 && would_hold_up(emitter, kernel_end)) || !prefetcher_start(prefetcher, now))
+        bool can_wait = load->first_use > now + 1;
+        if (can_wait && (would_hold_up(emitter, kernel_end) || would_delay_codes(emitter, load, now, kernel_end)))
             break;
+        if (!prefetcher_start(prefetcher, now)) break;
         emit_load(emitter, load);
     }
 }

@@ -12,7 +12,6 @@ struct Estimator {
     Arena *arena;
     const Program *program;
     StepEstimates *steps;
-    Map blocks; // from the hash of a kernel to an EthosuExtent
 };
 
 LoadRate load_rate(const EthosuSystem *system) {
@@ -24,8 +23,8 @@ LoadRate load_rate(const EthosuSystem *system) {
 
 static EthosuWork work_with_weights(const Program *program, const Step *step, Part part, bool is_staged) {
     EthosuWork work = step_work(program->system, step, part);
+    if (is_staged) step_stage_work(program->system, step, &work);
     if (!step->filter) return work;
-    if (is_staged) work.weight_region = work.scale_region = ethosu_sram_region(program->system);
     work.block.depth = ETHOSU_BRICK;
     filter_estimate(step->filter, &work);
     return work;
@@ -36,6 +35,7 @@ Estimator *estimator_create(Arena *arena, const Program *program) {
     *estimator = (Estimator){arena, program, NEW_ARRAY(arena, StepEstimates, program->steps.count)};
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
+        if (step->operand) estimator->steps[i].filter_bytes = step->operand->bytes;
         if (!step->filter) continue;
         EthosuWork work = work_with_weights(program, step, step_whole(step), false);
         estimator->steps[i].filter_bytes = work.weight_bytes + work.scale_bytes;
@@ -60,12 +60,14 @@ static EthosuExtent best_block(Estimator *estimator, EthosuWork work, bool has_t
     enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
     int dropped = MAX(bit_length((uint64_t)work.weight_bytes) - KEPT_BITS, 0);
     work.weight_bytes = work.weight_bytes >> dropped << dropped;
+    Map *blocks = &estimator->program->memo->blocks;
+    Arena *arena = estimator->program->ctx->arena;
     const void *key = hash_key(hash_work(&work, has_table));
-    EthosuExtent *block = map_get(&estimator->blocks, key);
+    EthosuExtent *block = map_get(blocks, key);
     if (!block) {
-        block = NEW(estimator->arena, EthosuExtent);
+        block = NEW(arena, EthosuExtent);
         *block = kernel_choose_block(estimator->program->system, &work, has_table);
-        map_put(estimator->arena, &estimator->blocks, key, block);
+        map_put(arena, blocks, key, block);
     }
     return *block;
 }
@@ -73,7 +75,7 @@ static EthosuExtent best_block(Estimator *estimator, EthosuWork work, bool has_t
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged) {
     const EthosuSystem *system = estimator->program->system;
     const Step *subject = &estimator->program->steps.items[step];
-    is_staged &= subject->filter != NULL;
+    is_staged &= subject->filter || subject->operand;
     vec_each(known, &estimator->steps[step].known) {
         if (known->rows == rows && known->channels == channels && known->is_staged == is_staged) return *known;
     }
@@ -90,7 +92,7 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
         .cycles = cost.cycles,
         .sram_busy = cost.ports[system->fast_port].busy,
         .constants_busy = cost.ports[system->constants_port].busy,
-        .chunk_bytes = work.weight_bytes + work.scale_bytes,
+        .chunk_bytes = subject->operand ? subject->operand->bytes : work.weight_bytes + work.scale_bytes,
     };
     vec_push(estimator->arena, &estimator->steps[step].known, estimate);
     return estimate;

@@ -38,5 +38,5 @@ typedef struct Estimator Estimator;
 Estimator *estimator_create(Arena *arena, const Program *program);
 // For the first `channels` channels of `rows` rows from the middle of a step.
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged);
-// About how large a step's weights and scales are; 0 if it has none.
+// About how large a step's weights and scales are, or its constant operand; 0 if it has neither.
 int64_t estimate_filter_bytes(const Estimator *estimator, int step);

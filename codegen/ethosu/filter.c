@@ -42,7 +42,8 @@ static bool same_filter(const Filter *a, const Filter *b) {
            (a->weights == b->weights || tensor_equal(a->weights, b->weights));
 }
 
-static Filter *find_filter(Program *program, Arena *scratch, Map *by_hash, const NativeCall *call) {
+static Filter *find_filter(Program *program, Arena *scratch, const NativeCall *call) {
+    Map *by_hash = &program->memo->filters;
     Arena *arena = program->ctx->arena;
     Filter filter = {program, scratch, call->weights, call->kind == NATIVE_DEPTHWISE};
     filter.channels = (int)call->weights->shape.dims[filter.is_depthwise ? 3 : 0];
@@ -60,12 +61,12 @@ static Filter *find_filter(Program *program, Arena *scratch, Map *by_hash, const
     return added;
 }
 
-void ethosu_find_filters(Program *program, Map *known) {
+void ethosu_find_filters(Program *program) {
     Arena *scratch = arena_create(program->ctx);
     vec_each(step, &program->steps) {
         if (!step->call || !step->call->weights) continue;
         bool is_repeat = step[-1].call == step->call;
-        step->filter = is_repeat ? step[-1].filter : find_filter(program, scratch, known, step->call);
+        step->filter = is_repeat ? step[-1].filter : find_filter(program, scratch, step->call);
     }
 }
 

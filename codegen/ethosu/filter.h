@@ -18,8 +18,8 @@ typedef struct Chunk {
 } Chunk;
 
 ScaleRecord *ethosu_scale_records(Arena *arena, const NativeCall *call, int channels);
-// Sets `filter` in each step that has weights. `known` holds the filters of other programs for the same system.
-void ethosu_find_filters(Program *program, Map *known);
+// Sets `filter` in each step that has weights.
+void ethosu_find_filters(Program *program);
 
 // These three are for a kernel that computes `work->ofm.depth` channels.
 

@@ -95,3 +95,10 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
     else work.part_kernel_first = filter_suits_part_kernel(system->config, &work);
     return work;
 }
+
+void step_stage_work(const EthosuSystem *system, const Step *step, EthosuWork *work) {
+    if (step->filter) work->weight_region = work->scale_region = ethosu_sram_region(system);
+    step_each_map(map, step) {
+        if (map->buffer == step->operand) work->maps[map - step->maps].region = ethosu_sram_region(system);
+    }
+}

@@ -26,6 +26,8 @@ static inline bool step_has_table(const Step *step) {
 Part step_part_used(const Step *step, EthosuMapRole role, Part part);
 // All but the block and the size of the weights, which are taken to be read where the constants lie.
 EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part);
+// Has the kernel read its weights, or its constant operand, from SRAM.
+void step_stage_work(const EthosuSystem *system, const Step *step, EthosuWork *work);
 
 // False if the kernel's block does not fit.
 bool kernel_banks(const EthosuConfig *config, const EthosuWork *work, bool has_table, Banks *banks);

@@ -17,7 +17,7 @@ typedef struct Launch {
     EthosuWork work;
     EthosuCost cost;
     const Chunk *chunk; // if it has weights
-    int load;           // that brings the chunk to SRAM, or NO_LOAD
+    int load;           // that brings the chunk or the constant operand to SRAM, or NO_LOAD
     int table_slot;
     bool moves_codes; // it is the first to need its step's computed weights, so a DMA brings them first
 } Launch;

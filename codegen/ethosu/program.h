@@ -41,6 +41,7 @@ typedef struct Step {
     const NativeCall *call;
     struct Filter *filter;        // the constants of a convolution
     const struct Chunk *computed; // in place of those: where they lie in its second map, which earlier steps fill
+    const Buffer *operand;        // or a small constant among its maps, which may likewise be copied to SRAM
     FeatureMap maps[ETHOSU_MAP_COUNT];
     EthosuWindow y, x;  // with only the padding that is touched
     unsigned broadcast; // as in IFM2_BROADCAST
@@ -63,6 +64,12 @@ typedef struct Style {
     bool copies_early_parts; // a part of a concat that is made long before the others waits in a buffer of its own
 } Style;
 
+// What has been worked out for one program of a function, and holds for the others.
+typedef struct Memo {
+    Map filters; // by a hash of their constants
+    Map blocks;  // from the hash of a kernel to the best EthosuExtent
+} Memo;
+
 typedef struct Program {
     Context *ctx;
     const EthosuSystem *system;
@@ -74,6 +81,7 @@ typedef struct Program {
     Map tensors;     // from a node to its exposed buffer
     Nodes variables; // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
     Style style;
+    Memo *memo;
     bool is_reordered;       // some nodes are not in the order of the source
     int64_t early_bytes;     // the most room that a concat holds for other parts while an early one waits
     const Node *too_long_at; // the first node whose steps were left out, as there were too many
@@ -87,7 +95,9 @@ Program *ethosu_program_build(Context *ctx, Function *function, const Partition 
 Nodes ethosu_order_nodes(Arena *arena, const Segment *segment);
 // Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.
 void ethosu_choose_layouts(Program *program);
-// After that: the SRAM that buffers take at each step if every step runs whole, and the most of that.
+// Sets `operand` in the steps that have one, and moves that to a buffer which a DMA can copy.
+void ethosu_gather_operands(Program *program);
+// Once layouts are chosen: the SRAM that buffers take at each step if every step runs whole, and the most of that.
 const int64_t *ethosu_live_bytes(Arena *arena, const Program *program);
 int64_t ethosu_peak_bytes(Arena *arena, const Program *program);
 

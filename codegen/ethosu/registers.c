@@ -64,17 +64,21 @@ static int alignment_of(const FeatureMap *map) {
     return map->bricks ? ETHOSU_ALIGNMENT : scalar_bytes(map->type);
 }
 
+static int64_t origin_of(Plan *plan, const Launch *launch, const Buffer *buffer) {
+    if (!buffer->data) return plan->storage[buffer->index].offset;
+    if (buffer == launch->step->operand && launch->load != NO_LOAD) return plan->loads.items[launch->load].offset;
+    return constant_offset(plan, (Bytes){buffer->data, (size_t)buffer->bytes});
+}
+
 static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, const Pieces *pieces) {
     const EthosuMapRegisters *registers = &ethosu_map_registers[role];
     const FeatureMap *map = &launch->step->maps[role];
-    const Buffer *buffer = map->buffer;
-    int64_t origin = buffer->data ? constant_offset(stream->plan, (Bytes){buffer->data, (size_t)buffer->bytes})
-                                  : stream->plan->storage[buffer->index].offset;
+    int64_t origin = origin_of(stream->plan, launch, map->buffer);
     bool is_sideways = launch->step->is_sideways;
     EthosuCommand along = is_sideways ? registers->width0_m1 : registers->height0_m1;
     EthosuCommand across = is_sideways ? registers->height0_m1 : registers->width0_m1;
 
-    stream_set(stream, registers->region, buffer->region);
+    stream_set(stream, registers->region, launch->work.maps[role].region);
     stream_set(stream, registers->base[0], origin + pieces->bases[0]);
     set_at_least(stream, across, map->size.width - 1);
     if (pieces->count == 1) {

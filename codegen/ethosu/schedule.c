@@ -56,8 +56,9 @@ typedef struct StepFacts {
     int64_t whole, dying;   // likewise, of whole buffers; and of those that are never used after it
     int64_t filters_before; // the weights of all earlier steps
     int same_filter;        // the nearest earlier step that has the same weights, or -1
-    // Under the present budget: whether its weights are still there from that step, and the bytes that others keep.
-    bool has_weights_already;
+    // Under the present budget: whether its weights are still there from that step, whether they stay for a later one,
+    // and the bytes that others keep.
+    bool has_weights_already, keeps_weights;
     int64_t kept;
     Ending *ending;
 } StepFacts;
@@ -87,9 +88,10 @@ static void find_repeated_filters(Scheduler *scheduler) {
     Map last_users = {0};
     for (int i = 0; i < scheduler->program->steps.count; i++) {
         StepFacts *facts = &scheduler->facts[i];
-        const Step *user = steps[i].filter ? map_get(&last_users, steps[i].filter) : NULL;
+        const void *key = steps[i].filter ? (const void *)steps[i].filter : steps[i].operand;
+        const Step *user = key ? map_get(&last_users, key) : NULL;
         facts->same_filter = user && &steps[i] - user <= FARTHEST ? (int)(user - steps) : -1;
-        if (steps[i].filter) map_put(scheduler->arena, &last_users, steps[i].filter, &steps[i]);
+        if (key) map_put(scheduler->arena, &last_users, key, &steps[i]);
     }
 }
 
@@ -151,14 +153,14 @@ static void keep_repeated_filters(Scheduler *scheduler) {
         int64_t bytes = filter_bytes(scheduler, i, i);
         bool fits = scheduler->can_stage && facts[i].same_filter >= 0;
         facts[i].kept = 0;
-        facts[i].has_weights_already = false;
+        facts[i].has_weights_already = facts[i].keeps_weights = false;
         for (int j = facts[i].same_filter; fits && j <= i; j++) {
-            bool holds_its_own = facts[j].has_weights_already && j > facts[i].same_filter;
+            bool holds_its_own = (facts[j].has_weights_already || facts[j].keeps_weights) && j > facts[i].same_filter;
             int64_t others = facts[j].kept + (holds_its_own ? filter_bytes(scheduler, j, j) : 0);
             fits = facts[j].live + others + bytes <= scheduler->budget;
         }
         for (int j = facts[i].same_filter + 1; fits && j < i; j++) facts[j].kept += bytes;
-        facts[i].has_weights_already = fits;
+        if (fits) facts[i].has_weights_already = facts[facts[i].same_filter].keeps_weights = true;
     }
 }
 
@@ -284,11 +286,11 @@ static void try_step(Scheduler *scheduler, int step) {
         set_ways(scheduler, step + 1, turn);
         return;
     }
-    bool is_settled = scheduler->facts[step].has_weights_already;
+    bool is_settled = scheduler->facts[step].has_weights_already || scheduler->facts[step].keeps_weights;
     if (!is_settled) try_whole(scheduler, (Group){step, step, .memory = live});
     if (!weights || !scheduler->can_stage) return;
     try_whole(scheduler, (Group){step, step, .is_staged = true, live + weights});
-    if (!is_settled) try_slices(scheduler, step);
+    if (!is_settled && scheduler->program->steps.items[step].filter) try_slices(scheduler, step);
 }
 
 // Stripes

@@ -77,24 +77,28 @@ static int use_table(Sequencer *sequencer, const Step *step) {
 
 // Kernels
 
-static void use_chunk(Plan *plan, Launch *launch, Setup *setup) {
-    int now = plan->launches.count;
-    if (!setup->chunk) {
+static void use_chunk(Launch *launch, Setup *setup) {
+    if (!setup->chunk)
         setup->chunk =
             filter_encode(launch->step->filter, &launch->work, launch->part.channel, launch->step->is_sideways);
-        setup->load = launch->group->is_staged ? plan->loads.count : NO_LOAD;
-        if (setup->load != NO_LOAD)
-            vec_push(plan->arena, &plan->loads, (Load){setup->chunk->bytes, NO_SLOT, .first_use = now, .start = now});
-    }
     launch->chunk = setup->chunk;
-    launch->load = setup->load;
     for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
         launch->work.weight_bytes += setup->chunk->weights[core].bytes;
         launch->work.scale_bytes += setup->chunk->scales[core].bytes;
     }
-    if (setup->load == NO_LOAD) return;
+}
+
+static void use_load(Plan *plan, Launch *launch, Setup *setup) {
+    const Buffer *operand = launch->step->operand;
+    int now = plan->launches.count;
+    if (setup->load == NO_LOAD) {
+        Bytes bytes = operand ? (Bytes){operand->data, (size_t)operand->bytes} : launch->chunk->bytes;
+        setup->load = plan->loads.count;
+        vec_push(plan->arena, &plan->loads, (Load){bytes, NO_SLOT, .first_use = now, .start = now});
+    }
+    launch->load = setup->load;
     plan->loads.items[setup->load].last_use = now;
-    launch->work.weight_region = launch->work.scale_region = ethosu_sram_region(plan->program->system);
+    step_stage_work(plan->program->system, launch->step, &launch->work);
 }
 
 static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part part, Setup *setup) {
@@ -103,7 +107,8 @@ static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part 
     Launch launch = {&plan->program->steps.items[step], group, part, .load = NO_LOAD};
     launch.work = step_work(system, launch.step, part);
     launch.work.block = setup->block;
-    if (launch.step->filter) use_chunk(plan, &launch, setup);
+    if (launch.step->filter) use_chunk(&launch, setup);
+    if (group->is_staged && (launch.step->filter || launch.step->operand)) use_load(plan, &launch, setup);
     if (launch.step->computed) {
         launch.moves_codes = !setup->chunk;
         launch.chunk = setup->chunk = launch.step->computed;
@@ -120,7 +125,8 @@ static void add_slices(Sequencer *sequencer, const Group *group) {
         Part part = {0, whole.rows, channel, MIN(slice, whole.channels - channel)};
         Setup setup = {estimate_kernel(sequencer->plan->schedule.estimator, group->first, part.rows, part.channels,
                                        group->is_staged)
-                           .block};
+                           .block,
+                       .load = NO_LOAD};
         add_kernel(sequencer, group, group->first, part, &setup);
     }
 }
@@ -135,7 +141,8 @@ static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward
         int rows = (int)MIN((int64_t)cascade.paces[i].ratio * group->stripe, whole.rows);
         setups[i] = (Setup){estimate_kernel(sequencer->plan->schedule.estimator, group->last - i, rows, whole.channels,
                                             group->is_staged)
-                                .block};
+                                .block,
+                            .load = NO_LOAD};
         const Ring *ring = &cascade.rings[i];
         if (!ring->buffer || ring_bytes(ring, group->stripe) == ring->buffer->bytes) continue;
         Storage *storage = &plan->storage[ring->buffer->index];

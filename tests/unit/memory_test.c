@@ -46,6 +46,26 @@ static void an_output_takes_the_place_of_consumed_input(void **state) {
     assert_int_equal(checked_plan(ctx->arena, blocks, 2), (stripes + 1) * stripe);
 }
 
+// The region is cut into lanes. At each step two neighbours end and their room is cut anew.
+static void room_that_is_always_full_is_packed_without_a_gap(void **state) {
+    enum { UNITS = 200, LANES = 3, STEPS = 12 };
+    Context *ctx = *state;
+    Random random = {2};
+    for (int round = 0; round < 50; round++) {
+        Allocation blocks[LANES + 2 * STEPS], *lanes[LANES], *next = blocks;
+        for (int lane = 0; lane < LANES; lane++) *(lanes[lane] = next++) = (Allocation){UNITS * ALIGNMENT, 0, STEPS};
+        for (int step = 1; step <= STEPS; step++) {
+            Allocation **pair = &lanes[random_int(&random, 0, LANES - 2)];
+            int64_t room = pair[0]->size + pair[1]->size;
+            int64_t cut = random_int(&random, 1, room / ALIGNMENT - 1) * ALIGNMENT;
+            pair[0]->last = pair[1]->last = step - 1;
+            *(pair[0] = next++) = (Allocation){cut, step, STEPS};
+            *(pair[1] = next++) = (Allocation){room - cut, step, STEPS};
+        }
+        assert_int_equal(checked_plan(ctx->arena, blocks, COUNT_OF(blocks)), LANES * UNITS * ALIGNMENT);
+    }
+}
+
 static void random_plans_are_sound(void **state) {
     Context *ctx = *state;
     Random random = {1};
@@ -69,8 +89,8 @@ static void random_plans_are_sound(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {UNIT_TEST(a_chain_needs_its_two_largest_neighbours),
-                                       UNIT_TEST(an_output_takes_the_place_of_consumed_input),
-                                       UNIT_TEST(random_plans_are_sound)};
+    const struct CMUnitTest tests[] = {
+        UNIT_TEST(a_chain_needs_its_two_largest_neighbours), UNIT_TEST(an_output_takes_the_place_of_consumed_input),
+        UNIT_TEST(room_that_is_always_full_is_packed_without_a_gap), UNIT_TEST(random_plans_are_sound)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
