@@ -107,6 +107,13 @@ def prelu(g, slope_scale):
     return g.model.op("PRELU", [x, slope], x.like(scale=x.scale * 0.77, zero_point=np.iinfo(g.dtype).min + 90))
 
 
+@case("Mask", (True,), (False,))
+def causal_mask(g, is_constant):
+    x = source(g, 1, 4, 12, 12)
+    other = g.fresh(x.like(() if is_constant else x.shape), is_constant)
+    return g.op("SELECT_V2", [g.model.constant(np.tri(12), "bool"), x, other], x.like())
+
+
 @case("SoftmaxOfTwo", (40, 50, 2), dtypes=["int8", "uint8"])
 @case("Softmax", (3, 67, 70))
 def softmax(g, *shape):
