@@ -67,6 +67,9 @@ def convolution(g, shape, *window):
 @case("LargePaddedAverage", ("AVERAGE", (1, 14, 13, 3), (11, 9), (2, 1), "SAME"))
 @case("LongStride", ("AVERAGE", (1, 20, 60, 3), (5, 5), (5, 5), "VALID"), ("MAX", (2, 9, 9, 3), (4, 4), (4, 4), "SAME"))
 @case("Sideways", ("MAX", (1, 300, 9, 9), (257, 1), (1, 1), "VALID"))
+@case(
+    "SeparatePool", ("MAX", (1, 13, 12, 40), (5, 9), (1, 1), "SAME"), ("MAX", (2, 30, 31, 9), (7, 7), (2, 1), "VALID")
+)
 @case("WidePoolPadding", ("MAX", (1, 2, 400, 9), (2, 300), (1, 1), "SAME"), dtypes=["int16"])
 @case("LongMap", ("MAX", (1, 70_000, 2, 1), (1, 2), (1, 1), "VALID"))
 @case("LongMap", ("AVERAGE", (1, 1, 140_000, 1), (1, 3), (1, 1), "SAME"), dtypes=["int8"])
@@ -112,6 +115,12 @@ def causal_mask(g, is_constant):
     x = source(g, 1, 4, 12, 12)
     other = g.fresh(x.like(() if is_constant else x.shape), is_constant)
     return g.op("SELECT_V2", [g.model.constant(np.tri(12), "bool"), x, other], x.like())
+
+
+@case("SkipSignChange", (8,), (None,), dtypes=["int8"])
+def unsigned_input(g, channels):
+    x = g.fresh(Tensor((1, 20, 20, 3), "uint8", 0.05, 120))
+    return convolve(g, g.op("QUANTIZE", [x], x.like(dtype="int8", zero_point=-8)), channels, (3, 3), (2, 2))
 
 
 @case("SoftmaxOfTwo", (40, 50, 2), dtypes=["int8", "uint8"])
