@@ -134,9 +134,8 @@ static bool check_annotation(Loader *loader, const Rule *rule, const ClosurePara
     bool agrees = stated.kind != VALUE_TYPE && term->kind != TERM_VALUE;
     if (stated.kind == VALUE_TYPE && term->type) {
         type_bind_dims(ctx, stated.type, term->type, dims);
-        // Types with a part left open are compared as they are written.
-        agrees = str_equal(type_text(ctx, type_substitute(ctx, stated.type, dims)), type_text(ctx, term->type)) ||
-                 (term->type->is_constant && type_equal(type_substitute(ctx, stated.type, dims), term->type));
+        agrees = type_equal(type_substitute(ctx, stated.type, dims), term->type) &&
+                 (term->type->is_constant || !stated.type->is_constant);
     }
     if (agrees) return true;
     error_at(ctx, param->annotation->span, "`%s` has another type in `replacement` than in the pattern", param->name);

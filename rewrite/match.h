@@ -66,8 +66,9 @@ Matcher matcher_new(Loader *loader, Class *target);
 void matcher_destroy(Matcher *matcher);
 bool match_pattern(Matcher *matcher, const Pattern *pattern, Node *node);
 
-// Has the match tried again if the uses of one of its nodes change.
-void watch_match(Matcher *matcher);
+// Runs a pattern or a replacement for this attempt. If that reads the uses of a node, the match is tried again when
+// they change.
+Value run_side(Matcher *matcher, Eval *eval, Closure *side, const Value *values, const DimBindings *dims);
 
 // Records a failure in `matcher->miss` if it is the closest yet. The message is not worked out otherwise.
 #define MISS(matcher, how_far, pattern_span, span, ...)                                                                \

@@ -286,29 +286,27 @@ bool check_guards(Matcher *matcher) {
     eval.is_terse = !matcher->miss;
     eval.operator_hook = replay_call;
     eval.hook_data = &replay;
-    int64_t steps = eval.steps_left;
+    int64_t before = matcher->steps;
     int mark = diagnostics_mark(ctx);
-    Value result = eval_body(&eval, matcher->pattern->definition, matcher->captures, &matcher->dims);
-    matcher->steps += steps - eval.steps_left;
+    Value result = run_side(matcher, &eval, matcher->pattern->definition, matcher->captures, &matcher->dims);
     if (errors_since(ctx, mark)) {
         add_label(ctx, matcher->anchor->span, "while the pattern was matched with %s", node_text(ctx, matcher->anchor));
         matcher->has_failed = true;
         return false;
     }
     if (result.kind != VALUE_ERROR && !eval.refusal.message) return true;
-    if (matcher->places) watch_match(matcher);
     if (replay.has_differed) return false;
-    return record_refusal(matcher, PROGRESS_GUARDS + (int)MIN(steps - eval.steps_left, PROGRESS_GUARDS - 1),
+    return record_refusal(matcher, PROGRESS_GUARDS + (int)MIN(matcher->steps - before, PROGRESS_GUARDS - 1),
                           &eval.refusal);
 }
 
-void watch_match(Matcher *matcher) {
-    matcher->places->has_watched = true;
-    vec_each(met, &matcher->calls) {
-        place_of(matcher->places, met->node)->is_watched = true;
-        for (int i = 0; i < met->node->operand_count; i++)
-            place_of(matcher->places, node_operand(met->node, i))->is_watched = true;
-    }
+Value run_side(Matcher *matcher, Eval *eval, Closure *side, const Value *values, const DimBindings *dims) {
+    int64_t steps = eval->steps_left;
+    Value result = eval_body(eval, side, values, dims);
+    matcher->steps += steps - eval->steps_left;
+    for (int i = 0; matcher->places && i < eval->counted.count; i++)
+        matcher->places->has_watched = place_of(matcher->places, eval->counted.items[i])->is_watched = true;
+    return result;
 }
 
 bool record_miss(Matcher *matcher, int progress, Span pattern_span, Span span, const char *format, ...) {

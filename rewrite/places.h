@@ -11,7 +11,8 @@ typedef struct Place {
     int made_in;     // the round that made it, in which no pattern looks into it; 0 in the source
     int queued_for;  // the last round for which it was queued
     short reach;     // how many levels of its users were queued with it
-    bool is_watched; // a guard has refused a match that held it, and may read its uses
+    bool is_watched; // a rule has read its uses
+    bool is_untidy;  // it waits for the clean-up
 } Place;
 
 // The `index` of a node is that of its place.

@@ -148,9 +148,7 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
     if (rule->phase == PHASE_QUANTISE) eval.operator_hook = build_unless_dequantising;
     DimBindings dims = {0};
     Value *arguments = replacement_arguments(matcher, &eval, rule, &dims);
-    int64_t steps = eval.steps_left;
-    Value value = eval_body(&eval, rule->replacement, arguments, &dims);
-    matcher->steps += steps - eval.steps_left;
+    Value value = run_side(matcher, &eval, rule->replacement, arguments, &dims);
     *replacement = (Replacement){0};
     bool is_built = value.kind != VALUE_ERROR && !eval.refusal.message && !errors_since(ctx, mark) &&
                     split_result(matcher, &builder, value, &replacement->results);
@@ -158,10 +156,7 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
     gather_made(matcher, before, replacement);
     if (!is_built) {
         matcher->has_failed = errors_since(ctx, mark) || !eval.refusal.message;
-        if (!matcher->has_failed) {
-            if (matcher->places) watch_match(matcher);
-            return record_refusal(matcher, PROGRESS_REPLACEMENT, &eval.refusal);
-        }
+        if (!matcher->has_failed) return record_refusal(matcher, PROGRESS_REPLACEMENT, &eval.refusal);
         if (!errors_since(ctx, mark))
             error_at(ctx, rule->replacement->span, "this replacement uses a name that has errors");
         add_label(ctx, anchor->span, "the rule `%s` was replacing %s", rule->definition->name, node_text(ctx, anchor));

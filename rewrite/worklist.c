@@ -47,9 +47,16 @@ static void uses_changed(Worklist *work, Node *node) {
     queue(work, node, work->reach);
 }
 
+static void mark_untidy(Worklist *work, Node *node) {
+    Place *place = place_of(&work->places, node);
+    if (!work->is_cleaned || place->is_untidy) return;
+    place->is_untidy = true;
+    vec_push(work->arena, &work->untidy, node);
+}
+
 static void touch(Worklist *work, Node *node) {
     queue(work, node, work->reach - 1);
-    if (work->is_cleaned) vec_push(work->arena, &work->untidy, node);
+    mark_untidy(work, node);
 }
 
 void worklist_add(Worklist *work, Node *node, Place place) {
@@ -59,7 +66,7 @@ void worklist_add(Worklist *work, Node *node, Place place) {
         Node *added = work->places.all.items[i].node;
         // Its users are new too, or are about to be touched.
         queue(work, added, 0);
-        if (work->is_cleaned) vec_push(work->arena, &work->untidy, added);
+        mark_untidy(work, added);
         for (int j = 0; j < added->operand_count; j++) uses_changed(work, node_operand(added, j));
     }
 }
@@ -151,6 +158,9 @@ static void clean_block(Worklist *work, Block *block) {
 void worklist_clean(Worklist *work) {
     if (!work->is_cleaned) clean_block(work, work->function->body);
     work->is_cleaned = true;
-    for (int i = 0; i < work->untidy.count; i++) clean_node(work, work->untidy.items[i]);
+    for (int i = 0; i < work->untidy.count; i++) {
+        place_of(&work->places, work->untidy.items[i])->is_untidy = false;
+        clean_node(work, work->untidy.items[i]);
+    }
     work->untidy.count = 0;
 }

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "support/context.h"
 
@@ -17,7 +18,12 @@ enum { OWN_CHUNK_BYTES = 1 };
 #else
 enum { OWN_CHUNK_BYTES = 32 << 10 };
 #endif
-enum { FIRST_CHUNK_BYTES = 2 << 10, LARGEST_CHUNK_BYTES = 1 << 20 };
+enum {
+    FIRST_CHUNK_BYTES = 2 << 10,
+    USUAL_CHUNK_BYTES = 1 << 20,
+    LARGEST_CHUNK_BYTES = 32 << 20,
+    HUGE_PAGE_BYTES = 2 << 20
+};
 
 typedef struct Chunk {
     struct Chunk *older;
@@ -51,23 +57,37 @@ void arena_destroy(Arena *arena) {
     free(arena);
 }
 
-static char *adopt(Arena *arena, Chunk *chunk) {
+// A large graph and its hash tables are read all over, which costs far less on huge pages.
+static void prefer_huge_pages(char *start, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    size_t skipped = -(uintptr_t)start % HUGE_PAGE_BYTES;
+    if (bytes >= skipped + HUGE_PAGE_BYTES)
+        madvise(start + skipped, (bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+#else
+    (void)start, (void)bytes;
+#endif
+}
+
+static char *adopt(Arena *arena, Chunk *chunk, size_t bytes) {
+    prefer_huge_pages(checked(arena->ctx, chunk), bytes);
     chunk->older = arena->top.newest;
     arena->top.newest = chunk;
     return chunk->bytes;
 }
 
 static void start_chunk(Arena *arena, size_t least) {
-    size_t bytes = MAX(arena->chunk_bytes, least);
-    arena->top.next = adopt(arena, checked(arena->ctx, malloc(sizeof(Chunk) + bytes)));
+    // Only an arena that holds much gets chunks that are large enough for huge pages.
+    size_t bytes = MAX(MAX(arena->chunk_bytes, least), MIN(arena->top.held / 4, (size_t)LARGEST_CHUNK_BYTES));
+    arena->top.held += bytes;
+    arena->top.next = adopt(arena, malloc(sizeof(Chunk) + bytes), bytes);
     arena->top.end = arena->top.next + bytes;
-    arena->chunk_bytes = MIN(2 * bytes, (size_t)LARGEST_CHUNK_BYTES);
+    arena->chunk_bytes = MIN(2 * bytes, (size_t)USUAL_CHUNK_BYTES);
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) context_out_of_memory(arena->ctx);
-    if ((ptrdiff_t)bytes >= OWN_CHUNK_BYTES) return adopt(arena, checked(arena->ctx, calloc(1, sizeof(Chunk) + bytes)));
+    if ((ptrdiff_t)bytes >= OWN_CHUNK_BYTES) return adopt(arena, calloc(1, sizeof(Chunk) + bytes), bytes);
 
     size_t alignment = size % alignof(max_align_t) == 0 ? alignof(max_align_t) : sizeof(uint64_t);
     size_t padding = -(uintptr_t)arena->top.next & (alignment - 1);

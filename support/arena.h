@@ -11,6 +11,7 @@ typedef struct Context Context;
 typedef struct ArenaMark {
     struct Chunk *newest;
     char *next, *end;
+    size_t held; // in the chunks that allocations share
 } ArenaMark;
 
 // Makes an arena for data that should go before the context does.

@@ -252,3 +252,35 @@ def test_a_table_makes_composites_and_regions(npus):
     rng = np.random.default_rng(0)
     inputs = [rng.normal(size=shape).astype(np.float32) for shape in ((1, 2, 4, 4), (2, 2, 1, 1))]
     np.testing.assert_array_equal(run(npus, "split.npus", inputs, 2), run(npus, "net.npus", inputs, 2))
+
+
+REVISITED = """
+@R.rewriter
+class Sole:
+    def pattern(x: R.Tensor):
+        grown = R.exp(x)
+        assert R.uses(grown) == 1
+        return R.log(grown)
+
+    def replacement(x):
+        return x
+
+@R.rewriter
+class Cancel:
+    def pattern(x: R.Tensor):
+        return x - x
+
+    def replacement(x):
+        return R.zeros(x.shape, x.dtype)
+
+@R.function
+def main(x: R.Tensor((2,), "float32")):
+    grown = R.exp(x)
+    far = R.sin(R.sin(R.sin(grown)))
+    return R.log(grown), far - far
+"""
+
+
+def test_a_match_is_tried_again_when_the_uses_that_its_guard_read_change(npus):
+    model = npus.write("model.npus", REVISITED)
+    assert [rule for rule, _ in rewrite(npus, model, model)] == ["Cancel", "Sole"]

@@ -204,7 +204,9 @@ static int count_uses(const Node *node) {
 static Value uses(BuiltinCall *call) {
     if (call->eval->is_tracing) return UNKNOWN_VALUE;
     if (call->args[0].kind != VALUE_NODE) return builtin_expected(call, 0, "a value of the graph");
-    return value_int(count_uses(node_resolve(call->args[0].node)));
+    Node *node = node_resolve(call->args[0].node);
+    if (call->eval->in_rule) vec_push(call->eval->arena, &call->eval->counted, node);
+    return value_int(count_uses(node));
 }
 
 static Value is_constant(BuiltinCall *call) {

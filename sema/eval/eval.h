@@ -46,6 +46,7 @@ struct Eval {
     bool in_rule;
     bool is_terse; // no one will read why a rule was refused
     Refusal refusal;
+    Nodes counted; // those that `R.uses` has been asked about
     Class *target; // what `R.this_target()` gives, or NULL
     // While a pattern is traced, asserts are skipped, all that is asked of a node (`.shape`, `R.uses`) is unknown,
     // so is all that is computed from an unknown value, and all that a branch on one would bind.

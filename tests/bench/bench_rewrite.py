@@ -99,15 +99,11 @@ def main():
             return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), arguments.repeats)
 
         npus, tvm = ours(5000), time_tvm(folder, 5000)
-        print(
-            f"5,000 bindings: npus {npus * 1e3:.1f} ms, TVM {tvm * 1e3:.0f} ms, {tvm / npus:.0f} times as fast (goal 50)"
-        )
+        print(f"5,000 bindings: npus {npus:.3f} s, TVM {tvm:.2f} s, {tvm / npus:.0f} times as fast (goal 50)")
         bindings, before = 1000, ours(1000)
         while (bindings := bindings * 10) <= arguments.largest:
             seconds = ours(bindings)
-            print(
-                f"{bindings:,} bindings: {seconds * 1e3:.0f} ms, {seconds / before:.1f} times a tenth of them (goal 12)"
-            )
+            print(f"{bindings:,} bindings: {seconds:.3f} s, {seconds / before:.1f} times a tenth of them (goal 12)")
             before = seconds
         for bindings in (5000, 100_000):
             few, many = ours(bindings, 10), ours(bindings, 1000)
