@@ -284,3 +284,38 @@ def main(x: R.Tensor((2,), "float32")):
 def test_a_match_is_tried_again_when_the_uses_that_its_guard_read_change(npus):
     model = npus.write("model.npus", REVISITED)
     assert [rule for rule, _ in rewrite(npus, model, model)] == ["Cancel", "Sole"]
+
+
+QUANTISED_LAYER = """
+def stored(x, scale, zero_point, storage="{storage}"):
+    return R.quantize(x, R.const(scale), R.const(zero_point, storage), out_dtype=storage)
+
+def real(x, scale=0.05, zero_point=3):
+    return R.dequantize(x, R.const(scale), R.const(zero_point, x.dtype))
+
+@R.function
+def main(x: R.Tensor((1, 2, 4, 4), "{storage}")):
+    w = R.reshape(R.const([50, -20, 7, 90], "int8"), (2, 2, 1, 1))
+    y = real(x)
+    return stored({layer}, 0.05, 3)
+"""
+
+
+@pytest.mark.parametrize(
+    ("storage", "layer"),
+    [
+        ("uint8", "R.nn.conv2d(y, real(w, 0.01, 0))"),
+        ("int8", "R.nn.conv2d(y, real(w, 0.01, 9))"),
+        ("int8", "real(R.nn.relu(stored(R.tanh(y), 0.05, 3)))"),
+        ("int8", "R.nn.avg_pool2d(y, 3, padding=1, count_include_pad=True)"),
+        ("int8", "R.nn.conv2d(R.concat([R.split(y, 2, axis=1)[1], y[:, :1]], axis=1), real(w, 0.01, 0))"),
+        ("int8", "y * R.sigmoid(y)"),
+        ("uint8", "y * 0.3"),
+    ],
+)
+def test_exporters_spellings_reach_the_ethos_u(npus, storage, layer):
+    npus.write("net.npus", QUANTISED_LAYER.format(storage=storage, layer=layer))
+    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--stats", "stats.json")
+    assert json.loads((npus.folder / "stats.json").read_text())["cpu_operators"] == []
+    x = np.random.default_rng(0).integers(0, 256, (1, 2, 4, 4)).astype(storage)
+    np.testing.assert_allclose(run(npus, "net.tflite", [x])[0], run(npus, "net.npus", [x])[0].astype(int), atol=1)
