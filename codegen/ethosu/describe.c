@@ -107,12 +107,12 @@ static bool is_labelled(const Diagnostic *diagnostic, Span span) {
     return false;
 }
 
-void plan_note_obstacles(const Plan *plan, Obstacles obstacles) {
+void schedule_note_obstacles(const Schedule *schedule, Obstacles obstacles) {
     enum { MOST_NOTES = 4 };
-    const Program *program = plan->program;
+    const Program *program = schedule->program;
     Context *ctx = program->ctx;
     const Diagnostic *diagnostic = vec_last(&ctx->diagnostics);
-    const Group *group = plan->schedule.groups.items, *noted = NULL;
+    const Group *group = schedule->groups.items, *noted = NULL;
     bool converts = false;
     vec_each(step, &obstacles) {
         while (group->last < *step) group++;

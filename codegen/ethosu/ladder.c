@@ -3,23 +3,40 @@
 
 #include <math.h>
 
-// Neither goal is pursued at any price. Each is the least of cycles * SRAM ^ exponent: for speed, half the SRAM is
-// worth a quarter more cycles, and for size, a tenth less is worth a fifth more. SRAM that is the NPU's own is worth
-// less.
-static const double EXPONENTS[2][2] = {{0.32, 1.7}, {0.06, 0.7}}; // by whether it is, and whether the goal is size
-static const double FLASH_EXPONENT = 0.15; // likewise, as the commands of thin stripes can outweigh a small model
-// However much SRAM it would save, a goal gives up no more than so many cycles against running every step whole: for
-// speed with its weights copied to SRAM, and for size with them read in place.
-static const double SLACK_CYCLES[2] = {10000, 40000};
-static const double RUNG = 0.82; // each budget over the one before
+// Neither goal is pursued at any price.
+typedef struct Priorities {
+    // It is the least of cycles * SRAM ^ exponent. With 0.32, half the SRAM is worth a quarter more cycles, and with
+    // 1.7, a tenth less is worth a fifth more.
+    double exponent;
+    // However much SRAM it would save, it takes no more cycles than running every step whole does, times a share and
+    // plus some slack. There is a share for doing so with weights copied to SRAM, and one with them read in place.
+    double staged_share, in_place_share, slack_cycles;
+} Priorities;
+
+// By whether the SRAM is the NPU's own, which makes it worth less, and by whether the goal is size.
+static const Priorities PRIORITIES[2][2] = {
+    {{0.32, 1.015, 0, 10000}, {1.7, 1.05, 0.97, 40000}},
+    {{0.06, 1.015, 0, 10000}, {0.7, 1.03, 0, 20000}},
+};
+static const double FLASH_EXPONENT = 0.15; // for any goal, as the commands of thin stripes can outweigh a small model
+static const double RUNG = 0.82;           // each budget over the one before
+
+static const Priorities *priorities_of(const Ladder *ladder, bool smallest) {
+    return &PRIORITIES[ethosu_has_fast_region(ladder->program->system)][smallest];
+}
 
 Ladder ladder_start(Arena *arena, Program *program) {
     Ladder ladder = {arena, program, scheduler_create(arena, program), .too_little = -1};
     ladder.plain = ethosu_peak_bytes(arena, program);
     ladder.constant_bytes = scheduler_filter_bytes(ladder.scheduler);
     ladder.ample = ladder.plain + (ethosu_can_stage(program->system) ? ladder.constant_bytes : 0);
-    for (int smallest = 0; smallest < 2; smallest++)
-        ladder.most_cycles[smallest] = scheduler_plain_cycles(ladder.scheduler, !smallest) + SLACK_CYCLES[smallest];
+    double staged = scheduler_plain_cycles(ladder.scheduler, true);
+    double in_place = scheduler_plain_cycles(ladder.scheduler, false);
+    for (int smallest = 0; smallest < 2; smallest++) {
+        const Priorities *goal = priorities_of(&ladder, smallest);
+        ladder.most_cycles[smallest] =
+            MAX(goal->staged_share * staged, goal->in_place_share * in_place) + goal->slack_cycles;
+    }
     return ladder;
 }
 
@@ -43,6 +60,7 @@ static int64_t next_budget(const Ladder *ladder) {
 // Whether there is a rung of that index. It is added if it is the next.
 static bool reach(Ladder *ladder, int index) {
     for (int64_t budget; index == ladder->rungs.count && (budget = next_budget(ladder)) >= 0;) {
+        report_progress(ladder->program->ctx, "scheduling", ladder->ample - budget, ladder->ample);
         Schedule schedule = scheduler_search(ladder->scheduler, budget, 0);
         if (ladder->too_little >= 0) schedule.budget = schedule.peak;
         if (schedule.groups.count) vec_push(ladder->arena, &ladder->rungs, schedule);
@@ -52,8 +70,7 @@ static bool reach(Ladder *ladder, int index) {
 }
 
 double ladder_price(const Ladder *ladder, bool smallest, Trade trade) {
-    double exponent = EXPONENTS[ethosu_has_fast_region(ladder->program->system)][smallest];
-    return log(trade.cycles + 1) + exponent * log((double)trade.sram_bytes + 1) +
+    return log(trade.cycles + 1) + priorities_of(ladder, smallest)->exponent * log((double)trade.sram_bytes + 1) +
            FLASH_EXPONENT * log((double)(ladder->constant_bytes + trade.command_bytes + 1));
 }
 

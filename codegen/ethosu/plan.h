@@ -66,7 +66,7 @@ typedef struct Plan {
 // These make a plan, in this order.
 
 // Lists the launches and loads, each load at the last moment that is sure to work.
-Plan *plan_sequence(const Schedule *schedule);
+Plan *plan_sequence(const Schedule *schedule, bool shows_progress);
 // Gives addresses to buffers and chunks.
 void plan_allocate(Plan *plan);
 // Writes the driver's payloads, and finds their cycles. Loads start as early as the DMA engine and the budget allow.
@@ -85,4 +85,4 @@ bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file);
 // Fills in `layers` and `buffers`, and the layer of each activity.
 void plan_describe(const Plan *plan, Compiled *compiled);
 // Adds to the newest diagnostic the groups that hold these steps, and the SRAM that they need.
-void plan_note_obstacles(const Plan *plan, Obstacles obstacles);
+void schedule_note_obstacles(const Schedule *schedule, Obstacles obstacles);

@@ -421,7 +421,7 @@ Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most) {
 
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved) {
     int count = scheduler->program->steps.count;
-    Schedule schedule = {scheduler, scheduler->program, scheduler->estimator, .budget = budget, reserved};
+    Schedule schedule = {scheduler, scheduler->program, scheduler->estimator, .budget = budget};
     set_budget(scheduler, budget, reserved);
     if (search_from(scheduler, 0) < count) return schedule;
 

@@ -17,7 +17,7 @@ typedef struct Schedule {
     const Program *program;
     Estimator *estimator;
     VEC(Group) groups;
-    int64_t budget, reserved;
+    int64_t budget;
     int64_t peak;  // the least SRAM that it is expected to need. The rest of the budget is for fetching ahead
     double cycles; // as expected
     int64_t command_bytes;

@@ -200,7 +200,7 @@ static void add_group(Sequencer *sequencer, const Group *group) {
     add_cascade(sequencer, group, is_upward && cascade_ending_at(program, group->last, count, true).count == count);
 }
 
-Plan *plan_sequence(const Schedule *schedule) {
+Plan *plan_sequence(const Schedule *schedule, bool shows_progress) {
     const Program *program = schedule->program;
     Arena *arena = arena_create(program->ctx);
     Plan *plan = NEW(arena, Plan);
@@ -211,6 +211,7 @@ Plan *plan_sequence(const Schedule *schedule) {
     Sequencer sequencer = {plan};
     vec_each(group, &schedule->groups) {
         const Step *step = &program->steps.items[group->first];
+        if (shows_progress) report_progress(program->ctx, "encoding weights", group->first, program->steps.count);
         if (step->call) {
             add_group(&sequencer, group);
         } else {
