@@ -15,16 +15,21 @@ TEXT = ROOT / "tests/text"
 
 def test_drawn_programs(npus, full):
     """Every operator twice, and its values once; with --full, 5,000 programs and the values of all."""
-    outcomes, failures = Counter(), []
+    outcomes, failures, evaluated = Counter(), [], set()
     for seed in range(5000 if full else 2 * len(CASES)):
         program = draw_program(seed)
         try:
-            outcomes[compare(npus, program, with_values=full or seed < len(CASES))] += 1
+            outcome = compare(npus, program, with_values=full or seed < len(CASES))
         except AssertionError as error:
             failures.append(f"seed {seed}: {error}\n{program.text}")
+            continue
+        outcomes[outcome] += 1
+        if outcome.startswith("values"):
+            evaluated.add(program.op)
     print(*(f"{count:5} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
     assert not failures, "\n".join(failures)
-    assert outcomes["values"] > 0
+    unevaluated = [op for op in CASES if op not in evaluated and not op.startswith("call_")]
+    assert len(unevaluated) <= (0 if full else len(CASES) // 3), unevaluated
     assert outcomes["both refuse"] > 0
 
 

@@ -281,7 +281,7 @@ static const Type *infer_index_tensor(Infer *in) {
         if (!lengths_broadcast(&lengths, indices.items[i]))
             return infer_fail(in, "indices", "cannot broadcast index tensor %d with those before it", i);
     }
-    if (data->rank == UNKNOWN_RANK || lengths.rank == UNKNOWN_RANK) return infer_ranked(in, data->dtype, UNKNOWN_RANK);
+    if (data->rank == UNKNOWN_RANK || !lengths.are_known) return infer_ranked(in, data->dtype, UNKNOWN_RANK);
     if (!infer_result_rank(in, lengths.rank + data->rank - indices.count)) return NULL;
     lengths_append(&lengths, data, indices.count, data->rank);
     return infer_tensor(in, data->dtype, &lengths);
@@ -313,6 +313,9 @@ static bool run_index_tensor(Run *run) {
 
 static const Type *infer_index_put(Infer *in) {
     const Type *indexed = infer_index_tensor(in);
+    int rank = arg_type(in->call, "data")->rank, given = arg_list(in->call, "indices").count;
+    if (indexed && given < rank)
+        return infer_fail(in, "indices", "needs an index tensor for each of %d axes, not %d", rank, given);
     DType dtype;
     bool fits = indexed && infer_same_dtype(in, "data", "values", &dtype) && infer_broadcasts_to(in, "values", indexed);
     return fits ? arg_type(in->call, "data") : NULL;

@@ -44,6 +44,23 @@ static void drop_attrs_type_key(Infer *in) {
     infer_set(in, "attrs", kept);
 }
 
+// A result that is written over an argument must have a type that covers the argument's.
+static bool infer_inplace_results(Infer *in, const Type *type) {
+    List indices = arg_list(in->call, "inplace_indices");
+    bool is_several = type->kind == TYPE_TUPLE && indices.count > 1;
+    if (indices.count != (is_several ? type->count : 1))
+        return infer_fail(in, "inplace_indices", "needs one of `inplace_indices` for each result");
+    for (int i = 0; i < indices.count; i++) {
+        if (indices.items[i].integer < 0) continue;
+        const Type *result = is_several ? type->fields[i] : type,
+                   *argument = arg_list(in->call, "args").items[indices.items[i].integer].node->type;
+        if (type_fit(argument, result) != FIT_ALWAYS)
+            return infer_fail(in, "inplace_indices", "cannot write a result of type %s over an argument of type %s",
+                              type_text(in->ctx, result), type_text(in->ctx, argument));
+    }
+    return true;
+}
+
 static const Type *infer_packed(Infer *in) {
     if (!infer_callee(in) || !infer_inplace_indices(in)) return NULL;
     drop_attrs_type_key(in);
@@ -53,7 +70,8 @@ static const Type *infer_packed(Infer *in) {
         infer_set(in, "ty_args", NONE_VALUE);
     }
     Value stated = arg(in->call, arg_given(in->call, "out_ty") ? "out_ty" : "ty_args");
-    return stated.kind == VALUE_TYPE ? stated.type : type_any();
+    const Type *type = stated.kind == VALUE_TYPE ? stated.type : type_any();
+    return !arg_given(in->call, "inplace_indices") || infer_inplace_results(in, type) ? type : NULL;
 }
 
 // The caller makes room for the results, so it must know their shapes.
@@ -67,8 +85,6 @@ static const Type *infer_destination_passing(Infer *in) {
             return infer_fail(in, "out_ty", "needs each result to be a tensor with a shape, not %s",
                               type_text(in->ctx, result));
     }
-    if (arg_given(in->call, "inplace_indices") && arg_list(in->call, "inplace_indices").count != count)
-        return infer_fail(in, "inplace_indices", "needs one of `inplace_indices` for each result");
     return type;
 }
 

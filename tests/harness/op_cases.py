@@ -147,6 +147,8 @@ def reshape(d, op):
 @case("flatten shape_of size stop_lift_params zeros_like ones_like nonzero")
 def any_tensor(d, op):
     x = d.tensor(d.shape(), d.choice(ANY), -1, 1)
+    if op == "stop_lift_params":
+        return d.call(op, x, reference=lambda: x.data)
     return d.call(op, x, **(d.some(dtype=d.choice(ANY)) if op.endswith("_like") else {}))
 
 
@@ -179,7 +181,10 @@ def permute_dims(d, op):
 def pixel_shuffle(d, op):
     factor = d.randint(1, 3)
     d.symbolic -= {2, 8}  # symbolic channels crash TVM
-    return d.call(op, d.tensor([*d.shape(1, 2), 2 * factor**2, *d.shape(2, 2)], d.choice(FLOATS)), factor)
+    x = d.tensor([*d.shape(1, 2), 2 * factor**2, *d.shape(2, 2)], d.choice(FLOATS))
+    *batch, _, height, width = x.data.shape
+    cells = np.einsum("...cijhw->...chiwj", x.data.reshape(*batch, 2, factor, factor, height, width))
+    return d.call(op, x, factor, reference=lambda: cells.reshape(*batch, 2, height * factor, width * factor))
 
 
 @case("concat stack")

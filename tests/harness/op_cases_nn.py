@@ -136,7 +136,13 @@ def layer_norm(d, op):
     axes = sorted(d.sample(range(len(shape)), d.randint(1, min(len(shape), 2))))
     x = d.tensor(shape, "float32")
     weights = [d.tensor([shape[axis] for axis in axes], "float32") for _ in range(1 + (op == "nn.layer_norm"))]
-    return d.call(op, x, *weights, axes=[d.signed(axis, len(shape)) for axis in axes], epsilon=0.01)
+
+    def root_mean_square():
+        factors = weights[0].data.reshape([length if axis in axes else 1 for axis, length in enumerate(shape)])
+        return x.data / np.sqrt(np.mean(x.data**2, tuple(axes), keepdims=True) + 0.01) * factors
+
+    options = {"axes": [d.signed(axis, len(shape)) for axis in axes], "epsilon": 0.01}
+    return d.call(op, x, *weights, **options, reference=root_mean_square if op == "nn.rms_norm" else None)
 
 
 @case("nn.group_norm nn.instance_norm")

@@ -13,11 +13,15 @@ from tvm import relax
 # The errors for calls that TVM gives a type and cannot compute. docs/language.md lists each.
 STRICTER = re.compile(
     r"equal element types, not (bool and|\w+ and bool)"
-    r"|`R\.(cumsum|cumprod|sort|argsort|topk)` has no axis"
+    r"|`R\.(cumsum|cumprod|sort|argsort|topk|scatter_elements)` has no axis"
     r"|`R\.(nn\.attention\w*|outer)` needs equal element types"
+    r"|`R\.(tensor_to_shape|dequantize|image\.affine_grid)` needs (integers|floats)"
+    r"|`R\.gather_nd` needs axis"
+    r"|`R\.image\.grid_sample` needs"
+    r"|has a window of"
 )
-# TVM refuses these unless it knows their operands' lengths.
-NEED_LENGTHS = {"quantize", "dequantize"}
+# TVM refuses these unless it can prove that their operands' lengths fit.
+NEED_LENGTHS = {"quantize", "dequantize", "ewise_fma"}
 
 
 def draw_program(seed):
@@ -101,7 +105,8 @@ def compare(npus, program, with_values):
     """Raises AssertionError at a disagreement, and else returns a word for what was compared."""
     npus.write("source.npus", program.text)
     printing, parsed = npus("print", "source.npus", status=None), tvm_parse(program.text)
-    if parsed is None and printing.returncode == 0 and program.op in NEED_LENGTHS and "ndim=" in program.text:
+    is_unprovable = "ndim=" in program.text or (program.is_spoiled and program.lengths)
+    if parsed is None and printing.returncode == 0 and program.op in NEED_LENGTHS and is_unprovable:
         return "only TVM refuses, for want of lengths"
     if parsed is None:
         assert printing.returncode == 1, "only TVM refuses it"

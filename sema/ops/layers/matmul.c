@@ -95,7 +95,8 @@ static bool is_plain(const Call *call) {
 
 static const Type *infer_linear(Infer *in) {
     const Type *x = arg_type(in->call, "data"), *weight = arg_type(in->call, "weight");
-    if (weight->rank == 1 && is_plain(in->call)) return type_any(); // the expansion has its own rule
+    if (weight->rank != 2 && weight->rank != UNKNOWN_RANK && is_plain(in->call))
+        return type_any(); // the expansion has its own rule
     DType dtype;
     if (!infer_rank(in, "weight", 2) || !infer_product_dtype(in, "data", "weight", 0, weight->dims, &dtype))
         return NULL;
