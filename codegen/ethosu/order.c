@@ -66,8 +66,11 @@ static bool is_made(const Listing *listing, const Node *node) {
 
 // The one node of the segment that has yet to read a value; NULL if there are more, or a view of it may be read later.
 static Visit *last_reader(const Listing *listing, const Node *node) {
+    enum { MOST_READERS = 8 }; // as each of them leads to a look at all
     Visit *last = NULL;
+    int readers = 0;
     use_each(use, node) {
+        if (++readers > MOST_READERS) return NULL;
         Visit *user = map_get(listing->visits, use->user);
         if (!user || !op_is_native(user->node->call.op) || (last && !user->is_listed)) return NULL;
         if (!user->is_listed) last = user;
@@ -98,7 +101,6 @@ static void list(Listing *listing, Visit *visit) {
 }
 
 static Nodes free_early(Arena *arena, const Map *visits, const Nodes *order) {
-    enum { MOST_READERS = 8 }; // of a value that is looked at, as each look goes through all of them
     Listing listing = {arena, visits};
     vec_each(node, order) {
         if (is_made(&listing, *node)) continue;
@@ -106,7 +108,7 @@ static Nodes free_early(Arena *arena, const Map *visits, const Nodes *order) {
         for (int i = 0; i < (*node)->operand_count; i++) {
             const Node *read = node_operand(*node, i);
             bool is_own = read->kind == NODE_PARAM || (read->kind == NODE_CALL && op_is_native(read->call.op));
-            Visit *reader = is_own && node_use_count(read) <= MOST_READERS ? last_reader(&listing, read) : NULL;
+            Visit *reader = is_own ? last_reader(&listing, read) : NULL;
             if (reader && frees_room(&listing, reader->node, read)) list(&listing, reader);
         }
     }
