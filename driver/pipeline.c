@@ -151,6 +151,14 @@ bool check_static(Context *ctx, Function *function) {
     return true;
 }
 
+// Our rules of the quantise phase change roundings, so they are only for a model that is written with R.quantize or
+// R.dequantize. Floats between casts, as an imported model may have, are computed as TFLite would.
+static void spare_float_islands(RuleSet *rules, const Function *function) {
+    block_each(node, function->body)
+        if (node_is(node, "quantize") || node_is(node, "dequantize")) return;
+    rules_disable_standard(rules, PHASE_QUANTISE);
+}
+
 // Keeps the source as `--verify` will compare with it.
 static bool keep_source(Pipeline *pipeline, const Function *function) {
     Compilation *compilation = pipeline->compilation;
@@ -181,6 +189,7 @@ static bool lower_model(Pipeline *pipeline) {
     Context *ctx = pipeline->ctx;
     RuleSet *rules = &pipeline->rules;
     Function *function = model_flat_entry(pipeline->model, !pipeline->is_tile);
+    if (function) spare_float_islands(rules, function);
     if (!function || (pipeline->options->verify && !keep_source(pipeline, function))) return false;
 
     if (!rewrite_function(rules, PHASE_MODEL, function) || !dump_after(pipeline, "model", function)) return false;

@@ -73,6 +73,11 @@ bool rules_disable(RuleSet *set, const char *name) {
     return false;
 }
 
+void rules_disable_standard(RuleSet *set, Phase phase) {
+    vec_each(rule, &set->rules) (*rule)->is_disabled |= (*rule)->phase == phase && (*rule)->definition->unit->is_stdlib;
+    memset(set->indexes, 0, sizeof set->indexes);
+}
+
 static bool is_pattern_name(Name name) {
     return str_equal(name, "pattern") || str_starts_with(name, "pattern_");
 }

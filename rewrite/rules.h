@@ -50,6 +50,8 @@ const char *phase_name(Phase phase);
 bool rules_add(RuleSet *set, const Unit *unit);
 // Turns off every rule of that name. Reports if there is none.
 bool rules_disable(RuleSet *set, const char *name);
+// Turns off the standard library's rules of a phase.
+void rules_disable_standard(RuleSet *set, Phase phase);
 
 // The patterns of the rules that run in a phase. NULL if one of those is wrong, which is reported.
 struct PatternIndex *rules_index(RuleSet *set, Phase phase);

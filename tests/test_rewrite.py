@@ -319,3 +319,11 @@ def test_exporters_spellings_reach_the_ethos_u(npus, storage, layer):
     assert json.loads((npus.folder / "stats.json").read_text())["cpu_operators"] == []
     x = np.random.default_rng(0).integers(0, 256, (1, 2, 4, 4)).astype(storage)
     np.testing.assert_allclose(run(npus, "net.tflite", [x])[0], run(npus, "net.npus", [x])[0].astype(int), atol=1)
+
+
+def test_floats_between_casts_are_kept_exact(npus):
+    model = '@R.function\ndef main(x: R.Tensor((256,), R.Quant("int8", 0.03, 0))):\n'
+    model += '    return R.astype(R.astype(x, "float32") * 0.5, x.dtype)\n'
+    npus("compile", npus.write("net.npus", model), *TARGET, "-o", "net.tflite")
+    x = np.arange(-128, 128, dtype=np.int8)
+    np.testing.assert_array_equal(run(npus, "net.tflite", [x]), run(npus, "net.npus", [x]))
