@@ -21,7 +21,8 @@ LIMITS = ["-timeout=60", "-rss_limit_mb=4096", "-malloc_limit_mb=100000000", "-m
 def fuzz(reader, seconds):
     corpus = WORK / "corpus" / reader
     command = [WORK / "tests/fuzz_readers", corpus, f"-max_total_time={seconds}", *LIMITS]
-    command += [f"-artifact_prefix={WORK}/faults/{reader}-", "-print_final_stats=1"]
+    # On inputs that reach this many edges, the entropic schedule takes more time than the runs do.
+    command += [f"-artifact_prefix={WORK}/faults/{reader}-", "-print_final_stats=1", "-entropic=0"]
     environment = os.environ | {"NPUS_READER": reader, "ASAN_OPTIONS": SANITIZER}
     with (WORK / f"{reader}.log").open("w") as log:
         status = subprocess.run(command, cwd=WORK / "empty", env=environment, stderr=log, check=False).returncode

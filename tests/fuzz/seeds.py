@@ -71,7 +71,8 @@ def write_models(program, corpus, count):
 def write_seeds(program, corpus, models=150):
     for reader in READERS:
         (corpus / reader).mkdir(parents=True, exist_ok=True)
-    for index, text in enumerate(sources()):
+    # Rules that never end are stopped only after seconds under the fuzzer's instruments.
+    for index, text in enumerate(text for text in sources() if not re.search("keeps? rewriting|never end", text)):
         (corpus / f"source/seed{index}").write_text(text)
         if "@R.rewriter" in text:
             (corpus / f"rules/seed{index}").write_text(text if "def main" in text else text + MODEL)
