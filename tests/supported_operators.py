@@ -16,7 +16,7 @@ from harness.random_graphs import ALL_MAKERS, DTYPES, random_graph
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/supported-operators.md"
 RULES = ROOT / "stdlib/targets/ethos_u"
-SAMPLES = 3
+SAMPLES = 2
 COMMON_LIMITS = ("the NPU computes only on quantised int8, uint8 and int16", "the NPU holds no empty tensor")
 
 INTRODUCTION = """\

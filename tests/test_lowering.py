@@ -1,6 +1,7 @@
 """The Ethos-U rules that random graphs seldom reach. Each case must use its rule, stay on the NPU and be exact."""
 
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ def case(rule, *variants, dtypes=DTYPES):
         for arguments in variants or [()]:
             for dtype in dtypes:
                 name = "-".join([rule, function.__name__, *map(str, arguments), dtype]).replace(" ", "")
-                CASES.append(pytest.param(rule, function, arguments, dtype, len(CASES), id=name))
+                CASES.append(pytest.param(rule, function, arguments, dtype, zlib.crc32(name.encode()), id=name))
         return function
 
     return register
@@ -104,7 +105,6 @@ def argmax(g, rows, count):
 
 @case("PReluOfTwoTaps", (0.003,), (0.012,), dtypes=["int8", "uint8"])
 def prelu(g, slope_scale):
-    """Every value meets every slope."""
     x = source(g, 1, 64, 64, 24)
     slope = g.fresh(Tensor((24,), g.dtype, slope_scale, 128 * (g.dtype == "uint8")), constant=True)
     return g.model.op("PRELU", [x, slope], x.like(scale=x.scale * 0.77, zero_point=np.iinfo(g.dtype).min + 90))
@@ -121,6 +121,12 @@ def causal_mask(g, is_constant):
 def unsigned_input(g, channels):
     x = g.fresh(Tensor((1, 20, 20, 3), "uint8", 0.05, 120))
     return convolve(g, g.op("QUANTIZE", [x], x.like(dtype="int8", zero_point=-8)), channels, (3, 3), (2, 2))
+
+
+@case("Tabulate", (0.003, 0.0005), (0.015, 0.00005), dtypes=["int16"])
+def exponential_that_overflows(g, scale, result_scale):
+    x = g.fresh(Tensor((300, 1000), "int16", scale))
+    return g.model.op("EXP", [x], x.like(scale=result_scale))
 
 
 @case("SoftmaxOfTwo", (40, 50, 2), dtypes=["int8", "uint8"])

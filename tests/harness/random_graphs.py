@@ -316,6 +316,8 @@ def function_of_positive(g, x, builtin):
         return None
     lowest = int(np.iinfo(x.dtype).min)
     x = g.op("ABS", [x], x.like()) if x.dtype == "int16" else g.op("QUANTIZE", [x], x.like(zero_point=lowest))
+    if x is None:
+        return None
     span = 8 / math.sqrt(x.scale / unit_scale(x.dtype, 1)) if builtin == "RSQRT" else 10
     return g.op(builtin, [x], g.result(x.shape, unit_scale(x.dtype, span), x.dtype))
 

@@ -16,7 +16,8 @@ static double rounded(const Extent *extent, double value) {
 
 static double height_at(const Extent *extent, double (*function)(double), double point) {
     double height = rounded(extent, function(rounded(extent, point)));
-    if (!isfinite(height)) height = isnan(height) ? 0 : height > 0 ? extent->most : extent->least;
+    // TFLite guards the poles of log and rsqrt, but lets an exponential overflow.
+    if (!isfinite(height) && point <= 0) height = isnan(height) ? 0 : height > 0 ? extent->most : extent->least;
     return rounded(extent, height * rounded(extent, 65536 / rounded(extent, extent->most - extent->least)));
 }
 
