@@ -307,7 +307,19 @@ def by_element(d, op):
     if op == "gather_elements":
         return d.call(op, *operands, axis=d.signed(axis, len(shape)))
     reduction = d.choice(["update", "add", "mul", "min", "max"])
-    return d.call(op, *operands, d.tensor(part, dtype), axis=d.signed(axis, len(shape)), reduction=reduction)
+    updates = d.tensor(part, dtype)
+
+    def reference():
+        result, places = operands[0].data.copy(), list(np.indices(part))
+        places[axis] = operands[1].data
+        if reduction == "update":
+            result[tuple(places)] = updates.data
+        else:
+            merges = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+            merges[reduction].at(result, tuple(places), updates.data)
+        return result
+
+    return d.call(op, *operands, updates, axis=d.signed(axis, len(shape)), reduction=reduction, reference=reference)
 
 
 def coordinates(d, lengths, shape):
