@@ -79,7 +79,7 @@ run_tests() {
     build build "all test_programs"
     build build/asan "npus test_programs" -DNPUS_SANITIZE=ON
     editors/setup.sh
-    python -m pytest -q -n auto --dist worksteal --build build --build build/asan "$@"
+    python -m pytest -q -n auto --dist worksteal --build=build --build=build/asan "$@"
 }
 
 # The project's files that match these patterns, less those that are generated.
@@ -142,7 +142,7 @@ run_coverage() {
     build build/coverage "all test_programs" -DNPUS_COVERAGE=ON
     editors/setup.sh
     find build/coverage -name '*.gcda' -delete
-    python -m pytest -q -n auto --dist worksteal --build build/coverage "$@"
+    python -m pytest -q -n auto --dist worksteal --build=build/coverage "$@"
     gcovr --root . --exclude 'tests/|build/|examples/' --gcov-ignore-parse-errors -j "$(nproc)" --print-summary build/coverage
 }
 

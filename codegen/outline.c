@@ -20,7 +20,8 @@ static Outliner start_copy(Context *ctx, Module *module, Map *counts, const Func
     copy->is_pure = function->is_pure;
     Outliner outliner = {ctx, module, counts, copy, builder_at_end(ctx, copy->body)};
     vec_each(param, &function->params)
-        map_put(ctx->arena, &outliner.images, *param, function_add_param(ctx, copy, (*param)->name, (*param)->type, (*param)->span));
+        map_put(ctx->arena, &outliner.images, *param,
+                function_add_param(ctx, copy, (*param)->name, (*param)->type, (*param)->span));
     return outliner;
 }
 
@@ -65,7 +66,8 @@ static bool call_outlined(Outliner *outliner, const Nodes *nodes, Function *call
         for (int i = 0; i < (*node)->operand_count; i++) {
             Node *operand = node_operand(*node, i), *image = map_get(&outliner->images, operand);
             if (!image || map_get(&inner, operand)) continue;
-            map_put(ctx->arena, &inner, operand, function_add_param(ctx, callee, operand->name, operand->type, operand->span));
+            map_put(ctx->arena, &inner, operand,
+                    function_add_param(ctx, callee, operand->name, operand->type, operand->span));
             vec_push(ctx->arena, &arguments, (Argument)OPERAND(image));
         }
         bool is_output = false;
@@ -76,7 +78,8 @@ static bool call_outlined(Outliner *outliner, const Nodes *nodes, Function *call
     Builder builder = builder_at_end(ctx, callee->body);
     if (!copy_nodes(&builder, nodes, &inner)) return false;
     vec_each(output, &outputs) vec_push(ctx->arena, &results, map_get(&inner, *output));
-    function_finish(ctx, callee, results.count == 1 ? results.items[0] : build_tuple(&builder, results.items, results.count));
+    function_finish(ctx, callee,
+                    results.count == 1 ? results.items[0] : build_tuple(&builder, results.items, results.count));
 
     outliner->builder.span = vec_last(nodes)->span;
     Node *call = build_op(&outliner->builder, "invoke", arguments.items, arguments.count);
@@ -120,7 +123,8 @@ static bool copy_composites(Outliner *outliner, const Offload *offload, Function
             Node *head = vec_pop(&ready);
             const Composite *composite = map_get(&offload->by_node, head);
             Nodes nodes = composite ? composite->nodes : (Nodes){&head, 1};
-            if (composite ? !call_composite(outliner, composite) : !copy_nodes(&outliner->builder, &nodes, &outliner->images))
+            if (composite ? !call_composite(outliner, composite)
+                          : !copy_nodes(&outliner->builder, &nodes, &outliner->images))
                 return false;
             vec_each(node, &nodes)
                 use_each(use, *node) {
@@ -140,14 +144,17 @@ static bool copy_regions(Outliner *outliner, Function *function, Name target) {
         if (!node_is(node, "invoke")) map_put(ctx->arena, &on_cpu, node, "");
     Partition partition = partition_function(ctx, function, &on_cpu);
     vec_each(segment, &partition.segments) {
-        Function *callee = segment->on_npu ? add_function(outliner, format(ctx->arena, "on_%s", target), function->span) : NULL;
+        Function *callee =
+            segment->on_npu ? add_function(outliner, format(ctx->arena, "on_%s", target), function->span) : NULL;
         if (callee) set_attribute(ctx, callee, "Codegen", value_name(target));
-        if (callee ? !call_outlined(outliner, &segment->nodes, callee) : !copy_nodes(&outliner->builder, &segment->nodes, &outliner->images))
+        if (callee ? !call_outlined(outliner, &segment->nodes, callee)
+                   : !copy_nodes(&outliner->builder, &segment->nodes, &outliner->images))
             return false;
     }
     // The tuples of results are in no segment.
     block_each(node, function->body)
-        if (node_is(node, "tuple") && !map_get(&outliner->images, node) && !copy_nodes(&outliner->builder, &(Nodes){&node, 1}, &outliner->images))
+        if (node_is(node, "tuple") && !map_get(&outliner->images, node) &&
+            !copy_nodes(&outliner->builder, &(Nodes){&node, 1}, &outliner->images))
             return false;
     return true;
 }
@@ -159,7 +166,8 @@ static void report_cpu_operators(Target *target, Function *function, const Map *
         if (node_is_plumbing(node) || map_get(&offload.by_node, node)) continue;
         const char *reason = map_get(reasons, node);
         if (!reason)
-            reason = target_accepts(target, node) ? "its match overlaps another, or would make a cycle" : target_refusal(target, node);
+            reason = target_accepts(target, node) ? "its match overlaps another, or would make a cycle"
+                                                  : target_refusal(target, node);
         note_at(ctx, NO_SPAN, "%s: %s stays on the CPU: %s", span_place(ctx, node->span), node_text(ctx, node), reason);
     }
 }

@@ -181,18 +181,11 @@ static int32_t export_where(Exporter *exporter, const Call *call) {
 }
 
 const Export elementwise_exports[] = {
-    {"argmax", export_arg_extreme},
-    {"argmin", export_arg_extreme},
-    {"astype", export_astype},
-    {"clip", export_clip},
-    {"cumsum", export_cumsum},
-    {"nn.gelu", export_gelu},
-    {"nn.gelu_tanh", export_gelu},
-    {"nn.leakyrelu", export_leaky_relu},
-    {"nn.prelu", export_prelu},
-    {"nn.relu", export_clip},
-    {"nn.silu", export_silu},
-    {"topk", export_top_k},
-    {"where", export_where},
-    {0},
+    {"argmax", export_arg_extreme}, {"argmin", export_arg_extreme},
+    {"astype", export_astype},      {"clip", export_clip},
+    {"cumsum", export_cumsum},      {"nn.gelu", export_gelu},
+    {"nn.gelu_tanh", export_gelu},  {"nn.leakyrelu", export_leaky_relu},
+    {"nn.prelu", export_prelu},     {"nn.relu", export_clip},
+    {"nn.silu", export_silu},       {"topk", export_top_k},
+    {"where", export_where},        {0},
 };

@@ -31,7 +31,8 @@ static inline void narrow(Interval *factor, double value, Interval wanted) {
         return;
     }
     double inverse = 1 / value;
-    double low = (value > 0 ? wanted.low : wanted.high) * inverse, high = (value > 0 ? wanted.high : wanted.low) * inverse;
+    double low = (value > 0 ? wanted.low : wanted.high) * inverse,
+           high = (value > 0 ? wanted.high : wanted.low) * inverse;
     factor->low = MAX(factor->low, low);
     factor->high = MIN(factor->high, high);
 }

@@ -173,8 +173,9 @@ static const Type *infer_convolution(Infer *in) {
     Scalar storage = w->dtype.storage;
     if (!type_is_static(w) || (storage != SCALAR_INT8 && storage != SCALAR_UINT8 && storage != SCALAR_INT16) ||
         (dtype_per_channel(w->dtype) && w->dtype.quant->axis != channel_axis))
-        return infer_error(in, "w", "%s takes int8, uint8 or int16 weights with a static shape, and scales only by output channel",
-                           infer_name(in));
+        return infer_error(
+            in, "w", "%s takes int8, uint8 or int16 weights with a static shape, and scales only by output channel",
+            infer_name(in));
 
     Shape shape = type_to_shape(x), weights = type_to_shape(w);
     if (weights.dims[3] != shape.dims[3] || (is_depthwise && weights.dims[0] != 1))
