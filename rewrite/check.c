@@ -49,8 +49,7 @@ static void check_spelling(const Trial *trial, const Op *op, const Argument *arg
 
 static Value try_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     Trial *trial = eval->hook_data;
-    Value result = typed_node(trial->ctx, NULL, NULL, span);
-    if (callee.kind != VALUE_OP) return result;
+    if (callee.kind != VALUE_OP) return typed_node(trial->ctx, NULL, NULL, span);
     bool is_judged = trial->judges_types, has_more = false, is_symbolic = false;
     for (int i = 0; i < count; i++) {
         has_more |= arguments[i].value.kind != VALUE_NODE && !str_equal(callee.op->name, "astype");
@@ -58,13 +57,12 @@ static Value try_call(Eval *eval, Value callee, const Argument *arguments, int c
     }
     for (int i = 0; is_judged && i < count; i++) is_judged = can_judge(callee.op, arguments[i].value, has_more);
     int mark = diagnostics_mark(trial->ctx);
-    Value built = is_judged ? eval_operator(eval, callee.op, arguments, count, span) : result;
+    Value result = is_judged ? eval_operator(eval, callee.op, arguments, count, span) : ERROR_VALUE;
     // A dimension that a call cannot take as a symbol may be a number in the match.
-    if (!is_judged || (is_symbolic && built.kind == VALUE_ERROR)) {
+    if (!is_judged || (is_symbolic && result.kind == VALUE_ERROR)) {
         diagnostics_retract(trial->ctx, mark);
         check_spelling(trial, callee.op, arguments, count, span);
-    } else {
-        result = built;
+        result = typed_node(trial->ctx, NULL, NULL, span);
     }
     Diagnostic *error = diagnostics_retract(trial->ctx, mark);
     if (!trial->error) trial->error = error;
@@ -80,12 +78,12 @@ static const Type *type_of_result(Context *ctx, Value result) {
 }
 
 // The type that a side gives, as far as it is known. NULL after an error.
-static const Type *try_side(Loader *loader, Class *target, const Pattern *pattern, Closure *side, const Value *values,
-                            const DimBindings *dims) {
+static const Type *try_side(Loader *loader, Arena *scratch, Class *target, const Pattern *pattern, Closure *side,
+                            const Value *values, const DimBindings *dims) {
     Context *ctx = loader->ctx;
     Trial trial = {ctx, side == pattern->definition || side->decorator.kind == DECORATOR_FUNCTION, !pattern->spread};
     Builder builder = builder_at_end(ctx, function_new(ctx, side->name, side->span)->body);
-    Eval eval = rule_eval(loader, target, ctx->arena);
+    Eval eval = rule_eval(loader, target, scratch);
     eval.builder = &builder;
     eval.is_tracing = true;
     eval.operator_hook = try_call;
@@ -112,15 +110,14 @@ static const Type *try_side(Loader *loader, Class *target, const Pattern *patter
     return NULL;
 }
 
-static Value trial_value(Context *ctx, const Term *param) {
+static Value trial_value(Context *ctx, Arena *scratch, const Term *param) {
     if (param->kind == TERM_VALUE && param->repeat == REPEAT_NONE)
         return typed_node(ctx, param->type, param->name, param->span);
     Value unknown = {.kind = VALUE_UNKNOWN};
-    if (param->kind == TERM_VALUE)
-        return value_tuple(ctx->arena, (Value[]){typed_node(ctx, NULL, NULL, param->span)}, 1);
+    if (param->kind == TERM_VALUE) return value_tuple(scratch, (Value[]){typed_node(ctx, NULL, NULL, param->span)}, 1);
     if (param->kind != TERM_ATTRS) return unknown;
-    Value dict = value_new_dict(ctx->arena);
-    dict_set(ctx->arena, dict.dict, value_string(ctx, format(ctx->arena, "**%s", param->name)), unknown);
+    Value dict = value_new_dict(scratch);
+    dict_set(scratch, dict.dict, value_string(ctx, format(ctx->arena, "**%s", param->name)), unknown);
     return dict;
 }
 
@@ -150,19 +147,20 @@ static bool is_declared_pure(const Closure *closure) {
     return !option || option->integer;
 }
 
-static Value *trial_values(Context *ctx, const Pattern *pattern, DimBindings *dims) {
-    Value *values = NEW_ARRAY(ctx->arena, Value, pattern->definition->params.count);
-    for (int i = 0; i < pattern->definition->params.count; i++) values[i] = trial_value(ctx, pattern->terms.items[i]);
+static Value *trial_values(Context *ctx, Arena *scratch, const Pattern *pattern, DimBindings *dims) {
+    Value *values = NEW_ARRAY(scratch, Value, pattern->definition->params.count);
+    for (int i = 0; i < pattern->definition->params.count; i++)
+        values[i] = trial_value(ctx, scratch, pattern->terms.items[i]);
     vec_each(name, &pattern->dims) vec_push(ctx->arena, dims, (DimBinding){*name, dim_var(ctx, *name)});
     return values;
 }
 
-static void check_sides(Loader *loader, Class *target, const Rule *rule, const Pattern *pattern) {
+static void check_sides(Loader *loader, Arena *scratch, Class *target, const Rule *rule, const Pattern *pattern) {
     Context *ctx = loader->ctx;
     Closure *replacement = rule->replacement;
     DimBindings dims = {0}, own_dims = {0};
-    Value *captures = trial_values(ctx, pattern, &dims),
-          *values = NEW_ARRAY(ctx->arena, Value, replacement->params.count);
+    Value *captures = trial_values(ctx, scratch, pattern, &dims),
+          *values = NEW_ARRAY(scratch, Value, replacement->params.count);
     for (int i = 0; i < replacement->params.count; i++) {
         const ClosureParam *param = &replacement->params.items[i];
         int index = rule_capture_index(rule, pattern, i);
@@ -187,8 +185,8 @@ static void check_sides(Loader *loader, Class *target, const Rule *rule, const P
         return;
     }
 
-    const Type *before = try_side(loader, target, pattern, pattern->definition, captures, &dims);
-    const Type *after = before ? try_side(loader, target, pattern, replacement, values, &own_dims) : NULL;
+    const Type *before = try_side(loader, scratch, target, pattern, pattern->definition, captures, &dims);
+    const Type *after = before ? try_side(loader, scratch, target, pattern, replacement, values, &own_dims) : NULL;
     if (!after || pattern->spread || replacement->decorator.kind != DECORATOR_FUNCTION ||
         type_fit(after, before) != FIT_NEVER)
         return;
@@ -218,30 +216,19 @@ static bool rule_may_hide(const Pattern *general, const Pattern *specific) {
            !closure_may_decline(first->replacement);
 }
 
-static bool find_hidden_rules(RuleSet *set, Severity severity) {
-    Context *ctx = set->loader->ctx;
-    int mark = diagnostics_mark(ctx);
-    PatternIndex index = {0};
-    vec_each(rule, &set->rules)
-        if ((*rule)->is_built && !(*rule)->has_failed && !(*rule)->is_disabled)
-            vec_each(pattern, &(*rule)->patterns) index_add(ctx, &index, *pattern);
-    Arena *scratch = arena_create(ctx);
-    for (int rank = 0; rank < index.patterns.count; rank++) {
-        const Pattern *pattern = index.patterns.items[rank];
-        const Rule *rule = pattern->owner;
-        if (pattern->is_separate || (rule->definition->unit->is_stdlib && severity != SEVERITY_ERROR)) continue;
-        const Pattern *cover = find_cover(ctx, scratch, &index, rank, rule_may_hide);
-        if (!cover) continue;
-        const Class *hider = ((const Rule *)cover->owner)->definition;
-        (severity == SEVERITY_ERROR ? error_at : warning_at)(
-            ctx, rule->has_alternatives ? pattern->definition->span : rule->definition->span,
-            "%s`%s` can never fire: `%s` comes first, and hides it", rule->has_alternatives ? "this pattern of " : "",
-            rule->definition->name, hider->name);
-        add_label(ctx, hider->span, "this matches wherever that does");
-        add_help(ctx, "put the narrower rule first");
-    }
-    arena_destroy(scratch);
-    return !errors_since(ctx, mark);
+typedef struct Hidden {
+    const Pattern *pattern, *cover;
+} Hidden;
+
+static void report_hidden(Context *ctx, Hidden hidden, Severity severity) {
+    const Rule *rule = hidden.pattern->owner;
+    const Class *hider = ((const Rule *)hidden.cover->owner)->definition;
+    (severity == SEVERITY_ERROR ? error_at : warning_at)(
+        ctx, rule->has_alternatives ? hidden.pattern->definition->span : rule->definition->span,
+        "%s`%s` can never fire: `%s` comes first, and hides it", rule->has_alternatives ? "this pattern of " : "",
+        rule->definition->name, hider->name);
+    add_label(ctx, hider->span, "this matches wherever that does");
+    add_help(ctx, "put the narrower rule first");
 }
 
 static bool entry_may_hide(const Pattern *general, const Pattern *specific) {
@@ -253,9 +240,9 @@ static void check_entry(Target *target, Arena *scratch, int rank) {
     const Pattern *pattern = target->index->patterns.items[rank];
     const Entry *entry = pattern->owner;
     DimBindings dims = {0};
-    Value *values = trial_values(ctx, pattern, &dims);
+    Value *values = trial_values(ctx, scratch, pattern, &dims);
     if (!closure_check_names(target->loader, entry->definition, &pattern->dims)) return;
-    if (!try_side(target->loader, target->definition, pattern, entry->definition, values, &dims)) return;
+    if (!try_side(target->loader, scratch, target->definition, pattern, entry->definition, values, &dims)) return;
     const Pattern *cover = find_cover(ctx, scratch, target->index, rank, entry_may_hide);
     if (cover) {
         const Entry *hider = cover->owner;
@@ -276,19 +263,43 @@ static void check_entry(Target *target, Arena *scratch, int rank) {
     }
 }
 
-// Checks the rules of `unit`, or with NULL all but the standard library's.
-static bool check_rules(RuleSet *set, const Unit *unit) {
-    Loader *loader = set->loader;
-    int mark = diagnostics_mark(loader->ctx);
-    bool is_sound = true;
+static bool check_rule(RuleSet *set, Arena *scratch, Rule *rule) {
+    int mark = diagnostics_mark(set->loader->ctx);
+    if (!rule_build(set->loader, rules_target(set), rule)) return false;
+    vec_each(pattern, &rule->patterns)
+        if (!(*pattern)->is_separate) check_sides(set->loader, scratch, rules_target(set), rule, *pattern);
+    return !errors_since(set->loader->ctx, mark);
+}
+
+// Checks the rules of `unit`, or with NULL all but the standard library's. Each is traced, tried and indexed in one
+// go, while it is in the processor's cache. A hidden rule is reported with `severity`, if nothing else is wrong.
+static bool check_rules(RuleSet *set, const Unit *unit, Severity severity) {
+    Context *ctx = set->loader->ctx;
+    Arena *scratch = arena_create(ctx);
+    PatternIndex *index = NEW(ctx->arena, PatternIndex);
+    VEC(Hidden) hidden = {0};
+    bool is_sound = true, has_all = true;
     vec_each(each, &set->rules) {
         Rule *rule = *each;
-        if (unit ? rule->definition->unit != unit : rule->definition->unit->is_stdlib) continue;
-        if (!rule_build(loader, rules_target(set), rule)) is_sound = false;
-        vec_each(pattern, &rule->patterns)
-            if (!rule->has_failed && !(*pattern)->is_separate) check_sides(loader, rules_target(set), rule, *pattern);
+        const Unit *home = rule->definition->unit;
+        ArenaMark empty = arena_mark(scratch);
+        if (unit ? home == unit : !home->is_stdlib) is_sound &= check_rule(set, scratch, rule);
+        bool is_ready = is_sound && rule->is_built && !rule->has_failed;
+        has_all &= is_ready || rule->is_disabled;
+        for (int i = 0; is_ready && !rule->is_disabled && i < rule->patterns.count; i++) {
+            const Pattern *pattern = rule->patterns.items[i];
+            index_add(ctx, index, rule->patterns.items[i]);
+            if (pattern->is_separate || (home->is_stdlib && severity != SEVERITY_ERROR)) continue;
+            const Pattern *cover = find_cover(ctx, scratch, index, index->patterns.count - 1, rule_may_hide);
+            if (cover) vec_push(ctx->arena, &hidden, (Hidden){pattern, cover});
+        }
+        arena_rewind(scratch, empty);
     }
-    return is_sound && !errors_since(loader->ctx, mark);
+    arena_destroy(scratch);
+    if (!is_sound) return false;
+    if (has_all) set->indexes[PHASE_ANY] = index;
+    vec_each(each, &hidden) report_hidden(ctx, *each, severity);
+    return !hidden.count || severity != SEVERITY_ERROR;
 }
 
 static bool check_target(Target *target) {
@@ -311,10 +322,10 @@ bool targets_check(Loader *loader, const Unit *unit) {
 }
 
 bool rules_check_before_running(RuleSet *set) {
-    return check_rules(set, NULL) && find_hidden_rules(set, SEVERITY_WARNING);
+    return check_rules(set, NULL, SEVERITY_WARNING);
 }
 
 bool rules_check(Loader *loader, const Unit *unit) {
     RuleSet set = {.loader = loader, .target = unit->targets.count ? target_of(loader, unit) : NULL};
-    return rules_add(&set, unit) && check_rules(&set, unit) && find_hidden_rules(&set, SEVERITY_ERROR);
+    return rules_add(&set, unit) && check_rules(&set, unit, SEVERITY_ERROR);
 }

@@ -81,13 +81,16 @@ static const char *fill_form(Context *ctx, const Term *call, Form *form) {
 }
 
 const Form *term_form(Context *ctx, Term *call, const Op *op) {
-    Form *form = map_get(&call->forms, op);
+    if (call->first_form && call->first_form->op == op) return call->first_form;
+    Form *form = map_get(&call->other_forms, op);
     if (form) return form;
     form = NEW(ctx->arena, Form);
+    form->op = op;
     form->signature = op_signature(ctx, op);
     form->args = NEW_ARRAY(ctx->arena, Term *, form->signature->count);
     form->misfit = fill_form(ctx, call, form);
-    map_put(ctx->arena, &call->forms, op, form);
+    if (call->first_form) map_put(ctx->arena, &call->other_forms, op, form);
+    else call->first_form = form;
     return form;
 }
 

@@ -25,6 +25,7 @@ typedef struct Trie {
 } Trie;
 
 typedef struct Root {
+    const Op *op;
     Ranks all;
     Trie trie;
 } Root;
@@ -98,23 +99,26 @@ static Trie *descend_call(Context *ctx, Trie *trie, Term *call, const Op *op, Pr
     return trie;
 }
 
+static void add_to_root(Context *ctx, Root *root, const Pattern *pattern, int rank) {
+    if (!pattern_has_root(pattern, root->op)) return;
+    Term *result = term_uncast(pattern->result);
+    Trie *trie = result->kind == TERM_CALL ? descend_call(ctx, &root->trie, result, root->op, (Probe){0}) : &root->trie;
+    vec_push(ctx->arena, &trie->ranks, rank);
+    vec_push(ctx->arena, &root->all, rank);
+}
+
 static Root *root_of(Context *ctx, PatternIndex *index, const Op *op) {
     Root *root = map_get(&index->by_root, op);
     if (root) return root;
-    root = NEW(ctx->arena, Root);
-    for (int rank = 0; rank < index->patterns.count; rank++) {
-        Pattern *pattern = index->patterns.items[rank];
-        if (!pattern_has_root(pattern, op)) continue;
-        Term *result = term_uncast(pattern->result);
-        Trie *trie = result->kind == TERM_CALL ? descend_call(ctx, &root->trie, result, op, (Probe){0}) : &root->trie;
-        vec_push(ctx->arena, &trie->ranks, rank);
-        vec_push(ctx->arena, &root->all, rank);
-    }
+    root = COPY_ARRAY(ctx->arena, Root, &(Root){op}, 1);
+    for (int rank = 0; rank < index->patterns.count; rank++) add_to_root(ctx, root, index->patterns.items[rank], rank);
+    vec_push(ctx->arena, &index->roots, root);
     map_put(ctx->arena, &index->by_root, op, root);
     return root;
 }
 
 void index_add(Context *ctx, PatternIndex *index, Pattern *pattern) {
+    vec_each(root, &index->roots) add_to_root(ctx, *root, pattern, index->patterns.count);
     vec_push(ctx->arena, &index->patterns, pattern);
     index->depth = MAX(index->depth, pattern->depth);
 }

@@ -6,11 +6,12 @@
 // Places in `patterns`.
 typedef VEC(int) Ranks;
 
-// Start with `{0}`, and add the patterns before the first look-up.
+// Start with `{0}`.
 typedef struct PatternIndex {
     Patterns patterns; // in the order in which they are tried
     int depth;         // of the deepest
-    Map by_root;       // by operator, as they turn up
+    VEC(struct Root *) roots;
+    Map by_root; // by operator, as they turn up
 } PatternIndex;
 
 void index_add(Context *ctx, PatternIndex *index, Pattern *pattern);

@@ -36,6 +36,7 @@ typedef VEC(TermArgument) TermArguments;
 
 // A call's arguments, paired with the parameters of one operator.
 typedef struct Form {
+    const Op *op;
     const Signature *signature;
     Term **args;          // by parameter; NULL where the call names nothing
     TermArguments extras; // keywords for the operator's own `**attrs`
@@ -59,7 +60,8 @@ struct Term {
     Ops ops;      // of a call or R.Op; empty for any operator
     Term *callee; // the R.Op that a call is of, or NULL
     TermArguments arguments;
-    Map forms; // by operator, as they are asked for
+    Form *first_form; // most calls are of one operator, and need no map
+    Map other_forms;  // by operator, as they are asked for
 };
 
 struct Pattern {

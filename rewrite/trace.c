@@ -156,17 +156,19 @@ static bool check_literals(Context *ctx, Term *term, const Op *op) {
     const Form *form = term_form(ctx, term, op);
     Argument arguments[MAX_OP_PARAMS];
     int count = 0;
+    bool has_literals = false;
     for (int i = 0; i < form->signature->count; i++) {
         const OpParam *param = &form->signature->params[i];
         if (param->is_rest || param->kind == PARAM_KEYWORDS) return true;
         const Term *given = form->args[i];
         bool is_checked = given && given->kind == TERM_LITERAL && !given->has_dims && !param_is_operand(param);
+        has_literals |= is_checked;
         arguments[count++] =
             (Argument){param->name, is_checked ? given->value : unknown(NULL), (given ? given : term)->span};
     }
     Value args[MAX_OP_PARAMS];
     Span spans[MAX_OP_PARAMS];
-    return call_bind(ctx, op, arguments, count, term->span, &(Call){.args = args}, spans);
+    return !has_literals || call_bind(ctx, op, arguments, count, term->span, &(Call){.args = args}, spans);
 }
 
 // Of a set of operators, it is enough that one takes the arguments.

@@ -69,17 +69,25 @@ static void prefer_huge_pages(char *start, size_t bytes) {
 }
 
 static char *adopt(Arena *arena, Chunk *chunk, size_t bytes) {
-    prefer_huge_pages(checked(arena->ctx, chunk), bytes);
+    prefer_huge_pages(checked(arena->ctx, chunk), sizeof(Chunk) + bytes);
     chunk->older = arena->top.newest;
     arena->top.newest = chunk;
     return chunk->bytes;
 }
 
 static void start_chunk(Arena *arena, size_t least) {
-    // Only an arena that holds much gets chunks that are large enough for huge pages.
-    size_t bytes = MAX(MAX(arena->chunk_bytes, least), MIN(arena->top.held / 4, (size_t)LARGEST_CHUNK_BYTES));
+    // Only an arena that holds much gets whole huge pages, so that little of it lies idle.
+    size_t bytes = MAX(arena->chunk_bytes, least);
+    Chunk *chunk;
+    if (arena->top.held + bytes <= 2 * (size_t)HUGE_PAGE_BYTES) {
+        chunk = malloc(sizeof(Chunk) + bytes);
+    } else {
+        size_t pages = MAX(MIN(arena->top.held / 4, (size_t)LARGEST_CHUNK_BYTES) / HUGE_PAGE_BYTES, 1);
+        chunk = aligned_alloc(HUGE_PAGE_BYTES, pages * HUGE_PAGE_BYTES);
+        bytes = pages * HUGE_PAGE_BYTES - sizeof(Chunk);
+    }
     arena->top.held += bytes;
-    arena->top.next = adopt(arena, malloc(sizeof(Chunk) + bytes), bytes);
+    arena->top.next = adopt(arena, chunk, bytes);
     arena->top.end = arena->top.next + bytes;
     arena->chunk_bytes = MIN(2 * bytes, (size_t)USUAL_CHUNK_BYTES);
 }

@@ -29,7 +29,7 @@ static MapEntry *probe(const Map *map, const void *key) {
 }
 
 static void grow(Arena *arena, Map *map) {
-    Map grown = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 8};
+    Map grown = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 4};
     grown.entries = NEW_ARRAY(arena, MapEntry, grown.capacity);
     for (size_t i = 0; i < map->capacity; i++)
         if (map->entries[i].key) *probe(&grown, map->entries[i].key) = map->entries[i];

@@ -4,6 +4,8 @@
 Closure *closure_new(Eval *eval, Name name, Span span, const Parameters *parameters) {
     Closure *closure = NEW(eval->arena, Closure);
     *closure = (Closure){{OBJECT_CLOSURE}, name, span, .scope = eval->frame->scope, .unit = eval->frame->unit};
+    closure->params.items = NEW_ARRAY(eval->arena, ClosureParam, parameters->count);
+    closure->params.capacity = parameters->count;
     vec_each(parameter, parameters) {
         ClosureParam param = {parameter->name, parameter->span, (ClosureParamKind)parameter->kind,
                               parameter->annotation};
@@ -104,8 +106,8 @@ Flow run_def(Eval *eval, const Stmt *stmt) {
 void unit_add_class(Context *ctx, Unit *unit, Class *class) {
     if (class->decorator.kind != DECORATOR_REWRITER && class->decorator.kind != DECORATOR_TARGET) return;
     Classes *classes = class->decorator.kind == DECORATOR_REWRITER ? &unit->rewriters : &unit->targets;
-    vec_each(other, classes)
-        if (*other == class) return;
+    if (map_get(&unit->listed, class)) return;
+    map_put(ctx->arena, &unit->listed, class, class);
     vec_push(ctx->arena, classes, class);
 }
 

@@ -23,9 +23,10 @@ typedef struct Loader {
     // Lets a declared weight stand without data where its file lacks it, or has it with another type.
     bool allows_stale_weights;
 
-    Map units;         // by canonical path
-    Map weights;       // likewise
-    Map missing_files; // of weights, once reported
+    Map units;                    // by canonical path
+    Map weights;                  // likewise
+    Map missing_files;            // of weights, once reported
+    struct Namespace *predefined; // holds `R`, `len` and the like; NULL until one is asked for
     int dataflow_count;
     int depth; // of the evaluation that is waiting for a file or a function
 } Loader;

@@ -54,7 +54,7 @@ static void check_expr(const Expr *expr, void *data) {
     }
     Scope *outer = checker->scope;
     bool is_comprehension = expr->kind >= EXPR_LIST_COMP && expr->kind <= EXPR_DICT_COMP;
-    if (is_comprehension || expr->kind == EXPR_LAMBDA) checker->scope = scope_new(checker->eval->arena, outer);
+    if (is_comprehension || expr->kind == EXPR_LAMBDA) checker->scope = scope_new(outer->arena, outer);
     if (expr->kind == EXPR_LAMBDA)
         vec_each(parameter, expr->parameters) declare((Identifier){parameter->name, parameter->span}, checker);
     for (int i = 0; is_comprehension && i < expr->count; i++)
@@ -81,7 +81,7 @@ static void check_suite(NameChecker *checker, Suite suite) {
 
 static void check_function(NameChecker *checker, const Definition *definition) {
     Scope *outer = checker->scope;
-    checker->scope = scope_new(checker->eval->arena, outer);
+    checker->scope = scope_new(outer->arena, outer);
     vec_each(parameter, &definition->parameters) declare((Identifier){parameter->name, parameter->span}, checker);
     declare_all(checker, definition->body);
     check_suite(checker, definition->body);
@@ -92,8 +92,10 @@ bool closure_check_names(Loader *loader, const Closure *closure, const Names *ex
     Eval eval = eval_new(loader);
     eval.frame = &(Frame){FRAME_CALL, closure->scope, closure->unit};
     eval.steps_left = INT64_MAX;
-    NameChecker checker = {&eval, scope_new(eval.arena, closure->scope)};
+    Arena *scratch = arena_create(eval.ctx);
+    NameChecker checker = {&eval, scope_new(scratch, closure->scope)};
     for (int i = 0; extra && i < extra->count; i++) scope_bind(checker.scope, extra->items[i], UNKNOWN_VALUE, NO_SPAN);
     if (closure->definition) check_function(&checker, closure->definition->definition);
+    arena_destroy(scratch);
     return !checker.has_failed;
 }

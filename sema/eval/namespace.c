@@ -135,8 +135,10 @@ Value namespace_find(Eval *eval, Namespace *space, Name name, Span span) {
 
 Value predefined(Eval *eval, Name name) {
     static const WeightFile metadata = {{OBJECT_WEIGHTS}};
-    if (str_equal(name, "metadata")) return value_object((void *)&metadata);
-    return namespace_find(eval, value_as(namespace_named(eval->ctx, ""), OBJECT_NAMESPACE), name, NO_SPAN);
+    Loader *loader = eval->loader;
+    if (!loader->predefined) loader->predefined = value_as(namespace_named(eval->ctx, ""), OBJECT_NAMESPACE);
+    Value value = namespace_find(eval, loader->predefined, name, NO_SPAN);
+    return value.kind == VALUE_NONE && str_equal(name, "metadata") ? value_object((void *)&metadata) : value;
 }
 
 static void consider(void *near, const char *name) {

@@ -94,6 +94,7 @@ struct Unit {
     Module *module;           // its @I.ir_module or its bare functions; NULL if it has neither
     Classes rewriters;        // those that it defines or imports, in the order in which they appear
     Classes targets;          // likewise
+    Map listed;               // the classes in those two lists
     VEC(Closure *) unbuilt;   // functions whose graphs, if they have any, are still to be built
     VEC(Closure *) unchecked; // plain functions whose names are checked once the whole file has run
     bool has_calls;           // whether any of its graphs calls a function
