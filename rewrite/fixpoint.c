@@ -144,6 +144,7 @@ static bool run_rounds(Fixpoint *run) {
         hand_out(run, &nodes);
         int64_t before = run->firings;
         vec_each(rank, &run->active) {
+            run->work.places.sweep++;
             vec_each(node, &run->waiting[*rank])
                 if (!try_pattern(run, run->index->patterns.items[*rank], *node)) return false;
             run->waiting[*rank].count = 0;
@@ -170,6 +171,7 @@ static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog
     run.waiting = NEW_ARRAY(run.work.arena, Nodes, index->patterns.count);
     if (log) log_survey(log, index, &run.matcher, function);
     bool is_done = !run.matcher.has_failed && run_rounds(&run);
+    run.work.places.sweep = 0;
     if (is_done && log && run.firings) log_survey(log, index, &run.matcher, function);
     *changed |= run.firings > 0;
     matcher_destroy(&run.matcher);

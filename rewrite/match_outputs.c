@@ -43,17 +43,21 @@ typedef struct Search {
     Matcher *matcher;
     const Term *output; // or NULL: the term for which only what `may_be_output` is wanted
     int index;
-    Map seen; // Node* to the term for which it was last gathered
+    Map seen;       // Node* to the term for which it was last gathered
+    bool is_dry;    // only finds the bound values at which it would start
+    uint64_t start; // their hash
+    int most_uses;  // of any of them
 } Search;
 
 static void add_users(Search *search, Term *term, const Nodes *operands, Nodes *nodes) {
     Matcher *matcher = search->matcher;
-    vec_each(operand, operands)
+    if (search->is_dry) return;
+    vec_each(operand, operands) {
+        place_of(matcher->places, *operand)->searched_in = matcher->places->sweep;
         use_each(use, *operand) {
             Node *user = use->user;
             if (user->kind != NODE_CALL) continue;
-            bool is_passed =
-                user->call.op->traits & OP_STRUCTURAL && (node_is(user, "alias") || node_is(user, "tuple"));
+            bool is_passed = node_is_passage(user);
             bool is_wanted = is_passed || (term_accepts_op(term, user->call.op) &&
                                            (term != search->output || may_be_output(matcher, search->index, user)));
             if (!is_wanted || map_get(&search->seen, user) == term) continue;
@@ -61,6 +65,7 @@ static void add_users(Search *search, Term *term, const Nodes *operands, Nodes *
             if (is_passed) add_users(search, term, &(Nodes){&user, 1}, nodes);
             else vec_push(matcher->scratch, nodes, user);
         }
+    }
 }
 
 // Adds the nodes that `term` might meet, given what is bound within it. False if nothing is.
@@ -69,6 +74,8 @@ static bool gather(Search *search, Term *term, Nodes *nodes) {
     Value bound = matcher->bound[term->id];
     if (bound.kind == VALUE_NODE && bound.node->kind != NODE_CONSTANT && bound.node->kind != NODE_LITERAL) {
         vec_push(matcher->scratch, nodes, bound.node);
+        search->start = hash_mix(hash_mix(search->start, (uintptr_t)term), (uintptr_t)bound.node);
+        search->most_uses = MAX(search->most_uses, bound.node->reader_count);
         return true;
     }
     bool is_found = false;
@@ -87,6 +94,71 @@ static bool gather(Search *search, Term *term, Nodes *nodes) {
 static bool find_candidates(Search search, Term *term, Nodes *nodes) {
     if (!gather(&search, term, nodes)) return false;
     places_sort(search.matcher->places, nodes);
+    return true;
+}
+
+// All the candidates for an output that come of the same shared values. As the anchor moves down the function, they
+// pass from `ahead` to `behind`, and leave that when they are used, so no anchor looks through all of them.
+typedef struct Pool {
+    int sweep;
+    Nodes ahead; // in order, from `next` on
+    int next;
+    Nodes behind;
+} Pool;
+
+static Pool *pool_of(Matcher *matcher, Term *term, uint64_t start) {
+    Places *places = matcher->places;
+    const void *key = hash_key(hash_mix(start, (uintptr_t)term));
+    Pool *pool = map_get(&places->pools, key);
+    if (!pool) map_put(places->arena, &places->pools, key, pool = NEW(places->arena, Pool));
+    if (pool->sweep == places->sweep) return pool;
+    Nodes nodes = {0};
+    find_candidates((Search){matcher}, term, &nodes);
+    pool->sweep = places->sweep;
+    pool->ahead.count = pool->next = pool->behind.count = 0;
+    vec_each(node, &nodes) vec_push(places->arena, &pool->ahead, *node);
+    return pool;
+}
+
+// The order after which no binding can go together with `node`.
+static int last_partner(Matcher *matcher, const Node *node) {
+    int order = INT32_MAX;
+    if (may_be_inner(matcher->pattern, node)) return order;
+    use_each(use, node) order = MIN(order, place_of(matcher->places, use->user)->order);
+    return order;
+}
+
+static void draw_candidates(Matcher *matcher, Pool *pool, int index, Nodes *nodes) {
+    Places *places = matcher->places;
+    int order = place_of(places, matcher->anchor)->order, kept = 0;
+    for (; pool->next < pool->ahead.count && place_of(places, pool->ahead.items[pool->next])->order <= order;
+         pool->next++)
+        vec_push(places->arena, &pool->behind, pool->ahead.items[pool->next]);
+    vec_each(node, &pool->behind) {
+        if (node_is_removed(*node)) continue;
+        if (last_partner(matcher, *node) < order) {
+            place_of(places, *node)->spent_in = places->sweep;
+            continue;
+        }
+        pool->behind.items[kept++] = *node;
+        if (may_be_output(matcher, index, *node)) vec_push(matcher->scratch, nodes, *node);
+    }
+    pool->behind.count = kept;
+    int last = matcher->looks_ahead ? last_partner(matcher, matcher->anchor) : order;
+    for (int i = pool->next; i < pool->ahead.count && place_of(places, pool->ahead.items[i])->order <= last; i++) {
+        Node *node = pool->ahead.items[i];
+        if (!node_is_removed(node) && may_be_output(matcher, index, node)) vec_push(matcher->scratch, nodes, node);
+    }
+}
+
+// As `find_candidates`, for output `index`.
+static bool find_partners(Matcher *matcher, Term *term, int index, Nodes *nodes) {
+    enum { FEW_USES = 16 };
+    Search dry = {matcher, .is_dry = true};
+    if (!gather(&dry, term, &(Nodes){0})) return false;
+    if (!matcher->places->sweep || dry.most_uses <= FEW_USES)
+        return find_candidates((Search){matcher, term_uncast(term), index}, term, nodes);
+    draw_candidates(matcher, pool_of(matcher, term, dry.start), index, nodes);
     return true;
 }
 
@@ -182,9 +254,7 @@ static bool find_output(Matcher *matcher, const Goal *goal) {
     if (index < 0) return choose_position(matcher, goal, NULL) && solve(matcher, goal->next);
     Term *term = goal->term->items.items[index];
     Nodes nodes = {0};
-    if (!find_candidates((Search){matcher, term_uncast(term), index}, term, &nodes) &&
-        try_neighbours(matcher, goal, index))
-        return true;
+    if (!find_partners(matcher, term, index, &nodes) && try_neighbours(matcher, goal, index)) return true;
     // Enough must be left for the outputs of the same kind that come before this one.
     for (int i = 0; i < index; i++) alike += !roots[i] && kinds[i] == kinds[index];
     for (int i = nodes.count - 1; i >= alike && !matcher->has_failed; i--)

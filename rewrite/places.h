@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sema/ir/graph.h"
+#include "sema/ops/op.h"
 
 typedef struct Place {
     Node *node;
@@ -10,6 +11,8 @@ typedef struct Place {
     int generation;  // one more than the least of the nodes that went when it was made; 0 in the source
     int made_in;     // the round that made it, in which no pattern looks into it; 0 in the source
     int queued_for;  // the last round for which it was queued
+    int searched_in; // the last sweep that listed candidates for an output through its users
+    int spent_in;    // the last sweep that gave it up as a candidate, because it had been used
     short reach;     // how many levels of its users were queued with it
     bool is_watched; // a rule has read its uses
     bool is_untidy;  // it waits for the clean-up
@@ -20,6 +23,10 @@ typedef struct Places {
     Arena *arena;
     VEC(Place) all;
     int round; // from 1
+    // Names a pass of one pattern down the function, over which a list of candidates holds good. It also changes
+    // with any rewrite that could add to such a list. 0 where nodes are not tried in order.
+    int sweep;
+    Map pools; // those lists
     bool has_watched;
 } Places;
 
@@ -32,6 +39,12 @@ Place *place_of(Places *places, Node *node);
 // Whether `a` stands before `b`. A leaf stands before any other node.
 bool place_precedes(Places *places, Node *a, Node *b);
 void places_sort(Places *places, Nodes *nodes);
+
+// Whether its users may be reading its operands, as far as a pattern is concerned.
+static inline bool node_is_passage(const Node *node) {
+    return node->kind == NODE_CALL && node->call.op->traits & OP_STRUCTURAL &&
+           (node_is(node, "alias") || node_is(node, "tuple"));
+}
 
 // Whether a node that is not a leaf has been taken out of its block.
 static inline bool node_is_removed(const Node *node) {

@@ -43,8 +43,9 @@ static void queue(Worklist *work, Node *node, int reach) {
 }
 
 static void uses_changed(Worklist *work, Node *node) {
-    if (!work->places.has_watched || !place_of(&work->places, node)->is_watched) return;
-    queue(work, node, work->reach);
+    Places *places = &work->places;
+    if (places->pools.count && place_of(places, node)->spent_in == places->sweep) places->sweep++;
+    if (places->has_watched && place_of(places, node)->is_watched) queue(work, node, work->reach);
 }
 
 static void mark_untidy(Worklist *work, Node *node) {
@@ -102,6 +103,10 @@ int worklist_remove_unused(Worklist *work, Node *start) {
 void worklist_redirect(Worklist *work, Node *node, Node *replacement) {
     use_each(use, node) touch(work, use->user);
     node_replace_uses(node, replacement);
+    Places *places = &work->places;
+    if (places->pools.count &&
+        (place_of(places, replacement)->searched_in == places->sweep || node_is_passage(replacement)))
+        places->sweep++;
     uses_changed(work, replacement);
 }
 

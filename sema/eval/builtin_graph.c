@@ -195,18 +195,12 @@ static Value function_attributes(BuiltinCall *call) {
     return add_attributes(call, &eval->graph->function->attrs, eval->graph->function) ? NONE_VALUE : ERROR_VALUE;
 }
 
-static int count_uses(const Node *node) {
-    int count = 0;
-    use_each(use, node) count += node_is(use->user, "alias") ? count_uses(use->user) : 1;
-    return count;
-}
-
 static Value uses(BuiltinCall *call) {
     if (call->eval->is_tracing) return UNKNOWN_VALUE;
     if (call->args[0].kind != VALUE_NODE) return builtin_expected(call, 0, "a value of the graph");
     Node *node = node_resolve(call->args[0].node);
     if (call->eval->in_rule) vec_push(call->eval->arena, &call->eval->counted, node);
-    return value_int(count_uses(node));
+    return value_int(node->reader_count);
 }
 
 static Value is_constant(BuiltinCall *call) {

@@ -80,16 +80,29 @@ void note_origin(Context *ctx, const Origin *origin) {
                  span_place(ctx, origin->rule_span));
 }
 
+static bool is_alias(const Node *node) {
+    return node->kind == NODE_CALL && node->call.op->traits & OP_STRUCTURAL && node_is(node, "alias");
+}
+
+// Adds the readers that `use` stands for to its operand, and to what that is an alias of; or takes them away.
+static void count_readers(const Use *use, int sign) {
+    int change = sign * (is_alias(use->user) ? use->user->reader_count : 1);
+    for (; change && use && use->link; use = is_alias(*use->slot) ? (*use->slot)->operands : NULL)
+        (*use->slot)->reader_count += change;
+}
+
 static void link_use(Use *use) {
     Node *operand = *use->slot;
     use->next = operand->uses;
     use->link = &operand->uses;
     if (use->next) use->next->link = &use->next;
     operand->uses = use;
+    count_readers(use, 1);
 }
 
 static void unlink_use(Use *use) {
     if (!use->link) return;
+    count_readers(use, -1);
     *use->link = use->next;
     if (use->next) use->next->link = use->link;
     use->link = NULL;

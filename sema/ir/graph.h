@@ -43,6 +43,7 @@ struct Node {
     int index;    // for a pass's own use; `function_number` fills it
     int dataflow; // 0, or a number shared by the nodes of one `with R.dataflow()` block
     int operand_count;
+    int reader_count; // of its uses, where an alias counts as that alias's own uses
     const Type *type;
     Name name;            // a hint, not unique; NULL for an inner expression
     Span span;            // in the model. A node made by a rule keeps that of the node it replaced
