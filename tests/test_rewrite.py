@@ -205,6 +205,33 @@ def test_many_outputs_are_not_tried_in_every_order(npus, outputs, bindings, guar
     assert run(npus, "after.npus", [x])[0].tolist() == [v * (v + i) for i in range(bindings) for v in (3, -5)]
 
 
+PAIRS = """
+@R.rewriter
+class Pair:
+    def pattern(x: R.Tensor, a: R.Tensor, b: R.Tensor):
+        return x - a, x - b
+
+    def replacement(x, a, b):
+        return R.split(R.tile(x, 2) + R.negative(R.concat([a, b])), 2)
+
+@R.function
+def main(x: R.Tensor((2,), "int32")):
+    ws = [R.const([i, -i]) for i in range(120)]
+    total = R.zeros((2,), "int32")
+    for i in range(0, 120, {together}):
+        for y in [x - w for w in ws[i : i + {together}]]:
+            total = total + y
+    return total
+"""
+
+
+@pytest.mark.parametrize(("together", "firings"), [(1, 0), (2, 60), (3, 40), (120, 60)])
+def test_outputs_among_many_users_pair_up_only_while_both_are_unused(npus, together, firings):
+    model = npus.write("model.npus", PAIRS.format(together=together))
+    assert len(rewrite(npus, model, model)) == firings
+    assert run(npus, "after.npus", [np.int32([3, -5])])[0].tolist() == [360 - 7140, -600 + 7140]
+
+
 CHAINED = """
 @R.rewriter
 class Join:
@@ -286,6 +313,39 @@ def test_a_match_is_tried_again_when_the_uses_that_its_guard_read_change(npus):
     assert [rule for rule, _ in rewrite(npus, model, model)] == ["Cancel", "Sole"]
 
 
+COUNTED = """
+@R.rewriter
+class Cancel:
+    def pattern(x: R.Tensor):
+        return x - x
+
+    def replacement(x):
+        return R.zeros(x.shape, x.dtype)
+
+@R.rewriter
+class Counted:
+    def pattern(x: R.Tensor):
+        assert R.uses(x) == {uses}
+        return R.log(x)
+
+    def replacement(x):
+        return R.sin(x)
+
+@R.function
+def main(x: R.Tensor((2,), "float32")):
+    a = x
+    b = a
+    unused = a
+    return R.log(b), a * b, b - b, R.exp(x)
+"""
+
+
+@pytest.mark.parametrize("uses", range(2, 8))
+def test_uses_are_counted_through_aliases_as_they_change(npus, uses):
+    model = npus.write("model.npus", COUNTED.format(uses=uses))
+    assert [rule for rule, _ in rewrite(npus, model, model)] == ["Cancel"] + ["Counted"] * (uses == 4)
+
+
 QUANTISED_LAYER = """
 def stored(x, scale, zero_point, storage="{storage}"):
     return R.quantize(x, R.const(scale), R.const(zero_point, storage), out_dtype=storage)
@@ -318,6 +378,66 @@ def test_exporters_spellings_reach_the_ethos_u(npus, storage, layer):
     npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--stats", "stats.json")
     assert json.loads((npus.folder / "stats.json").read_text())["cpu_operators"] == []
     x = np.random.default_rng(0).integers(0, 256, (1, 2, 4, 4)).astype(storage)
+    np.testing.assert_allclose(run(npus, "net.tflite", [x])[0], run(npus, "net.npus", [x])[0].astype(int), atol=1)
+
+
+CHAIN = """
+def stored(x, scale, zero_point):
+    return R.quantize(x, R.const(scale), R.const(zero_point, "{storage}"), out_dtype="{storage}")
+
+def weights(*shape):
+    steps = R.const([(37 * i * i + 11 * i) % 255 - 127 for i in range(math.prod(shape))], "int8")
+    scales = R.const([0.001, 0.002, 0.0015, 0.003])
+    return R.dequantize(R.reshape(steps, shape), scales, R.const([0] * 4, "int8"), axis=0)
+
+def norm(y):
+    gamma, beta, mean = R.const([1.3, -0.7, 0.0, 0.4]), R.const([0.1, 0.5, -0.3, 0.0]), R.const([0.2, -0.4, 0.1, 0.3])
+    return R.nn.batch_norm(y, gamma, beta, mean, R.const([0.9, 1.4, 0.5, 0.2]), axis=1, training=False)[0]
+
+@R.function
+def main(image: R.Tensor((1, 4, 8, 8), "{storage}")):
+    x = R.dequantize(image, R.const(0.03), R.const({middle} + 3, "{storage}"))
+    conv = R.nn.conv2d(x, weights(4, 4, 3, 3), padding=1)
+    biased = conv + R.reshape(R.const([0.3, -0.2, 0.6, -1.0]), (4, 1, 1))
+    slopes = R.const([0.25, -0.1, 0.03, 0.6])
+    return stored({layer}, 0.04, {middle} - 20)
+"""
+
+
+@pytest.mark.parametrize("storage", ["int8", "uint8"])
+@pytest.mark.parametrize(
+    ("layer", "steps"),
+    [
+        ("R.nn.prelu(x, slopes)", 2),
+        ("R.nn.prelu(x, R.const([1.7]))", 2),
+        ('R.nn.prelu(x, R.dequantize(R.const([9, -4, 100, 31], "int8"), R.const(0.01), R.const(0, "int8")))', 2),
+        ("norm(x)", 1),
+        ("norm(conv)", 1),
+        ("R.nn.relu(norm(biased))", 1),
+        ("norm(R.linear(R.reshape(x, (16, 16)), weights(4, 16), slopes))", 1),
+        ("R.nn.leakyrelu(conv, 0.1)", 1),
+        ("R.nn.leakyrelu(norm(biased), 0.01)", 1),
+        ("R.nn.prelu(biased, slopes)", 1),
+        ("conv + x", 2),
+        ("R.nn.relu(x + norm(biased))", 2),
+    ],
+)
+def test_floats_between_operators_reach_the_ethos_u(npus, storage, layer, steps):
+    npus.write("net.npus", CHAIN.format(storage=storage, middle=128 * (storage == "uint8"), layer=layer))
+    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--verify", "--stats", "stats.json")
+    assert json.loads((npus.folder / "stats.json").read_text())["cpu_operators"] == []
+    x = np.random.default_rng(0).permutation(256).astype(storage).reshape(1, 4, 8, 8)
+    wanted = run(npus, "net.npus", [x])[0].astype(int)
+    assert np.ptp(wanted) > 50
+    np.testing.assert_allclose(run(npus, "net.tflite", [x])[0], wanted, rtol=0, atol=steps)
+
+
+@pytest.mark.parametrize("layer", ["norm(conv) + biased", "R.sin(norm(conv))", "norm(R.sin(conv))"])
+def test_floats_of_unknown_range_stay_on_the_cpu(npus, layer):
+    npus.write("net.npus", CHAIN.format(storage="int8", middle=0, layer=layer))
+    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--stats", "stats.json")
+    assert json.loads((npus.folder / "stats.json").read_text())["cpu_operators"]
+    x = np.random.default_rng(0).permutation(256).astype(np.int8).reshape(1, 4, 8, 8)
     np.testing.assert_allclose(run(npus, "net.tflite", [x])[0], run(npus, "net.npus", [x])[0].astype(int), atol=1)
 
 
