@@ -75,7 +75,7 @@ static bool gather(Search *search, Term *term, Nodes *nodes) {
     if (bound.kind == VALUE_NODE && bound.node->kind != NODE_CONSTANT && bound.node->kind != NODE_LITERAL) {
         vec_push(matcher->scratch, nodes, bound.node);
         search->start = hash_mix(hash_mix(search->start, (uintptr_t)term), (uintptr_t)bound.node);
-        search->most_uses = MAX(search->most_uses, bound.node->reader_count);
+        search->most_uses = MAX(search->most_uses, node_reader_count(bound.node));
         return true;
     }
     bool is_found = false;

@@ -200,7 +200,7 @@ static Value uses(BuiltinCall *call) {
     if (call->args[0].kind != VALUE_NODE) return builtin_expected(call, 0, "a value of the graph");
     Node *node = node_resolve(call->args[0].node);
     if (call->eval->in_rule) vec_push(call->eval->arena, &call->eval->counted, node);
-    return value_int(node->reader_count);
+    return value_int(node_reader_count(node));
 }
 
 static Value is_constant(BuiltinCall *call) {

@@ -17,8 +17,8 @@ static Node *copy_node(Copier *copier, const Node *node);
 static Node *copy_leaf(Copier *copier, const Node *leaf) {
     Context *ctx = copier->builder->ctx;
     Node *copy = COPY_ARRAY(ctx->arena, Node, leaf, 1);
-    copy->uses = NULL;
-    copy->reader_count = 0;
+    copy->uses = copy->last_alias = NULL;
+    copy->use_count = 0;
     if (leaf->kind == NODE_LITERAL && leaf->literal.kind != VALUE_FUNCTION) {
         copy->literal = value_freeze(ctx, leaf->literal, copier->dims);
         copy->type = type_substitute(ctx, leaf->type, copier->dims);

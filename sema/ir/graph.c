@@ -25,9 +25,7 @@ bool node_is_pure(const Node *node) {
 }
 
 int node_use_count(const Node *node) {
-    int count = 0;
-    use_each(use, node) count++;
-    return count;
+    return node->use_count;
 }
 
 Node *node_resolve(const Node *node) {
@@ -84,28 +82,33 @@ static bool is_alias(const Node *node) {
     return node->kind == NODE_CALL && node->call.op->traits & OP_STRUCTURAL && node_is(node, "alias");
 }
 
-// Adds the readers that `use` stands for to its operand, and to what that is an alias of; or takes them away.
-static void count_readers(const Use *use, int sign) {
-    int change = sign * (is_alias(use->user) ? use->user->reader_count : 1);
-    for (; change && use && use->link; use = is_alias(*use->slot) ? (*use->slot)->operands : NULL)
-        (*use->slot)->reader_count += change;
-}
-
 static void link_use(Use *use) {
     Node *operand = *use->slot;
-    use->next = operand->uses;
-    use->link = &operand->uses;
+    bool is_by_alias = is_alias(use->user);
+    use->link = is_by_alias || !operand->last_alias ? &operand->uses : &operand->last_alias->next;
+    use->next = *use->link;
     if (use->next) use->next->link = &use->next;
-    operand->uses = use;
-    count_readers(use, 1);
+    *use->link = use;
+    if (is_by_alias && !operand->last_alias) operand->last_alias = use;
+    operand->use_count++;
 }
 
 static void unlink_use(Use *use) {
     if (!use->link) return;
-    count_readers(use, -1);
+    Node *operand = *use->slot;
+    if (use == operand->last_alias)
+        operand->last_alias = use == operand->uses ? NULL : (Use *)((char *)use->link - offsetof(Use, next));
+    operand->use_count--;
     *use->link = use->next;
     if (use->next) use->next->link = use->link;
     use->link = NULL;
+}
+
+int node_reader_count(const Node *node) {
+    int count = node->use_count;
+    for (const Use *use = node->uses; use && is_alias(use->user); use = use->next)
+        count += node_reader_count(use->user) - 1;
+    return count;
 }
 
 // Counts the nodes in `value`, and gives each a use if `uses` is not NULL.

@@ -43,14 +43,15 @@ struct Node {
     int index;    // for a pass's own use; `function_number` fills it
     int dataflow; // 0, or a number shared by the nodes of one `with R.dataflow()` block
     int operand_count;
-    int reader_count; // of its uses, where an alias counts as that alias's own uses
+    int use_count;
     const Type *type;
     Name name;            // a hint, not unique; NULL for an inner expression
     Span span;            // in the model. A node made by a rule keeps that of the node it replaced
     const Origin *origin; // NULL unless a rule made it
 
-    Use *operands; // in the order of the arguments
-    Use *uses;     // in no order
+    Use *operands;   // in the order of the arguments
+    Use *uses;       // those by aliases first, and otherwise in no order
+    Use *last_alias; // among them, or NULL
     Block *block;
     Node *previous, *next;
 
@@ -124,6 +125,8 @@ bool node_is_any(const Node *node, const char *const *op_names);
 // Whether it has no effect but its result.
 bool node_is_pure(const Node *node);
 int node_use_count(const Node *node);
+// Likewise, where an alias counts as its own uses.
+int node_reader_count(const Node *node);
 // The node behind any aliases that leave its type as it is.
 Node *node_resolve(const Node *node);
 // The number behind a scalar literal, or the dimension that an int64 scalar is: the one that its type states, or for a
