@@ -34,13 +34,18 @@ type that TFLite's reference kernels lack or get wrong, so that there is only ou
 with. `UNIDIRECTIONAL_SEQUENCE_LSTM` runs in int8 and int16. An operator on constants alone is computed when
 compiling.
 
+`ADD`, `SUB`, `MUL`, `NEG` and `SUM` also run in int32, with any fused activation. As in TFLite, they ignore scales and
+zero points, and an overflow wraps. The hardware saturates, so each takes several kernels, where Vela has one that does
+not wrap. They are slow on large tensors: disable their rules, named `Integer...` below, to leave them on the CPU.
+
 """
 LOWERINGS = """
 ## Lowering rules
 
 Rules are tried in this order, and the first whose result the hardware takes is kept. They are in
-`stdlib/targets/ethos_u/`; `--disable-rule NAME` turns one off. Unless it only moves data, an operator needs tensors
-that are quantised as int8, uint8 or int16. Any rank and batch will do, but no tensor may be empty.
+`stdlib/targets/ethos_u/`; `--disable-rule NAME` turns one off. Unless it only moves data or its rule names int32, an
+operator needs tensors that are quantised as int8, uint8 or int16. Any rank and batch will do, but no tensor may be
+empty.
 
 """
 SAVINGS = """
