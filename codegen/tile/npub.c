@@ -21,6 +21,12 @@ static uint32_t crc32_of(Bytes bytes) {
     return ~crc;
 }
 
+void npub_seal(uint8_t *file, size_t size) {
+    if (size < sizeof(Header)) return;
+    uint32_t checksum = crc32_of((Bytes){file + sizeof(Header), size - sizeof(Header)});
+    memcpy(file + offsetof(Header, checksum), &checksum, sizeof checksum);
+}
+
 bool npub_has_magic(Bytes file) {
     return file.size >= 4 && memcmp(file.data, "NPUB", 4) == 0;
 }
@@ -104,8 +110,9 @@ Bytes npub_write(Context *ctx, const Npub *npub) {
     memset(body, ' ', padded);
     json_dumpb(manifest, (char *)body, length, JSON_COMPACT);
     memcpy(body + padded, text_string(&data), data.length);
-    Header header = {"NPUB", NPUB_VERSION, padded, crc32_of((Bytes){body, size - sizeof header})};
+    Header header = {"NPUB", NPUB_VERSION, padded};
     memcpy(file, &header, sizeof header);
+    npub_seal(file, size);
     arena_destroy(scratch);
     return (Bytes){file, size};
 }

@@ -52,5 +52,7 @@ typedef struct Npub {
 
 bool npub_has_magic(Bytes file);
 Bytes npub_write(Context *ctx, const Npub *npub);
+// Writes the checksum of a file into its header.
+void npub_seal(uint8_t *file, size_t size);
 // Checks all but the meaning of the commands. `file` must live as long as the context.
 bool npub_read(Context *ctx, const char *path, Bytes file, Npub *npub);
