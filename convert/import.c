@@ -28,9 +28,10 @@ static bool has_usual_types(const Importer *importer) {
         if (*tensor == TFLITE_NO_TENSOR) continue;
         const Tensor *value = &importer->graph->tensors.items[*tensor].value;
         Scalar storage = value->dtype.storage;
-        if (storage == SCALAR_INT32 || storage == SCALAR_INT64) continue;
+        bool is_first = tensor == importer->op->inputs.items;
+        if ((storage == SCALAR_INT32 || storage == SCALAR_INT64) && (value->data || !is_first)) continue;
         if (storage != result.storage || !value->dtype.quant != !result.quant) return false;
-        if (dtype_per_channel(value->dtype) && (!value->data || tensor == importer->op->inputs.items)) return false;
+        if (dtype_per_channel(value->dtype) && (!value->data || is_first)) return false;
     }
     return true;
 }

@@ -65,3 +65,12 @@ def test_sum(npus, full, shape, axes):
     (values,) = model.random_inputs(np.random.default_rng(0))
     values[0], values[-1, ..., 1:] = 2**31 - 1, -(2**31)
     check(npus, full, model, model.op("SUM", [x, model.constant(axes)], result, keep_dims=False), [values])
+
+
+def test_quantising_plain_integers_stays_on_the_cpu(npus):
+    model = Model()
+    x = model.input((1, 8), "int32")
+    result = model.op("QUANTIZE", [x], x.like(dtype="int8", scale=0.5, zero_point=0))
+    (npus.folder / "model.tflite").write_bytes(model.finish([result]))
+    [operator] = compile_model(npus, "model.tflite", "ethos-u55-128")["cpu_operators"]
+    assert "QUANTIZE" in operator["name"]
