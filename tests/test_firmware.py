@@ -41,7 +41,7 @@ class Board:
     def run(self, body, given=b"", npu=None):
         """Runs `body` as the body of `main`, and returns what it printed."""
         self.npus.write("main.c", f'#include <stdio.h>\n#include "net.h"\nint main(void) {{ {body} return 0; }}')
-        libraries = [self.npus.build / "libnpus_core.a", "-lstdc++", "-ljansson", "-linih", "-lm"]
+        libraries = [self.npus.build / "libnpus_core.a", "-lstdc++", "-ljansson", "-linih", "-lm", "-lgcov"]
         subprocess.run(["cc", "-c", *STRICT, "net.c"], cwd=self.folder, check=True)
         subprocess.run(["cc", "main.c", "net.o", self.driver, *libraries], cwd=self.folder, check=True)
         environment = {"NPU": npu or self.target}

@@ -157,7 +157,8 @@ def test_verify_catches_a_wrong_rule_in_a_compilation(npus):
 
 def test_a_disabled_lowering_leaves_its_operator_on_the_cpu(npus):
     npus.write("net.npus", POOLED.replace("return max_pool(max_pool(x,", "return max_pool(max_pool(x + x,"))
-    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", "--disable-rule", "AddOrSubtract", "--stats", "stats.json")
+    disabled = ["--disable-rule", "AddOrSubtract", "--disable-rule", "IntegerAddOrSubtract"]
+    npus("compile", "net.npus", *TARGET, "-o", "net.tflite", *disabled, "--stats", "stats.json")
     (operator,) = json.loads((npus.folder / "stats.json").read_text())["cpu_operators"]
     assert "R.add" in operator["reason"]
     assert (
