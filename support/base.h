@@ -27,7 +27,7 @@ typedef struct Bytes {
 } Bytes;
 
 static inline bool str_equal(const char *a, const char *b) {
-    return strcmp(a, b) == 0;
+    return *a == *b && strcmp(a, b) == 0; // most names differ at once, which saves the call
 }
 
 static inline bool str_starts_with(const char *text, const char *prefix) {

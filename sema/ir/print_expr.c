@@ -221,7 +221,9 @@ void print_call(Printer *printer, const Node *node) {
         print_structural(printer, node);
         return;
     }
-    text_printf(printer->out, "R.%s(", call->op->name);
+    text_append(printer->out, "R.");
+    text_append(printer->out, call->op->name);
+    text_append(printer->out, "(");
     int positional = count_positional(node), printed = 0;
     for (int i = 0; i < call->signature->count; i++) {
         const OpParam *param = &call->signature->params[i];

@@ -4,7 +4,8 @@
 static void print_dims(Text *out, const Dim *dims, int rank, bool as_strings) {
     for (int axis = 0; axis < rank; axis++) {
         const char *quote = as_strings && !dim_is_static(dims[axis]) ? "\"" : "";
-        text_printf(out, "%s%s", axis ? ", " : "", quote);
+        if (axis > 0) text_append(out, ", ");
+        text_append(out, quote);
         dim_print(out, dims[axis]);
         text_append(out, quote);
     }
