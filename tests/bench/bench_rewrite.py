@@ -1,7 +1,7 @@
 """Times the rewriter beside TVM's, against the size of the function, and against the number of rules.
 
-Ours is the whole of `npus rewrite`: starting, parsing, checking, rewriting and printing. TVM's is the rewriter's call
-alone, on a module that is parsed already. Each of ours is the least CPU time of several runs.
+Ours is the whole of `npus rewrite`: starting, parsing, checking, rewriting and printing. TVM is timed on the same job
+without its start-up, and on its rewriter's call alone. Each is the least CPU time of several runs, taken in turns.
 """
 
 import argparse
@@ -75,15 +75,19 @@ def time_ours(program, folder, bindings, rules, repeats):
 
 
 def time_tvm(folder, bindings):
+    """Seconds for the rewriter's call alone, and with parsing and printing."""
+    start = time.process_time()
     (first, second, third), module = tvm_rewriter.load(
         rules_text(RULES, "Rule") + model_text(bindings), folder / "in_tvm.py"
     )
     rewriter = first | second | third
-    start = time.process_time()
+    parsed = time.process_time()
     result = rewriter(module)
-    seconds = time.process_time() - start
-    assert len(re.findall(r"R\.ewise_fma", result.script())) == bindings // len(BLOCK)
-    return seconds
+    rewritten = time.process_time()
+    text = result.script()
+    printed = time.process_time()
+    assert len(re.findall(r"R\.ewise_fma", text)) == bindings // len(BLOCK)
+    return rewritten - parsed, printed - start
 
 
 def main():
@@ -98,8 +102,12 @@ def main():
         def ours(bindings, idle=0):
             return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), arguments.repeats)
 
-        npus, tvm = ours(5000), time_tvm(folder, 5000)
-        print(f"5,000 bindings: npus {npus:.3f} s, TVM {tvm:.2f} s, {tvm / npus:.0f} times as fast (goal 50)")
+        time_tvm(folder, len(BLOCK))  # starts TVM up
+        rounds = [(ours(5000), *time_tvm(folder, 5000)) for _ in range(arguments.repeats)]
+        npus, call, whole = map(min, zip(*rounds, strict=True))
+        print(f"5,000 bindings, parsed, rewritten and printed: npus {npus:.3f} s")
+        print(f"  the same in TVM: {whole:.2f} s, {whole / npus:.0f} times as long (goal 50)")
+        print(f"  TVM's rewriter call alone: {call:.2f} s, {call / npus:.0f} times as long")
         bindings, before = 1000, ours(1000)
         while (bindings := bindings * 10) <= arguments.largest:
             seconds = ours(bindings)

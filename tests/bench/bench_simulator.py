@@ -64,7 +64,7 @@ def measure(program, model, folder, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=ROOT / "build/npus")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=15)
     options = parser.parse_args()
     if not os.environ.get("NPUS_TEST_DATA"):
         print("skipped: NPUS_TEST_DATA is not set")
