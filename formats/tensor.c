@@ -72,9 +72,8 @@ static void print_zero_points(Text *out, const Quant *quant) {
 }
 
 void dtype_print(Text *out, DType dtype, bool brief) {
-    text_append(out, dtype.quant ? "R.Quant(\"" : "\"");
-    text_append(out, scalar_name(dtype.storage));
-    text_append(out, "\"");
+    if (dtype.quant) text_append(out, "R.Quant(");
+    text_append_quoted(out, scalar_name(dtype.storage));
     if (!dtype.quant) return;
     if (dtype.quant->scales) print_scales(out, dtype.quant, brief);
     if (dtype.quant->zero_points) print_zero_points(out, dtype.quant);
