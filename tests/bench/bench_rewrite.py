@@ -7,13 +7,12 @@ without its start-up, and on its rewriter's call alone. Each is the least CPU ti
 import argparse
 import random
 import re
-import resource
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from harness import tvm_rewriter
+from harness.large import cpu_seconds
 
 ROOT = Path(__file__).parents[2]
 VECTOR = 'R.Tensor((16,), "float32")'
@@ -55,23 +54,14 @@ def model_text(bindings):
     return "\n".join([*lines, f"        return v{bindings - 1}", ""])
 
 
-def children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def time_ours(program, folder, bindings, rules, repeats):
     (folder / "model.npus").write_text(model_text(bindings))
     (folder / "rules.npus").write_text(rules_text(RULES, "Rule") + rules_text(rules, "Idle"))
-    times = []
-    for _ in range(repeats):
-        start = children_seconds()
-        subprocess.run(
-            [program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus"], cwd=folder, check=True
-        )
-        times.append(children_seconds() - start)
+    seconds = cpu_seconds(
+        [program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus"], repeats, folder
+    )
     assert (folder / "out.npus").read_text().count("R.ewise_fma") == bindings // len(BLOCK)
-    return min(times)
+    return seconds
 
 
 def time_tvm(folder, bindings):
@@ -99,15 +89,15 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def ours(bindings, idle=0):
-            return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), arguments.repeats)
+        def ours(bindings, idle=0, repeats=arguments.repeats):
+            return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), repeats)
 
         time_tvm(folder, len(BLOCK))  # starts TVM up
-        rounds = [(ours(5000), *time_tvm(folder, 5000)) for _ in range(arguments.repeats)]
+        rounds = [(ours(5000, repeats=1), *time_tvm(folder, 5000)) for _ in range(arguments.repeats)]
         npus, call, whole = map(min, zip(*rounds, strict=True))
         print(f"5,000 bindings, parsed, rewritten and printed: npus {npus:.3f} s")
-        print(f"  the same in TVM: {whole:.2f} s, {whole / npus:.0f} times as long (goal 50)")
-        print(f"  TVM's rewriter call alone: {call:.2f} s, {call / npus:.0f} times as long")
+        print(f"  the same in TVM: {whole:.2f} s, {whole / npus:.0f} times as long")
+        print(f"  TVM's rewriter call alone: {call:.2f} s, {call / npus:.0f} times as long (goal 50)")
         bindings, before = 1000, ours(1000)
         while (bindings := bindings * 10) <= arguments.largest:
             seconds = ours(bindings)

@@ -1,11 +1,10 @@
 """How compile time grows with a model: a chain of inverted residual blocks, and one ten times as long."""
 
-import resource
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from harness.large import cpu_seconds
 from harness.random_graphs import Graph
 from harness.random_networks import convolution, depthwise
 
@@ -22,13 +21,6 @@ def chain(blocks):
     return g.model.finish([x])
 
 
-def cpu_seconds(*arguments):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([NPUS, *arguments], check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
         models = [Path(folder) / f"{blocks}.tflite" for blocks in BLOCKS]
@@ -36,7 +28,7 @@ def main():
             model.write_bytes(chain(blocks))
         for goal in ("speed", "size"):
             flags = ["--target", "ethos-u55-128", "--optimise", goal, "-o", Path(folder) / "out.tflite"]
-            short, long = (min(cpu_seconds("compile", model, *flags) for _ in range(REPEATS)) for model in models)
+            short, long = (cpu_seconds([NPUS, "compile", model, *flags], REPEATS) for model in models)
             print(f"{goal}: {4 * BLOCKS[0]} layers take {short:.3f} s, ten times as many {long / short:.1f}x that")
 
 

@@ -7,7 +7,6 @@ runs, taken in turns.
 
 import argparse
 import os
-import resource
 import subprocess
 import tempfile
 import time
@@ -17,24 +16,18 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from harness import vela
 from harness.compiled import stored
+from harness.large import cpu_seconds
 
 ROOT = Path(__file__).parents[2]
 MODELS = ["mobilenet_v2_uint8", "yolo_fastest_person", "selfie_segmenter", "vit_flowers"]
 TARGET = "ethos-u55-128"
 
 
-def children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def time_simulator(program, model, compiled, folder):
     expected = stored(model, "out")
     outputs = [folder / f"out{index}.npy" for index in range(len(expected))]
     command = [program, "run", compiled, "-i", model.with_suffix(".in0.npy"), *(f"-o{path}" for path in outputs)]
-    start = children_seconds()
-    subprocess.run(command, check=True, capture_output=True)
-    seconds = children_seconds() - start
+    seconds = cpu_seconds(command, 1)
     for path, wanted in zip(outputs, expected, strict=True):
         np.testing.assert_array_equal(np.load(path), wanted)
     return seconds

@@ -7,7 +7,6 @@ The roofline is worked out here, from the shapes and the target's description. A
 import argparse
 import json
 import math
-import resource
 import statistics
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from harness.large import cpu_seconds
 from harness.npub import Npub
 from harness.tile import ROOT, Model
 
@@ -118,12 +118,8 @@ def compile_seconds(program, folder, call, shapes):
     """The least CPU time of three compilations, and the number of commands."""
     params = ", ".join(f'x{i}: R.Tensor({shape}, "float16")' for i, shape in enumerate(shapes))
     (folder / "model.npus").write_text(f"@R.function\ndef main({params}):\n    return {call.format('x0', 'x1')}\n")
-    command, seconds = [program, "compile", "model.npus", "--target", "cube-npu", "-o", "model.npub"], []
-    for _ in range(3):
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, cwd=folder, capture_output=True, check=True)
-        seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2]))
-    return min(seconds), sum(len(layer["code"]) for layer in Npub(folder / "model.npub").layers)
+    seconds = cpu_seconds([program, "compile", "model.npus", "--target", "cube-npu", "-o", "model.npub"], 3, folder)
+    return seconds, sum(len(layer["code"]) for layer in Npub(folder / "model.npub").layers)
 
 
 def show_growth(program, folder):

@@ -1,4 +1,4 @@
-"""A long function, and the cost of checking it."""
+"""A long function, and what a command costs."""
 
 import os
 import subprocess
@@ -13,11 +13,11 @@ def long_function(bindings):
     return "\n".join([*lines, f"        R.output(v{bindings - 1})", f"    return v{bindings - 1}", ""])
 
 
-def cpu_seconds(command, repeats):
+def cpu_seconds(command, repeats, cwd=None):
     """The processor time of the cheapest of several runs."""
 
     def once():
-        process = subprocess.Popen(command)
+        process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
