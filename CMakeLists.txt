@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(npus VERSION 0.1.0 LANGUAGES C CXX)
 
+option(NPUS_CHECKED "Check assertions, and verify the graph between phases" OFF)
 option(NPUS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(NPUS_FUZZ "Instrument for libFuzzer; needs clang and NPUS_SANITIZE" OFF)
 option(NPUS_COVERAGE "Count the lines that run" OFF)
@@ -23,6 +24,9 @@ include_directories(SYSTEM ${GENERATED})
 if(NPUS_WERROR)
     add_compile_options(-Werror)
 endif()
+if(NPUS_CHECKED OR NPUS_SANITIZE OR NPUS_COVERAGE)
+    add_compile_definitions(NPUS_CHECKED)
+endif()
 if(NPUS_SANITIZE)
     # This build also leaves out the AVX2 paths, so that the tests cover the portable ones.
     add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -DNPUS_PORTABLE)
@@ -38,29 +42,29 @@ if(NPUS_FUZZ)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson inih)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson inih zlib)
 
 # Each file here adds its generated code to GENERATED_SOURCES.
-file(GLOB generators CONFIGURE_DEPENDS cmake/generate_*.cmake)
+file(GLOB generators CONFIGURE_DEPENDS driver/cmake/generate_*.cmake)
 foreach(generator ${generators})
     include(${generator})
 endforeach()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-     support/*.c formats/*.c formats/*.cpp parser/*.c sema/*.c rewrite/*.c convert/*.c codegen/*.c sim/*.c
-     driver/*.c editors/lsp/*.c)
+     support/*.c formats/*.c formats/*.cpp parser/*.c sema/*.c codegen/*.c driver/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/driver/cli/[^/]*$")
 add_library(npus_core STATIC ${library_sources} ${GENERATED_SOURCES})
 target_link_libraries(npus_core PUBLIC PkgConfig::LIBRARIES m)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS driver/cli/*.c)
 add_executable(npus ${cli_sources})
 target_link_libraries(npus npus_core)
 
 # libnpus exports only what npus.h declares.
 add_library(libnpus SHARED driver/npus.c)
 target_link_libraries(libnpus PRIVATE npus_core)
-target_link_options(libnpus PRIVATE -Wl,--version-script=${CMAKE_SOURCE_DIR}/cmake/exports.map)
+target_link_options(libnpus PRIVATE -Wl,--version-script=${CMAKE_SOURCE_DIR}/driver/cmake/exports.map)
 set_target_properties(libnpus PROPERTIES OUTPUT_NAME npus VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-include(cmake/install.cmake)
+include(driver/cmake/install.cmake)
 add_subdirectory(tests EXCLUDE_FROM_ALL)

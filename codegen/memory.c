@@ -220,19 +220,19 @@ static void repair_peaks(Packer *packer) {
 // Backtracking
 
 // The offsets that are still to be tried for an item.
-typedef struct Choices {
+typedef struct OffsetChoices {
     const void *situation; // a hash of the item and of what is in its way
     int count;
     int64_t offsets[MAX_CHOICES];
-} Choices;
+} OffsetChoices;
 
 // Either end of each gap below `ceiling`, those nearest to an end of the region last.
-static Choices find_choices(Packer *packer, int index, int64_t ceiling) {
+static OffsetChoices find_choices(Packer *packer, int index, int64_t ceiling) {
     const Item *item = &packer->items[index];
     int count = find_taken(packer, item), end_count = 0;
     uint64_t hash = hash_mix(0, (uint64_t)index);
     vec_each(conflict, &item->conflicts) hash = hash_mix(hash, (uint64_t)packer->items[conflict->other].offset);
-    Choices choices = {hash_key(hash)};
+    OffsetChoices choices = {hash_key(hash)};
     int64_t highest = ceiling - item->size, free_from = 0, *ends = packer->ends;
     for (int i = 0; i <= count && free_from <= highest; i++) {
         int64_t free_to = i < count ? MIN(packer->taken[i].low, highest) : highest;
@@ -252,13 +252,13 @@ static Choices find_choices(Packer *packer, int index, int64_t ceiling) {
 // Places the items in order of time below `ceiling`, and goes back on its choices where one finds no room. False if
 // that has not worked within a bounded number of steps.
 static bool backtrack(Packer *packer, const Ranked *by_time, int64_t ceiling) {
-    Choices *stack = NEW_ARRAY(packer->arena, Choices, packer->count);
+    OffsetChoices *stack = NEW_ARRAY(packer->arena, OffsetChoices, packer->count);
     Map met = {0};
     for (int i = 0; i < packer->count; i++) packer->items[i].offset = UNPLACED;
     stack[0] = find_choices(packer, by_time[0].index, ceiling);
     int steps_left = DEAD_END_STEPS + STEPS_PER_BLOCK * packer->count;
     for (int depth = 0, deepest = 0, stuck = 0; depth >= 0 && stuck < DEAD_END_STEPS && steps_left-- > 0; stuck++) {
-        Choices *choices = &stack[depth];
+        OffsetChoices *choices = &stack[depth];
         packer->items[by_time[depth].index].offset = choices->count ? choices->offsets[choices->count - 1] : UNPLACED;
         if (!choices->count--) {
             depth--;

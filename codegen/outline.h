@@ -1,7 +1,7 @@
 // Shows what an offload table takes of a graph, as functions of a module.
 #pragma once
 
-#include "rewrite/target.h"
+#include "sema/rewrite/target.h"
 
 // A copy of a flat function in which each match of the table is a call of a `Composite` function, and each run of those
 // between the CPU's operators a call of a `Codegen` one. Says in notes why each other operator stays on the CPU, from

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "convert/stand_in.h"
 #include "driver/run.h"
+#include "formats/tflite/stand_in.h"
 #include "sema/ir/transform.h"
 
 enum { DRAWN_INFERENCES = 5 };

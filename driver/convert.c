@@ -2,11 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "convert/edges.h"
-#include "convert/export.h"
-#include "convert/quantise/quantise.h"
 #include "driver/model.h"
+#include "formats/tflite/export/export.h"
+#include "sema/ir/edges.h"
 #include "sema/ir/transform.h"
+#include "sema/quantise/quantise.h"
 
 enum { LAYERS_SHOWN = 5, INVENTED_SAMPLES = 2 };
 

@@ -1,10 +1,10 @@
 // The function that is run or compiled, as the options want it.
 #include <stdlib.h>
 
-#include "convert/edges.h"
-#include "convert/quantise/quantise.h"
 #include "driver/model.h"
+#include "sema/ir/edges.h"
 #include "sema/ir/transform.h"
+#include "sema/quantise/quantise.h"
 
 Function *model_entry(NpusModel *model) {
     Context *ctx = model->npus->ctx;

@@ -3,9 +3,9 @@
 
 #include "codegen/ethosu/vela_ini.h"
 #include "codegen/tile/compile.h"
-#include "convert/import.h"
-#include "convert/source.h"
-#include "rewrite/check.h"
+#include "formats/kit/source.h"
+#include "formats/tflite/import/import.h"
+#include "sema/rewrite/check.h"
 
 static NpusModel *model_new(Npus *npus, const char *path) {
     return COPY_ARRAY(npus->ctx->arena, NpusModel, (&(NpusModel){npus, intern(npus->ctx, path)}), 1);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "codegen/compiled.h"
+#include "codegen/ethosu/sim/simulator.h"
+#include "codegen/tile/sim/simulator.h"
 #include "driver/inputs.h"
 #include "driver/npus.h"
 #include "driver/options.h"
-#include "rewrite/explain.h"
-#include "sim/ethosu/simulator.h"
-#include "sim/tile/simulator.h"
+#include "sema/rewrite/explain.h"
 #include "support/file.h"
 
 struct Npus {

@@ -4,18 +4,18 @@
 #include "driver/model.h"
 
 // The arguments and the result of one call.
-typedef struct Request {
+typedef struct ApiCall {
     Npus *npus;
     NpusModel *model;
     const char *name, *text;
     const NpusTensor *inputs;
     int number;
     void *result;
-} Request;
+} ApiCall;
 
 typedef bool Work(Context *ctx, void *request);
 
-static bool serve(Work *work, Request *request) {
+static bool serve(Work *work, ApiCall *request) {
     if (request->model) request->npus = request->model->npus;
     return request->npus && context_guard(request->npus->ctx, work, request);
 }
@@ -41,61 +41,61 @@ void npus_destroy(Npus *npus) {
 }
 
 static bool set(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     const Option *option = option_find(request->name);
     if (!option) error_in(ctx, NULL, "there is no option `%s`", request->name);
     return option && option_set(ctx, &request->npus->options, option, request->text);
 }
 
 bool npus_set(Npus *npus, const char *option, const char *value) {
-    return serve(set, &(Request){npus, .name = option, .text = value});
+    return serve(set, &(ApiCall){npus, .name = option, .text = value});
 }
 
 static bool load(Context *ctx, void *data) {
     (void)ctx;
-    Request *request = data;
+    ApiCall *request = data;
     request->result = model_load(request->npus, request->name);
     return request->result;
 }
 
 NpusModel *npus_load(Npus *npus, const char *path) {
-    Request request = {npus, .name = path};
+    ApiCall request = {npus, .name = path};
     return serve(load, &request) ? request.result : NULL;
 }
 
 static bool rewrite(Context *ctx, void *request) {
     (void)ctx;
-    return model_rewrite(((Request *)request)->model);
+    return model_rewrite(((ApiCall *)request)->model);
 }
 
 bool npus_rewrite(NpusModel *model) {
-    return serve(rewrite, &(Request){.model = model});
+    return serve(rewrite, &(ApiCall){.model = model});
 }
 
 static bool compile(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     request->result = model_compile(request->model, &(Module *){NULL});
     return request->result &&
            (!request->npus->options.verify || model_verify(request->result, &(Text){.arena = ctx->arena}));
 }
 
 NpusModel *npus_compile(NpusModel *model) {
-    Request request = {.model = model};
+    ApiCall request = {.model = model};
     return serve(compile, &request) ? request.result : NULL;
 }
 
 static bool save(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     OutputFiles files = {0};
     return model_files(request->model, request->name, &files) && files_write(ctx, files.items, files.count);
 }
 
 bool npus_save(NpusModel *model, const char *path) {
-    return serve(save, &(Request){.model = model, .name = path});
+    return serve(save, &(ApiCall){.model = model, .name = path});
 }
 
 static bool write_text(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     Text text = {.arena = ctx->arena};
     bool succeeded = model_text(request->model, &text);
     request->text = text_string(&text);
@@ -103,18 +103,18 @@ static bool write_text(Context *ctx, void *data) {
 }
 
 const char *npus_text(NpusModel *model) {
-    Request request = {.model = model};
+    ApiCall request = {.model = model};
     return serve(write_text, &request) ? request.text : NULL;
 }
 
 static bool measure(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     Statistics statistics;
     return model_statistics(request->model, &statistics) && (request->text = statistics_json(ctx, &statistics));
 }
 
 const char *npus_statistics(NpusModel *model) {
-    Request request = {.model = model};
+    ApiCall request = {.model = model};
     return serve(measure, &request) ? request.text : NULL;
 }
 
@@ -124,7 +124,7 @@ static NpusTensor describe_tensor(DType dtype, const Shape *shape, const void *d
 }
 
 static bool describe_input(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     Types types;
     if (!model_input_types(request->model, &types) || request->number < 0 || request->number >= types.count)
         return false;
@@ -138,7 +138,7 @@ static bool describe_input(Context *ctx, void *data) {
 }
 
 bool npus_input(NpusModel *model, int index, NpusTensor *input) {
-    return serve(describe_input, &(Request){.model = model, .number = index, .result = input});
+    return serve(describe_input, &(ApiCall){.model = model, .number = index, .result = input});
 }
 
 static const Tensor *read_tensor(Context *ctx, Arena *arena, const NpusTensor *given, int index) {
@@ -153,7 +153,7 @@ static const Tensor *read_tensor(Context *ctx, Arena *arena, const NpusTensor *g
 }
 
 static bool run(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     Arena *scratch = arena_create(ctx);
     Tensors inputs = {0};
     bool succeeded = true;
@@ -167,7 +167,7 @@ static bool run(Context *ctx, void *data) {
 }
 
 bool npus_run(NpusModel *model, const NpusTensor *inputs, int input_count) {
-    return serve(run, &(Request){.model = model, .inputs = inputs, .number = input_count});
+    return serve(run, &(ApiCall){.model = model, .inputs = inputs, .number = input_count});
 }
 
 bool npus_output(NpusModel *model, int index, NpusTensor *output) {
@@ -178,7 +178,7 @@ bool npus_output(NpusModel *model, int index, NpusTensor *output) {
 }
 
 static bool describe_diagnostic(Context *ctx, void *data) {
-    Request *request = data;
+    ApiCall *request = data;
     if (request->number < 0 || request->number >= ctx->diagnostics.count) return false;
     const Diagnostic *diagnostic = ctx->diagnostics.items[request->number];
     Location place = diagnostic->span.start ? locate(ctx, diagnostic->span.start) : (Location){0};
@@ -194,7 +194,7 @@ static bool describe_diagnostic(Context *ctx, void *data) {
 }
 
 bool npus_diagnostic(Npus *npus, int index, NpusDiagnostic *diagnostic) {
-    if (serve(describe_diagnostic, &(Request){npus, .number = index, .result = diagnostic})) return true;
+    if (serve(describe_diagnostic, &(ApiCall){npus, .number = index, .result = diagnostic})) return true;
     if (index != 0 || (npus && !npus->ctx->out_of_memory)) return false;
     *diagnostic = (NpusDiagnostic){"error", "out of memory", .text = "error: out of memory\n"};
     return true;

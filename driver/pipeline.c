@@ -5,12 +5,12 @@
 #include "codegen/outline.h"
 #include "codegen/partition.h"
 #include "codegen/tile/compile.h"
-#include "convert/export.h"
 #include "driver/model.h"
-#include "rewrite/check.h"
-#include "rewrite/fixpoint.h"
-#include "rewrite/lower.h"
+#include "formats/tflite/export/export.h"
 #include "sema/ir/transform.h"
+#include "sema/rewrite/check.h"
+#include "sema/rewrite/fixpoint.h"
+#include "sema/rewrite/lower.h"
 #include "support/embedded.h"
 
 typedef struct Pipeline {

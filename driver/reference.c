@@ -1,6 +1,6 @@
 #include "driver/reference.h"
 
-#include "sema/eval/builtin.h"
+#include "sema/eval/builtins/builtin.h"
 
 static const char INTRODUCTION[] =
     "# Operators\n"

@@ -1,8 +1,8 @@
 // Runs models: graphs in the interpreter, and compiled files in their simulator.
 #include "driver/run.h"
 
-#include "convert/state.h"
-#include "formats/npy.h"
+#include "sema/ir/state.h"
+#include "support/tensor/npy.h"
 
 static void add_tensor_types(Arena *arena, const Type *type, Types *types) {
     if (type->kind != TYPE_TUPLE) vec_push(arena, types, type);

@@ -1,9 +1,9 @@
 // Models as text and as files.
-#include "convert/import.h"
-#include "convert/source.h"
-#include "driver/c_output/c_output.h"
+#include "codegen/ethosu/firmware/c_output.h"
 #include "driver/model.h"
-#include "sema/ir/print.h"
+#include "formats/kit/source.h"
+#include "formats/tflite/import/import.h"
+#include "sema/ir/print/print.h"
 
 bool model_text(NpusModel *model, Text *out) {
     Context *ctx = model->npus->ctx;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "driver/json.h"
 #include "driver/model.h"
+#include "support/json.h"
 
 bool model_statistics(NpusModel *model, Statistics *statistics) {
     Context *ctx = model->npus->ctx;

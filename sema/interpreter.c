@@ -13,15 +13,15 @@ typedef struct Slot {
 } Slot;
 
 // One call of a function.
-typedef struct Activation {
-    const struct Activation *enclosing; // of a nested function
+typedef struct CallFrame {
+    const struct CallFrame *enclosing; // of a nested function
     Map slots;
     DimBindings dims;
-} Activation;
+} CallFrame;
 
 typedef struct RunClosure {
     const Function *function;
-    const Activation *enclosing;
+    const CallFrame *enclosing;
     List bound; // its last arguments, from `R.make_closure`
 } RunClosure;
 
@@ -30,7 +30,7 @@ typedef struct Interpreter {
     Arena *arena;
     VEC(Slot *) owners; // of arenas
     const Observer *observer;
-    Activation *activation;
+    CallFrame *activation;
     int depth;
 } Interpreter;
 
@@ -80,7 +80,7 @@ static void bind_dims(Interpreter *self, Value value, const Type *stated) {
     type_bind_dims(self->ctx, stated, type_of_data(self->ctx, value, stated), &self->activation->dims);
 }
 
-static Slot *find_slot(const Activation *activation, const Node *node) {
+static Slot *find_slot(const CallFrame *activation, const Node *node) {
     for (; activation; activation = activation->enclosing) {
         Slot *slot = map_get(&activation->slots, node);
         if (slot) return slot;
@@ -120,9 +120,9 @@ static Value fetch(void *interpreter, Node *node) {
     return ERROR_VALUE;
 }
 
-static Value call_function(Interpreter *self, const Function *function, const Activation *enclosing,
+static Value call_function(Interpreter *self, const Function *function, const CallFrame *enclosing,
                            const Value *arguments) {
-    Activation *caller = self->activation, *callee = NEW(self->arena, Activation);
+    CallFrame *caller = self->activation, *callee = NEW(self->arena, CallFrame);
     callee->enclosing = enclosing;
     for (int i = 0; enclosing && i < enclosing->dims.count; i++)
         vec_push(self->ctx->arena, &callee->dims, enclosing->dims.items[i]);

@@ -25,10 +25,10 @@ enum {
     HUGE_PAGE_BYTES = 2 << 20
 };
 
-typedef struct Chunk {
-    struct Chunk *older;
+typedef struct ArenaChunk {
+    struct ArenaChunk *older;
     alignas(max_align_t) char bytes[];
-} Chunk;
+} ArenaChunk;
 
 struct Arena {
     Context *ctx;
@@ -68,8 +68,8 @@ static void prefer_huge_pages(char *start, size_t bytes) {
 #endif
 }
 
-static char *adopt(Arena *arena, Chunk *chunk, size_t bytes) {
-    prefer_huge_pages(checked(arena->ctx, chunk), sizeof(Chunk) + bytes);
+static char *adopt(Arena *arena, ArenaChunk *chunk, size_t bytes) {
+    prefer_huge_pages(checked(arena->ctx, chunk), sizeof(ArenaChunk) + bytes);
     chunk->older = arena->top.newest;
     arena->top.newest = chunk;
     return chunk->bytes;
@@ -78,13 +78,13 @@ static char *adopt(Arena *arena, Chunk *chunk, size_t bytes) {
 static void start_chunk(Arena *arena, size_t least) {
     // Only an arena that holds much gets whole huge pages, so that little of it lies idle.
     size_t bytes = MAX(arena->chunk_bytes, least);
-    Chunk *chunk;
+    ArenaChunk *chunk;
     if (arena->top.held + bytes <= 2 * (size_t)HUGE_PAGE_BYTES) {
-        chunk = malloc(sizeof(Chunk) + bytes);
+        chunk = malloc(sizeof(ArenaChunk) + bytes);
     } else {
         size_t pages = MAX(MIN(arena->top.held / 4, (size_t)LARGEST_CHUNK_BYTES) / HUGE_PAGE_BYTES, 1);
         chunk = aligned_alloc(HUGE_PAGE_BYTES, pages * HUGE_PAGE_BYTES);
-        bytes = pages * HUGE_PAGE_BYTES - sizeof(Chunk);
+        bytes = pages * HUGE_PAGE_BYTES - sizeof(ArenaChunk);
     }
     arena->top.held += bytes;
     arena->top.next = adopt(arena, chunk, bytes);
@@ -95,7 +95,7 @@ static void start_chunk(Arena *arena, size_t least) {
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) context_out_of_memory(arena->ctx);
-    if ((ptrdiff_t)bytes >= OWN_CHUNK_BYTES) return adopt(arena, calloc(1, sizeof(Chunk) + bytes), bytes);
+    if ((ptrdiff_t)bytes >= OWN_CHUNK_BYTES) return adopt(arena, calloc(1, sizeof(ArenaChunk) + bytes), bytes);
 
     size_t alignment = size % alignof(max_align_t) == 0 ? alignof(max_align_t) : sizeof(uint64_t);
     size_t padding = -(uintptr_t)arena->top.next & (alignment - 1);
@@ -119,7 +119,7 @@ ArenaMark arena_mark(const Arena *arena) {
 
 void arena_rewind(Arena *arena, ArenaMark mark) {
     while (arena->top.newest != mark.newest) {
-        Chunk *chunk = arena->top.newest;
+        ArenaChunk *chunk = arena->top.newest;
         arena->top.newest = chunk->older;
         free(chunk);
     }

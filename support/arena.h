@@ -9,7 +9,7 @@ typedef struct Context Context;
 
 // A point to which an arena can be rewound.
 typedef struct ArenaMark {
-    struct Chunk *newest;
+    struct ArenaChunk *newest;
     char *next, *end;
     size_t held; // in the chunks that allocations share
 } ArenaMark;

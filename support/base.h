@@ -1,6 +1,7 @@
 // Integer arithmetic and macros that every part needs.
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,6 +11,14 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PRINTF_LIKE(format_index, first_argument) __attribute__((format(printf, format_index, first_argument)))
+
+// States an invariant of our own code, never a condition on the user's input. The builds that the tests use stop
+// the program where one is false. Other builds do not evaluate it, so it must have no effects.
+#ifdef NPUS_CHECKED
+#define ASSERT(condition) assert(condition)
+#else
+#define ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
 
 // Compiles a hot loop twice, for AVX2 and for any processor. The loader picks one.
 #if !defined(__x86_64__) || !defined(__gnu_linux__) || defined(NPUS_PORTABLE)

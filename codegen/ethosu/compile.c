@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "codegen/ethosu/ladder.h"
-#include "codegen/ethosu/plan.h"
+#include "codegen/ethosu/schedule/ladder.h"
+#include "codegen/ethosu/schedule/plan.h"
 
 // The share of a fast region that its buffers are first cut down to, which leaves room for weights and for gaps.
 static const double FAST_SHARE = 0.8;

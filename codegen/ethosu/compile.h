@@ -3,7 +3,7 @@
 
 #include "codegen/compiled.h"
 #include "codegen/ethosu/config.h"
-#include "formats/tflite.h"
+#include "formats/tflite/file/tflite.h"
 
 typedef struct EthosuJob {
     Function *function;  // flattened, static and lowered

@@ -1,7 +1,7 @@
 // The six configurations of the Ethos-U55 and U65, and the memory system around one.
 #pragma once
 
-#include "codegen/ethosu/isa.h"
+#include "codegen/ethosu/u55/isa.h"
 
 typedef struct EthosuExtent {
     int height, width, depth;

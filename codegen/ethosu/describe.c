@@ -1,5 +1,5 @@
 // A plan in the user's terms: layers, what was chosen for each, and the buffers that are in use during them.
-#include "codegen/ethosu/plan.h"
+#include "codegen/ethosu/schedule/plan.h"
 
 enum { NO_LAYER = -1 };
 

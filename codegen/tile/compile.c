@@ -3,20 +3,20 @@
 #include <inttypes.h>
 
 #include "codegen/partition.h"
-#include "codegen/tile/chain.h"
-#include "codegen/tile/description.h"
-#include "codegen/tile/flags.h"
-#include "codegen/tile/npub.h"
-#include "codegen/tile/plan.h"
-#include "codegen/tile/tiling.h"
-#include "codegen/tile/translate.h"
-#include "sema/ir/print.h"
+#include "codegen/tile/emit/flags.h"
+#include "codegen/tile/machine/description.h"
+#include "codegen/tile/machine/npub.h"
+#include "codegen/tile/ops/translate.h"
+#include "codegen/tile/schedule/chain.h"
+#include "codegen/tile/schedule/plan.h"
+#include "codegen/tile/schedule/tiling.h"
+#include "sema/ir/print/print.h"
 #include "sema/ir/transform.h"
 
 // Values that pass between the host and the NPU, and their steps.
 typedef struct Ports {
     Nodes nodes;
-    Steps steps;
+    TileSteps steps;
 } Ports;
 
 typedef struct HostCall {
@@ -32,7 +32,7 @@ typedef struct Compiler {
     Partition partition;
     Translator translator;
     Ports inputs, outputs;
-    Steps kept;
+    TileSteps kept;
     Map host_calls; // by STEP_HOST
     Npub npub;
     Compiled *compiled;
@@ -97,7 +97,7 @@ static bool add_ports(Compiler *compiler, const Nodes *nodes, StepKind kind, Por
             add_note(compiler->ctx, "it is %s", type_text(compiler->ctx, node->type));
             return false;
         }
-        Step *step = translated(&compiler->translator, node);
+        TileStep *step = translated(&compiler->translator, node);
         compiler->translator.builder.node = node;
         if (kind == STEP_OUTPUT)
             step = step_new(&compiler->translator.builder, kind, step->scalar, &step->shape, &step, 1);
@@ -116,8 +116,8 @@ static bool translate_segment(Compiler *compiler, const Segment *segment) {
     HostCall *call = NEW(compiler->arena, HostCall);
     call->segment = segment;
     if (!add_ports(compiler, &segment->inputs, STEP_OUTPUT, &call->inputs)) return false;
-    Step *step = step_new(&compiler->translator.builder, STEP_HOST, SCALAR_UNKNOWN, &(Shape){0},
-                          call->inputs.steps.items, call->inputs.steps.count);
+    TileStep *step = step_new(&compiler->translator.builder, STEP_HOST, SCALAR_UNKNOWN, &(Shape){0},
+                              call->inputs.steps.items, call->inputs.steps.count);
     map_put(compiler->arena, &compiler->host_calls, step, call);
     return add_ports(compiler, &segment->outputs, STEP_INPUT, &call->outputs);
 }
@@ -131,7 +131,7 @@ static const char *name_of(const Node *node) {
 static NpubTensors port_tensors(Compiler *compiler, const Ports *ports) {
     NpubTensors tensors = {0};
     for (int i = 0; i < ports->steps.count; i++) {
-        const Step *step = ports->steps.items[i];
+        const TileStep *step = ports->steps.items[i];
         const Node *node = ports->nodes.items[i];
         vec_push(compiler->arena, &tensors,
                  (NpubTensor){
@@ -182,13 +182,13 @@ static void note_pattern(const Compiler *compiler, const Node *node, const Compo
     *last = composite;
 }
 
-static void add_layer(Compiler *compiler, const Steps *steps, const KernelReport *report) {
+static void add_layer(Compiler *compiler, const TileSteps *steps, const KernelReport *report) {
     Arena *arena = compiler->ctx->arena;
     Text patterns = {.arena = arena};
     const Composite *last = NULL;
     Layer layer = {vec_last(steps)->node};
     vec_each(each, steps) {
-        const Step *step = *each;
+        const TileStep *step = *each;
         if (step->kind == STEP_PRODUCT) {
             vec_each(node, &step->product.absorbed) note_pattern(compiler, *node, &last, &patterns);
             const Area *weights = step->operands.items[PRODUCT_B]->home.area;
@@ -212,8 +212,8 @@ static void end_npu_segment(Compiler *compiler, Emitter *emitter) {
     emitter->commands.count = 0;
 }
 
-static bool emit_kernel(Compiler *compiler, Emitter *emitter, const Steps *steps) {
-    const Step *first = steps->items[0];
+static bool emit_kernel(Compiler *compiler, Emitter *emitter, const TileSteps *steps) {
+    const TileStep *first = steps->items[0];
     if (first->kind == STEP_HOST) {
         end_npu_segment(compiler, emitter);
         return add_host_segment(compiler, map_get(&compiler->host_calls, first));

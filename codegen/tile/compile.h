@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/compiled.h"
-#include "rewrite/target.h"
+#include "sema/rewrite/target.h"
 
 typedef struct TileJob {
     Function *function;  // flattened, static and lowered

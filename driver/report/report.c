@@ -2,17 +2,17 @@
 #include "driver/report/report.h"
 
 #include "driver/dot.h"
-#include "driver/json.h"
-#include "driver/template.h"
 #include "support/embedded.h"
+#include "support/json.h"
+#include "support/template.h"
 
 enum { MAX_LINE_BYTES = 400 }; // of the source, beyond which a line is cut
 
 // A row of the graph: what has become of one operator of the model.
-typedef struct Step {
+typedef struct GraphRow {
     int index;
     json_t *json;
-} Step;
+} GraphRow;
 
 typedef struct Gatherer {
     Context *ctx;
@@ -70,8 +70,8 @@ static const Origin *first_rewrite(const Node *node) {
     return origin;
 }
 
-static Step *new_step(Gatherer *g, const Node *node) {
-    Step *step = NEW(g->ctx->arena, Step);
+static GraphRow *new_step(Gatherer *g, const Node *node) {
+    GraphRow *step = NEW(g->ctx->arena, GraphRow);
     step->index = (int)json_array_size(json_object_get(g->data, "steps"));
     bool is_end = node->kind == NODE_PARAM || node->kind == NODE_RETURN;
     step->json = json_pack("{s:s, s:s, s:[], s:[], s:o}", "side", is_end ? "end" : "npu", "name", "", "ops", "inputs",
@@ -84,12 +84,12 @@ static void add_node(Gatherer *g, const Node *node) {
     Arena *arena = g->ctx->arena;
     // These only rename a value, or take one from a tuple.
     if (node_is(node, "alias") || node_is(node, "tuple_get")) {
-        const Step *source = map_get(&g->steps, node_operand(node, 0));
+        const GraphRow *source = map_get(&g->steps, node_operand(node, 0));
         if (source) map_put(arena, &g->steps, node, source);
         return;
     }
     const Origin *origin = first_rewrite(node);
-    Step *step = origin ? map_get(&g->steps, origin) : NULL;
+    GraphRow *step = origin ? map_get(&g->steps, origin) : NULL;
     if (!step) step = new_step(g, node);
     if (origin) map_put(arena, &g->steps, origin, step);
     map_put(arena, &g->steps, node, step);
@@ -99,7 +99,7 @@ static void add_node(Gatherer *g, const Node *node) {
     const Node *value = node->kind == NODE_RETURN ? node->operand : node;
     set(g, step->json, "type", string_of(type_caption(g->ctx, value->type)));
     for (int i = 0; i < node->operand_count; i++) {
-        const Step *input = map_get(&g->steps, node_operand(node, i));
+        const GraphRow *input = map_get(&g->steps, node_operand(node, i));
         if (input && input != step) append(g, step->json, "inputs", json_integer(input->index));
     }
 }
@@ -109,7 +109,7 @@ static void add_graph(Gatherer *g) {
     vec_each(param, &function->params) add_node(g, *param);
     for (const Node *node = function->body->first; node; node = node->next) add_node(g, node);
     vec_each(cpu, &g->report->compiled->statistics.cpu_operators) {
-        const Step *step = cpu->node ? map_get(&g->steps, cpu->node) : NULL;
+        const GraphRow *step = cpu->node ? map_get(&g->steps, cpu->node) : NULL;
         if (step) {
             set(g, step->json, "side", json_string("cpu"));
             set(g, step->json, "reason", string_of(cpu->reason));
@@ -124,7 +124,7 @@ static void add_graph(Gatherer *g) {
 
 static void add_layer(Gatherer *g, const Layer *layer) {
     const Node *node = layer->node;
-    const Step *step = node ? map_get(&g->steps, node) : NULL;
+    const GraphRow *step = node ? map_get(&g->steps, node) : NULL;
     append(g, g->data, "layers",
            json_pack("{s:o, s:o, s:o, s:i, s:i, s:I, s:I, s:I, s:o, s:o, s:o}", "name",
                      string_of(node ? node->name : NULL), "op", string_of(node ? node_caption(g->ctx, node) : NULL),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/compiled.h"
-#include "rewrite/explain.h"
+#include "sema/rewrite/explain.h"
 
 typedef struct Report {
     const char *title;

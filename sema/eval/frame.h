@@ -1,7 +1,7 @@
 // What the files of the evaluator share.
 #pragma once
 
-#include "sema/eval/builtin.h"
+#include "sema/eval/builtins/builtin.h"
 
 // Limits on compile-time code, which keep it from hanging and from overflowing the stack.
 enum { MAX_STEPS = 10000000, MAX_EVAL_DEPTH = 1500, MAX_VALUE_DEPTH = 32 };

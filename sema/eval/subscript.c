@@ -64,19 +64,19 @@ static Value look_up(Eval *eval, const Dict *dict, Argument key, Span span) {
 }
 
 // The arguments of `R.strided_slice` for a subscript, and the axes to drop and to add afterwards.
-typedef struct Selection {
+typedef struct SubscriptParts {
     Argument tensor;
     Value axes, begin, end, strides;
     Value dropped, added;
     bool has_strides;
-} Selection;
+} SubscriptParts;
 
 static void append(Eval *eval, Value list, Value item) {
     vec_push(eval->arena, list.list, item);
 }
 
 // An index that may be out of range gets a slice of its own, which refuses that once the lengths are known.
-static bool select_checked(Eval *eval, Selection *selection, int axis, Slice slice, Span span) {
+static bool select_checked(Eval *eval, SubscriptParts *selection, int axis, Slice slice, Span span) {
     Argument arguments[] = {selection->tensor,
                             {NULL, value_int(axis), span},
                             {NULL, slice.start, span},
@@ -86,7 +86,7 @@ static bool select_checked(Eval *eval, Selection *selection, int axis, Slice sli
     return !failed(selection->tensor.value);
 }
 
-static bool select_axis(Eval *eval, Selection *selection, int axis, Value index, const Type *type, Span span) {
+static bool select_axis(Eval *eval, SubscriptParts *selection, int axis, Value index, const Type *type, Span span) {
     const Slice *given = value_as(index, OBJECT_SLICE);
     if (given && !check_slice(eval, given, span)) return false;
     if (!given && !value_is_dim(index))
@@ -116,7 +116,7 @@ static bool select_axis(Eval *eval, Selection *selection, int axis, Value index,
     return true;
 }
 
-static bool select_axes(Eval *eval, Selection *selection, const Type *type, List indices, Span span) {
+static bool select_axes(Eval *eval, SubscriptParts *selection, const Type *type, List indices, Span span) {
     int ellipses = 0, taken = 0, made = 0; // the last two count the axes of the operand and of the result
     vec_each(index, &indices) {
         ellipses += index->kind == VALUE_ELLIPSIS;
@@ -138,7 +138,7 @@ static bool select_axes(Eval *eval, Selection *selection, const Type *type, List
 }
 
 static Value slice_tensor(Eval *eval, Argument tensor, Value index, Span span) {
-    Selection s = {tensor};
+    SubscriptParts s = {tensor};
     Value *lists[] = {&s.axes, &s.begin, &s.end, &s.strides, &s.dropped, &s.added};
     for (size_t i = 0; i < COUNT_OF(lists); i++) *lists[i] = value_new_list(eval->arena);
     if (!select_axes(eval, &s, tensor.value.node->type, index.kind == VALUE_TUPLE ? *index.list : (List){&index, 1},

@@ -26,7 +26,7 @@ static int compare_atoms(const Atom *a, const Atom *b) {
 }
 
 static int compare_terms(const void *first, const void *second) {
-    const Term *a = first, *b = second;
+    const DimTerm *a = first, *b = second;
     int order = b->degree - a->degree;
     for (int i = 0; order == 0 && i < a->degree; i++) order = compare_atoms(a->factors[i], b->factors[i]);
     return order;
@@ -42,12 +42,12 @@ static bool terms_equal(const DimTerms *a, const DimTerms *b) {
 }
 
 // Sorts and merges `terms` in place. Those of degree 0 make the constant.
-static Dim normalise(Context *ctx, Term *terms, int count) {
+static Dim normalise(Context *ctx, DimTerm *terms, int count) {
     qsort(terms, (size_t)count, sizeof *terms, compare_terms);
     Dim dim = {0};
     DimTerms sum = {.items = terms};
     for (int i = 0; i < count;) {
-        Term term = terms[i++];
+        DimTerm term = terms[i++];
         while (i < count && compare_terms(&term, &terms[i]) == 0)
             term.coefficient = saturating_add(term.coefficient, terms[i++].coefficient);
         if (term.degree == 0) dim.value = term.coefficient;
@@ -69,16 +69,16 @@ static int term_count(Dim dim) {
     return (dim.sum ? dim.sum->count : 0) + 1;
 }
 
-static Term term_at(Dim dim, int index) {
-    return dim.sum && index < dim.sum->count ? dim.sum->items[index] : (Term){.coefficient = dim.value};
+static DimTerm term_at(Dim dim, int index) {
+    return dim.sum && index < dim.sum->count ? dim.sum->items[index] : (DimTerm){.coefficient = dim.value};
 }
 
-Dim dim_of_term(Context *ctx, Term term) {
-    return normalise(ctx, COPY_ARRAY(ctx->arena, Term, &term, 1), 1);
+Dim dim_of_term(Context *ctx, DimTerm term) {
+    return normalise(ctx, COPY_ARRAY(ctx->arena, DimTerm, &term, 1), 1);
 }
 
 Dim dim_of_atom(Context *ctx, const Atom *atom) {
-    return dim_of_term(ctx, (Term){1, 1, COPY_ARRAY(ctx->arena, const Atom *, &atom, 1)});
+    return dim_of_term(ctx, (DimTerm){1, 1, COPY_ARRAY(ctx->arena, const Atom *, &atom, 1)});
 }
 
 Dim dim_var(Context *ctx, Name name) {
@@ -86,7 +86,7 @@ Dim dim_var(Context *ctx, Name name) {
     return dim_of_atom(ctx, COPY_ARRAY(ctx->arena, Atom, &atom, 1));
 }
 
-Dim dim_opaque(Context *ctx, AtomKind kind, Dim left, Dim right, Range range) {
+Dim dim_opaque(Context *ctx, AtomKind kind, Dim left, Dim right, ValueBounds range) {
     Atom atom = {kind, .left = left, .right = right, .range = range};
     atom.hash = hash_mix(hash_mix(hash_mix(2, kind), dim_hash(left)), dim_hash(right));
     atom.size = 1 + (left.sum ? left.sum->size : 0) + (right.sum ? right.sum->size : 0);
@@ -95,7 +95,7 @@ Dim dim_opaque(Context *ctx, AtomKind kind, Dim left, Dim right, Range range) {
 
 const Atom *dim_as_atom(Dim dim) {
     if (!dim.sum || dim.value != 0 || dim.sum->count != 1) return NULL;
-    const Term *term = &dim.sum->items[0];
+    const DimTerm *term = &dim.sum->items[0];
     return term->coefficient == 1 && term->degree == 1 ? term->factors[0] : NULL;
 }
 
@@ -107,7 +107,7 @@ Name dim_as_var(Dim dim) {
 Dim dim_add(Context *ctx, Dim a, Dim b) {
     if (!a.sum || !b.sum) return (Dim){saturating_add(a.value, b.value), a.sum ? a.sum : b.sum};
     int left = term_count(a), count = left + term_count(b);
-    Term *terms = NEW_ARRAY(ctx->arena, Term, count);
+    DimTerm *terms = NEW_ARRAY(ctx->arena, DimTerm, count);
     for (int i = 0; i < count; i++) terms[i] = i < left ? term_at(a, i) : term_at(b, i - left);
     return normalise(ctx, terms, count);
 }
@@ -116,10 +116,10 @@ Dim dim_sub(Context *ctx, Dim a, Dim b) {
     return dim_add(ctx, a, dim_mul(ctx, b, dim_const(-1)));
 }
 
-static Term multiply_terms(Context *ctx, Term a, Term b) {
+static DimTerm multiply_terms(Context *ctx, DimTerm a, DimTerm b) {
     int64_t coefficient = saturating_mul(a.coefficient, b.coefficient);
     if (a.degree == 0 || b.degree == 0)
-        return (Term){coefficient, a.degree + b.degree, a.degree ? a.factors : b.factors};
+        return (DimTerm){coefficient, a.degree + b.degree, a.degree ? a.factors : b.factors};
     const Atom **factors = NEW_ARRAY(ctx->arena, const Atom *, a.degree + b.degree);
     for (int i = 0, j = 0; i < a.degree || j < b.degree;) {
         bool from_a = j == b.degree || (i < a.degree && compare_atoms(a.factors[i], b.factors[j]) <= 0);
@@ -127,14 +127,14 @@ static Term multiply_terms(Context *ctx, Term a, Term b) {
         i += from_a;
         j += !from_a;
     }
-    return (Term){coefficient, a.degree + b.degree, factors};
+    return (DimTerm){coefficient, a.degree + b.degree, factors};
 }
 
 Dim dim_mul(Context *ctx, Dim a, Dim b) {
     if (!a.sum && !b.sum) return dim_const(saturating_mul(a.value, b.value));
     if (dim_is(a, 1) || dim_is(b, 1)) return a.sum ? a : b;
     int rows = term_count(a), columns = term_count(b);
-    Term *terms = NEW_ARRAY(ctx->arena, Term, rows * columns);
+    DimTerm *terms = NEW_ARRAY(ctx->arena, DimTerm, rows * columns);
     for (int i = 0; i < rows * columns; i++)
         terms[i] = multiply_terms(ctx, term_at(a, i / columns), term_at(b, i % columns));
     return normalise(ctx, terms, rows * columns);
@@ -146,7 +146,7 @@ Dim dim_product(Context *ctx, const Dim *dims, int count) {
     return product;
 }
 
-static bool divide_terms(Context *ctx, Term a, Term b, Term *quotient) {
+static bool divide_terms(Context *ctx, DimTerm a, DimTerm b, DimTerm *quotient) {
     if (a.coefficient == INT64_MIN || a.coefficient % b.coefficient != 0) return false;
     const Atom **factors = NEW_ARRAY(ctx->arena, const Atom *, a.degree);
     int kept = 0, cancelled = 0;
@@ -154,14 +154,14 @@ static bool divide_terms(Context *ctx, Term a, Term b, Term *quotient) {
         if (cancelled < b.degree && compare_atoms(a.factors[i], b.factors[cancelled]) == 0) cancelled++;
         else factors[kept++] = a.factors[i];
     }
-    *quotient = (Term){a.coefficient / b.coefficient, kept, factors};
+    *quotient = (DimTerm){a.coefficient / b.coefficient, kept, factors};
     return cancelled == b.degree;
 }
 
 bool dim_divide_exactly(Context *ctx, Dim dim, Dim divisor, Dim *quotient) {
     *quotient = dim_const(0);
     for (int round = 0; round < MAX_DIM_SIZE && !dim_is(dim, 0); round++) {
-        Term leading;
+        DimTerm leading;
         if (!divide_terms(ctx, term_at(dim, 0), term_at(divisor, 0), &leading)) return false;
         Dim part = dim_of_term(ctx, leading);
         *quotient = dim_add(ctx, *quotient, part);
@@ -174,22 +174,22 @@ static bool is_unbounded(int64_t end) {
     return end == INT64_MIN || end == INT64_MAX;
 }
 
-static Range multiply_ranges(Range a, Range b) {
+static ValueBounds multiply_ranges(ValueBounds a, ValueBounds b) {
     int64_t corners[] = {a.low, b.low, a.low, b.high, a.high, b.low, a.high, b.high};
-    Range range = {INT64_MAX, INT64_MIN};
+    ValueBounds range = {INT64_MAX, INT64_MIN};
     for (size_t i = 0; i < COUNT_OF(corners); i += 2) {
         int64_t x = corners[i], y = corners[i + 1], product = saturating_mul(x, y);
         if (product < 0 && (is_unbounded(x) || is_unbounded(y))) product = INT64_MIN;
-        range = (Range){MIN(range.low, product), MAX(range.high, product)};
+        range = (ValueBounds){MIN(range.low, product), MAX(range.high, product)};
     }
     return range;
 }
 
-Range dim_range(Dim dim) {
-    Range total = {dim.value, dim.value};
+ValueBounds dim_range(Dim dim) {
+    ValueBounds total = {dim.value, dim.value};
     for (int i = 0; i + 1 < term_count(dim); i++) {
-        Term term = term_at(dim, i);
-        Range part = {term.coefficient, term.coefficient};
+        DimTerm term = term_at(dim, i);
+        ValueBounds part = {term.coefficient, term.coefficient};
         for (int f = 0; f < term.degree; f++) part = multiply_ranges(part, term.factors[f]->range);
         total.low = MIN(total.low, part.low) == INT64_MIN ? INT64_MIN : saturating_add(total.low, part.low);
         total.high = MAX(total.high, part.high) == INT64_MAX ? INT64_MAX : saturating_add(total.high, part.high);
@@ -203,7 +203,7 @@ bool dim_equal(Dim a, Dim b) {
 
 bool dim_differs(Dim a, Dim b) {
     if (terms_equal(a.sum, b.sum)) return a.value != b.value;
-    Range x = dim_range(a), y = dim_range(b);
+    ValueBounds x = dim_range(a), y = dim_range(b);
     return x.high < y.low || y.high < x.low;
 }
 

@@ -1,7 +1,7 @@
 // The operations on dimensions that are not polynomial. Each simplifies what it can, and leaves an atom.
 #include "sema/ir/dim_terms.h"
 
-static const Range ANY = {INT64_MIN, INT64_MAX}, TRUTH = {0, 1};
+static const ValueBounds ANY = {INT64_MIN, INT64_MAX}, TRUTH = {0, 1};
 
 static int64_t common_divisor(int64_t a, int64_t b) {
     return b == 0 ? a : common_divisor(b, floor_mod(a, b));
@@ -12,7 +12,7 @@ static Dim split_off_multiples(Context *ctx, Dim dim, int64_t divisor, Dim *rest
     Dim quotient = dim_const(floor_div(dim.value, divisor));
     *rest = dim_const(floor_mod(dim.value, divisor));
     vec_each(item, dim.sum) {
-        Term term = *item;
+        DimTerm term = *item;
         bool divides = term.coefficient % divisor == 0;
         if (divides) term.coefficient /= divisor;
         Dim *part = divides ? &quotient : rest;
@@ -23,7 +23,7 @@ static Dim split_off_multiples(Context *ctx, Dim dim, int64_t divisor, Dim *rest
 
 // For what `split_off_multiples` has left.
 static Dim divide_rest(Context *ctx, Dim rest, int64_t divisor) {
-    Range range = dim_range(rest);
+    ValueBounds range = dim_range(rest);
     if (range.low >= 0 && range.high < divisor) return dim_const(0);
 
     int64_t common = divisor;
@@ -53,7 +53,7 @@ Dim dim_floordiv(Context *ctx, Dim a, Dim b) {
     }
     if (dim_divide_exactly(ctx, a, b, &quotient)) return quotient;
     bool is_natural = dim_range(a).low >= 0 && dim_range(b).low >= 0;
-    return dim_opaque(ctx, ATOM_FLOORDIV, a, b, is_natural ? (Range){0, INT64_MAX} : ANY);
+    return dim_opaque(ctx, ATOM_FLOORDIV, a, b, is_natural ? (ValueBounds){0, INT64_MAX} : ANY);
 }
 
 Dim dim_mod(Context *ctx, Dim a, Dim b) {
@@ -62,12 +62,12 @@ Dim dim_mod(Context *ctx, Dim a, Dim b) {
     if (!a.sum && !b.sum) return dim_const(floor_mod(a.value, b.value));
     if (!b.sum && b.value > 0) {
         split_off_multiples(ctx, a, b.value, &rest);
-        Range range = dim_range(rest);
+        ValueBounds range = dim_range(rest);
         if (range.low >= 0 && range.high < b.value) return rest;
-        return dim_opaque(ctx, ATOM_MOD, rest, b, (Range){0, b.value - 1});
+        return dim_opaque(ctx, ATOM_MOD, rest, b, (ValueBounds){0, b.value - 1});
     }
     if (dim_divide_exactly(ctx, a, b, &quotient)) return dim_const(0);
-    return dim_opaque(ctx, ATOM_MOD, a, b, dim_range(b).low >= 0 ? (Range){0, INT64_MAX} : ANY);
+    return dim_opaque(ctx, ATOM_MOD, a, b, dim_range(b).low >= 0 ? (ValueBounds){0, INT64_MAX} : ANY);
 }
 
 static bool provably_at_most(Context *ctx, Dim a, Dim b) {
@@ -79,7 +79,7 @@ static bool provably_at_most(Context *ctx, Dim a, Dim b) {
 }
 
 // For an operation whose operands may be swapped. A static one goes last.
-static Dim symmetric(Context *ctx, AtomKind kind, Dim a, Dim b, Range range) {
+static Dim symmetric(Context *ctx, AtomKind kind, Dim a, Dim b, ValueBounds range) {
     bool swap = !a.sum || (b.sum && dim_hash(b) < dim_hash(a));
     return dim_opaque(ctx, kind, swap ? b : a, swap ? a : b, range);
 }
@@ -87,15 +87,15 @@ static Dim symmetric(Context *ctx, AtomKind kind, Dim a, Dim b, Range range) {
 Dim dim_min(Context *ctx, Dim a, Dim b) {
     if (provably_at_most(ctx, a, b)) return a;
     if (provably_at_most(ctx, b, a)) return b;
-    Range x = dim_range(a), y = dim_range(b);
-    return symmetric(ctx, ATOM_MIN, a, b, (Range){MIN(x.low, y.low), MIN(x.high, y.high)});
+    ValueBounds x = dim_range(a), y = dim_range(b);
+    return symmetric(ctx, ATOM_MIN, a, b, (ValueBounds){MIN(x.low, y.low), MIN(x.high, y.high)});
 }
 
 Dim dim_max(Context *ctx, Dim a, Dim b) {
     if (provably_at_most(ctx, a, b)) return b;
     if (provably_at_most(ctx, b, a)) return a;
-    Range x = dim_range(a), y = dim_range(b);
-    return symmetric(ctx, ATOM_MAX, a, b, (Range){MAX(x.low, y.low), MAX(x.high, y.high)});
+    ValueBounds x = dim_range(a), y = dim_range(b);
+    return symmetric(ctx, ATOM_MAX, a, b, (ValueBounds){MAX(x.low, y.low), MAX(x.high, y.high)});
 }
 
 Dim dim_less(Context *ctx, Dim a, Dim b) {

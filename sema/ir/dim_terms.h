@@ -16,29 +16,29 @@ typedef enum AtomKind {
 } AtomKind;
 
 // What is known of a value. An end that is saturated stands for no bound.
-typedef struct Range {
+typedef struct ValueBounds {
     int64_t low, high;
-} Range;
+} ValueBounds;
 
 // A factor that is not itself a sum or a product.
 typedef struct Atom {
     AtomKind kind;
     Name name;       // of a variable
     Dim left, right; // of the others
-    Range range;
+    ValueBounds range;
     uint64_t hash; // of the spelling, so it orders atoms alike in every run
     int size;      // how many atoms it would take to write it out
 } Atom;
 
-typedef struct Term {
+typedef struct DimTerm {
     int64_t coefficient; // never 0
     int degree;
     const Atom *const *factors; // sorted
-} Term;
+} DimTerm;
 
 // Sorted, highest degree first, and no two with the same factors.
 typedef struct DimTerms {
-    Term *items;
+    DimTerm *items;
     int count;
     int size;
     uint64_t hash;
@@ -49,9 +49,9 @@ const Atom *dim_as_atom(Dim dim);
 // `left` and `right` under one of the operations that make atoms.
 Dim dim_apply(Context *ctx, AtomKind kind, Dim left, Dim right);
 Dim dim_of_atom(Context *ctx, const Atom *atom);
-Dim dim_of_term(Context *ctx, Term term);
+Dim dim_of_term(Context *ctx, DimTerm term);
 // An atom as it stands, with no attempt to simplify it.
-Dim dim_opaque(Context *ctx, AtomKind kind, Dim left, Dim right, Range range);
-Range dim_range(Dim dim);
+Dim dim_opaque(Context *ctx, AtomKind kind, Dim left, Dim right, ValueBounds range);
+ValueBounds dim_range(Dim dim);
 // Whether `divisor` divides `dim` as a polynomial.
 bool dim_divide_exactly(Context *ctx, Dim dim, Dim divisor, Dim *quotient);

@@ -181,12 +181,6 @@ void node_remove(Node *node) {
     node->block = NULL;
 }
 
-void node_move_before(Node *node, Node *position) {
-    if (node == position) return;
-    unlink_node(node);
-    link_before(node, position);
-}
-
 Block *block_new(Context *ctx, Function *function, Node *owner) {
     Block *block = NEW(ctx->arena, Block);
     Node *end = NEW(ctx->arena, Node);

@@ -151,7 +151,6 @@ void node_set_operand(Node *node, int index, Node *operand);
 void node_replace_uses(Node *node, Node *replacement);
 // Takes a node out of its block, and out of the uses of its operands.
 void node_remove(Node *node);
-void node_move_before(Node *node, Node *position);
 
 Block *block_new(Context *ctx, Function *function, Node *owner);
 void block_set_result(Block *block, Node *result);

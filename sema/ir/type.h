@@ -1,8 +1,8 @@
 // The types of graph values. A type never changes once made, and lives as long as its context.
 #pragma once
 
-#include "formats/tensor.h"
 #include "sema/ir/dim.h"
+#include "support/tensor/tensor.h"
 
 typedef enum TypeKind { TYPE_ANY, TYPE_TENSOR, TYPE_TUPLE, TYPE_SHAPE, TYPE_PRIM, TYPE_CALLABLE } TypeKind;
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "formats/safetensors.h"
+#include "support/tensor/safetensors.h"
 
 void weights_add(Context *ctx, Weights *weights, const char *key, const Tensor *tensor) {
     Name name = intern(ctx, key);

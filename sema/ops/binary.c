@@ -3,8 +3,8 @@
 
 #include "sema/ops/checks.h"
 #include "sema/ops/elements.h"
+#include "sema/ops/movement/selection.h"
 #include "sema/ops/quantised/kernels.h"
-#include "sema/ops/selection.h"
 
 typedef enum Arithmetic {
     ADD,
@@ -149,7 +149,7 @@ static bool run_arithmetic(Run *run) {
 }
 
 // A comparison is the set of outcomes for which it holds.
-typedef enum Outcome { BELOW = 1, EQUAL = 2, ABOVE = 4, UNORDERED = 8 } Outcome;
+typedef enum Ordering { BELOW = 1, EQUAL = 2, ABOVE = 4, UNORDERED = 8 } Ordering;
 
 static bool is_quantised_byte(DType dtype) {
     return dtype.quant && scalar_bits(dtype.storage) == 8;

@@ -77,15 +77,15 @@ bool infer_index_dtype(Infer *in, const char *param) {
     return infer_fail(in, param, "needs an integer type for `%s`, not %s", param, dtype_text(in->ctx->arena, dtype));
 }
 
-bool infer_tensors(Infer *in, const char *param, Types *types) {
+bool infer_tensors(Infer *in, const char *param, OperandTypes *types) {
     List nodes = arg_list(in->call, param);
     const Type **items = NEW_ARRAY(in->ctx->arena, const Type *, nodes.count);
     for (int i = 0; i < nodes.count; i++) items[i] = nodes.items[i].node->type;
-    *types = (Types){items, nodes.count};
+    *types = (OperandTypes){items, nodes.count};
     return nodes.count > 0 || infer_fail(in, param, "needs at least one tensor in `%s`", param);
 }
 
-bool infer_common_dtype(Infer *in, const char *param, Types types, DType *dtype) {
+bool infer_common_dtype(Infer *in, const char *param, OperandTypes types, DType *dtype) {
     DType known = {0};
     bool all_known = true;
     for (int i = 0; i < types.count; i++) {

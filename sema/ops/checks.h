@@ -27,15 +27,15 @@ DType infer_dtype_or(Infer *in, const char *param, DType fallback);
 // Checks that an element type which the call states is a plain integer type.
 bool infer_index_dtype(Infer *in, const char *param);
 
-typedef struct Types {
+typedef struct OperandTypes {
     const Type *const *items;
     int count;
-} Types;
+} OperandTypes;
 
 // The types in a `Tensors` argument. There must be at least one.
-bool infer_tensors(Infer *in, const char *param, Types *types);
+bool infer_tensors(Infer *in, const char *param, OperandTypes *types);
 // The element type that they share: unknown if any is.
-bool infer_common_dtype(Infer *in, const char *param, Types types, DType *dtype);
+bool infer_common_dtype(Infer *in, const char *param, OperandTypes types, DType *dtype);
 
 // The lengths of a result, as a type rule works them out.
 typedef struct Lengths {

@@ -3,9 +3,9 @@
 
 #include "sema/ops/checks.h"
 #include "sema/ops/elements.h"
+#include "sema/ops/movement/selection.h"
 #include "sema/ops/quantised/kernels.h"
 #include "sema/ops/reduce.h"
-#include "sema/ops/selection.h"
 
 typedef enum Reduction { SUM, PRODUCT, MEAN, VARIANCE, DEVIATION, LEAST, GREATEST } Reduction;
 

@@ -1,8 +1,8 @@
 // What the reductions share with medians and normalisations.
 #pragma once
 
+#include "sema/ops/movement/selection.h"
 #include "sema/ops/op.h"
-#include "sema/ops/selection.h"
 
 // For an operator (x, axis, keepdims) whose `axis` has been checked: a bit for each axis that it reduces, the
 // result's type, and the rows that it reduces.

@@ -4,8 +4,8 @@
 #include "sema/ir/builder.h"
 #include "sema/ops/checks.h"
 #include "sema/ops/elements.h"
+#include "sema/ops/movement/selection.h"
 #include "sema/ops/quantised/kernels.h"
-#include "sema/ops/selection.h"
 
 typedef struct Unary {
     double (*real)(double x);      // NULL if it has no meaning for floats

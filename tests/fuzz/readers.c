@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "codegen/tile/npub.h"
+#include "codegen/tile/machine/npub.h"
+#include "driver/lsp/lsp.h"
 #include "driver/run.h"
-#include "editors/lsp/lsp.h"
-#include "formats/npy.h"
 #include "parser/format.h"
+#include "support/tensor/npy.h"
 
 // A valid model may take any time to run, so only small ones are.
 enum { LARGEST_RUN_BYTES = 4 << 10 };

@@ -22,7 +22,7 @@ def main(x: R.Tensor((2, 2), "float32"), y: R.Tensor((2, 2), "float32")):
 
 
 def sources():
-    for pattern in ("tests/text/*/*.npus", "examples/**/*.npus", "stdlib/rules/*.npus", "stdlib/nn/*.npus"):
+    for pattern in ("tests/*/text/**/*.npus", "examples/**/*.npus", "stdlib/rules/*.npus", "stdlib/nn/*.npus"):
         yield from (path.read_text() for path in sorted(ROOT.glob(pattern)))
     for page in sorted(ROOT.glob("docs/*.md")):
         yield from re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)

@@ -1,9 +1,9 @@
 // Reads a .npy or .safetensors file and writes what it found to standard output, for test_tensor_files.py.
 #include <stdio.h>
 
-#include "formats/npy.h"
-#include "formats/safetensors.h"
 #include "support/file.h"
+#include "support/tensor/npy.h"
+#include "support/tensor/safetensors.h"
 
 static bool copy(Context *ctx, const char *path, Bytes *out) {
     Bytes file;

@@ -9,10 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "codegen/ethosu/weights.h"
-#include "formats/npy.h"
-#include "sim/ethosu/weight_stream.h"
+#include "codegen/ethosu/sim/weight_stream.h"
+#include "codegen/ethosu/u55/weights.h"
 #include "support/file.h"
+#include "support/tensor/npy.h"
 
 enum { NUMBER_COUNT = 9 };
 

@@ -1,8 +1,8 @@
 // Hand-assembled command streams: a legal one for each kind of operation, and one for each error of the checker.
 #include <stdlib.h>
 
-#include "codegen/ethosu/weights.h"
-#include "sim/ethosu/simulator.h"
+#include "codegen/ethosu/sim/simulator.h"
+#include "codegen/ethosu/u55/weights.h"
 #include "tests/unit/unit.h"
 
 // The input is the first 1024 bytes of the arena. The constants begin with the 32-bit numbers 0, 3 and -1, and

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "sema/ops/infer.h"
-#include "sema/ops/selection.h"
+#include "sema/ops/movement/selection.h"
 
 enum { MAX_BLOCK = 1 << 20 };
 

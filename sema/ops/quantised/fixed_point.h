@@ -1,7 +1,7 @@
 // The fixed-point arithmetic that TFLite's integer kernels are specified in.
 #pragma once
 
-#include "formats/tensor.h"
+#include "support/tensor/tensor.h"
 
 // The real factor `mantissa * 2^(exponent - 31)`. The mantissa is 0, or from 2^30 up to 2^31 in magnitude.
 typedef struct Multiplier {

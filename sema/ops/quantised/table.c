@@ -5,23 +5,23 @@
 #include "sema/ops/quantised/kernels.h"
 
 // The real numbers that a table's inputs and outputs run over, and the precision that each step is rounded to.
-typedef struct Extent {
+typedef struct TableRange {
     double first, last, least, most;
     Scalar precision;
-} Extent;
+} TableRange;
 
-static double rounded(const Extent *extent, double value) {
+static double rounded(const TableRange *extent, double value) {
     return extent->precision == SCALAR_FLOAT32 ? (float)value : value;
 }
 
-static double height_at(const Extent *extent, double (*function)(double), double point) {
+static double height_at(const TableRange *extent, double (*function)(double), double point) {
     double height = rounded(extent, function(rounded(extent, point)));
     // TFLite guards the poles of log and rsqrt, but lets an exponential overflow.
     if (!isfinite(height) && point <= 0) height = isnan(height) ? 0 : height > 0 ? extent->most : extent->least;
     return rounded(extent, height * rounded(extent, 65536 / rounded(extent, extent->most - extent->least)));
 }
 
-static void tabulate(const Extent *extent, double (*function)(double), int32_t zero_point, int16_t *table) {
+static void tabulate(const TableRange *extent, double (*function)(double), int32_t zero_point, int16_t *table) {
     enum { SEGMENTS = INT16_TABLE_SIZE - 1 };
     double step = rounded(extent, extent->last - extent->first) / SEGMENTS;
     for (int i = 0; i <= SEGMENTS; i++) {
@@ -42,8 +42,8 @@ static float real_at(DType dtype, int32_t stored) {
 }
 
 void int16_table(double (*function)(double), DType from, DType to, int16_t table[INT16_TABLE_SIZE]) {
-    Extent extent = {real_at(from, INT16_MIN), real_at(from, INT16_MAX), real_at(to, INT16_MIN), real_at(to, INT16_MAX),
-                     SCALAR_FLOAT32};
+    TableRange extent = {real_at(from, INT16_MIN), real_at(from, INT16_MAX), real_at(to, INT16_MIN),
+                         real_at(to, INT16_MAX), SCALAR_FLOAT32};
     tabulate(&extent, function, dtype_zero_point(to, 0), table);
 }
 
@@ -52,8 +52,8 @@ static double reciprocal_of_one_plus(double x) {
 }
 
 void int16_softmax_tables(int16_t powers[INT16_TABLE_SIZE], int16_t reciprocals[INT16_TABLE_SIZE]) {
-    tabulate(&(Extent){-10, 0, -1, 1, SCALAR_FLOAT64}, exp, 0, powers);
-    tabulate(&(Extent){0, 1, -1, 1, SCALAR_FLOAT64}, reciprocal_of_one_plus, 0, reciprocals);
+    tabulate(&(TableRange){-10, 0, -1, 1, SCALAR_FLOAT64}, exp, 0, powers);
+    tabulate(&(TableRange){0, 1, -1, 1, SCALAR_FLOAT64}, reciprocal_of_one_plus, 0, reciprocals);
 }
 
 int32_t int16_table_at(const int16_t table[INT16_TABLE_SIZE], int64_t x) {

@@ -1,0 +1,103 @@
+// Estimates are kept by step, and blocks by the form of the kernel, which many layers of a model have in common.
+#include "codegen/ethosu/schedule/estimate.h"
+
+#include "codegen/ethosu/place/filter.h"
+
+typedef struct StepEstimates {
+    VEC(Estimate) known;
+    int64_t filter_bytes;
+} StepEstimates;
+
+struct Estimator {
+    Arena *arena;
+    const Program *program;
+    StepEstimates *steps;
+};
+
+LoadRate load_rate(const EthosuSystem *system) {
+    enum { LONG_TRANSFER = 1 << 16 };
+    EthosuCost cost = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, ethosu_sram_region(system), LONG_TRANSFER);
+    return (LoadRate){(cost.cycles - cost.fill) / LONG_TRANSFER, cost.fill,
+                      cost.ports[system->fast_port].busy / LONG_TRANSFER};
+}
+
+static EthosuWork work_with_weights(const Program *program, const Step *step, Part part, bool is_staged) {
+    EthosuWork work = step_work(program->system, step, part);
+    if (is_staged) step_stage_work(program->system, step, &work);
+    if (!step->filter) return work;
+    work.block.depth = ETHOSU_BRICK;
+    filter_estimate(step->filter, &work);
+    return work;
+}
+
+Estimator *estimator_create(Arena *arena, const Program *program) {
+    Estimator *estimator = NEW(arena, Estimator);
+    *estimator = (Estimator){arena, program, NEW_ARRAY(arena, StepEstimates, program->steps.count)};
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = &program->steps.items[i];
+        if (step->operand) estimator->steps[i].filter_bytes = step->operand->bytes;
+        if (!step->filter) continue;
+        EthosuWork work = work_with_weights(program, step, step_whole(step), false);
+        estimator->steps[i].filter_bytes = work.weight_bytes + work.scale_bytes;
+    }
+    return estimator;
+}
+
+static uint64_t hash_work(const EthosuWork *work, bool has_table) {
+    int64_t fields[] = {work->operation,    work->mode,         work->ifm_depth, work->upscale,
+                        work->operand_mode, work->has_function, work->broadcast, work->weight_region,
+                        work->weight_bytes, has_table};
+    uint64_t hash = hash_bytes(0, fields, sizeof fields);
+    hash = hash_bytes(hash, &work->ofm, sizeof work->ofm);
+    hash = hash_bytes(hash_bytes(hash, &work->y, sizeof work->y), &work->x, sizeof work->x);
+    for (const EthosuAccess *map = work->maps; map < work->maps + ETHOSU_MAP_COUNT; map++)
+        hash =
+            hash_mix(hash_mix(hash, (uint64_t)map->stride_x), map->region << 8 | map->element_bytes << 1 | map->bricks);
+    return hash;
+}
+
+static EthosuExtent best_block(Estimator *estimator, EthosuWork work, bool has_table) {
+    enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
+    int dropped = MAX(bit_length((uint64_t)work.weight_bytes) - KEPT_BITS, 0);
+    work.weight_bytes = work.weight_bytes >> dropped << dropped;
+    Map *blocks = &estimator->program->memo->blocks;
+    Arena *arena = estimator->program->ctx->arena;
+    const void *key = hash_key(hash_work(&work, has_table));
+    EthosuExtent *block = map_get(blocks, key);
+    if (!block) {
+        block = NEW(arena, EthosuExtent);
+        *block = kernel_choose_block(estimator->program->system, &work, has_table);
+        map_put(arena, blocks, key, block);
+    }
+    return *block;
+}
+
+Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged) {
+    const EthosuSystem *system = estimator->program->system;
+    const Step *subject = &estimator->program->steps.items[step];
+    is_staged &= subject->filter || subject->operand;
+    vec_each(known, &estimator->steps[step].known) {
+        if (known->rows == rows && known->channels == channels && known->is_staged == is_staged) return *known;
+    }
+    Part part = {(step_whole(subject).rows - rows) / 4 * 2, rows, 0, channels};
+    EthosuWork work = work_with_weights(estimator->program, subject, part, is_staged);
+    work.block = subject->computed ? kernel_choose_deep_block(system, &work, step_has_table(subject))
+                                   : best_block(estimator, work, step_has_table(subject));
+    EthosuCost cost = ethosu_kernel_cost(system, &work);
+    Estimate estimate = {
+        rows,
+        channels,
+        is_staged,
+        work.block,
+        .cycles = cost.cycles,
+        .sram_busy = cost.ports[system->fast_port].busy,
+        .constants_busy = cost.ports[system->constants_port].busy,
+        .chunk_bytes = subject->operand ? subject->operand->bytes : work.weight_bytes + work.scale_bytes,
+    };
+    vec_push(estimator->arena, &estimator->steps[step].known, estimate);
+    return estimate;
+}
+
+int64_t estimate_filter_bytes(const Estimator *estimator, int step) {
+    return estimator->steps[step].filter_bytes;
+}

@@ -1,0 +1,39 @@
+// How the steps of a program are cut up and interleaved, and a search for the fastest way within a budget of SRAM.
+#pragma once
+
+#include "codegen/ethosu/schedule/estimate.h"
+
+// Steps that run together: one alone, or a cascade.
+typedef struct Group {
+    int first, last;
+    int stripe;     // the rows that the last step computes at a time; 0 for all
+    int slice;      // the channels that a lone step computes at a time; 0 for all
+    bool is_staged; // weights are copied to SRAM before they are used
+    int64_t memory; // the SRAM that is expected to be in use
+} Group;
+
+typedef struct Schedule {
+    struct Scheduler *scheduler; // that found it
+    const Program *program;
+    Estimator *estimator;
+    VEC(Group) groups;
+    int64_t budget;
+    int64_t peak;  // the least SRAM that it is expected to need. The rest of the budget is for fetching ahead
+    double cycles; // as expected
+    int64_t command_bytes;
+} Schedule;
+
+typedef struct Scheduler Scheduler;
+
+Scheduler *scheduler_create(Arena *arena, const Program *program);
+// The cycles if every step runs whole, and its weights come in while it does: to SRAM, or else each time they are used.
+double scheduler_plain_cycles(Scheduler *scheduler, bool is_staged);
+// About how large the weights of all steps are.
+int64_t scheduler_filter_bytes(const Scheduler *scheduler);
+// It has no groups if nothing is within the budget. Feature maps leave `reserved` bytes of that to weights.
+Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved);
+
+typedef VEC(int) Obstacles;
+
+// The first few steps that cannot be run within a budget.
+Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most);

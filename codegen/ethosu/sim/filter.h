@@ -1,0 +1,34 @@
+// The weights of a convolution, decoded from memory and taken out of the order of their streams.
+#pragma once
+
+#include "codegen/ethosu/sim/plane.h"
+
+// Output channels lie side by side in groups of this many, so that a vector holds one weight of each.
+enum { FILTER_GROUP = 16 };
+
+typedef struct DecodedFilter {
+    const int16_t *weights;
+    int length;           // the weights of one output channel, in the order of rows, columns and input channels
+    int64_t greatest_sum; // of the magnitudes of one channel's weights
+} DecodedFilter;
+
+// Within a group, weights come in pairs: that is how AVX2 multiplies and adds.
+static inline int64_t filter_pairs(const DecodedFilter *filter) {
+    return ceil_div(filter->length, 2);
+}
+
+static inline size_t filter_index(const DecodedFilter *filter, size_t channel, size_t position) {
+    size_t pair = channel / FILTER_GROUP * (size_t)filter_pairs(filter) + position / 2;
+    return (pair * FILTER_GROUP + channel % FILTER_GROUP) * 2 + position % 2;
+}
+
+// Filters that have been decoded, for the stripes of a layer and for later inferences. A large one is kept only once it
+// is asked for again, since fresh memory costs about as much as decoding.
+typedef struct FilterCache {
+    Map entries;
+    Workspace ordered, passing; // for the weights as the stream has them, and for a filter that is not kept
+} FilterCache;
+
+// The filter lasts until the next is loaded. Fails for a stream that is malformed, or does not hold what the kernel
+// needs.
+const DecodedFilter *filter_load(FilterCache *cache, const Operation *kernel);

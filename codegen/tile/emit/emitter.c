@@ -1,0 +1,168 @@
+#include "codegen/tile/emit/emitter.h"
+
+#include <math.h>
+
+#include "codegen/tile/emit/flags.h"
+#include "codegen/tile/machine/timing.h"
+
+enum { WALK_OPERANDS = 3 };
+
+typedef struct Loop {
+    int64_t extent, strides[WALK_OPERANDS];
+} Loop;
+
+// Nested loops, and where each operand starts, in elements.
+typedef struct Nest {
+    Loop loops[2 * MAX_REGION_RANK];
+    int count;
+    int64_t starts[WALK_OPERANDS];
+} Nest;
+
+typedef struct Walker {
+    Emitter *emitter;
+    const Command *command;
+    const Region *regions;
+    int operand_count;
+} Walker;
+
+void emit_command(Emitter *emitter, Command command, const TileOperand *operands) {
+    command.layer = emitter->layer;
+    command.operands = COPY_ARRAY(emitter->arena, TileOperand, operands, opcode_info(command.opcode)->operand_count);
+    vec_push(emitter->arena, &emitter->commands, COPY_ARRAY(emitter->arena, Command, &command, 1));
+}
+
+static bool continues(const Walker *walker, const Loop *outer, const Loop *inner) {
+    for (int i = 0; i < walker->operand_count; i++)
+        if (outer->strides[i] != inner->strides[i] * inner->extent) return false;
+    return true;
+}
+
+// Puts the loops in the order of the operand `lead`, and joins those that can be.
+static void simplify_nest(const Walker *walker, int lead, Nest *nest) {
+    int count = 0;
+    for (int i = 0; i < nest->count; i++) {
+        Loop loop = nest->loops[i];
+        if (loop.extent == 1) continue;
+        int at = count++;
+        for (; at > 0 && nest->loops[at - 1].strides[lead] < loop.strides[lead]; at--)
+            nest->loops[at] = nest->loops[at - 1];
+        nest->loops[at] = loop;
+    }
+    nest->count = 0;
+    for (int i = 0; i < count; i++) {
+        Loop loop = nest->loops[i];
+        if (nest->count > 0 && continues(walker, &nest->loops[nest->count - 1], &loop))
+            loop.extent *= nest->loops[--nest->count].extent;
+        nest->loops[nest->count++] = loop;
+    }
+    if (nest->count == 0) nest->loops[nest->count++] = (Loop){1};
+}
+
+// A reduction follows its source. But folding rows shorter than a block wastes most of the engine, as the taps of a
+// pool would, so it then runs along the destination.
+static void order_nest(const Walker *walker, Nest *nest) {
+    bool reduces = opcode_is_reduction(walker->command->opcode);
+    simplify_nest(walker, reduces, nest);
+    Loop *last = &nest->loops[nest->count - 1], *kept = last;
+    if (!reduces || last->extent * scalar_bytes(walker->regions[1].scalar) >= walker->emitter->machine->alignment)
+        return;
+    while (kept > nest->loops && kept->strides[0] == 0) kept--;
+    if (kept->strides[0] == 0 || kept->extent <= last->extent) return;
+    Loop folded = *last;
+    *last = *kept;
+    *kept = folded;
+}
+
+// Loops that a walk has no room for, from `first` on, are unrolled.
+static void emit_nest(const Walker *walker, Nest nest, int first) {
+    if (nest.count - first > MAX_WALK_RANK) {
+        for (int64_t turn = 0; turn < nest.loops[first].extent; turn++) {
+            emit_nest(walker, nest, first + 1);
+            for (int i = 0; i < walker->operand_count; i++) nest.starts[i] += nest.loops[first].strides[i];
+        }
+        return;
+    }
+    Command command = *walker->command;
+    TileOperand operands[WALK_OPERANDS];
+    command.rank = nest.count - first;
+    for (int i = 0; i < walker->operand_count; i++) {
+        const Region *region = &walker->regions[i];
+        int64_t base = region->offset + (region->area ? region->area->address : 0);
+        operands[i] = (TileOperand){region->memory, region->scalar,
+                                    (int32_t)(base + nest.starts[i] * scalar_bytes(region->scalar))};
+        for (int axis = 0; axis < command.rank; axis++) {
+            command.extents[axis] = (int32_t)nest.loops[first + axis].extent;
+            operands[i].strides[axis] = (int32_t)nest.loops[first + axis].strides[i];
+        }
+    }
+    emit_command(walker->emitter, command, operands);
+}
+
+// Adds loops for as many indices of an axis, from `start`, as all operands step through evenly. Returns how many.
+static int64_t add_piece(const Walker *walker, int axis, int64_t start, Nest *nest) {
+    int64_t left = walker->regions[0].axes[axis].length - start, run = left;
+    for (int i = 0; i < walker->operand_count; i++) {
+        const RegionAxis *along = &walker->regions[i].axes[axis];
+        if (along->block) run = MIN(run, along->block - (along->phase + start) % along->block);
+    }
+    Loop outer = {left / run}, inner = {run};
+    for (int i = 0; i < walker->operand_count; i++) {
+        const RegionAxis *along = &walker->regions[i].axes[axis];
+        int64_t within = along->block ? along->block - (along->phase + start) % along->block : left;
+        bool hops = along->block == run && within == run;
+        if (!hops) outer.extent = MIN(outer.extent, within / run);
+        inner.strides[i] = along->stride;
+        outer.strides[i] = hops ? along->block_stride : along->stride * run;
+        nest->starts[i] += region_axis_offset(along, start);
+    }
+    nest->loops[nest->count++] = outer;
+    nest->loops[nest->count++] = inner;
+    return outer.extent * run;
+}
+
+static void walk_axis(const Walker *walker, int axis, Nest *nest) {
+    if (axis == walker->regions[0].rank) {
+        Nest simple = *nest;
+        order_nest(walker, &simple);
+        emit_nest(walker, simple, 0);
+        return;
+    }
+    int64_t starts[WALK_OPERANDS];
+    memcpy(starts, nest->starts, sizeof starts);
+    for (int64_t start = 0; start < walker->regions[0].axes[axis].length;) {
+        start += add_piece(walker, axis, start, nest);
+        walk_axis(walker, axis + 1, nest);
+        nest->count -= 2;
+        memcpy(nest->starts, starts, sizeof starts);
+    }
+}
+
+void emit_walks(Emitter *emitter, Command command, const Region *regions) {
+    Walker walker = {emitter, &command, regions, opcode_info(command.opcode)->operand_count};
+    walk_axis(&walker, 0, &(Nest){0});
+}
+
+void emit_transfer(Emitter *emitter, const Region *to, const Region *from) {
+    emit_walks(emitter, (Command){TILE_COPY}, (Region[]){*to, *from});
+}
+
+int64_t emitter_cycles(const Emitter *emitter) {
+    Commands placed = place_flags(emitter->arena, emitter->machine, &emitter->commands);
+    return run_pipes(emitter->arena, emitter->machine, &placed).cycles;
+}
+
+int64_t region_distinct_bytes(const Region *region) {
+    int64_t bytes = scalar_bytes(region->scalar);
+    for (int i = 0; i < region->rank; i++) {
+        const RegionAxis *axis = &region->axes[i];
+        int64_t inner = axis->block ? MIN(axis->block, axis->length) : axis->length;
+        if (axis->stride && (!axis->block || axis->block_stride)) bytes *= axis->length;
+        else if (axis->stride) bytes *= inner;
+        else if (axis->block_stride) bytes *= ceil_div(axis->length, inner);
+    }
+    return bytes;
+}
+
+int64_t path_cycles(const Path *path, int64_t bytes) {
+    return (int64_t)ceil((double)bytes / path->bytes_per_cycle);
+}

@@ -1,0 +1,31 @@
+// Gathers commands in an order that is right for one pipe. Flags come later.
+#pragma once
+
+#include "codegen/tile/machine/machine.h"
+#include "codegen/tile/schedule/region.h"
+
+typedef struct Emitter {
+    Arena *arena;
+    const Machine *machine;
+    Commands commands;
+    int layer;
+} Emitter;
+
+// What a generator tells of the kernel that it has emitted.
+typedef struct KernelReport {
+    const char *schedule;
+    int64_t macs, roofline_cycles, compulsory_bytes;
+} KernelReport;
+
+// Copies the command and its operands.
+void emit_command(Emitter *emitter, Command command, const TileOperand *operands);
+// As few walks as cover the regions, one for each operand, which all have one shape.
+void emit_walks(Emitter *emitter, Command command, const Region *regions);
+void emit_transfer(Emitter *emitter, const Region *to, const Region *from);
+
+// The modelled time of what has been emitted, once it has its flags.
+int64_t emitter_cycles(const Emitter *emitter);
+// The bytes of a region's distinct elements.
+int64_t region_distinct_bytes(const Region *region);
+// The least time in which a path moves that many.
+int64_t path_cycles(const Path *path, int64_t bytes);

@@ -1,0 +1,130 @@
+#include "codegen/tile/emit/flags.h"
+
+#include "codegen/tile/machine/timing.h"
+
+// For each pipe, the first of its commands that is not known to have finished.
+typedef struct Clock {
+    int known[MAX_PIPES];
+} Clock;
+
+typedef struct Touch {
+    int command;
+    int64_t begin, end;
+} Touch;
+
+typedef VEC(Touch) Touches;
+
+// A set after one command, and its wait before another.
+typedef struct Edge {
+    FlagFields flag;
+    struct Edge *next_set, *next_wait;
+} Edge;
+
+typedef struct Slot {
+    Clock clock; // of its pipe, once it has run
+    Edge *sets, *waits;
+} Slot;
+
+typedef struct Placer {
+    Arena *arena;
+    const Machine *machine;
+    Slot *slots; // by command
+    Clock clocks[MAX_PIPES];
+    Touches touches[MAX_MEMORIES][MAX_PIPES][2]; // reads, then writes
+    int edge_counts[MAX_PIPES][MAX_PIPES];
+    int *last_waits; // by flag: the command that its newest wait stands before
+    int edge_total;
+    const Command **flag_commands; // by flag, its newest set and wait
+} Placer;
+
+// The newest command from `floor` on that overlaps `touch`, or -1.
+static int newest_overlap(const Touches *touches, Touch touch, int floor) {
+    for (int i = touches->count - 1; i >= 0 && touches->items[i].command >= floor; i--)
+        if (touches->items[i].begin < touch.end && touch.begin < touches->items[i].end)
+            return touches->items[i].command;
+    return -1;
+}
+
+// Notes what a command touches, and fills `needs` with the newest command of each other pipe that must finish first.
+static void find_needs(Placer *placer, const Command *command, int index, int pipe, int *needs) {
+    for (int i = 0; i < opcode_info(command->opcode)->operand_count; i++) {
+        const TileOperand *operand = &command->operands[i];
+        if (operand->memory < 0) continue;
+        Touch touch = {index, operand->address, operand->address + operand_span(placer->machine, command, i)};
+        bool writes = i == 0;
+        for (int other = 0; other < placer->machine->pipes.count; other++) {
+            for (int kind = !writes; kind < 2 && other != pipe; kind++) {
+                int floor = MAX(placer->clocks[pipe].known[other], needs[other] + 1);
+                int found = newest_overlap(&placer->touches[operand->memory][other][kind], touch, floor);
+                needs[other] = MAX(needs[other], found);
+            }
+        }
+        vec_push(placer->arena, &placer->touches[operand->memory][pipe][writes], touch);
+    }
+}
+
+// Ids are used in turn. A set never stands before the previous wait for its id, so the stream is right in its own
+// order, and cannot deadlock.
+static void add_edge(Placer *placer, int from, int producer, int to, int consumer) {
+    const Machine *machine = placer->machine;
+    Edge *edge = NEW(placer->arena, Edge);
+    edge->flag = (FlagFields){from, to, (int32_t)(placer->edge_counts[from][to]++ % machine->flag_ids)};
+    int *last_wait = &placer->last_waits[flag_index(machine, edge->flag)];
+    Slot *setter = &placer->slots[MAX(producer, *last_wait)], *waiter = &placer->slots[consumer];
+    *last_wait = consumer;
+    edge->next_set = setter->sets;
+    edge->next_wait = waiter->waits;
+    setter->sets = waiter->waits = edge;
+    placer->edge_total++;
+
+    Clock *clock = &placer->clocks[to];
+    for (int pipe = 0; pipe < machine->pipes.count; pipe++)
+        clock->known[pipe] = MAX(clock->known[pipe], placer->slots[producer].clock.known[pipe]);
+}
+
+static void order_command(Placer *placer, const Command *command, int index) {
+    int pipe = command_pipe(placer->machine, command), needs[MAX_PIPES];
+    for (int other = 0; other < MAX_PIPES; other++) needs[other] = -1;
+    find_needs(placer, command, index, pipe, needs);
+    // The newest first, since waiting for that may imply the others.
+    for (;;) {
+        int newest = -1;
+        for (int other = 0; other < placer->machine->pipes.count; other++)
+            if (needs[other] >= placer->clocks[pipe].known[other] && (newest < 0 || needs[other] > needs[newest]))
+                newest = other;
+        if (newest < 0) break;
+        add_edge(placer, newest, needs[newest], pipe, index);
+    }
+    placer->clocks[pipe].known[pipe] = index + 1;
+    placer->slots[index].clock = placer->clocks[pipe];
+}
+
+// Flags are most of a stream, so within a layer equal ones are one command.
+static const Command *flag_command(Placer *placer, Opcode opcode, FlagFields flag, int layer) {
+    const Command **known = &placer->flag_commands[2 * flag_index(placer->machine, flag) + opcode];
+    if (!*known || (*known)->layer != layer)
+        *known = COPY_ARRAY(placer->arena, Command, (&(Command){opcode, layer, .flag = flag}), 1);
+    return *known;
+}
+
+Commands place_flags(Arena *arena, const Machine *machine, const Commands *commands) {
+    Placer *placer = NEW(arena, Placer);
+    placer->arena = arena;
+    placer->machine = machine;
+    placer->slots = NEW_ARRAY(arena, Slot, commands->count);
+    placer->last_waits = NEW_ARRAY(arena, int, flag_count(machine));
+    for (int i = 0; i < commands->count; i++) order_command(placer, commands->items[i], i);
+
+    Commands placed = {.capacity = commands->count + 2 * placer->edge_total};
+    placed.items = NEW_ARRAY(arena, const Command *, placed.capacity);
+    placer->flag_commands = NEW_ARRAY(arena, const Command *, 2 * flag_count(machine));
+    for (int i = 0; i < commands->count; i++) {
+        int layer = commands->items[i]->layer;
+        for (const Edge *edge = placer->slots[i].waits; edge; edge = edge->next_wait)
+            placed.items[placed.count++] = flag_command(placer, TILE_WAIT, edge->flag, layer);
+        placed.items[placed.count++] = commands->items[i];
+        for (const Edge *edge = placer->slots[i].sets; edge; edge = edge->next_set)
+            placed.items[placed.count++] = flag_command(placer, TILE_SET, edge->flag, layer);
+    }
+    return placed;
+}

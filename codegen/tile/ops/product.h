@@ -1,0 +1,18 @@
+// The step of a matmul or a convolution, and the work that its first command and its store can take on.
+#pragma once
+
+#include "codegen/tile/ops/steps.h"
+
+// The bare sums. `channel_axis` is -1 for a matmul.
+TileStep *step_product(StepBuilder *builder, TileStep *a, TileStep *b, const Shape *shape, int channel_axis);
+// The axis of the result along which a bias and a scale lie.
+int product_channel_axis(const TileStep *product);
+// With `row`, in that type, as the operand PRODUCT_BIAS or PRODUCT_SCALE.
+TileStep *product_with_row(StepBuilder *builder, const TileStep *x, int operand, TileStep *row, Scalar scalar);
+
+// Each of these gives the product `x` with more work done in its first step or its store. NULL if `x` is anything
+// else, or the machine cannot do that there.
+TileStep *product_with_bias(StepBuilder *builder, const TileStep *x, TileStep *bias);
+TileStep *product_with_scale(StepBuilder *builder, const TileStep *x, TileStep *scale);
+TileStep *product_with_clamp(StepBuilder *builder, const TileStep *x, double low, double high);
+TileStep *product_with_type(StepBuilder *builder, const TileStep *x, Scalar scalar);

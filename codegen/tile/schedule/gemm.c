@@ -1,0 +1,217 @@
+#include "codegen/tile/schedule/gemm.h"
+
+enum { DEPTH, HEIGHT, WIDTH, IMAGE_AXES = 2 };
+
+static Region home_of(const Machine *machine, const TileStep *step) {
+    if (!step) return (Region){MEMORY_ABSENT};
+    return step->has_home ? step->home : region_dense(machine->roles[ROLE_MAIN], step->scalar, &step->shape);
+}
+
+// Batches that share their right operand are more rows of one product.
+static void set_up_matmul(Gemm *gemm) {
+    Region a = gemm->operands[PRODUCT_A], out = gemm->out, *b = &gemm->operands[PRODUCT_B];
+    Shape shape = region_shape(&a);
+    int batch_rank = shape.rank - 2;
+    gemm->k = shape.dims[batch_rank + 1];
+    gemm->n = out.axes[batch_rank + 1].length;
+    int64_t rows = shape_product(&shape, 0, batch_rank + 1);
+    bool is_shared = !gemm_has(gemm, PRODUCT_A_SCALES);
+    for (int i = 0; i < batch_rank; i++)
+        is_shared &= b->axes[i].length == 1 || (b->axes[i].stride == 0 && !b->axes[i].block);
+    if (is_shared && region_reshape(&a, &(Shape){2, {rows, gemm->k}}) &&
+        region_reshape(&out, &(Shape){2, {rows, gemm->n}})) {
+        gemm->operands[PRODUCT_A] = a;
+        gemm->out = out;
+        for (; batch_rank > 0; batch_rank--) region_pick(b, 0, 0);
+    }
+    gemm->m = gemm->out.axes[batch_rank].length;
+    gemm->batches = shape;
+    gemm->batches.rank = batch_rank;
+    gemm->k_unit = gemm->ka_unit =
+        gemm_has(gemm, PRODUCT_A_SCALES) ? common_multiple(2 * MX_BLOCK, gemm->lanes) : gemm->lanes;
+}
+
+// Makes the rows of an (N, C, D, H, W) region into one long row.
+static bool join_rows(Region *image) {
+    Shape shape = region_shape(image);
+    shape.dims[IMAGE_AXES + WIDTH] *= shape.dims[IMAGE_AXES + HEIGHT];
+    shape.dims[IMAGE_AXES + HEIGHT] = 1;
+    return region_reshape(image, &shape);
+}
+
+// A window of one tap needs no pixel that it steps over, and no halo.
+static void simplify_pointwise(Gemm *gemm) {
+    Region *image = &gemm->operands[PRODUCT_A];
+    bool is_pointwise = true;
+    for (int i = HEIGHT; i <= WIDTH; i++) {
+        Sweep1d *window = &gemm->windows[i];
+        int axis = IMAGE_AXES + i;
+        bool is_single = window->taps == 1 && window->before == 0;
+        if (is_single && image->axes[axis].stride > 1 && region_subsample(image, axis, window->stride))
+            window->stride = 1;
+        is_pointwise &= is_single && window->stride == 1 && image->axes[axis].length == gemm->out.axes[axis].length;
+    }
+    Region joined_image = *image, joined_out = gemm->out;
+    if (!is_pointwise || !join_rows(&joined_image) || !join_rows(&joined_out)) return;
+    *image = joined_image;
+    gemm->out = joined_out;
+}
+
+static void set_up_convolution(Gemm *gemm) {
+    Region *image = &gemm->operands[PRODUCT_A];
+    const Region *weights = &gemm->operands[PRODUCT_B];
+    region_permute(&gemm->out, gemm->options->out_order);
+    for (int added = gemm->options->spatial; added < 3; added++) {
+        region_insert(image, IMAGE_AXES, 1);
+        region_insert(&gemm->out, IMAGE_AXES, 1);
+    }
+    memcpy(gemm->windows, gemm->options->windows, sizeof gemm->windows);
+    simplify_pointwise(gemm);
+    Shape out = region_shape(&gemm->out);
+    gemm->n = weights->axes[2].length;
+    gemm->gathers_weights = weights->rank == 5;
+    gemm->k = weights->axes[3].length * (gemm->gathers_weights ? weights->axes[4].length : 1);
+    gemm->k_unit = gemm->lanes;
+    gemm->ka_unit = gemm->lanes * gemm->windows[HEIGHT].taps * gemm->windows[WIDTH].taps;
+    gemm->out_width = out.dims[IMAGE_AXES + WIDTH];
+    gemm->m = out.dims[IMAGE_AXES + HEIGHT] * gemm->out_width;
+    gemm->batches = (Shape){4, {weights->axes[0].length, out.dims[0], out.dims[IMAGE_AXES + DEPTH], 1}};
+
+    // A tile that runs on from one row into the next needs the whole width of the image in its panel.
+    Region joined = gemm->out;
+    int64_t rows = MIN(window_span(&gemm->windows[HEIGHT], 2), image->axes[IMAGE_AXES + HEIGHT].length);
+    int64_t panel = rows * image->axes[IMAGE_AXES + WIDTH].length * gemm->machine->matrix.depth_bytes;
+    if (panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / 8 && join_rows(&joined)) {
+        gemm->out = joined;
+    } else {
+        gemm->batches.dims[3] = out.dims[IMAGE_AXES + HEIGHT];
+        gemm->m = gemm->out_width;
+    }
+}
+
+Gemm gemm_of(const Machine *machine, const TileStep *step) {
+    Scalar scalar = step->operands.items[PRODUCT_A]->scalar;
+    Gemm gemm = {machine, &step->product, scalar, machine_lanes(machine, scalar), .out = home_of(machine, step)};
+    for (int i = 0; i < PRODUCT_OPERANDS; i++) gemm.operands[i] = home_of(machine, step->operands.items[i]);
+    gemm.windows[DEPTH] = NO_WINDOW;
+    if (gemm_is_convolution(&gemm)) set_up_convolution(&gemm);
+    else set_up_matmul(&gemm);
+    return gemm;
+}
+
+// Planes of zeros add nothing, but one tap is always needed to carry the bias.
+IndexRange gemm_depth_taps(const Gemm *gemm, int64_t plane) {
+    const Sweep1d *window = &gemm->windows[DEPTH];
+    IndexRange taps = {0, window->taps};
+    if (gemm->options->pad_value != 0) return taps;
+    int64_t planes = gemm->operands[PRODUCT_A].axes[IMAGE_AXES + DEPTH].length;
+    for (; taps.count > 1 && window_place(window, plane, taps.start) < 0; taps.count--) taps.start++;
+    while (taps.count > 1 && window_place(window, plane, taps.start + taps.count - 1) >= planes) taps.count--;
+    return taps;
+}
+
+int64_t gemm_batches_per_block(const Gemm *gemm, const Tiling *tiling) {
+    if (!gemm_is_convolution(gemm) || tiling->order != ORDER_N_OUTER) return 1;
+    return shape_product(&gemm->batches, 1, gemm->batches.rank);
+}
+
+Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned) {
+    Tiling tiling = *pinned;
+    int64_t *sizes = tiling.sizes, size = gemm->machine->matrix.size;
+    if (!sizes[SIZE_M]) sizes[SIZE_M] = size;
+    if (!sizes[SIZE_N]) sizes[SIZE_N] = size;
+    if (!sizes[SIZE_K]) sizes[SIZE_K] = gemm->k_unit;
+    if (!sizes[SIZE_KA]) sizes[SIZE_KA] = round_up(sizes[SIZE_K], gemm->ka_unit);
+    if (!sizes[SIZE_KB]) sizes[SIZE_KB] = sizes[SIZE_K];
+    if (tiling.order == ORDER_ANY) tiling.order = ORDER_M_OUTER;
+    return tiling;
+}
+
+// The pixels of the largest window that `m` outputs in a row read.
+static int64_t window_pixels(const Gemm *gemm, int64_t m) {
+    const RegionAxis *image = &gemm->operands[PRODUCT_A].axes[IMAGE_AXES];
+    int64_t width = gemm->out_width, rows = m % width == 0 ? m / width : (m + width - 2) / width + 1;
+    bool stays_in_row = gemm->m == width || width % m == 0;
+    rows = stays_in_row ? 1 : MIN(rows, gemm->m / width);
+    return MIN(window_span(&gemm->windows[HEIGHT], rows), image[HEIGHT].length) *
+           MIN(window_span(&gemm->windows[WIDTH], stays_in_row ? m : width), image[WIDTH].length);
+}
+
+int64_t gemm_panel_bytes(const Gemm *gemm, const Tiling *tiling, int side) {
+    int64_t rows = side == PRODUCT_A ? MIN(tiling->sizes[SIZE_M], gemm->m) : MIN(tiling->sizes[SIZE_N], gemm->n);
+    int64_t depth = MIN(tiling->sizes[SIZE_KA + side], gemm->k);
+    if (side == PRODUCT_A && gemm_is_convolution(gemm))
+        return window_pixels(gemm, rows) * (depth / gemm->ka_unit) * gemm->machine->matrix.depth_bytes;
+    // A panel lies as its operand does, and either way round needs whole blocks.
+    int64_t size = scalar_bytes(gemm->scalar);
+    return MAX(rows * round_up(depth, gemm->lanes), depth * round_up(rows, gemm->lanes)) * size;
+}
+
+static void size_rings(const Gemm *gemm, const Tiling *tiling, SlotRing *rings) {
+    const Machine *machine = gemm->machine;
+    const int64_t *sizes = tiling->sizes;
+    int64_t rows[2] = {MIN(sizes[SIZE_M], gemm->m), MIN(sizes[SIZE_N], gemm->n)}, k = MIN(sizes[SIZE_K], gemm->k);
+    for (int side = 0; side < 2; side++) {
+        int64_t depth = MIN(sizes[SIZE_KA + side], gemm->k), has_mx = gemm_has(gemm, PRODUCT_A_SCALES);
+        int64_t strips = ceil_div(MIN(sizes[SIZE_M1 + side], side ? gemm->n : gemm->m), rows[side]);
+        int64_t per_strip = tiling->splits_k ? 1 : ceil_div(gemm->k, depth) * gemm->windows[DEPTH].taps;
+        int64_t panel = gemm_panel_bytes(gemm, tiling, side) + has_mx * rows[side] * ceil_div(depth, MX_BLOCK);
+        rings[RING_PANELS + side] = (SlotRing){ROLE_STAGE, 0, panel, MAX(strips * per_strip, 1)};
+        rings[RING_TILES + side] =
+            (SlotRing){ROLE_LEFT + side, 0, fractal_bytes(machine, gemm->scalar, rows[side], k), 1};
+        rings[RING_MX_SCALES + side] =
+            (SlotRing){ROLE_LEFT_SCALES + side, 0, rows[side] * ceil_div(k, MX_BLOCK), has_mx};
+
+        int64_t has_row = gemm_has(gemm, PRODUCT_BIAS + side);
+        int64_t row_bytes = rows[1] * scalar_bytes(gemm->operands[PRODUCT_BIAS + side].scalar);
+        rings[RING_STAGED_ROWS + side] = (SlotRing){ROLE_STAGE, 0, row_bytes, has_row};
+        rings[RING_ROWS + side] = (SlotRing){ROLE_BIAS + side, 0, row_bytes, has_row};
+    }
+    rings[RING_SUMS] = (SlotRing){ROLE_SUMS, 0, sums_bytes(machine, rows[0], rows[1]), 1};
+    for (SlotRing *ring = rings; ring < rings + RING_COUNT; ring++)
+        ring->slot_bytes = round_up(ring->slot_bytes, machine_alignment(machine, ring->role));
+}
+
+static bool place_rings(const Machine *machine, GemmPlan *plan) {
+    int64_t ends[MAX_MEMORIES] = {0};
+    for (SlotRing *ring = plan->rings; ring < plan->rings + RING_COUNT; ring++) {
+        if (ring->slots == 0) continue;
+        int64_t *end = &ends[machine->roles[ring->role]];
+        ring->address = round_up(*end, machine_alignment(machine, ring->role));
+        *end = ring->address + ring->slots * ring->slot_bytes;
+    }
+    for (int memory = 0; memory < machine->memories.count; memory++) {
+        plan->overflowing = memory;
+        plan->needed = ends[memory];
+        if (ends[memory] > machine->memories.items[memory].bytes) return false;
+    }
+    return true;
+}
+
+static bool add_slots(const Machine *machine, GemmPlan *plan, int kind, int64_t count) {
+    SlotRing *ring = &plan->rings[kind];
+    if (ring->slots == 0) return false;
+    ring->slots += count;
+    if (place_rings(machine, plan)) return true;
+    ring->slots -= count;
+    return false;
+}
+
+bool gemm_plan(const Gemm *gemm, const Tiling *tiling, GemmPlan *plan) {
+    const Machine *machine = gemm->machine;
+    plan->tiling = *tiling;
+    size_rings(gemm, tiling, plan->rings);
+    if (!place_rings(machine, plan)) return false;
+    int64_t wanted[2] = {2 * plan->rings[RING_PANELS].slots + 4, 2 * plan->rings[RING_PANELS + 1].slots + 4};
+    for (int kind = 0; kind < RING_COUNT; kind++) add_slots(machine, plan, kind, 1);
+    // What is left lets loads run further ahead, and evens out the stores.
+    for (int side = 0; side < 2; side++) add_slots(machine, plan, RING_STAGED_ROWS + side, 6);
+    add_slots(machine, plan, RING_SUMS, 2);
+    for (int64_t more = 1, grew = true; grew; more += (more + 1) / 2) {
+        grew = false;
+        for (int side = 0; side < 2; side++)
+            if (plan->rings[RING_PANELS + side].slots < wanted[side])
+                grew |= add_slots(machine, plan, RING_PANELS + side, more);
+    }
+    return place_rings(machine, plan);
+}

@@ -1,0 +1,75 @@
+// A matmul or a convolution as a batch of matrix products, and the buffers that a tiling of it needs.
+#pragma once
+
+#include "codegen/tile/emit/emitter.h"
+#include "codegen/tile/ops/steps.h"
+
+typedef struct Gemm {
+    const Machine *machine;
+    const ProductOptions *options;
+    Scalar scalar;
+    int64_t lanes;
+    int64_t m, k, n; // of one product, and `k` of one depth tap
+    int64_t k_unit;  // tiles along K are multiples of this,
+    int64_t ka_unit; // and the left operand's panels of this
+    Shape batches;   // for a convolution: groups, images, output planes, and output rows if each is a product
+    Region operands[PRODUCT_OPERANDS], out; // with MEMORY_ABSENT for those left out; an image is (N, C, D, H, W)
+    Sweep1d windows[3];
+    int64_t out_width;
+    bool gathers_weights; // they are not in FractalZ
+} Gemm;
+
+// The operands need not have homes yet, for an answer to whether it fits at all.
+Gemm gemm_of(const Machine *machine, const TileStep *step);
+
+static inline bool gemm_is_convolution(const Gemm *gemm) {
+    return gemm->options->spatial > 0;
+}
+
+static inline bool gemm_has(const Gemm *gemm, int operand) {
+    return gemm->operands[operand].memory != MEMORY_ABSENT;
+}
+
+typedef struct IndexRange {
+    int64_t start, count;
+} IndexRange;
+
+// The depth taps that an output plane needs.
+IndexRange gemm_depth_taps(const Gemm *gemm, int64_t plane);
+
+// A pair of rings is for the left operand and the right one, or for the bias and the scale.
+typedef enum RingKind {
+    RING_PANELS,
+    RING_TILES = RING_PANELS + 2,
+    RING_MX_SCALES = RING_TILES + 2,
+    RING_STAGED_ROWS = RING_MX_SCALES + 2,
+    RING_ROWS = RING_STAGED_ROWS + 2,
+    RING_SUMS = RING_ROWS + 2,
+    RING_COUNT,
+} RingKind;
+
+// Slots of one size that are used in turn.
+typedef struct SlotRing {
+    Role role;
+    int64_t address, slot_bytes, slots;
+} SlotRing;
+
+// A tiling with every size chosen. The stage holds `m1` rows of the left operand and `n1` columns of the right one,
+// with all of K; where one is 0, that operand's panels only pass through.
+typedef struct GemmPlan {
+    Tiling tiling;
+    SlotRing rings[RING_COUNT];
+    int overflowing; // a memory, if it does not fit
+    int64_t needed;  // and its bytes
+} GemmPlan;
+
+// Lays out the least buffers, and then doubles those that there is room for. False if even the least do not fit.
+bool gemm_plan(const Gemm *gemm, const Tiling *tiling, GemmPlan *plan);
+// How many products a block of the right operand meets before the next: all of a convolution's images, planes and rows.
+int64_t gemm_batches_per_block(const Gemm *gemm, const Tiling *tiling);
+// `pinned`, with the smallest size that is legal in place of each that it leaves open.
+Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned);
+// The bytes of an operand's panel, without MX scales. `side` is PRODUCT_A or PRODUCT_B.
+int64_t gemm_panel_bytes(const Gemm *gemm, const Tiling *tiling, int side);
+
+void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan);

@@ -1,0 +1,319 @@
+#include "codegen/tile/schedule/plan.h"
+
+#include "codegen/memory.h"
+#include "codegen/tile/schedule/chain.h"
+
+enum { LONGEST_CHAIN = 96 };
+
+typedef struct Planner {
+    StepBuilder *builder;
+    Arena *arena;
+    const Machine *machine;
+    TileSteps steps; // those that are needed
+    TilePlan plan;
+    VEC(Area *) constants;
+    Map constant_areas; // by their data
+} Planner;
+
+static bool is_chained(const TileStep *step) {
+    return step->kind == STEP_VECTOR || step->kind == STEP_POOL;
+}
+
+static void keep_needed_steps(Planner *planner, const TileSteps *kept) {
+    const TileSteps *all = &planner->builder->steps;
+    vec_each(step, kept) (*step)->uses++;
+    for (int i = all->count - 1; i >= 0; i--) {
+        TileStep *step = all->items[i];
+        step->uses += step->kind == STEP_HOST;
+        vec_each(operand, &step->operands)
+            if (*operand && step->uses > 0) (*operand)->uses++;
+    }
+    vec_each(step, all)
+        if ((*step)->uses > 0) vec_push(planner->arena, &planner->steps, *step);
+}
+
+// A step joins the open chain if it can. Anything else that reads the chain, or needs the chip, closes it.
+static void form_chains(Planner *planner) {
+    TileSteps *open = NULL;
+    vec_each(each, &planner->steps) {
+        TileStep *step = *each;
+        if (!is_chained(step)) {
+            bool closes = step->kind == STEP_PRODUCT || step->kind == STEP_HOST;
+            vec_each(operand, &step->operands) closes |= *operand && (*operand)->chain == open;
+            if (closes) open = NULL;
+            continue;
+        }
+        if (open) {
+            vec_push(planner->arena, open, step);
+            if (open->count > LONGEST_CHAIN || !chain_is_possible(planner->arena, planner->machine, open)) {
+                open->count--;
+                open = NULL;
+            }
+        }
+        if (!open) {
+            open = NEW(planner->arena, TileSteps);
+            vec_push(planner->arena, open, step);
+        }
+        step->chain = open;
+    }
+}
+
+static Region in_new_area(Planner *planner, Region region, int64_t bytes, const TileStep *step) {
+    region.area = NEW(planner->arena, Area);
+    *region.area = (Area){bytes, .node = step->node};
+    return region;
+}
+
+static Region dense_home(Planner *planner, const TileStep *step) {
+    Region region = region_dense(planner->machine->roles[ROLE_MAIN], step->scalar, &step->shape);
+    return in_new_area(planner, region, shape_count(&step->shape) * scalar_bytes(step->scalar), step);
+}
+
+// What comes of a convolution is kept in NC1HWC0, or with three spatial axes in NDC1HWC0.
+static Region own_home(Planner *planner, const TileStep *step) {
+    int channels = step->channel_axis, rank = step->shape.rank;
+    if (channels < 1 || !planner->machine->blocks_images) return dense_home(planner, step);
+    Region region = {planner->machine->roles[ROLE_MAIN], .scalar = step->scalar, .rank = rank};
+    int64_t count = step->shape.dims[channels],
+            lanes = MIN(MAX(machine_lanes(planner->machine, step->scalar), 1), count);
+    int64_t stride = lanes;
+    for (int axis = rank - 1, inner = 0; axis >= 0; axis--) {
+        if (axis == channels) continue;
+        if (inner++ == MIN(rank - 2, 2)) {
+            region.axes[channels] = count > lanes ? (RegionAxis){count, 1, lanes, stride} : (RegionAxis){count, 1};
+            stride *= ceil_div(count, lanes);
+        }
+        region.axes[axis] = (RegionAxis){step->shape.dims[axis], stride};
+        stride *= step->shape.dims[axis];
+    }
+    return in_new_area(planner, region, stride * scalar_bytes(step->scalar), step);
+}
+
+static void settle(TileStep *step, Region home) {
+    step->home = home;
+    step->has_home = true;
+}
+
+// Has whatever computes `step` write it straight to `home`, if that can be done.
+static bool offer_home(TileStep *step, Region home) {
+    if (step->has_home) return false;
+    Region before = home;
+    int inverse[MAX_REGION_RANK];
+    switch (step->kind) {
+    case STEP_RESHAPE:
+        before.scalar = step->operands.items[0]->scalar;
+        if (!region_reshape(&before, &step->operands.items[0]->shape) || !offer_home(step->operands.items[0], before))
+            return false;
+        break;
+    case STEP_PERMUTE:
+        for (int i = 0; i < step->shape.rank; i++) inverse[step->axes[i]] = i;
+        region_permute(&before, inverse);
+        if (!offer_home(step->operands.items[0], before)) return false;
+        break;
+    case STEP_CONCAT:
+    case STEP_VECTOR:
+    case STEP_POOL:
+    case STEP_PRODUCT: break;
+    default: return false;
+    }
+    settle(step, home);
+    return true;
+}
+
+// Where operand `index` of a concat belongs, which starts at `start`.
+static Region concat_part(const TileStep *concat, int index, int64_t *start) {
+    Region part = concat->home;
+    int64_t length = concat->operands.items[index]->shape.dims[concat->slice.axis];
+    region_slice(&part, concat->slice.axis, *start, length);
+    *start += length;
+    return part;
+}
+
+// Readers come first, so that a concat, a reshape or the host gets its operands as it needs them.
+static void offer_homes(Planner *planner) {
+    for (int i = planner->steps.count - 1; i >= 0; i--) {
+        TileStep *step = planner->steps.items[i];
+        if (step->kind == STEP_OUTPUT) offer_home(step->operands.items[0], dense_home(planner, step));
+        if (step->kind == STEP_RESHAPE) offer_home(step, dense_home(planner, step));
+        bool is_written = step->kind == STEP_CONCAT || step->kind == STEP_PRODUCT ||
+                          (is_chained(step) && chain_stores(step->chain, step));
+        if (is_written && !step->has_home) settle(step, own_home(planner, step));
+        for (int64_t j = 0, start = 0; step->kind == STEP_CONCAT && j < step->operands.count; j++)
+            offer_home(step->operands.items[j], concat_part(step, (int)j, &start));
+    }
+}
+
+static void use_area(Planner *planner, const TileStep *step) {
+    Area *area = step->home.area;
+    int now = planner->plan.kernels.count;
+    if (!area->is_used && area->data) vec_push(planner->arena, &planner->constants, area);
+    if (!area->is_used && !area->data) vec_push(planner->arena, &planner->plan.areas, area);
+    if (!area->is_used) area->first = now;
+    area->is_used = true;
+    area->last = now;
+}
+
+static void add_kernel(Planner *planner, TileSteps steps) {
+    vec_each(step, &steps) {
+        if ((*step)->has_home) use_area(planner, *step);
+        vec_each(operand, &(*step)->operands)
+            if (*operand && (*operand)->has_home && !chain_inlines(*step, *operand)) use_area(planner, *operand);
+    }
+    vec_push(planner->arena, &planner->plan.kernels, (TileKernel){steps});
+}
+
+static void add_lone_kernel(Planner *planner, TileStep *step) {
+    add_kernel(planner, (TileSteps){COPY_ARRAY(planner->arena, TileStep *, &step, 1), 1, 1});
+}
+
+static void add_copy(Planner *planner, const TileStep *cause, Region to, Region from) {
+    planner->builder->node = cause->node;
+    Shape shape = region_shape(&from);
+    TileStep *source = step_new(planner->builder, STEP_INPUT, from.scalar, &shape, NULL, 0);
+    TileStep *copy = step_new(planner->builder, STEP_VECTOR, from.scalar, &shape, &source, 1);
+    copy->opcode = TILE_COPY;
+    copy->uses = 1;
+    settle(source, from);
+    settle(copy, to);
+    add_lone_kernel(planner, copy);
+}
+
+// The operand of `step` in a dense area of its own. A constant is copied at compile time, unless the host reads it.
+static Region dense_copy(Planner *planner, const TileStep *step) {
+    const TileStep *operand = step->operands.items[0];
+    Region copy = dense_home(planner, operand);
+    if (!operand->home.area->data || step->kind == STEP_OUTPUT) {
+        add_copy(planner, step, copy, operand->home);
+        return copy;
+    }
+    uint8_t *data = NEW_ARRAY(planner->arena, uint8_t, copy.area->bytes);
+    region_copy(&copy, data, &operand->home, operand->home.area->data);
+    copy.area->data = data;
+    return copy;
+}
+
+static Region constant_home(Planner *planner, const TileStep *step) {
+    Region home = dense_home(planner, step);
+    Area *known = map_get(&planner->constant_areas, step->data);
+    home.area->data = step->data;
+    if (known && known->bytes == home.area->bytes) home.area = known;
+    else map_put(planner->arena, &planner->constant_areas, step->data, home.area);
+    return home;
+}
+
+// Turns the home of a view's operand into the view's. False if strides cannot express it.
+static bool apply_view(const TileStep *view, Region *home) {
+    switch (view->kind) {
+    case STEP_RESHAPE: home->scalar = view->scalar; return region_reshape(home, &view->shape);
+    case STEP_PERMUTE: region_permute(home, view->axes); return true;
+    case STEP_BROADCAST: region_broadcast(home, &view->shape); return true;
+    default: {
+        int axis = view->slice.axis;
+        region_slice(home, axis, view->slice.start, (view->shape.dims[axis] - 1) * view->slice.step + 1);
+        return region_subsample(home, axis, view->slice.step);
+    }
+    }
+}
+
+static Region view_home(Planner *planner, const TileStep *view) {
+    Region home = view->operands.items[0]->home;
+    if (apply_view(view, &home)) return home;
+    home = dense_copy(planner, view);
+    apply_view(view, &home);
+    return home;
+}
+
+static Region packed_home(Planner *planner, const TileStep *step) {
+    const Region *source = &step->operands.items[0]->home;
+    Region home = in_new_area(planner, step->pack.layout, step->pack.bytes, step), scatter = step->pack.scatter;
+    scatter.area = home.area;
+    if (source->area->data) {
+        uint8_t *data = NEW_ARRAY(planner->arena, uint8_t, step->pack.bytes);
+        region_copy(&scatter, data, source, source->area->data);
+        home.area->data = data;
+        return home;
+    }
+    Shape all = {1, {step->pack.bytes / scalar_bytes(step->scalar)}};
+    if (all.dims[0] > shape_count(&step->operands.items[0]->shape)) {
+        Region zeros = constant_home(planner, step_number(planner->builder, step->scalar, 0));
+        Region whole = region_dense(home.memory, step->scalar, &all);
+        region_insert(&zeros, 0, all.dims[0]);
+        whole.area = home.area;
+        add_copy(planner, step, whole, zeros);
+    }
+    add_copy(planner, step, scatter, *source);
+    return home;
+}
+
+static bool same_place(const Region *a, const Region *b) {
+    return a->area == b->area && a->offset == b->offset &&
+           memcmp(a->axes, b->axes, (size_t)a->rank * sizeof *a->axes) == 0;
+}
+
+static void place_step(Planner *planner, TileStep *step) {
+    const TileStep *operand = step->operands.count > 0 ? step->operands.items[0] : NULL;
+    switch (step->kind) {
+    case STEP_INPUT:
+        // The kernel before it is the host's, which writes it.
+        settle(step, dense_home(planner, step));
+        use_area(planner, step);
+        step->home.area->first--;
+        break;
+    case STEP_CONSTANT: settle(step, constant_home(planner, step)); break;
+    case STEP_PACK: settle(step, packed_home(planner, step)); break;
+    case STEP_CONCAT:
+        for (int64_t i = 0, start = 0; i < step->operands.count; i++) {
+            Region part = concat_part(step, (int)i, &start), found = step->operands.items[i]->home;
+            if (!same_place(&part, &found)) add_copy(planner, step, part, found);
+        }
+        break;
+    case STEP_OUTPUT:
+        settle(step, region_is_dense(&operand->home) && !operand->home.area->data ? operand->home
+                                                                                  : dense_copy(planner, step));
+        break;
+    case STEP_VECTOR:
+    case STEP_POOL:
+        if (step == vec_last(step->chain)) add_kernel(planner, *step->chain);
+        break;
+    case STEP_PRODUCT:
+    case STEP_HOST: add_lone_kernel(planner, step); break;
+    default:
+        if (!step->has_home) settle(step, view_home(planner, step));
+    }
+}
+
+static void assign_addresses(Planner *planner) {
+    TilePlan *plan = &planner->plan;
+    int64_t alignment = MAX(planner->machine->alignment, planner->machine->burst_bytes);
+    Allocation *blocks = NEW_ARRAY(planner->arena, Allocation, plan->areas.count);
+    for (int i = 0; i < plan->areas.count; i++) {
+        // An area is held for one kernel more than it is used, so that the next can start before the last has drained.
+        Area *area = plan->areas.items[i];
+        area->first = MAX(area->first, 0);
+        blocks[i] = (Allocation){MAX(area->bytes, 1), area->first, area->last + 1};
+    }
+    plan->work_bytes = round_up(memory_plan(planner->arena, blocks, plan->areas.count, alignment), alignment);
+    for (int i = 0; i < plan->areas.count; i++) plan->areas.items[i]->address = blocks[i].offset;
+
+    int64_t size = 0;
+    vec_each(area, &planner->constants) {
+        (*area)->address = plan->work_bytes + size;
+        size = round_up(size + (*area)->bytes, alignment);
+    }
+    uint8_t *constants = NEW_ARRAY(planner->arena, uint8_t, size);
+    vec_each(area, &planner->constants)
+        memcpy(constants + (*area)->address - plan->work_bytes, (*area)->data, (size_t)(*area)->bytes);
+    plan->constants = (Bytes){constants, (size_t)size};
+}
+
+TilePlan plan_steps(StepBuilder *builder, const TileSteps *kept) {
+    Planner planner = {builder, builder->arena, builder->machine};
+    keep_needed_steps(&planner, kept);
+    form_chains(&planner);
+    offer_homes(&planner);
+    vec_each(step, &planner.steps) place_step(&planner, *step);
+    vec_each(step, kept)
+        if ((*step)->kind == STEP_OUTPUT) use_area(&planner, *step);
+    assign_addresses(&planner);
+    return planner.plan;
+}

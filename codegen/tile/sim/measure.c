@@ -1,0 +1,130 @@
+// A program's modelled time and energy, and what else the statistics hold.
+#include "codegen/tile/machine/timing.h"
+#include "codegen/tile/sim/program.h"
+
+typedef struct LayerTotals {
+    int64_t busy[MAX_PIPES];
+    int64_t end; // when its last command ends
+    int commands;
+} LayerTotals;
+
+typedef struct Totals {
+    LayerTotals *layers;
+    int64_t highest[MAX_MEMORIES]; // the end of what is used
+    int64_t main_bytes, fastest_step;
+    double picojoules;
+} Totals;
+
+static void count_command(const Machine *machine, const Command *command, Totals *totals) {
+    totals->main_bytes += command_main_bytes(machine, command);
+    totals->picojoules += command_picojoules(machine, command);
+    int64_t *highest = &totals->highest[command->operands[0].memory];
+    *highest = MAX(*highest, command->operands[0].address + operand_span(machine, command, 0));
+    if (command->opcode != TILE_MATMUL) return;
+    Scalar scalar = command->operands[MATMUL_LEFT].scalar;
+    int64_t macs = machine->matrix.size * machine->matrix.size * machine_lanes(machine, scalar);
+    totals->fastest_step = MAX(totals->fastest_step, macs / machine->matrix.step_cycles[scalar]);
+}
+
+static bool measure_segment(Context *ctx, const TileProgram *program, const Commands *commands, Totals *totals,
+                            Statistics *statistics) {
+    const Machine *machine = program->npub.machine;
+    Arena *scratch = arena_create(ctx);
+    PipeTimes times = run_pipes(scratch, machine, commands);
+    if (times.finished < commands->count) return deadlock_error(ctx, program, commands, times.stuck);
+
+    // Commands of one layer that follow one another without a gap are one activity.
+    int newest[MAX_PIPES];
+    for (int pipe = 0; pipe < MAX_PIPES; pipe++) newest[pipe] = -1;
+    for (int i = 0; i < commands->count; i++) {
+        const Command *command = commands->items[i];
+        if (opcode_is_flag(command->opcode)) continue;
+        count_command(machine, command, totals);
+        int pipe = command_pipe(machine, command);
+        Activity now = {machine->pipes.items[pipe], command->layer, statistics->cycles + times.starts[i],
+                        statistics->cycles + times.ends[i]};
+        LayerTotals *layer = &totals->layers[command->layer];
+        layer->busy[pipe] += now.end - now.start;
+        layer->end = MAX(layer->end, now.end);
+        layer->commands++;
+        Activity *last = newest[pipe] < 0 ? NULL : &statistics->timeline.items[newest[pipe]];
+        if (last && last->layer == now.layer && last->end == now.start) {
+            last->end = now.end;
+        } else {
+            newest[pipe] = statistics->timeline.count;
+            vec_push(ctx->arena, &statistics->timeline, now);
+        }
+    }
+    statistics->cycles += times.cycles;
+    arena_destroy(scratch);
+    return true;
+}
+
+static void add_figures(Context *ctx, const Npub *npub, const Totals *totals, Statistics *statistics) {
+    double roofline = 0, compulsory = 0, macs = 0, microseconds = (double)statistics->cycles / npub->power->megahertz;
+    vec_each(layer, &npub->layers) {
+        roofline += (double)layer->roofline_cycles;
+        compulsory += (double)layer->compulsory_bytes;
+        macs += (double)layer->macs;
+    }
+    statistics->macs = (int64_t)MIN(macs, 0x1p62);
+    double microjoules =
+        totals->picojoules * npub->power->energy_factor * 1e-6 + npub->power->idle_milliwatts * microseconds * 1e-3;
+    const Figure figures[] = {{"dram_bytes", (double)totals->main_bytes},
+                              {"compulsory_dram_bytes", compulsory},
+                              {"work_area_bytes", (double)npub->work_bytes},
+                              {"roofline_cycles", roofline},
+                              {"time_us", microseconds},
+                              {"energy_uj", microjoules}};
+    for (size_t i = 0; i < COUNT_OF(figures); i++) vec_push(ctx->arena, &statistics->figures, figures[i]);
+}
+
+// Returns the totals of each layer, or NULL.
+static LayerTotals *measure(Context *ctx, const TileProgram *program, Statistics *statistics) {
+    const Npub *npub = &program->npub;
+    const Machine *machine = npub->machine;
+    *statistics = (Statistics){.target = machine->name,
+                               .flash_bytes = (int64_t)npub->constants.size,
+                               .command_bytes = npub->command_bytes,
+                               .clock_hz = npub->power->megahertz * 1e6};
+    Totals totals = {.layers = NEW_ARRAY(ctx->arena, LayerTotals, npub->layers.count)};
+    vec_each(segment, &npub->segments) {
+        if (!measure_segment(ctx, program, &segment->commands, &totals, statistics)) return NULL;
+        statistics->flash_bytes += (int64_t)segment->weights.size;
+        vec_each(entry, &segment->operators)
+            vec_push(ctx->arena, &statistics->cpu_operators, (CpuOperator){NULL, entry->name, entry->reason});
+    }
+    for (int memory = 0; memory < machine->memories.count; memory++)
+        if (memory != machine->roles[ROLE_MAIN]) statistics->sram_bytes += totals.highest[memory];
+    statistics->peak_macs_per_cycle = totals.fastest_step;
+    add_figures(ctx, npub, &totals, statistics);
+    return totals.layers;
+}
+
+bool tile_measure(Context *ctx, const TileProgram *program, Statistics *statistics) {
+    return measure(ctx, program, statistics) != NULL;
+}
+
+bool tile_measure_compiled(Context *ctx, Compiled *compiled) {
+    TileProgram *program = tile_program_load(ctx, "the compiled model", compiled->file);
+    CpuOperators cpu_operators = compiled->statistics.cpu_operators;
+    const LayerTotals *totals = program ? measure(ctx, program, &compiled->statistics) : NULL;
+    if (!totals) return false;
+    compiled->statistics.cpu_operators = cpu_operators;
+
+    // Layers overlap, so each is given the time by which it moves the end.
+    const Machine *machine = program->npub.machine;
+    int64_t end = 0;
+    for (int i = 0; i < compiled->layers.count; i++) {
+        Layer *layer = &compiled->layers.items[i];
+        int busiest = 0;
+        for (int pipe = 0; pipe < machine->pipes.count; pipe++)
+            if (totals[i].busy[pipe] > totals[i].busy[busiest]) busiest = pipe;
+        layer->kernels = totals[i].commands;
+        layer->macs = program->npub.layers.items[i].macs;
+        layer->bound = machine->pipes.items[busiest];
+        layer->cycles = MAX(totals[i].end - end, 0);
+        end += layer->cycles;
+    }
+    return true;
+}

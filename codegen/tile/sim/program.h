@@ -1,0 +1,22 @@
+// A loaded .npub, and the words in which its commands are shown.
+#pragma once
+
+#include "codegen/tile/machine/npub.h"
+#include "codegen/tile/sim/simulator.h"
+
+struct TileProgram {
+    const char *path;
+    Npub npub;
+};
+
+// Why the machine could not run a command whatever came before it, or NULL.
+const char *command_fault(Arena *arena, const Npub *npub, const Command *command);
+
+// One line, without its end. The command need not be legal.
+void command_print(Text *out, const Machine *machine, const Command *command);
+// Reports a fault of command `index`, and shows the command. Returns false.
+bool command_error(Context *ctx, const TileProgram *program, const Commands *commands, int index, const char *message);
+// Adds to that error a note that shows another command.
+void command_note(Context *ctx, const TileProgram *program, const Commands *commands, int index);
+// Reports that command `index` stalls for ever. Returns false.
+bool deadlock_error(Context *ctx, const TileProgram *program, const Commands *commands, int index);

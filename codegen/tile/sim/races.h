@@ -1,0 +1,18 @@
+// Finds commands on different pipes that touch the same bytes, one of them writing, with no flags to order them.
+#pragma once
+
+#include "codegen/tile/machine/machine.h"
+
+typedef struct RaceFinder RaceFinder;
+
+typedef struct Race {
+    int other; // the command that it races with, or -1
+    int memory;
+    int64_t address;
+} Race;
+
+RaceFinder *race_finder_new(Arena *arena, const Machine *machine, const Commands *commands);
+// Takes each command in an order in which the pipes could run them.
+Race race_finder_see(RaceFinder *finder, int index);
+// A set that no wait has answered so far, or -1.
+int race_finder_raised_flag(const RaceFinder *finder);

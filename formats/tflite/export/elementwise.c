@@ -1,0 +1,191 @@
+// Operators on single elements, and reductions.
+#include <math.h>
+
+#include "formats/tflite/builtins.h"
+#include "formats/tflite/export/exporter.h"
+
+// False if they are not numbers.
+static bool clip_limits(const Node *node, double *low, double *high) {
+    *low = 0, *high = INFINITY;
+    if (node_is(node, "nn.relu")) return true;
+    if (!node_is(node, "clip") || !value_is_number(arg(&node->call, "min")) ||
+        !value_is_number(arg(&node->call, "max")))
+        return false;
+    *low = value_to_double(arg(&node->call, "min")), *high = value_to_double(arg(&node->call, "max"));
+    return true;
+}
+
+static bool is_bias(const Node *node) {
+    const Node *sums = node_operand(node, 0), *bias = node_operand(node, 1);
+    bool is_layer = node_is(sums, "matmul")
+                        ? node_constant(node_operand(sums, 1)) != NULL
+                        : node_is_any(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) &&
+                              arg_is(&sums->call, "out_layout", "NHWC");
+    return is_layer && sums->type->dtype.storage == SCALAR_FLOAT32 && node_constant(bias) && bias->type->rank == 1 &&
+           sums->type->rank > 0 && dim_equal(bias->type->dims[0], sums->type->dims[sums->type->rank - 1]);
+}
+
+bool export_is_fused(const Node *node) {
+    static const char *const producers[] = {"add",           "divide",        "linear",    "matmul",
+                                            "multiply",      "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose",
+                                            "nn.max_pool2d", "subtract",      NULL};
+    if (node->kind != NODE_CALL || node->operand_count == 0) return false;
+    const Node *producer = node_operand(node, 0);
+    if (!node_is_any(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type))
+        return false;
+    if (node_is(node, "add")) return is_bias(node);
+    double low, high;
+    return clip_limits(node, &low, &high) && clip_between(low, high) && clip_between(low, high)->can_fuse;
+}
+
+static int32_t export_reduction(Exporter *exporter, const Call *call, const char *builtin) {
+    int64_t axes[MAX_RANK];
+    int count = arg_ints(call, "axis", axes, MAX_RANK);
+    int32_t x = first_operand(exporter);
+    Tensor result = result_like(exporter);
+    if (str_starts_with(builtin, "REDUCE")) result.dtype = tensor_at(exporter, x).dtype;
+    if (result.dtype.storage == SCALAR_BOOL) builtin = node_is(exporter->node, "max") ? "REDUCE_ANY" : "REDUCE_ALL";
+    int32_t y = EMIT(exporter, builtin, result, x, add_vector(exporter, axes, count));
+    set_bool(exporter, "keep_dims", arg_int(call, "keepdims"));
+    return rescaled(exporter, y);
+}
+
+int32_t export_direct(Exporter *exporter, const Call *call) {
+    const DirectBuiltin *direct = direct_for_op(call->op->name);
+    Tensor result = result_like(exporter);
+    int32_t a = first_operand(exporter);
+    DType from = tensor_at(exporter, a).dtype;
+    if (from.quant && !direct->takes_quantised)
+        return refuse(exporter, "TFLite's %s takes no quantised tensors", direct->builtin);
+    if (direct->form == FORM_REDUCTION) return export_reduction(exporter, call, direct->builtin);
+    if (result.dtype.storage != from.storage && result.dtype.storage != SCALAR_BOOL && direct->form != FORM_STORED)
+        return refuse(exporter, "TFLite's %s does not turn %s into %s", direct->builtin, scalar_name(from.storage),
+                      scalar_name(result.dtype.storage));
+    if (direct->form == FORM_UNARY) return EMIT(exporter, direct->builtin, result, a);
+
+    int32_t b = operand(exporter, "x2");
+    TfliteOperator *layer = fusing_producer(exporter);
+    if (layer) {
+        vec_last(&layer->inputs) = b;
+        return a;
+    }
+    if (direct->form == FORM_STORED) a = rescaled(exporter, a), b = rescaled(exporter, b);
+    int32_t y = EMIT(exporter, direct->builtin, result, a, b);
+    if (direct->form == FORM_ARITHMETIC) set_text(exporter, "fused_activation_function", "NONE");
+    if (node_is(exporter->node, "add") || node_is(exporter->node, "subtract"))
+        set_bool(exporter, "pot_scale_int16", false);
+    return y;
+}
+
+static int32_t export_clip(Exporter *exporter, const Call *call) {
+    (void)call;
+    double low, high;
+    if (!clip_limits(exporter->node, &low, &high)) return refuse(exporter, "TFLite needs its limits as numbers");
+    const ClipBuiltin *clip = clip_between(low, high);
+    Tensor result = result_like(exporter);
+    int32_t x = first_operand(exporter);
+    if (fusing_producer(exporter)) {
+        set_text(exporter, "fused_activation_function", clip->name);
+        return x;
+    }
+    bool has_builtin = result.dtype.quant ? result.dtype.storage == tensor_at(exporter, x).dtype.storage
+                                          : result.dtype.storage == SCALAR_FLOAT32;
+    if (clip && has_builtin) return EMIT(exporter, clip->name, result, x);
+    x = rescaled(exporter, x);
+    if (!isinf(low)) x = EMIT(exporter, "MAXIMUM", result, x, add_number(exporter, result.dtype, low));
+    return isinf(high) ? x : EMIT(exporter, "MINIMUM", result, x, add_number(exporter, result.dtype, high));
+}
+
+static int32_t export_gelu(Exporter *exporter, const Call *call) {
+    int32_t y = EMIT(exporter, "GELU", result_like(exporter), first_operand(exporter));
+    set_bool(exporter, "approximate", str_ends_with(call->op->name, "tanh"));
+    return y;
+}
+
+static int32_t export_silu(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    if (result.dtype.quant) return refuse(exporter, "TFLite has no `R.%s` that rounds once", call->op->name);
+    int32_t x = first_operand(exporter);
+    return EMIT(exporter, "MUL", result, x, EMIT(exporter, "LOGISTIC", result, x));
+}
+
+static int32_t export_leaky_relu(Exporter *exporter, const Call *call) {
+    int32_t y = EMIT(exporter, "LEAKY_RELU", result_like(exporter), first_operand(exporter));
+    set_float(exporter, "alpha", arg_float(call, "alpha"));
+    return y;
+}
+
+static int32_t export_prelu(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter), alpha = tensor_at(exporter, operand(exporter, "alpha"));
+    if (alpha.shape.rank == 1)
+        for (int64_t axis = arg_int(call, "axis") + 1; axis < result.shape.rank; axis++)
+            alpha.shape.dims[alpha.shape.rank++] = 1;
+    return EMIT(exporter, "PRELU", result, first_operand(exporter),
+                reshaped(exporter, operand(exporter, "alpha"), alpha.dtype, alpha.shape));
+}
+
+static int32_t export_astype(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    DType from = arg_type(call, "x")->dtype, plain = from.quant ? result.dtype : from;
+    if (dtype_equal(from, result.dtype)) return first_operand(exporter);
+    if ((from.quant || result.dtype.quant) && !plain.quant && plain.storage != SCALAR_FLOAT32)
+        return refuse(exporter, "TFLite converts quantised tensors only to and from float32");
+    bool is_half = from.storage == SCALAR_FLOAT16 && result.dtype.storage == SCALAR_FLOAT32;
+    return EMIT(exporter,
+                result.dtype.quant      ? "QUANTIZE"
+                : from.quant || is_half ? "DEQUANTIZE"
+                                        : "CAST",
+                result, first_operand(exporter));
+}
+
+static int32_t export_arg_extreme(Exporter *exporter, const Call *call) {
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis);
+    Tensor result = result_like(exporter), places = {result.dtype, tensor_at(exporter, x).shape};
+    for (int64_t i = axis + 1; i < places.shape.rank; i++) places.shape.dims[i - 1] = places.shape.dims[i];
+    places.shape.rank--;
+    int32_t y = EMIT(exporter, node_is(exporter->node, "argmax") ? "ARG_MAX" : "ARG_MIN", places, x,
+                     add_scalar(exporter, axis));
+    set_text(exporter, "output_type", result.dtype.storage == SCALAR_INT32 ? "INT32" : "INT64");
+    return reshaped(exporter, y, result.dtype, result.shape);
+}
+
+static int32_t export_top_k(Exporter *exporter, const Call *call) {
+    const Type *type = exporter->node->type;
+    int last = arg_type(call, "data")->rank - 1;
+    if (!arg_is(call, "ret_type", "both") || !arg_int(call, "largest") || arg_int(call, "axis") != last ||
+        (type->fields[1]->dtype.storage != SCALAR_INT32 && type->fields[1]->dtype.storage != SCALAR_INT16))
+        return refuse(exporter, "TFLite's TOPK_V2 gives the greatest along the last axis, with int32 or int16 indices");
+    TfliteOperator op = {"TOPK_V2"};
+    vec_push(exporter->ctx->arena, &op.inputs, first_operand(exporter));
+    vec_push(exporter->ctx->arena, &op.inputs, add_scalar(exporter, type->fields[0]->dims[last].value));
+    add_with_all_results(exporter, op);
+    return TFLITE_NO_TENSOR;
+}
+
+static int32_t export_cumsum(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    if (!dtype_equal(result.dtype, arg_type(call, "data")->dtype))
+        return refuse(exporter, "TFLite's CUMSUM keeps the element type");
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis),
+            y = EMIT(exporter, "CUMSUM", result, x, add_scalar(exporter, axis));
+    set_bool(exporter, "exclusive", arg_int(call, "exclusive"));
+    return y;
+}
+
+static int32_t export_where(Exporter *exporter, const Call *call) {
+    (void)call;
+    return EMIT(exporter, "SELECT_V2", result_like(exporter), first_operand(exporter), operand(exporter, "x1"),
+                operand(exporter, "x2"));
+}
+
+const Export elementwise_exports[] = {
+    {"argmax", export_arg_extreme}, {"argmin", export_arg_extreme},
+    {"astype", export_astype},      {"clip", export_clip},
+    {"cumsum", export_cumsum},      {"nn.gelu", export_gelu},
+    {"nn.gelu_tanh", export_gelu},  {"nn.leakyrelu", export_leaky_relu},
+    {"nn.prelu", export_prelu},     {"nn.relu", export_clip},
+    {"nn.silu", export_silu},       {"topk", export_top_k},
+    {"where", export_where},        {0},
+};

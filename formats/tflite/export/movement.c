@@ -1,0 +1,160 @@
+// Operators that move data.
+#include "formats/tflite/export/exporter.h"
+
+static int32_t export_same_elements(Exporter *exporter, const Call *call) {
+    (void)call;
+    Tensor result = result_like(exporter);
+    int32_t x = first_operand(exporter);
+    if (result.dtype.storage != tensor_at(exporter, x).dtype.storage) return EMIT(exporter, "BITCAST", result, x);
+    return reshaped(exporter, x, result.dtype, result.shape);
+}
+
+static int32_t export_transpose(Exporter *exporter, const Call *call) {
+    int axes[MAX_RANK];
+    List given = arg_list(call, "axes");
+    for (int i = 0; i < given.count; i++) axes[i] = (int)given.items[i].integer;
+    return transposed(exporter, first_operand(exporter), axes);
+}
+
+static int32_t export_slice(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    int rank = result.shape.rank;
+    int64_t begin[MAX_RANK] = {0}, end[MAX_RANK], strides[MAX_RANK], to_the_start = 0;
+    bool is_dense = true;
+    for (int axis = 0; axis < rank; axis++) strides[axis] = 1;
+    for (int i = 0; i < arg_list(call, "axes").count; i++) {
+        int64_t axis = arg_list(call, "axes").items[i].integer;
+        begin[axis] = arg_list(call, "begin").items[i].integer;
+        strides[axis] = arg_list(call, "strides").items[i].integer;
+        is_dense &= strides[axis] == 1;
+    }
+    int32_t x = first_operand(exporter), starts = add_vector(exporter, begin, rank);
+    if (is_dense) return EMIT(exporter, "SLICE", result, x, starts, add_vector(exporter, result.shape.dims, rank));
+    for (int axis = 0; axis < rank; axis++) {
+        end[axis] = begin[axis] + result.shape.dims[axis] * strides[axis];
+        to_the_start |= (int64_t)(end[axis] < 0) << axis;
+    }
+    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank),
+                     add_vector(exporter, strides, rank));
+    set_int(exporter, "end_mask", to_the_start);
+    return y;
+}
+
+static int32_t export_split(Exporter *exporter, const Call *call) {
+    Arena *arena = exporter->ctx->arena;
+    const Type *parts = exporter->node->type;
+    int64_t axis = arg_int(call, "axis"), *sizes = NEW_ARRAY(arena, int64_t, parts->count), total = 0;
+    for (int i = 0; i < parts->count; i++) total += sizes[i] = parts->fields[i]->dims[axis].value;
+    if (total != arg_type(call, "x")->dims[axis].value) return refuse(exporter, "TFLite's parts cannot overlap");
+    TfliteOperator op = {"SPLIT_V"};
+    vec_push(arena, &op.inputs, first_operand(exporter));
+    vec_push(arena, &op.inputs, add_vector(exporter, sizes, parts->count));
+    vec_push(arena, &op.inputs, add_scalar(exporter, axis));
+    add_with_all_results(exporter, op);
+    set_int(exporter, "num_splits", parts->count);
+    return TFLITE_NO_TENSOR;
+}
+
+// TFLite's concat rescales only uint8. TFLite Micro's takes at most ten operands, so more go in rounds.
+static int32_t export_concat(Exporter *exporter, const Call *call) {
+    enum { MICRO_MAX_OPERANDS = 10 };
+    Tensor joined = result_like(exporter);
+    int64_t axis = arg_int(call, "axis");
+    int32_t parts[MICRO_MAX_OPERANDS];
+    joined.shape.dims[axis] = 0;
+    for (int i = 0, count = 0; i < exporter->node->operand_count; i++) {
+        int32_t part = export_tensor(exporter, node_operand(exporter->node, i));
+        Tensor value = tensor_at(exporter, part);
+        if (dtype_per_channel(value.dtype))
+            return refuse(exporter, "TFLite cannot join tensors with scales per channel");
+        parts[count++] = value.dtype.storage == SCALAR_UINT8 && joined.dtype.storage == SCALAR_UINT8
+                             ? part
+                             : rescaled(exporter, part);
+        joined.shape.dims[axis] += value.shape.dims[axis];
+        if (count < MICRO_MAX_OPERANDS && i + 1 < exporter->node->operand_count) continue;
+        parts[0] = emit(exporter, "CONCATENATION", joined, parts, count);
+        set_int(exporter, "axis", axis);
+        count = 1;
+    }
+    return parts[0];
+}
+
+static int32_t export_stack(Exporter *exporter, const Call *call) {
+    int count = exporter->node->operand_count;
+    int32_t *parts = NEW_ARRAY(exporter->ctx->arena, int32_t, count);
+    for (int i = 0; i < count; i++) parts[i] = export_tensor(exporter, node_operand(exporter->node, i));
+    int32_t y = emit(exporter, "PACK", result_like(exporter), parts, count);
+    set_int(exporter, "values_count", count);
+    set_int(exporter, "axis", arg_int(call, "axis"));
+    return y;
+}
+
+static int32_t export_pad(Exporter *exporter, const Call *call) {
+    int64_t widths[2 * MAX_RANK];
+    int count = arg_ints(call, "pad_width", widths, 2 * MAX_RANK);
+    if (arg_is(call, "pad_mode", "constant"))
+        return padded_with(exporter, first_operand(exporter), widths, arg_float(call, "pad_value"));
+    bool reflects = arg_is(call, "pad_mode", "reflect"), fits = reflects || arg_is(call, "pad_mode", "symmetric");
+    for (int i = 0; i < count; i++) fits &= widths[i] <= arg_type(call, "data")->dims[i / 2].value - reflects;
+    if (!fits) return refuse(exporter, "TFLite pads with a constant, or with one mirror image");
+    int32_t y = EMIT(exporter, "MIRROR_PAD", result_like(exporter), first_operand(exporter),
+                     add_ints(exporter, widths, (Shape){2, {count / 2, 2}}));
+    set_text(exporter, "mode", reflects ? "REFLECT" : "SYMMETRIC");
+    return y;
+}
+
+static int32_t export_flip(Exporter *exporter, const Call *call) {
+    int64_t axis = arg_int(call, "axis");
+    return EMIT(exporter, "REVERSE_V2", result_like(exporter), first_operand(exporter), add_vector(exporter, &axis, 1));
+}
+
+static int32_t export_spread(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    int32_t x = first_operand(exporter);
+    int rank = result.shape.rank;
+    if (!arg_given(call, "repeats"))
+        return EMIT(exporter, "BROADCAST_TO", result, x, add_vector(exporter, result.shape.dims, rank));
+    Shape own = tensor_at(exporter, x).shape, widened = {rank};
+    int64_t repeats[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        widened.dims[axis] = axis + own.rank >= rank ? own.dims[axis + own.rank - rank] : 1;
+        repeats[axis] = result.shape.dims[axis] / MAX(widened.dims[axis], 1);
+    }
+    return EMIT(exporter, "TILE", result, reshaped(exporter, x, result.dtype, widened),
+                add_vector(exporter, repeats, rank));
+}
+
+static int32_t export_take(Exporter *exporter, const Call *call) {
+    if (!arg_is(call, "mode", "fast")) return refuse(exporter, "TFLite's GATHER needs every index in range");
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis),
+            y = EMIT(exporter, "GATHER", result_like(exporter), x, operand(exporter, "indices"));
+    set_int(exporter, "axis", axis);
+    return y;
+}
+
+static int32_t export_gather_nd(Exporter *exporter, const Call *call) {
+    if (arg_int(call, "batch_dims") != 0) return refuse(exporter, "TFLite's GATHER_ND has no batch axes");
+    return EMIT(exporter, "GATHER_ND", result_like(exporter), first_operand(exporter), operand(exporter, "indices"));
+}
+
+const Export movement_exports[] = {
+    {"bitcast", export_same_elements},
+    {"broadcast_to", export_spread},
+    {"concat", export_concat},
+    {"expand_dims", export_same_elements},
+    {"flatten", export_same_elements},
+    {"flip", export_flip},
+    {"gather_nd", export_gather_nd},
+    {"nn.batch_flatten", export_same_elements},
+    {"nn.pad", export_pad},
+    {"permute_dims", export_transpose},
+    {"reshape", export_same_elements},
+    {"split", export_split},
+    {"squeeze", export_same_elements},
+    {"stack", export_stack},
+    {"strided_slice", export_slice},
+    {"take", export_take},
+    {"tile", export_spread},
+    {0},
+};

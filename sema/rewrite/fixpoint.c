@@ -1,0 +1,209 @@
+// In a round, each rule in turn rewrites all its matches from the top down, and what it makes is opaque until the
+// clean-up that ends the round. Only the first round looks at the whole function.
+#include "sema/rewrite/fixpoint.h"
+
+#include "sema/rewrite/match/index.h"
+#include "sema/rewrite/replace.h"
+#include "sema/rewrite/target.h"
+#include "sema/rewrite/worklist.h"
+
+// A rewrite that uses up a node of the source is progress, however many there are. Rules that feed only on what rules
+// made reach ever later generations, and what they make there is counted against an allowance.
+enum { FREE_GENERATIONS = 4, BASE_ALLOWANCE = 50000, ALLOWANCE_PER_NODE = 8 };
+// What costs as much as a node: so many bytes of a constant, or steps of a rule's code.
+enum { CONSTANT_BYTES_PER_NODE = 4096, STEPS_PER_NODE = 256 };
+
+typedef struct Fixpoint {
+    Context *ctx;
+    RuleSet *set;
+    Phase phase;
+    PatternIndex *index;
+    RewriteLog *log;
+    Matcher matcher;
+    Worklist work;
+    int64_t allowance;
+    int64_t firings;
+
+    Nodes *waiting; // by rank: where each pattern is to be tried in this round
+    Ranks active;   // those that have any
+    Ranks ranks;    // scratch
+} Fixpoint;
+
+static void report_endless(Fixpoint *run, const Replacement *replacement) {
+    enum { TRAIL_READ = 64 };
+    Context *ctx = run->ctx;
+    VEC(const Origin *) rules = {0};
+    const Origin *origin = replacement->made.items[0]->origin;
+    // The oldest part of a short trail may only have led into the cycle.
+    int length = 0;
+    for (const Origin *link = origin; link && length < 2 * TRAIL_READ; link = link->before) length++;
+    for (int i = 0; i < (length + 1) / 2; i++, origin = origin->before) {
+        bool is_new = true;
+        vec_each(known, &rules) is_new &= (*known)->rule_span.start != origin->rule_span.start;
+        if (is_new) vec_push(ctx->arena, &rules, origin);
+    }
+    Text names = {.arena = ctx->arena};
+    for (int i = rules.count - 1; i >= 0; i--)
+        text_printf(&names, "`%s`%s", rules.items[i]->rule, i > 1 ? ", " : i == 1 ? " and " : "");
+    error_at(ctx, rules.items[0]->rule_span, "rewriting would never end: %s keep%s rewriting what %s made",
+             text_string(&names), rules.count == 1 ? "s" : "", rules.count == 1 ? "it" : "they");
+    for (int i = 1; i < rules.count; i++) add_label(ctx, rules.items[i]->rule_span, "this rule takes part");
+    add_label(ctx, replacement->made.items[0]->span, "it began here");
+    add_note(ctx, "stopped after %lld rewrites in %d rounds", (long long)run->firings, run->work.places.round);
+    vec_each(met, &run->matcher.calls) {
+        if (!met->is_swapped) continue;
+        add_note(ctx, "R.%s also matches with its operands swapped", met->node->call.op->name);
+        break;
+    }
+    add_help(ctx,
+             "add a guard that the rule's own result does not pass, or drop one of two rules that undo each other");
+}
+
+static int64_t cost_of(const Replacement *replacement) {
+    int64_t cost = 0;
+    vec_each(node, &replacement->made) {
+        cost += 1 + (*node)->operand_count / 4;
+        for (int i = 0; i < (*node)->operand_count; i++) {
+            const Tensor *tensor = node_constant(node_operand(*node, i));
+            if (tensor) cost += (int64_t)tensor_bytes(tensor) / CONSTANT_BYTES_PER_NODE;
+        }
+    }
+    return cost;
+}
+
+// Puts the replacement in place of the match. False if the rules have used up their allowance.
+static bool commit(Fixpoint *run, const Replacement *replacement) {
+    Worklist *work = &run->work;
+    const Matcher *matcher = &run->matcher;
+    if (run->log) log_firing(run->ctx, run->log, matcher->pattern->owner, matcher->anchor);
+    run->firings++;
+    const Place *position = place_of(&work->places, matcher->position);
+    Place place = {.order = position->order, .region = position->region, .made_in = work->places.round};
+    int first_new = work->places.all.count;
+    vec_each(node, &replacement->made) worklist_add(work, *node, place);
+    int end_new = work->places.all.count;
+
+    for (int i = 0; i < matcher->roots.count; i++)
+        worklist_redirect(work, matcher->roots.items[i], replacement->results.items[i]);
+    int least = INT32_MAX - 1;
+    vec_each(root, &matcher->roots) {
+        int generation = worklist_remove_unused(work, *root);
+        least = MIN(least, generation);
+    }
+    for (int i = first_new; i < end_new; i++)
+        if (!node_is_leaf(work->places.all.items[i].node)) work->places.all.items[i].generation = least + 1;
+    int64_t cost = cost_of(replacement) + matcher->steps / STEPS_PER_NODE;
+    run->allowance += least == 0 ? ALLOWANCE_PER_NODE * replacement->made.count : least >= FREE_GENERATIONS ? -cost : 0;
+    if (run->allowance >= 0) return true;
+    report_endless(run, replacement);
+    return false;
+}
+
+static bool table_accepts(Fixpoint *run, const Replacement *replacement) {
+    Target *target = run->set->target;
+    if (run->phase != PHASE_FUSE || !target) return true;
+    vec_each(node, &replacement->made) {
+        if (node_is_plumbing(*node) || target_accepts(target, *node)) continue;
+        const Rule *rule = run->matcher.pattern->owner;
+        return MISS(&run->matcher, PROGRESS_REPLACEMENT, rule->replacement->span, run->matcher.anchor->span,
+                    "the target refuses the replacement: %s", target_refusal(target, *node));
+    }
+    return true;
+}
+
+// False if that ends the rewriting.
+static bool try_pattern(Fixpoint *run, const Pattern *pattern, Node *node) {
+    Matcher *matcher = &run->matcher;
+    Replacement replacement;
+    if (node_is_removed(node)) return true;
+    matcher->miss = run->log ? log_miss(run->log, pattern->owner) : NULL;
+    if (!match_pattern(matcher, pattern, node) || !replacement_build(matcher, &replacement))
+        return !matcher->has_failed;
+    if (table_accepts(run, &replacement)) return commit(run, &replacement);
+    replacement_discard(&replacement);
+    return true;
+}
+
+static void hand_out(Fixpoint *run, const Nodes *nodes) {
+    run->active.count = 0;
+    vec_each(node, nodes) {
+        if (node_is_removed(*node) || (*node)->kind != NODE_CALL || !node_is_pure(*node)) continue;
+        index_lookup(run->ctx, run->index, *node, &run->ranks);
+        vec_each(rank, &run->ranks) {
+            if (!run->waiting[*rank].count) vec_push(run->work.arena, &run->active, *rank);
+            vec_push(run->work.arena, &run->waiting[*rank], *node);
+        }
+    }
+    ranks_sort(&run->active);
+}
+
+static bool run_rounds(Fixpoint *run) {
+    for (;;) {
+        Nodes nodes = worklist_next_round(&run->work);
+        run->matcher.looks_ahead = run->work.places.round > 1;
+        hand_out(run, &nodes);
+        int64_t before = run->firings;
+        vec_each(rank, &run->active) {
+            run->work.places.sweep++;
+            vec_each(node, &run->waiting[*rank])
+                if (!try_pattern(run, run->index->patterns.items[*rank], *node)) return false;
+            run->waiting[*rank].count = 0;
+        }
+        if (run->firings == before) return true;
+        worklist_clean(&run->work);
+    }
+}
+
+static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog *log, Function *function,
+                      bool *changed) {
+    Context *ctx = set->loader->ctx;
+    if (!index->patterns.count || !function->body) return true;
+    int mark = diagnostics_mark(ctx);
+    Fixpoint run = {ctx,
+                    set,
+                    phase,
+                    index,
+                    log,
+                    matcher_new(set->loader, rules_target(set)),
+                    worklist_new(ctx, function, index->depth)};
+    run.matcher.places = &run.work.places;
+    run.allowance = BASE_ALLOWANCE + (int64_t)ALLOWANCE_PER_NODE * run.work.places.all.count;
+    run.waiting = NEW_ARRAY(run.work.arena, Nodes, index->patterns.count);
+    if (log) log_survey(log, index, &run.matcher, function);
+    bool is_done = !run.matcher.has_failed && run_rounds(&run);
+    run.work.places.sweep = 0;
+    if (is_done && log && run.firings) log_survey(log, index, &run.matcher, function);
+    *changed |= run.firings > 0;
+    matcher_destroy(&run.matcher);
+    worklist_destroy(&run.work);
+    return is_done && !errors_since(ctx, mark);
+}
+
+bool rewrite_function(RuleSet *set, Phase phase, Function *function) {
+    PatternIndex *index = rules_index(set, phase);
+    bool changed = false;
+    // Folding constants at the same time would turn the weights into floats before these rules had seen them.
+    if (index && phase == PHASE_ANY && rules_index(set, PHASE_QUANTISE)->patterns.count &&
+        !(rewrite_function(set, PHASE_MODEL, function) && rewrite_function(set, PHASE_QUANTISE, function)))
+        return false;
+    return index && run_index(set, phase, index, set->log, function, &changed);
+}
+
+bool rewrite_module(RuleSet *set, Phase phase, Module *module) {
+    if (!rules_index(set, phase)) return false;
+    for (int i = 0, count = module->functions.count; i < count; i++)
+        if (!rewrite_function(set, phase, module->functions.items[i])) return false;
+    module_adopt_callees(set->loader->ctx, module);
+    return true;
+}
+
+bool rewrite_inexact(RuleSet *set, Function *function, bool *changed) {
+    const PatternIndex *model = rules_index(set, PHASE_MODEL);
+    PatternIndex *quantise = rules_index(set, PHASE_QUANTISE), inexact = {0};
+    if (!model || !quantise) return false;
+    vec_each(pattern, &model->patterns)
+        if (((const Rule *)(*pattern)->owner)->inexact > 0) index_add(set->loader->ctx, &inexact, *pattern);
+    *changed = false;
+    return run_index(set, PHASE_MODEL, &inexact, NULL, function, changed) &&
+           run_index(set, PHASE_QUANTISE, quantise, NULL, function, changed);
+}

@@ -1,0 +1,16 @@
+// Lowers, all or nothing, each operator that a target's table refuses.
+#pragma once
+
+#include "sema/rewrite/target.h"
+
+// Start with `{0}`, or with `cpu_absorbs`.
+typedef struct Lowering {
+    // If set: whether `producer`, which stays on the CPU, would take in its one user at no cost, as a TFLite
+    // convolution does a clip. Such a user is left as the source has it.
+    bool (*cpu_absorbs)(const Node *producer, const Node *user);
+    // Node* to text, for each operator that stays on the CPU: the trail of the attempt that got furthest.
+    Map reasons;
+} Lowering;
+
+// Runs PHASE_LOWER on a flat function, for `set->target`. Returns false only if a rule is wrong.
+bool lower_function(RuleSet *set, Function *function, Lowering *lowering);

@@ -1,0 +1,327 @@
+// What is checked once the structure of a match stands: dimensions, attributes in normal form, and guards.
+#include "sema/rewrite/goal.h"
+
+static bool number_is_constant(Value number, const Tensor *tensor) {
+    if (tensor->shape.rank != 0 || tensor->dtype.quant) return false;
+    Scalar storage = tensor->dtype.storage;
+    if (scalar_is_float(storage))
+        return value_equal(value_float(scalar_round(storage, value_to_double(number))),
+                           value_float(tensor_get(tensor, 0)));
+    return value_equal(number, value_int(tensor_get_int(tensor, 0)));
+}
+
+// A node that only wraps a value gives way to that.
+static Value unwrapped(Value value) {
+    if (value.kind != VALUE_NODE) return value;
+    Node *node = node_resolve(value.node);
+    return node->kind == NODE_LITERAL ? node->literal : value_node(node);
+}
+
+bool values_agree(Value expected, Value found) {
+    expected = unwrapped(expected);
+    found = unwrapped(found);
+    if (found.kind == VALUE_NODE) {
+        if (expected.kind == VALUE_NODE && expected.node == found.node) return true;
+        if (value_is_sequence(expected) && node_is(found.node, "tuple"))
+            return values_agree(expected, found.node->call.args[0]);
+        const Tensor *tensor = node_constant(found.node);
+        if (tensor && value_is_number(expected)) return number_is_constant(expected, tensor);
+        const Tensor *wanted = expected.kind == VALUE_NODE ? node_constant(expected.node) : NULL;
+        return tensor && wanted && tensor_equal(wanted, tensor);
+    }
+    if (expected.kind == VALUE_TYPE && found.kind == VALUE_TYPE)
+        return type_fit(found.type, expected.type) == FIT_ALWAYS;
+    if (!value_is_sequence(expected) || !value_is_sequence(found)) return value_equal(expected, found);
+    if (expected.list->count != found.list->count) return false;
+    for (int i = 0; i < found.list->count; i++)
+        if (!values_agree(expected.list->items[i], found.list->items[i])) return false;
+    return true;
+}
+
+Value met_argument(const Met *met, int index) {
+    return met->node->call.args[met->is_swapped && index < 2 ? 1 - index : index];
+}
+
+static Value element(Value value, int index) {
+    return value_is_sequence(value) && index < value.list->count ? value.list->items[index] : value;
+}
+
+// The argument that a term asks for. Where it asks for nothing, or has been matched already, that is `found`.
+static Value expected_argument(Matcher *matcher, const Term *term, Value found) {
+    if (term->kind == TERM_LITERAL)
+        return term->has_dims ? value_freeze(matcher->ctx, term->value, &matcher->dims) : term->value;
+    if (term->kind != TERM_LIST || found.kind == VALUE_NODE) return found;
+    vec_each(item, &term->items)
+        if ((*item)->repeat == REPEAT_ITEM) return found;
+    Value list = value_tuple(matcher->scratch, NULL, term->items.count);
+    for (int i = 0; i < term->items.count; i++)
+        list.list->items[i] = expected_argument(matcher, term->items.items[i], element(found, i));
+    return list;
+}
+
+static int first_difference(const Call *call, const Value *expected) {
+    for (int i = 0; i < call->signature->count; i++)
+        if (!values_agree(expected[i], call->args[i])) return i;
+    return -1;
+}
+
+// Brings `expected` into normal form as arguments of `call`. False if the operator would refuse them.
+static bool normalise(Matcher *matcher, const Call *call, const Value *expected, Value *normal) {
+    Context *ctx = matcher->ctx;
+    Argument arguments[MAX_OP_PARAMS];
+    for (int i = 0; i < call->signature->count; i++) {
+        const OpParam *param = &call->signature->params[i];
+        if (param->is_rest || param->kind == PARAM_KEYWORDS) return false;
+        bool agrees = values_agree(expected[i], call->args[i]);
+        if (!agrees && value_holds(call->args[i], VALUE_NODE) && expected[i].kind != VALUE_NONE) return false;
+        arguments[i] = (Argument){param->name, agrees ? call->args[i] : expected[i]};
+    }
+    int mark = diagnostics_mark(ctx);
+    Span spans[MAX_OP_PARAMS];
+    Call bound = {.args = normal};
+    bool is_valid =
+        call_bind_in(ctx, matcher->scratch, call->op, arguments, call->signature->count, NO_SPAN, &bound, spans) &&
+        call_infer(ctx, &bound, NO_SPAN, NULL);
+    diagnostics_retract(ctx, mark);
+    return is_valid;
+}
+
+// Where the operator would refuse the pattern's arguments, the one to blame is one that no normal form explains.
+static int blamed_difference(Matcher *matcher, const Call *call, const Value *expected, int first) {
+    for (int i = first; i < call->signature->count; i++) {
+        Value alone[MAX_OP_PARAMS], normal[MAX_OP_PARAMS];
+        memcpy(alone, call->args, (size_t)call->signature->count * sizeof *alone);
+        alone[i] = expected[i];
+        if (first_difference(call, alone) >= 0 &&
+            (!normalise(matcher, call, alone, normal) || first_difference(call, normal) >= 0))
+            return i;
+    }
+    return first;
+}
+
+bool check_arguments(Matcher *matcher, const Met *met, Value *expected, int progress) {
+    Context *ctx = matcher->ctx;
+    const Call *call = &met->node->call;
+    if (met->is_swapped) {
+        Value first = expected[0];
+        expected[0] = expected[1];
+        expected[1] = first;
+    }
+    int index = first_difference(call, expected);
+    if (index < 0) return true;
+    Value normal[MAX_OP_PARAMS];
+    if (normalise(matcher, call, expected, normal) && first_difference(call, normal) < 0) return true;
+    if (!matcher->miss) return false;
+    index = blamed_difference(matcher, call, expected, index);
+    const Term *written = term_form(ctx, met->term, call->op)->args[index];
+    return MISS(matcher, progress, (written ? written : met->term)->span, met->node->span,
+                "the attribute `%s` of %s is %s, not %s%s", call->signature->params[index].name,
+                node_text(ctx, met->node), value_text(ctx, call->args[index]), value_text(ctx, expected[index]),
+                written ? "" : ", the default that the pattern asks for by leaving it out");
+}
+
+// The keywords that a pattern gives to an operator's own `**attrs`.
+static Value expected_extras(Matcher *matcher, const Form *form, Value found) {
+    Value dict = value_new_dict(matcher->scratch);
+    if (form->rest)
+        vec_each(entry, found.dict) vec_push(matcher->scratch, dict.dict, *entry);
+    vec_each(extra, &form->extras) {
+        const Value *value = dict_get(found.dict, value_name(extra->keyword));
+        dict_set(matcher->scratch, dict.dict, value_name(extra->keyword),
+                 expected_argument(matcher, extra->term, value ? *value : NONE_VALUE));
+    }
+    return dict;
+}
+
+static bool check_attributes(Matcher *matcher, const Met *met, int progress) {
+    const Call *call = &met->node->call;
+    const Form *form = term_form(matcher->ctx, met->term, call->op);
+    int end = spread_end(form, call);
+    Value expected[MAX_OP_PARAMS] = {0};
+    for (int i = 0; i < form->signature->count; i++) {
+        const OpParam *param = &form->signature->params[i];
+        Value found = met_argument(met, i);
+        if (param->kind == PARAM_KEYWORDS) expected[i] = expected_extras(matcher, form, found);
+        else if (form->args[i]) expected[i] = expected_argument(matcher, form->args[i], found);
+        else expected[i] = form->rest || (i >= form->spread_start && i < end) ? found : param->fallback;
+    }
+    return check_arguments(matcher, met, expected, progress);
+}
+
+static const char *dims_note(Matcher *matcher, const Type *type) {
+    Names used = {0};
+    type_collect_vars(matcher->scratch, type, false, &used);
+    Text text = {.arena = matcher->scratch};
+    vec_each(name, &used) {
+        const Dim *value = dim_lookup(&matcher->dims, *name);
+        if (value)
+            text_printf(&text, "%s%s = %s", text.length ? ", " : " with ", *name, dim_text(matcher->ctx, *value));
+    }
+    return text_string(&text);
+}
+
+static bool check_limit(Matcher *matcher, const Limit *limit, int progress) {
+    Context *ctx = matcher->ctx;
+    const Term *term = limit->term;
+    // A dimension that has no value must not pass for one of the graph's that has its name.
+    Names used = {0};
+    type_collect_vars(matcher->scratch, term->type, false, &used);
+    bool is_known = true;
+    vec_each(name, &used) is_known &= dim_lookup(&matcher->dims, *name) != NULL;
+    Fit fit = is_known ? type_fit(limit->found, type_substitute(ctx, term->type, &matcher->dims)) : FIT_MAYBE;
+    return fit == FIT_ALWAYS ||
+           MISS(matcher, progress, term->span, limit->span,
+                "the shape or type differs: `%s` meets %s, which is not %s%s%s",
+                term->name ? term->name : "R.match_cast", type_text(ctx, limit->found),
+                fit == FIT_MAYBE ? "provably " : "", type_text(ctx, term->type), dims_note(matcher, term->type));
+}
+
+bool check_deferred(Matcher *matcher, Checkpoint from) {
+    int progress = PROGRESS_ATTRIBUTES;
+    for (int i = from.limits; i < matcher->limits.count; i++)
+        type_bind_dims(matcher->ctx, matcher->limits.items[i].term->type, matcher->limits.items[i].found,
+                       &matcher->dims);
+    for (int i = from.limits; i < matcher->limits.count; i++)
+        if (!check_limit(matcher, &matcher->limits.items[i], progress++)) return false;
+    for (int i = from.calls; i < matcher->calls.count; i++) {
+        const Met *met = &matcher->calls.items[i];
+        if (met->term->kind == TERM_CALL && !check_attributes(matcher, met, progress++)) return false;
+    }
+    return true;
+}
+
+typedef struct Replay {
+    Matcher *matcher;
+    bool *is_taken; // by matched call
+    bool has_differed;
+} Replay;
+
+static bool reads_operands(const Node *node, Value value) {
+    if (value_is_sequence(value))
+        vec_each(item, value.list)
+            if (!reads_operands(node, *item)) return false;
+    if (value.kind != VALUE_NODE || value.node->kind == NODE_CONSTANT) return true;
+    for (int i = 0; i < node->operand_count; i++)
+        if (node_resolve(node_operand(node, i)) == value.node) return true;
+    return false;
+}
+
+// The matched call that the pattern's code is making again. A helper or a loop makes several in one place: they are
+// told apart by their operands, and then by the order in which they were traced.
+static const Met *replayed_call(Replay *replay, const Argument *arguments, int count, Span span) {
+    const Matcher *matcher = replay->matcher;
+    int best = -1;
+    bool best_fits = false;
+    for (int i = 0; i < matcher->calls.count; i++) {
+        const Met *met = &matcher->calls.items[i];
+        if (replay->is_taken[i] || met->call_span.start != span.start || met->call_span.end != span.end) continue;
+        bool fits = true;
+        for (int j = 0; fits && j < count; j++) fits = reads_operands(met->node, arguments[j].value);
+        if (best >= 0 && (fits != best_fits ? best_fits : matcher->calls.items[best].term->id <= met->term->id))
+            continue;
+        best = i;
+        best_fits = fits;
+    }
+    if (best < 0) return NULL;
+    replay->is_taken[best] = true;
+    return &matcher->calls.items[best];
+}
+
+static bool holds_computed(const Term *term) {
+    if (term->kind == TERM_LIST)
+        vec_each(item, &term->items)
+            if (holds_computed(*item)) return true;
+    return term->kind == TERM_COMPUTED;
+}
+
+static Value without_ellipses(Arena *arena, Value value, Value found) {
+    if (value.kind == VALUE_ELLIPSIS) return found;
+    if (!value_is_sequence(value)) return value;
+    Value list = value_tuple(arena, value.list->items, value.list->count);
+    for (int i = 0; i < list.list->count; i++)
+        list.list->items[i] = without_ellipses(arena, value.list->items[i], element(found, i));
+    return list;
+}
+
+static bool check_computed(Matcher *matcher, const Met *met, const Argument *arguments, int count) {
+    const Form *form = term_form(matcher->ctx, met->term, met->node->call.op);
+    int *places = NEW_ARRAY(matcher->scratch, int, count);
+    place_arguments(form->signature, arguments, count, places);
+    Value expected[MAX_OP_PARAMS] = {0};
+    for (int i = 0; i < form->signature->count; i++) expected[i] = met_argument(met, i);
+    for (int i = 0, position = 0; i < count; i++) {
+        int index = places[i];
+        if (index < 0) {
+            const Value *found = dict_get_string(expected[form->signature->count - 1].dict, arguments[i].keyword);
+            if (!found || !values_agree(without_ellipses(matcher->scratch, arguments[i].value, *found), *found))
+                return false;
+        } else if (form->signature->params[index].is_rest) {
+            Value found = element(expected[index], position++);
+            if (!values_agree(without_ellipses(matcher->scratch, arguments[i].value, found), found)) return false;
+        } else if (form->args[index] && holds_computed(form->args[index])) {
+            expected[index] = without_ellipses(matcher->scratch, arguments[i].value, expected[index]);
+            if (matcher->computed)
+                matcher->computed[form->args[index]->id] = value_freeze(matcher->ctx, expected[index], NULL);
+        }
+    }
+    return check_arguments(matcher, met, expected, PROGRESS_COMPUTED);
+}
+
+static Value replay_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
+    Replay *replay = eval->hook_data;
+    if (str_equal(callee.op->name, "match_cast") && count == 2) return arguments[0].value;
+    const Met *met = replayed_call(replay, arguments, count, span);
+    if (!met) return eval_operator(eval, callee.op, arguments, count, span); // a guard computes with constants
+    bool is_computed = false;
+    vec_each(argument, &met->term->arguments) is_computed |= holds_computed(argument->term);
+    if (!is_computed || check_computed(replay->matcher, met, arguments, count)) return value_node(met->node);
+    replay->has_differed = true;
+    return eval_refuse(eval, span, "an argument differs");
+}
+
+bool check_guards(Matcher *matcher) {
+    Context *ctx = matcher->ctx;
+    Replay replay = {matcher, NEW_ARRAY(matcher->scratch, bool, matcher->calls.count)};
+    Eval eval = rule_eval(matcher->loader, matcher->target, matcher->scratch);
+    eval.is_terse = !matcher->miss;
+    eval.operator_hook = replay_call;
+    eval.hook_data = &replay;
+    int64_t before = matcher->steps;
+    int mark = diagnostics_mark(ctx);
+    Value result = run_side(matcher, &eval, matcher->pattern->definition, matcher->captures, &matcher->dims);
+    if (errors_since(ctx, mark)) {
+        add_label(ctx, matcher->anchor->span, "while the pattern was matched with %s", node_text(ctx, matcher->anchor));
+        matcher->has_failed = true;
+        return false;
+    }
+    if (result.kind != VALUE_ERROR && !eval.refusal.message) return true;
+    if (replay.has_differed) return false;
+    return record_refusal(matcher, PROGRESS_GUARDS + (int)MIN(matcher->steps - before, PROGRESS_GUARDS - 1),
+                          &eval.refusal);
+}
+
+Value run_side(Matcher *matcher, Eval *eval, Closure *side, const Value *values, const DimBindings *dims) {
+    int64_t steps = eval->steps_left;
+    Value result = eval_body(eval, side, values, dims);
+    matcher->steps += steps - eval->steps_left;
+    for (int i = 0; matcher->places && i < eval->counted.count; i++)
+        matcher->places->has_watched = place_of(matcher->places, eval->counted.items[i])->is_watched = true;
+    return result;
+}
+
+bool record_miss(Matcher *matcher, int progress, Span pattern_span, Span span, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    *matcher->miss = (Miss){progress, vformat(matcher->ctx->arena, format, arguments), pattern_span, span};
+    va_end(arguments);
+    return false;
+}
+
+bool record_refusal(Matcher *matcher, int progress, const Refusal *refusal) {
+    if (!matcher->miss || progress <= matcher->miss->progress) return false;
+    bool has_values = refusal->values && *refusal->values;
+    record_miss(matcher, progress, refusal->span, matcher->anchor->span, has_values ? "%s (%s)" : "%s",
+                refusal->message, refusal->values);
+    matcher->miss->is_guard = true;
+    return false;
+}

@@ -1,0 +1,102 @@
+// Draws graphs that a pattern is likely to match. Every choice is read from a genome, so a case can be varied a
+// little to get past a guard, or made simpler once it fails.
+#pragma once
+
+#include "sema/rewrite/match/pattern.h"
+#include "support/random.h"
+
+enum { GENE_COUNT = 1024 };
+// The options of the choice that seeds a tensor's elements. No other choice has just as many.
+enum { VALUE_SEEDS = 1 << 20 };
+enum { SMALL_ELEMENTS = 1 << 12, LARGE_ELEMENTS = 1 << 18, MAX_DECLARED_ELEMENTS = 1 << 25 };
+
+// A gene of 0 always makes the simplest choice.
+typedef struct Genome {
+    uint32_t genes[GENE_COUNT];
+} Genome;
+
+typedef struct Choice {
+    int gene;
+    uint32_t options;
+} Choice;
+
+typedef VEC(Choice) Choices;
+
+// The numbers that a rule's code mentions, which its guards are likely to turn on.
+typedef VEC(Value) Mentions;
+
+typedef struct Draw {
+    Context *ctx;
+    Arena *arena; // for all but the graph itself
+    const Genome *genome;
+    const Mentions *mentions;
+    int64_t most_elements; // of a tensor whose shape the pattern does not state
+    int64_t largest_attribute;
+    Choices choices; // as they were made
+    uint64_t topic;  // choices are counted within a topic, so that one more does not shift all that follow
+    int count;
+    Builder builder;
+} Draw;
+
+// What would suit the call that a tensor is drawn for.
+typedef struct Want {
+    int rank; // or UNKNOWN_RANK
+    bool has_shape;
+    bool is_declared; // the pattern states the shape, so it may be large
+    Shape shape;
+    DType dtype; // its storage may be unknown, and its scales missing
+    bool is_constant;
+    bool is_weight; // if quantised, it has no zero point as a rule, and may have a scale for each of `channel_axis`
+    int channel_axis;
+    double low, high; // if they differ: the range of its values
+} Want;
+
+#define ANY_TENSOR ((Want){.rank = UNKNOWN_RANK})
+
+// A call whose arguments are being drawn. Those not drawn yet have their defaults.
+typedef struct Sketch {
+    Call call;
+    bool has_first;
+    const Type *first; // of its first tensor; a float scalar until that is drawn
+    Shape shape;       // of `first`
+    Want want;         // of its result
+} Sketch;
+
+void draw_topic(Draw *draw, uint64_t a, uint64_t b);
+// From 0 up to, but not including, `options`.
+int choose(Draw *draw, int options);
+// True one time in `odds`.
+bool draw_chance(Draw *draw, int odds);
+// From `low` to `high`, or now and then near a number that the rule mentions.
+int64_t draw_int(Draw *draw, int64_t low, int64_t high);
+double draw_real(Draw *draw);
+int64_t draw_length(Draw *draw);
+
+#define CHOOSE_FROM(draw, T, ...) (((T const[]){__VA_ARGS__})[choose((draw), COUNT_OF(((T const[]){__VA_ARGS__})))])
+
+// Fills in what `partial` leaves open. `scale` is a scale that would suit.
+DType draw_dtype(Draw *draw, DType partial, double scale);
+// NULL if it would be too large.
+Tensor *draw_tensor(Draw *draw, Want want);
+
+// What suits parameter `index` of a call: a tensor, or any other value.
+Want draw_want(Draw *draw, const Sketch *sketch, int index);
+Value draw_attribute(Draw *draw, const Sketch *sketch, int index);
+// How many tensors suit a parameter that takes several.
+int draw_operand_count(Draw *draw, const Sketch *sketch);
+// Whether the parameter is drawn after the operands, and not before all but the first.
+bool is_drawn_late(const OpParam *param);
+
+// A function that computes what a pattern describes.
+typedef struct Case {
+    Function *function;
+    Node *root;              // its result
+    VEC(Value) inputs;       // for its parameters
+    VEC(Tensor *) tensors;   // the inputs and the constants
+    int64_t work;            // roughly how many elements a run reads
+    int64_t stated_elements; // of the tensors that are not small because the pattern says so
+    int calls;               // how many of the pattern's were well typed
+} Case;
+
+// `computed` has, by term, the arguments that an earlier match has asked for. False if the case is ill typed.
+bool draw_case(Draw *draw, Loader *loader, const Pattern *pattern, const Value *computed, Case *drawn);

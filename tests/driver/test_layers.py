@@ -1,0 +1,61 @@
+"""The shape of the source: a folder includes only from those above it, and only driver/cli/ talks to the process."""
+
+import re
+import subprocess
+from collections import defaultdict
+
+import pytest
+from conftest import ROOT
+
+LAYERS = ["support", "parser", "sema", "formats", "codegen", "driver"]
+# All that a simulator may share with its code generator: what the hardware is, and how its files are laid out.
+HARDWARE = {
+    "codegen/compiled.h",
+    "codegen/ethosu/config.h",
+    *(f"codegen/ethosu/u55/{name}.h" for name in ("isa", "timeline", "timing", "weights")),
+    *(f"codegen/tile/machine/{name}.h" for name in ("isa", "machine", "npub", "timing")),
+}
+
+
+def includes(folder):
+    for path in sorted((ROOT / folder).rglob("*")):
+        if path.suffix in (".c", ".h", ".cpp"):
+            for header in re.findall(r'^#include "(.*/.*)"', path.read_text(), re.MULTILINE):
+                yield str(path.relative_to(ROOT)), header
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_includes_only_from_above(layer):
+    allowed = tuple(f"{folder}/" for folder in LAYERS[: LAYERS.index(layer) + 1])
+    found = list(includes(layer))
+    assert found
+    assert [pair for pair in found if not pair[1].startswith(allowed)] == []
+
+
+@pytest.mark.parametrize("simulator", ["codegen/ethosu/sim/", "codegen/tile/sim/"])
+def test_a_simulator_knows_nothing_of_code_generation(simulator):
+    outside = [pair for pair in includes(simulator) if not pair[1].startswith(simulator)]
+    assert outside
+    assert [pair for pair in outside if pair[1].startswith("codegen/") and pair[1] not in HARDWARE] == []
+
+
+@pytest.mark.slow
+def test_the_library_has_no_global_state_and_never_prints_or_exits(build):
+    listing = subprocess.run(["objdump", "-t", build / "libnpus_core.a"], capture_output=True, text=True, check=True)
+    symbols = [line.split() for line in listing.stdout.splitlines() if "\t" in line]
+    needed = {symbol[-1] for symbol in symbols if "*UND*" in symbol}
+    assert "malloc" in needed
+    assert needed.isdisjoint({"exit", "abort", "printf", "puts", "stdout", "stderr"})
+    writable = [symbol[-1] for symbol in symbols if "O" in symbol and {".data", ".bss"} & set(symbol)]
+    assert [name for name in writable if not name.startswith(("_Z", "__gcov"))] == []
+
+
+def test_a_type_that_a_header_names_has_one_meaning():
+    definition = re.compile(r"^(?:\} |typedef VEC\(.*\) |typedef .*\} |struct (?=\w+ \{))(\w+)[; ]", re.MULTILINE)
+    files_by_name = defaultdict(set)
+    for path in (path for layer in LAYERS for path in (ROOT / layer).rglob("*.[ch]")):
+        for name in definition.findall(path.read_text()):
+            files_by_name[name].add(str(path.relative_to(ROOT)))
+    assert files_by_name["Node"] == {"sema/ir/graph.h"}
+    shared = {name: files for name, files in files_by_name.items() if any(file.endswith(".h") for file in files)}
+    assert {name: files for name, files in shared.items() if len(files) > 1} == {}
