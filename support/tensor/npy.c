@@ -2,6 +2,7 @@
 #include "support/tensor/npy.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof MAGIC - 1, VERSION_BYTES = 2, HEADER_ALIGNMENT = 64, MAX_QUOTED_BYTES = 32 };
@@ -12,12 +13,6 @@ static const char *const type_codes[SCALAR_COUNT] = {
     [SCALAR_INT64] = "i8",  [SCALAR_UINT8] = "u1",   [SCALAR_UINT16] = "u2",  [SCALAR_UINT32] = "u4",
     [SCALAR_UINT64] = "u8", [SCALAR_FLOAT16] = "f2", [SCALAR_FLOAT32] = "f4", [SCALAR_FLOAT64] = "f8",
 };
-
-typedef struct NpyHeader {
-    Scalar scalar;
-    bool is_big_endian, is_fortran_order;
-    Shape shape;
-} NpyHeader;
 
 typedef struct Reader {
     Context *ctx;
@@ -76,12 +71,12 @@ static bool read_order(Reader *reader, NpyHeader *header) {
     return header->is_fortran_order || accept(reader, "False") || malformed(reader);
 }
 
-// A length too large for any tensor saturates.
+// A length too large for any file saturates.
 static bool read_length(Reader *reader, int64_t *length) {
     skip_spaces(reader);
     const uint8_t *start = reader->at;
     for (*length = 0; reader->at < reader->end && isdigit(*reader->at); reader->at++)
-        *length = MIN(*length * 10 + (*reader->at - '0'), MAX_TENSOR_BYTES + 1);
+        *length = MIN(*length * 10 + (*reader->at - '0'), INT64_MAX / 16);
     if (reader->at == start) return false;
     accept(reader, "L"); // as Python 2 wrote it
     return true;
@@ -146,9 +141,36 @@ static bool find_header(Reader *reader) {
     return true;
 }
 
-// Copies the elements into row-major order and this machine's byte order.
-static void copy_elements(const NpyHeader *header, const uint8_t *from, Tensor *tensor) {
-    const Shape *shape = &header->shape;
+bool npy_read_header(Context *ctx, const char *path, Bytes start, NpyHeader *header) {
+    Reader reader = {.ctx = ctx, .path = path, .at = start.data, .end = start.data + start.size};
+    *header = (NpyHeader){0};
+    if (!find_header(&reader) || !read_dict(&reader, header)) return false;
+    header->data_offset = reader.end - start.data;
+    return true;
+}
+
+bool npy_check_size(Context *ctx, const char *path, const NpyHeader *header, int64_t file_bytes) {
+    // An empty axis counts as 1 towards the limit, so that no product of some of the lengths overflows either.
+    int64_t bound = scalar_bytes(header->scalar);
+    for (int axis = 0; axis < header->shape.rank; axis++)
+        if (__builtin_mul_overflow(bound, MAX(header->shape.dims[axis], 1), &bound)) {
+            error_in(ctx, path, "the array in this .npy file is too large for any file");
+            return false;
+        }
+    int64_t needed = shape_count(&header->shape) * scalar_bytes(header->scalar);
+    int64_t present = file_bytes - header->data_offset;
+    if (present >= needed) return true;
+    error_in(ctx, path, "this .npy file is cut short: %s %s needs %" PRId64 " bytes, and it has %" PRId64,
+             scalar_name(header->scalar), shape_text(ctx->arena, &header->shape), needed, present);
+    return false;
+}
+
+bool npy_is_native(const NpyHeader *header) {
+    return !header->is_big_endian && !header->is_fortran_order && header->scalar != SCALAR_BOOL;
+}
+
+void npy_decode(const NpyHeader *header, const uint8_t *from, Tensor *tensor) {
+    const Shape *shape = &tensor->shape;
     int bytes = scalar_bytes(header->scalar);
     int64_t strides[MAX_RANK], index[MAX_RANK] = {0}, count = shape_count(shape);
     shape_strides(shape, strides);
@@ -165,28 +187,22 @@ static void copy_elements(const NpyHeader *header, const uint8_t *from, Tensor *
 }
 
 Tensor *npy_read(Context *ctx, Arena *arena, const char *path, Bytes file) {
-    Reader reader = {ctx, path, file.data, file.data + file.size};
-    NpyHeader header = {0};
-    if (!find_header(&reader) || !read_dict(&reader, &header)) return NULL;
+    NpyHeader header;
+    if (!npy_read_header(ctx, path, file, &header)) return NULL;
     if (!shape_fits(&header.shape, header.scalar)) {
         error_in(ctx, path, "the array in this .npy file is too large: the limit is %lld bytes",
                  (long long)MAX_TENSOR_BYTES);
         return NULL;
     }
+    if (!npy_check_size(ctx, path, &header, (int64_t)file.size)) return NULL;
 
-    Tensor stored = {PLAIN(header.scalar), header.shape, (void *)reader.end};
-    size_t present = (size_t)(file.data + file.size - reader.end);
-    if (present < tensor_bytes(&stored)) {
-        error_in(ctx, path, "this .npy file is cut short: %s %s needs %zu bytes, and it has %zu",
-                 scalar_name(header.scalar), shape_text(arena, &header.shape), tensor_bytes(&stored), present);
-        return NULL;
-    }
+    Tensor stored = {
+        .dtype = PLAIN(header.scalar), .shape = header.shape, .data = (void *)(file.data + header.data_offset)};
     bool is_aligned = (uintptr_t)stored.data % (uintptr_t)scalar_bytes(header.scalar) == 0;
-    if (is_aligned && !header.is_big_endian && !header.is_fortran_order && header.scalar != SCALAR_BOOL)
-        return COPY_ARRAY(arena, Tensor, &stored, 1);
+    if (is_aligned && npy_is_native(&header)) return COPY_ARRAY(arena, Tensor, &stored, 1);
 
     Tensor *tensor = tensor_new(arena, stored.dtype, &header.shape);
-    copy_elements(&header, reader.end, tensor);
+    npy_decode(&header, stored.data, tensor);
     return tensor;
 }
 

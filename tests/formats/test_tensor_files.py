@@ -16,10 +16,10 @@ DTYPES += ["float16", "float32", "float64"]
 def copy(build, tmp_path):
     """Gives the bytes that npus writes for those that it read, or its message."""
 
-    def run(content, suffix):
+    def run(content, suffix, *rows):
         path = tmp_path / f"naïve name{suffix}"
         path.write_bytes(content)
-        process = subprocess.run([build / "tests/copy_tensors", path], capture_output=True, check=False)
+        process = subprocess.run([build / "tests/copy_tensors", path, *rows], capture_output=True, check=False)
         assert process.returncode in (0, 1), process.stderr
         return process.stderr.decode(errors="replace") if process.returncode else process.stdout
 
@@ -52,6 +52,20 @@ def test_npy_in_every_order_and_version(copy, dtype):
     forms = [(array, (1, 0)), (np.asfortranarray(array), (2, 0)), (swapped, (3, 0)), (np.asfortranarray(swapped), None)]
     for stored, version in forms:
         assert_same(np.load(io.BytesIO(copy(npy(stored, version), ".npy"))), array)
+        assert_same(np.load(io.BytesIO(copy(npy(stored, version), ".npy", "1"))), array)
+
+
+def test_rows_in_fortran_order_beyond_one_window(copy):
+    array = np.arange(9000 * 500, dtype="float64").reshape(9000, 20, 25)
+    assert_same(np.load(io.BytesIO(copy(npy(np.asfortranarray(array)), ".npy", "7"))), array)
+
+
+def test_rows_from_a_pipe(build):
+    array = sample("float32", (5000, 7))
+    process = subprocess.run(
+        [build / "tests/copy_tensors", "/dev/stdin", "3"], input=npy(array), capture_output=True, check=True
+    )
+    assert_same(np.load(io.BytesIO(process.stdout)), array)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (7,), (3, 0, 2), (1,) * 16])
@@ -82,6 +96,7 @@ def test_npy_header_need_not_be_numpys_own(copy):
 )
 def test_npy_refusals(copy, content, words):
     assert words in copy(content, ".npy")
+    assert words in copy(content, ".npy", "1")
 
 
 def test_safetensors_round_trip(copy, tmp_path):
