@@ -7,7 +7,8 @@ usage() {
 Usage: ./build.sh [STEP]
   (none)                  builds build/npus
   demo                    quantises, compiles and simulates a small network
-  test [PYTEST ARGS]      runs the tests, on that build and on one with sanitizers
+  test [PYTEST ARGS]      runs the quick tests, on a build with its assertions on
+  test all [PYTEST ARGS]  runs every test, beside LiteRT, TVM and Vela, on build/npus and under sanitizers
   lint                    runs the formatters' checks, the linters and the type checker
   bench [TOPIC]...        measures, beside Vela and TVM; a topic is NAME of tests/bench/bench_NAME.py
   fuzz [SECONDS] [READER]...  fuzzes the readers of files, 600 seconds each by default
@@ -60,26 +61,38 @@ build() {
     fi
 }
 
-# Puts on the path a virtual environment with the pinned oracles. It is made once for each list of them.
+# use_python REQUIREMENTS: puts on the path a virtual environment with the packages that this file pins.
+# It is made once for each list of them.
 use_python() {
     local venv
-    venv=$cache/venv-$(cat tests/requirements.txt <(python3 --version) | sha256sum | cut -c1-16)
+    venv=$cache/venv-$(cat tests/requirements.txt "$1" <(python3 --version) | sha256sum | cut -c1-16)
     if [[ ! -f $venv/complete ]]; then
-        echo "Installing the Python packages of tests/requirements.txt in $venv" >&2
+        echo "Installing the Python packages of $1 in $venv" >&2
         python3 -m venv --clear "$venv"
-        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$1"
         touch "$venv/complete"
     fi
     export PATH=$venv/bin:$PATH NPUS_VELA_CACHE=${NPUS_VELA_CACHE:-$cache/vela}
 }
 
-run_tests() {
+run_pytest() {
+    python -m pytest -q -n auto --dist worksteal "$@"
+}
+
+run_quick_tests() {
     need build test
-    use_python
+    use_python tests/requirements.txt
+    build build/checked "npus test_programs" -DNPUS_CHECKED=ON
+    run_pytest --quick --build=build/checked "$@"
+}
+
+run_all_tests() {
+    need build test all
+    use_python tests/requirements-all.txt
     build build "all test_programs"
     build build/asan "npus test_programs" -DNPUS_SANITIZE=ON
     editors/setup.sh
-    python -m pytest -q -n auto --dist worksteal --build=build --build=build/asan "$@"
+    run_pytest --build=build --build=build/asan "$@"
 }
 
 # The project's files that match these patterns, less those that are generated.
@@ -100,7 +113,7 @@ run_clang_tidy() {
 
 run_lint() {
     need build test lint
-    use_python
+    use_python tests/requirements-all.txt
     build build "all test_programs"
     editors/setup.sh extension
     sources '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
@@ -114,8 +127,8 @@ run_lint() {
 }
 
 run_benchmarks() {
-    need build test
-    use_python
+    need build test all
+    use_python tests/requirements-all.txt
     build build "all test_programs"
     local topics=("$@") file topic
     if ((${#topics[@]} == 0)); then
@@ -130,19 +143,19 @@ run_benchmarks() {
 
 run_fuzzers() {
     need build test fuzz
-    use_python
+    use_python tests/requirements-all.txt
     build build all
     CC=clang CXX=clang++ build build/fuzz fuzz_readers -DNPUS_SANITIZE=ON -DNPUS_FUZZ=ON
     (cd tests && python -m fuzz.run "$@")
 }
 
 run_coverage() {
-    need build test coverage
-    use_python
+    need build test all coverage
+    use_python tests/requirements-all.txt
     build build/coverage "all test_programs" -DNPUS_COVERAGE=ON
     editors/setup.sh
     find build/coverage -name '*.gcda' -delete
-    python -m pytest -q -n auto --dist worksteal --build=build/coverage "$@"
+    run_pytest --build=build/coverage "$@"
     gcovr --root . --exclude 'tests/|build/|examples/' --gcov-ignore-parse-errors -j "$(nproc)" --print-summary build/coverage
 }
 
@@ -172,7 +185,9 @@ demo)
     build build npus
     examples/digits/demo.sh "$root/build/npus" "$root/build/demo"
     ;;
-test) run_tests "$@" ;;
+test)
+    if [[ ${1:-} == all ]]; then run_all_tests "${@:2}"; else run_quick_tests "$@"; fi
+    ;;
 lint) run_lint ;;
 bench) run_benchmarks "$@" ;;
 fuzz) run_fuzzers "$@" ;;

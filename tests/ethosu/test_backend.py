@@ -5,7 +5,6 @@ import struct
 
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 from harness.compiled import compile_model
 
 PRELUDE = """
@@ -46,6 +45,8 @@ def kernels(listing):
 
 
 def operators(npus):
+    from ai_edge_litert import schema_py_generated as schema  # here, so that the other tests need no peer
+
     model = schema.ModelT.InitFromPackedBuf((npus.folder / "out.tflite").read_bytes())
     names = {number: name for name, number in vars(schema.BuiltinOperator).items()}
     return [names[model.operatorCodes[op.opcodeIndex].builtinCode] for op in model.subgraphs[0].operators]

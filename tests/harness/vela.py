@@ -16,6 +16,13 @@ class VelaError(Exception):
     """Vela refused the model, or crashed."""
 
 
+def version():
+    """Vela's version. The import is what keeps a test that runs Vela out of the quick tier."""
+    import ethosu.vela
+
+    return ethosu.vela.__version__
+
+
 def arm_config():
     """The vela.ini that comes with Vela."""
     return Path(metadata.distribution("ethos-u-vela").locate_file("ethosu/config_files/Arm/vela.ini"))
@@ -46,7 +53,7 @@ def build(model, target, optimise="Performance", memory_mode=None, extra=()):
     """Returns the path of Vela's build of the .tflite at `model`. Nothing may write to it."""
     model = Path(model)
     options = [*flags(target, optimise, memory_mode), *extra]
-    digest = hashlib.sha256(repr((metadata.version("ethos-u-vela"), options)).encode() + model.read_bytes())
+    digest = hashlib.sha256(repr((version(), options)).encode() + model.read_bytes())
     built = CACHE / f"{model.stem}-{target}-{digest.hexdigest()[:16]}.tflite"
     if not built.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
