@@ -22,7 +22,7 @@ WARNINGS = [
     "-Wdouble-promotion",
     "-Werror",
 ]
-STRICT = ["-std=c99", "-O2", *WARNINGS, f"-I{ROOT}/tests/firmware"]
+STRICT = ["-std=c99", "-O2", *WARNINGS, f"-I{ROOT}/tests/ethosu/firmware"]
 DRIVER_FAILED, DAMAGED, WRONG_OUTPUT = -1, -3, -4
 
 
