@@ -3,22 +3,30 @@
 
 #include "formats/tflite/file/tflite.h"
 
+// What a builtin takes, and so how its inputs and options become arguments.
 typedef enum BuiltinForm {
-    FORM_UNARY,
-    FORM_BINARY,     // broadcasts
+    FORM_UNARY,      // one tensor
+    FORM_BINARY,     // two tensors, which broadcast
     FORM_ARITHMETIC, // the same, with a fused activation
-    FORM_STORED,     // binary, on stored values whatever their scales
-    FORM_REDUCTION,  // its axes are its second input
+    FORM_STORED,     // two tensors, whose stored values it compares whatever their scales
+    FORM_REDUCTION,  // a tensor and its axes
+    FORM_INDEX,      // a tensor and the one axis along which it finds an index
 } BuiltinForm;
 
 typedef struct DirectBuiltin {
-    const char *builtin, *op;
+    const char *builtin; // TFLite's name
+    const char *op;      // the language's name
     BuiltinForm form;
-    bool takes_quantised; // in TFLite
+    bool takes_quantised; // whether TFLite has a kernel for quantised tensors
+    bool flag_value;      // what the option `flag` is for this row
+    const char *flag;     // a bool option that chooses between two rows of one builtin, or NULL
+    const char *real;     // a float option that is the operator's parameter of the same name, or NULL
+    const char *stem;     // of the names that imported results get; NULL for the operator's name
 } DirectBuiltin;
 
-// NULL if there is none.
+// These give NULL if there is no such row. The first ignores flags.
 const DirectBuiltin *direct_for_builtin(const char *builtin);
+const DirectBuiltin *direct_for_operator(const TfliteOperator *op);
 const DirectBuiltin *direct_for_op(const char *op);
 
 // An activation that is a clip: a builtin, and perhaps also a value of `fused_activation_function`.

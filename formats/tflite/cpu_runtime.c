@@ -23,16 +23,15 @@ struct CpuRuntime {
 };
 
 CpuRuntime *cpu_runtime_create(Context *ctx, const TfliteModel *model, const char *path) {
-    return COPY_ARRAY(ctx->arena, CpuRuntime, &((CpuRuntime){ctx, model, path}), 1);
+    return COPY_ARRAY(ctx->arena, CpuRuntime, &((CpuRuntime){.ctx = ctx, .model = model, .path = path}), 1);
 }
 
 void cpu_runtime_use_stand_ins(CpuRuntime *runtime, Nodes calls) {
     runtime->stand_ins = calls;
 }
 
-static Importer importer_for(const CpuRuntime *runtime) {
-    Context *ctx = runtime->ctx;
-    return (Importer){ctx, runtime->path, runtime->model, .function = function_new(ctx, intern(ctx, "main"), NO_SPAN)};
+static TfliteImporter importer_for(const CpuRuntime *runtime) {
+    return tflite_importer(import_begin(runtime->ctx, runtime->path), runtime->model);
 }
 
 static const ImportedOperator *step_for(CpuRuntime *runtime, const TfliteOperator *op) {
@@ -52,17 +51,17 @@ static const ImportedOperator *step_for(CpuRuntime *runtime, const TfliteOperato
     vec_each(tensor, &op->outputs) vec_push(arena, &step->outputs, *tensor);
     graph.inputs = step->inputs, graph.outputs = step->outputs;
 
-    Importer importer = importer_for(runtime);
+    TfliteImporter importer = importer_for(runtime);
     importer.keeps_opaque = stands_in_for(runtime->stand_ins, &graph, op);
     if (!import_subgraph(&importer, &graph)) return NULL;
-    Nodes opaque = opaque_calls(runtime->ctx, importer.function);
+    Nodes opaque = opaque_calls(runtime->ctx, importer.graph->function);
     if (opaque.count > 0 && !importer.keeps_opaque) {
         error_in(runtime->ctx, runtime->path, "cannot run this model: npus has no kernel for its %s operator",
                  tflite_operator_name(op));
         return NULL;
     }
     use_stand_ins(runtime->ctx, opaque);
-    step->function = importer.function;
+    step->function = importer.graph->function;
     vec_each(variable, &importer.state) {
         vec_push(arena, &step->inputs, (*variable)->tensor);
         vec_push(arena, &step->outputs, (*variable)->tensor);
@@ -94,7 +93,7 @@ static bool run_set_up(CpuRuntime *runtime, const TfliteOperator *op) {
     Arena *arena = runtime->ctx->arena;
     if (map_get(&runtime->has_run, op)) return true;
     map_put(arena, &runtime->has_run, op, op);
-    Importer importer = importer_for(runtime);
+    TfliteImporter importer = importer_for(runtime);
     importer.op = op;
     if (!import_variable_operator(&importer)) return false;
     vec_each(variable, &importer.variables)

@@ -3,40 +3,7 @@
 
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/export/exporter.h"
-
-// False if they are not numbers.
-static bool clip_limits(const Node *node, double *low, double *high) {
-    *low = 0, *high = INFINITY;
-    if (node_is(node, "nn.relu")) return true;
-    if (!node_is(node, "clip") || !value_is_number(arg(&node->call, "min")) ||
-        !value_is_number(arg(&node->call, "max")))
-        return false;
-    *low = value_to_double(arg(&node->call, "min")), *high = value_to_double(arg(&node->call, "max"));
-    return true;
-}
-
-static bool is_bias(const Node *node) {
-    const Node *sums = node_operand(node, 0), *bias = node_operand(node, 1);
-    bool is_layer = node_is(sums, "matmul")
-                        ? node_constant(node_operand(sums, 1)) != NULL
-                        : node_is_any(sums, (const char *[]){"nn.conv2d", "nn.conv2d_transpose", NULL}) &&
-                              arg_is(&sums->call, "out_layout", "NHWC");
-    return is_layer && sums->type->dtype.storage == SCALAR_FLOAT32 && node_constant(bias) && bias->type->rank == 1 &&
-           sums->type->rank > 0 && dim_equal(bias->type->dims[0], sums->type->dims[sums->type->rank - 1]);
-}
-
-bool export_is_fused(const Node *node) {
-    static const char *const producers[] = {"add",           "divide",        "linear",    "matmul",
-                                            "multiply",      "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose",
-                                            "nn.max_pool2d", "subtract",      NULL};
-    if (node->kind != NODE_CALL || node->operand_count == 0) return false;
-    const Node *producer = node_operand(node, 0);
-    if (!node_is_any(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type))
-        return false;
-    if (node_is(node, "add")) return is_bias(node);
-    double low, high;
-    return clip_limits(node, &low, &high) && clip_between(low, high) && clip_between(low, high)->can_fuse;
-}
+#include "formats/tflite/fusion.h"
 
 static int32_t export_reduction(Exporter *exporter, const Call *call, const char *builtin) {
     int64_t axes[MAX_RANK];
@@ -50,6 +17,24 @@ static int32_t export_reduction(Exporter *exporter, const Call *call, const char
     return rescaled(exporter, y);
 }
 
+static int32_t export_index(Exporter *exporter, const Call *call, const char *builtin) {
+    int64_t axis;
+    int32_t x = along_one_axis(exporter, call, &axis);
+    Tensor result = result_like(exporter), places = {result.dtype, tensor_at(exporter, x).shape};
+    for (int64_t i = axis + 1; i < places.shape.rank; i++) places.shape.dims[i - 1] = places.shape.dims[i];
+    places.shape.rank--;
+    int32_t y = EMIT(exporter, builtin, places, x, add_scalar(exporter, axis));
+    set_text(exporter, "output_type", result.dtype.storage == SCALAR_INT32 ? "INT32" : "INT64");
+    return reshaped(exporter, y, result.dtype, result.shape);
+}
+
+static int32_t export_unary(Exporter *exporter, const Call *call, const DirectBuiltin *direct) {
+    int32_t y = EMIT(exporter, direct->builtin, result_like(exporter), first_operand(exporter));
+    if (direct->flag) set_bool(exporter, direct->flag, direct->flag_value);
+    if (direct->real) set_float(exporter, direct->real, arg_float(call, direct->real));
+    return y;
+}
+
 int32_t export_direct(Exporter *exporter, const Call *call) {
     const DirectBuiltin *direct = direct_for_op(call->op->name);
     Tensor result = result_like(exporter);
@@ -58,10 +43,11 @@ int32_t export_direct(Exporter *exporter, const Call *call) {
     if (from.quant && !direct->takes_quantised)
         return refuse(exporter, "TFLite's %s takes no quantised tensors", direct->builtin);
     if (direct->form == FORM_REDUCTION) return export_reduction(exporter, call, direct->builtin);
+    if (direct->form == FORM_INDEX) return export_index(exporter, call, direct->builtin);
     if (result.dtype.storage != from.storage && result.dtype.storage != SCALAR_BOOL && direct->form != FORM_STORED)
         return refuse(exporter, "TFLite's %s does not turn %s into %s", direct->builtin, scalar_name(from.storage),
                       scalar_name(result.dtype.storage));
-    if (direct->form == FORM_UNARY) return EMIT(exporter, direct->builtin, result, a);
+    if (direct->form == FORM_UNARY) return export_unary(exporter, call, direct);
 
     int32_t b = operand(exporter, "x2");
     TfliteOperator *layer = fusing_producer(exporter);
@@ -96,23 +82,11 @@ static int32_t export_clip(Exporter *exporter, const Call *call) {
     return isinf(high) ? x : EMIT(exporter, "MINIMUM", result, x, add_number(exporter, result.dtype, high));
 }
 
-static int32_t export_gelu(Exporter *exporter, const Call *call) {
-    int32_t y = EMIT(exporter, "GELU", result_like(exporter), first_operand(exporter));
-    set_bool(exporter, "approximate", str_ends_with(call->op->name, "tanh"));
-    return y;
-}
-
 static int32_t export_silu(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
     if (result.dtype.quant) return refuse(exporter, "TFLite has no `R.%s` that rounds once", call->op->name);
     int32_t x = first_operand(exporter);
     return EMIT(exporter, "MUL", result, x, EMIT(exporter, "LOGISTIC", result, x));
-}
-
-static int32_t export_leaky_relu(Exporter *exporter, const Call *call) {
-    int32_t y = EMIT(exporter, "LEAKY_RELU", result_like(exporter), first_operand(exporter));
-    set_float(exporter, "alpha", arg_float(call, "alpha"));
-    return y;
 }
 
 static int32_t export_prelu(Exporter *exporter, const Call *call) {
@@ -138,25 +112,13 @@ static int32_t export_astype(Exporter *exporter, const Call *call) {
                 result, first_operand(exporter));
 }
 
-static int32_t export_arg_extreme(Exporter *exporter, const Call *call) {
-    int64_t axis;
-    int32_t x = along_one_axis(exporter, call, &axis);
-    Tensor result = result_like(exporter), places = {result.dtype, tensor_at(exporter, x).shape};
-    for (int64_t i = axis + 1; i < places.shape.rank; i++) places.shape.dims[i - 1] = places.shape.dims[i];
-    places.shape.rank--;
-    int32_t y = EMIT(exporter, node_is(exporter->node, "argmax") ? "ARG_MAX" : "ARG_MIN", places, x,
-                     add_scalar(exporter, axis));
-    set_text(exporter, "output_type", result.dtype.storage == SCALAR_INT32 ? "INT32" : "INT64");
-    return reshaped(exporter, y, result.dtype, result.shape);
-}
-
 static int32_t export_top_k(Exporter *exporter, const Call *call) {
     const Type *type = exporter->node->type;
     int last = arg_type(call, "data")->rank - 1;
     if (!arg_is(call, "ret_type", "both") || !arg_int(call, "largest") || arg_int(call, "axis") != last ||
         (type->fields[1]->dtype.storage != SCALAR_INT32 && type->fields[1]->dtype.storage != SCALAR_INT16))
         return refuse(exporter, "TFLite's TOPK_V2 gives the greatest along the last axis, with int32 or int16 indices");
-    TfliteOperator op = {"TOPK_V2"};
+    TfliteOperator op = {.name = "TOPK_V2"};
     vec_push(exporter->ctx->arena, &op.inputs, first_operand(exporter));
     vec_push(exporter->ctx->arena, &op.inputs, add_scalar(exporter, type->fields[0]->dims[last].value));
     add_with_all_results(exporter, op);
@@ -181,11 +143,13 @@ static int32_t export_where(Exporter *exporter, const Call *call) {
 }
 
 const Export elementwise_exports[] = {
-    {"argmax", export_arg_extreme}, {"argmin", export_arg_extreme},
-    {"astype", export_astype},      {"clip", export_clip},
-    {"cumsum", export_cumsum},      {"nn.gelu", export_gelu},
-    {"nn.gelu_tanh", export_gelu},  {"nn.leakyrelu", export_leaky_relu},
-    {"nn.prelu", export_prelu},     {"nn.relu", export_clip},
-    {"nn.silu", export_silu},       {"topk", export_top_k},
-    {"where", export_where},        {0},
+    {.op = "astype", .write = export_astype},
+    {.op = "clip", .write = export_clip},
+    {.op = "cumsum", .write = export_cumsum},
+    {.op = "nn.prelu", .write = export_prelu},
+    {.op = "nn.relu", .write = export_clip},
+    {.op = "nn.silu", .write = export_silu},
+    {.op = "topk", .write = export_top_k},
+    {.op = "where", .write = export_where},
+    {0},
 };

@@ -54,7 +54,7 @@ static void write_call(Exporter *exporter, const Node *node) {
     Tensor result = result_like(exporter);
     if (exporter->graph.operators.count == operators && !is_fused)
         EMIT(exporter, "RESHAPE", result, value,
-             add_ints(exporter, result.shape.dims, (Shape){1, {result.shape.rank}}));
+             add_ints(exporter, result.shape.dims, (Shape){.rank = 1, .dims = {result.shape.rank}}));
     int32_t own = export_tensor(exporter, node);
     vec_last(&exporter->graph.operators).outputs.items[0] = own;
 }
@@ -69,6 +69,8 @@ bool export_call(Exporter *exporter, const Node *node) {
     return false;
 }
 
+// `numbers` has, for each old tensor, its new number plus one, or 0 until it is first met. `kept` is the other way
+// round.
 static void renumber(Arena *arena, TfliteIndices *tensors, int32_t *numbers, TfliteIndices *kept) {
     TfliteIndices renumbered = {0};
     vec_each(tensor, tensors) {
@@ -112,7 +114,8 @@ static void add_plan(Exporter *exporter) {
     int count = 0;
     vec_each(graph, &exporter->model.subgraphs) count += graph->tensors.count;
     int32_t *words = NEW_ARRAY(arena, int32_t, 3 + count);
-    words[1] = exporter->model.subgraphs.count, words[2] = count;
+    words[1] = exporter->model.subgraphs.count;
+    words[2] = count;
     for (int i = 0; i < count; i++) words[3 + i] = i < exporter->offsets.count ? exporter->offsets.items[i] : -1;
     vec_push(arena, &exporter->model.metadata,
              (TfliteMetadata){plan_name, {(uint8_t *)words, (3 + (size_t)count) * sizeof *words}});

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "formats/tflite/file/tflite.h"
-#include "sema/ir/graph.h"
+#include "formats/tflite/fusion.h"
 
 typedef struct Exporter Exporter;
 
@@ -11,9 +11,9 @@ typedef struct Exporter Exporter;
 // imported from, whose names, signatures and metadata are kept; it may be NULL.
 Exporter *exporter_create(Context *ctx, Function *function, const TfliteModel *source);
 
-// Whether a call is an activation that its producer applies itself, if both are exported one after the other. The
-// producer then writes the activation's tensor, and has none of its own.
-bool export_is_fused(const Node *node);
+static inline bool export_is_fused(const Node *node) {
+    return tflite_fuses_with_producer(node);
+}
 
 // Appends the operators for a call, or reports at its line. A tuple and a field of one need no operator, and may be
 // passed or left out: a call with several results writes the tensors of the fields that are taken from it.

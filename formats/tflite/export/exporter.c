@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "formats/tflite/fusion.h"
 #include "sema/ops/elements.h"
 #include "sema/ops/movement/selection.h"
 #include "sema/ops/quantised/fixed_point.h"
@@ -76,7 +77,7 @@ int32_t add_ints(Exporter *exporter, const int64_t *items, Shape shape) {
 }
 
 int32_t add_vector(Exporter *exporter, const int64_t *items, int count) {
-    return add_ints(exporter, items, (Shape){1, {count}});
+    return add_ints(exporter, items, (Shape){.rank = 1, .dims = {count}});
 }
 
 int32_t add_scalar(Exporter *exporter, int64_t value) {
@@ -97,7 +98,7 @@ Tensor result_like(const Exporter *exporter) {
 
 int32_t emit(Exporter *exporter, const char *builtin, Tensor result, const int32_t *inputs, int count) {
     Arena *arena = exporter->ctx->arena;
-    TfliteOperator op = {builtin};
+    TfliteOperator op = {.name = builtin};
     for (int i = 0; i < count; i++) vec_push(arena, &op.inputs, inputs[i]);
     vec_push(arena, &op.outputs, add_value(exporter, (Tensor){result.dtype, result.shape}));
     export_add_operator(exporter, op);
@@ -121,23 +122,23 @@ void set_option(Exporter *exporter, TfliteOption option) {
 }
 
 void set_int(Exporter *exporter, const char *name, int64_t integer) {
-    set_option(exporter, (TfliteOption){name, TFLITE_OPTION_INT, integer});
+    set_option(exporter, (TfliteOption){.name = name, .kind = TFLITE_OPTION_INT, .integer = integer});
 }
 
 void set_bool(Exporter *exporter, const char *name, bool truth) {
-    set_option(exporter, (TfliteOption){name, TFLITE_OPTION_BOOL, truth});
+    set_option(exporter, (TfliteOption){.name = name, .kind = TFLITE_OPTION_BOOL, .integer = truth});
 }
 
 void set_float(Exporter *exporter, const char *name, double real) {
-    set_option(exporter, (TfliteOption){name, TFLITE_OPTION_FLOAT, .real = real});
+    set_option(exporter, (TfliteOption){.name = name, .kind = TFLITE_OPTION_FLOAT, .real = real});
 }
 
 void set_text(Exporter *exporter, const char *name, const char *text) {
-    set_option(exporter, (TfliteOption){name, TFLITE_OPTION_TEXT, .text = text});
+    set_option(exporter, (TfliteOption){.name = name, .kind = TFLITE_OPTION_TEXT, .text = text});
 }
 
 TfliteOperator *fusing_producer(Exporter *exporter) {
-    if (!export_is_fused(exporter->node) || exporter->graph.operators.count == 0) return NULL;
+    if (!tflite_fuses_with_producer(exporter->node) || exporter->graph.operators.count == 0) return NULL;
     TfliteOperator *op = &vec_last(&exporter->graph.operators);
     const TfliteOption *activation = tflite_option(op, "fused_activation_function");
     bool is_open = activation && str_equal(activation->text, "NONE");
@@ -148,7 +149,8 @@ int32_t reshaped(Exporter *exporter, int32_t tensor, DType dtype, Shape shape) {
     Tensor from = tensor_at(exporter, tensor), to = {dtype, shape, from.data};
     if (dtype_equal(from.dtype, dtype) && shape_equal(&from.shape, &shape)) return tensor;
     if (from.data) return add_value(exporter, to);
-    return EMIT(exporter, "RESHAPE", to, tensor, add_ints(exporter, shape.dims, (Shape){1, {shape.rank}}));
+    return EMIT(exporter, "RESHAPE", to, tensor,
+                add_ints(exporter, shape.dims, (Shape){.rank = 1, .dims = {shape.rank}}));
 }
 
 int32_t rescaled(Exporter *exporter, int32_t tensor) {
@@ -160,7 +162,9 @@ int32_t along_one_axis(Exporter *exporter, const Call *call, int64_t *axis) {
     int32_t x = first_operand(exporter);
     Tensor value = tensor_at(exporter, x);
     *axis = arg_given(call, "axis") ? arg_int(call, "axis") : 0;
-    return arg_given(call, "axis") ? x : reshaped(exporter, x, value.dtype, (Shape){1, {tensor_count(&value)}});
+    return arg_given(call, "axis")
+               ? x
+               : reshaped(exporter, x, value.dtype, (Shape){.rank = 1, .dims = {tensor_count(&value)}});
 }
 
 // Merges the axes that stay neighbours, and drops those of length 1.
@@ -203,14 +207,15 @@ int32_t transposed(Exporter *exporter, int32_t tensor, const int *axes) {
         moved.shape.rank = from.shape.rank;
         for (int i = 0; i < from.shape.rank; i++) moved.shape.dims[i] = from.shape.dims[order[i]];
     }
-    tensor = EMIT(exporter, "TRANSPOSE", moved, tensor, add_ints(exporter, order, (Shape){1, {from.shape.rank}}));
+    tensor = EMIT(exporter, "TRANSPOSE", moved, tensor,
+                  add_ints(exporter, order, (Shape){.rank = 1, .dims = {from.shape.rank}}));
     return reshaped(exporter, tensor, to.dtype, to.shape);
 }
 
 int32_t padded_with(Exporter *exporter, int32_t tensor, const int64_t *widths, double filler) {
     Tensor to = tensor_at(exporter, tensor);
     for (int axis = 0; axis < to.shape.rank; axis++) to.shape.dims[axis] += widths[2 * axis] + widths[2 * axis + 1];
-    int32_t amounts = add_ints(exporter, widths, (Shape){2, {to.shape.rank, 2}});
+    int32_t amounts = add_ints(exporter, widths, (Shape){.rank = 2, .dims = {to.shape.rank, 2}});
     if (filler == 0) return EMIT(exporter, "PAD", to, tensor, amounts);
     return EMIT(exporter, "PADV2", to, tensor, amounts, add_number(exporter, to.dtype, filler));
 }

@@ -51,7 +51,7 @@ static bool check_factors(Exporter *exporter, DType a, DType b) {
 // A bias with the scales that TFLite expects of it. A float layer gets zeros, until an addition is fused into it.
 static int32_t bias_for(Exporter *exporter, const Node *bias, DType x, DType weights, int64_t channels) {
     Arena *arena = exporter->ctx->arena;
-    Shape shape = {1, {channels}};
+    Shape shape = {.rank = 1, .dims = {channels}};
     if (!bias) return add_value(exporter, *tensor_new(arena, x, &shape));
     if (!x.quant) return export_tensor(exporter, bias);
     int count = weights.quant->count;
@@ -148,7 +148,7 @@ static int32_t export_transposed_conv(Exporter *exporter, const Call *call) {
         whole.shape.dims[i + 1] = MAX(spread, begin[i + 1] + result.shape.dims[i + 1]);
     }
     int32_t bias = bias_for(exporter, arg_node(call, "bias"), image.dtype, weights.dtype, result.shape.dims[3]);
-    Shape four = {1, {4}};
+    Shape four = {.rank = 1, .dims = {4}};
     int32_t y = EMIT(exporter, "TRANSPOSE_CONV", whole, add_ints(exporter, whole.shape.dims, four), w, x, bias);
     set_window_options(exporter, &window, padding ? padding : "VALID");
     set_sum_options(exporter, call);
@@ -256,7 +256,7 @@ static int32_t export_resize(Exporter *exporter, const Call *call) {
     int32_t x = in_order(exporter, "data", "layout", "NHWC");
     Tensor result = image_result(exporter, "layout");
     int32_t y = EMIT(exporter, is_nearest ? "RESIZE_NEAREST_NEIGHBOR" : "RESIZE_BILINEAR", result, x,
-                     add_ints(exporter, result.shape.dims + 1, (Shape){1, {2}}));
+                     add_ints(exporter, result.shape.dims + 1, (Shape){.rank = 1, .dims = {2}}));
     set_bool(exporter, "align_corners", corners);
     set_bool(exporter, "half_pixel_centers", centres);
     return in_own_layout(exporter, y, "layout");
@@ -267,7 +267,7 @@ static int32_t export_lstm(Exporter *exporter, const Call *call) {
     if (!update_in_place(exporter, arg_node(call, "hidden"), 1) ||
         !update_in_place(exporter, arg_node(call, "cell"), 2))
         return TFLITE_NO_TENSOR;
-    TfliteOperator op = {"UNIDIRECTIONAL_SEQUENCE_LSTM"};
+    TfliteOperator op = {.name = "UNIDIRECTIONAL_SEQUENCE_LSTM"};
     for (int i = 0; i < LSTM_INPUTS; i++) vec_push(arena, &op.inputs, TFLITE_NO_TENSOR);
     int32_t *inputs = op.inputs.items;
     inputs[0] = operand(exporter, "data");
@@ -293,17 +293,17 @@ static int32_t export_lstm(Exporter *exporter, const Call *call) {
 }
 
 const Export layer_exports[] = {
-    {"image.resize2d", export_resize},
-    {"linear", export_linear},
-    {"matmul", export_matmul},
-    {"nn.adaptive_avg_pool2d", export_adaptive_pool},
-    {"nn.avg_pool2d", export_pool},
-    {"nn.conv2d", export_conv},
-    {"nn.conv2d_transpose", export_transposed_conv},
-    {"nn.l2_normalize", export_l2_normalize},
-    {"nn.log_softmax", export_softmax},
-    {"nn.lstm", export_lstm},
-    {"nn.max_pool2d", export_pool},
-    {"nn.softmax", export_softmax},
+    {.op = "image.resize2d", .write = export_resize},
+    {.op = "linear", .write = export_linear},
+    {.op = "matmul", .write = export_matmul},
+    {.op = "nn.adaptive_avg_pool2d", .write = export_adaptive_pool},
+    {.op = "nn.avg_pool2d", .write = export_pool},
+    {.op = "nn.conv2d", .write = export_conv},
+    {.op = "nn.conv2d_transpose", .write = export_transposed_conv},
+    {.op = "nn.l2_normalize", .write = export_l2_normalize},
+    {.op = "nn.log_softmax", .write = export_softmax},
+    {.op = "nn.lstm", .write = export_lstm},
+    {.op = "nn.max_pool2d", .write = export_pool},
+    {.op = "nn.softmax", .write = export_softmax},
     {0},
 };

@@ -46,7 +46,7 @@ static int32_t export_split(Exporter *exporter, const Call *call) {
     int64_t axis = arg_int(call, "axis"), *sizes = NEW_ARRAY(arena, int64_t, parts->count), total = 0;
     for (int i = 0; i < parts->count; i++) total += sizes[i] = parts->fields[i]->dims[axis].value;
     if (total != arg_type(call, "x")->dims[axis].value) return refuse(exporter, "TFLite's parts cannot overlap");
-    TfliteOperator op = {"SPLIT_V"};
+    TfliteOperator op = {.name = "SPLIT_V"};
     vec_push(arena, &op.inputs, first_operand(exporter));
     vec_push(arena, &op.inputs, add_vector(exporter, sizes, parts->count));
     vec_push(arena, &op.inputs, add_scalar(exporter, axis));
@@ -98,7 +98,7 @@ static int32_t export_pad(Exporter *exporter, const Call *call) {
     for (int i = 0; i < count; i++) fits &= widths[i] <= arg_type(call, "data")->dims[i / 2].value - reflects;
     if (!fits) return refuse(exporter, "TFLite pads with a constant, or with one mirror image");
     int32_t y = EMIT(exporter, "MIRROR_PAD", result_like(exporter), first_operand(exporter),
-                     add_ints(exporter, widths, (Shape){2, {count / 2, 2}}));
+                     add_ints(exporter, widths, (Shape){.rank = 2, .dims = {count / 2, 2}}));
     set_text(exporter, "mode", reflects ? "REFLECT" : "SYMMETRIC");
     return y;
 }
@@ -139,22 +139,22 @@ static int32_t export_gather_nd(Exporter *exporter, const Call *call) {
 }
 
 const Export movement_exports[] = {
-    {"bitcast", export_same_elements},
-    {"broadcast_to", export_spread},
-    {"concat", export_concat},
-    {"expand_dims", export_same_elements},
-    {"flatten", export_same_elements},
-    {"flip", export_flip},
-    {"gather_nd", export_gather_nd},
-    {"nn.batch_flatten", export_same_elements},
-    {"nn.pad", export_pad},
-    {"permute_dims", export_transpose},
-    {"reshape", export_same_elements},
-    {"split", export_split},
-    {"squeeze", export_same_elements},
-    {"stack", export_stack},
-    {"strided_slice", export_slice},
-    {"take", export_take},
-    {"tile", export_spread},
+    {.op = "bitcast", .write = export_same_elements},
+    {.op = "broadcast_to", .write = export_spread},
+    {.op = "concat", .write = export_concat},
+    {.op = "expand_dims", .write = export_same_elements},
+    {.op = "flatten", .write = export_same_elements},
+    {.op = "flip", .write = export_flip},
+    {.op = "gather_nd", .write = export_gather_nd},
+    {.op = "nn.batch_flatten", .write = export_same_elements},
+    {.op = "nn.pad", .write = export_pad},
+    {.op = "permute_dims", .write = export_transpose},
+    {.op = "reshape", .write = export_same_elements},
+    {.op = "split", .write = export_split},
+    {.op = "squeeze", .write = export_same_elements},
+    {.op = "stack", .write = export_stack},
+    {.op = "strided_slice", .write = export_slice},
+    {.op = "take", .write = export_take},
+    {.op = "tile", .write = export_spread},
     {0},
 };

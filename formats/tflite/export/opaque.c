@@ -10,7 +10,7 @@ static void write_option(Exporter *exporter, const char *name, Value value) {
     else if (value.kind == VALUE_FLOAT) set_float(exporter, name, value.real);
     else if (value.kind == VALUE_STRING) set_text(exporter, name, value.string);
     else {
-        TfliteOption list = {name, TFLITE_OPTION_INTS};
+        TfliteOption list = {.name = name, .kind = TFLITE_OPTION_INTS};
         List items = value_is_sequence(value) ? *value.list : (List){&value, 1};
         vec_each(item, &items) {
             if (item->kind != VALUE_INT)
@@ -87,9 +87,10 @@ static bool add_operands(Exporter *exporter, const Call *call, TfliteOperator *o
 
 int32_t export_opaque(Exporter *exporter, const Call *call) {
     Arena *arena = exporter->ctx->arena;
-    TfliteOperator op = {arg_string(call, "name"), (int)arg_int(call, "version")};
+    TfliteOperator op = {.name = arg_string(call, "name"), .version = (int)arg_int(call, "version")};
     if (arg_given(call, "custom")) {
-        op.custom_name = op.name, op.name = "CUSTOM";
+        op.custom_name = op.name;
+        op.name = "CUSTOM";
         op.custom_options = from_hexadecimal(arena, arg_string(call, "custom"));
     }
     if (!add_operands(exporter, call, &op)) return TFLITE_NO_TENSOR;

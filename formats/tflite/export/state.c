@@ -31,7 +31,7 @@ bool update_in_place(Exporter *exporter, const Node *state, int updated) {
 // Appends an operator that has no result, or is a VAR_HANDLE.
 static void add_variable_operator(Exporter *exporter, const char *name, int32_t handle, int32_t read, int32_t written) {
     Arena *arena = exporter->ctx->arena;
-    TfliteOperator op = {name};
+    TfliteOperator op = {.name = name};
     if (handle != TFLITE_NO_TENSOR) vec_push(arena, &op.inputs, handle);
     if (read != TFLITE_NO_TENSOR) vec_push(arena, &op.inputs, read);
     if (written != TFLITE_NO_TENSOR) vec_push(arena, &op.outputs, written);
@@ -61,7 +61,7 @@ void add_resource_variables(Exporter *exporter, Nodes results) {
         handles[i] = TFLITE_NO_TENSOR;
         if (exporter->graph.tensors.items[tensor].is_variable) continue;
         if (set_up->graph.operators.count == 0) {
-            export_add_operator(exporter, (TfliteOperator){"CALL_ONCE"});
+            export_add_operator(exporter, (TfliteOperator){.name = "CALL_ONCE"});
             set_int(exporter, "init_subgraph_index", exporter->model.subgraphs.count);
         }
         int32_t initial = add_value(set_up, *state_initial_value(ctx, function, i));

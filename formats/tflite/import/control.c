@@ -2,6 +2,7 @@
 // make such a loop of a recurrent layer. Any other stays opaque.
 #include "formats/tflite/import/importer.h"
 
+// Past these limits the operator stays opaque, so a loop that never ends cannot hang the import.
 enum { MAX_DEPTH = 4, MAX_INLINED_OPERATORS = 10000 };
 
 static bool has_state(const TfliteSubgraph *graph) {
@@ -11,26 +12,26 @@ static bool has_state(const TfliteSubgraph *graph) {
 }
 
 // Builds what the subgraph that an option names makes of `values`, and puts its results in their place.
-static bool inline_subgraph(Importer *outer, const char *option_name, Nodes *values) {
+static bool inline_subgraph(TfliteImporter *outer, const char *option_name, Nodes *values) {
     Arena *arena = outer->ctx->arena;
-    int64_t index = option(outer, option_name).integer;
+    int64_t index = builtin_option(outer, option_name).integer;
     if (index < 1 || index >= outer->model->subgraphs.count || outer->depth == MAX_DEPTH) return false;
     const TfliteSubgraph *graph = &outer->model->subgraphs.items[index];
-    Importer inner = {outer->ctx,
-                      outer->path,
-                      outer->model,
-                      .builder = outer->builder,
-                      .depth = outer->depth + 1,
-                      .inlined = outer->inlined + graph->operators.count + 1};
-    if (inner.inlined > MAX_INLINED_OPERATORS || graph->inputs.count != values->count || has_state(graph)) return false;
+    // The calls go into the outer function, but the subgraph can add no state to it, and its errors are its own.
+    ImportGraph inner_graph = {.ctx = outer->ctx, .path = outer->graph->path, .builder = *outer->builder};
+    TfliteImporter inner = tflite_importer(&inner_graph, outer->model);
+    inner.depth = outer->depth + 1;
+    inner.inlined_operators = outer->inlined_operators + graph->operators.count + 1;
+    if (inner.inlined_operators > MAX_INLINED_OPERATORS || graph->inputs.count != values->count || has_state(graph))
+        return false;
     int mark = diagnostics_mark(outer->ctx);
     enter_subgraph(&inner, graph);
     for (int i = 0; i < values->count; i++) {
         int32_t tensor = graph->inputs.items[i];
-        inner.values[tensor] = with_dtype(&inner, values->items[i], graph->tensors.items[tensor].value.dtype);
+        inner.values[tensor] = with_dtype(inner.builder, values->items[i], graph->tensors.items[tensor].value.dtype);
     }
     bool succeeded = !errors_since(outer->ctx, mark) && import_operators(&inner) && !inner.has_varying;
-    outer->inlined = inner.inlined;
+    outer->inlined_operators = inner.inlined_operators;
     *values = (Nodes){0};
     vec_each(tensor, &graph->outputs) {
         vec_push(arena, values, succeeded ? tensor_value(&inner, *tensor) : NULL);
@@ -48,15 +49,15 @@ static bool read_condition(const Node *node, bool *truth) {
     return true;
 }
 
-static bool inputs_from(Importer *importer, int first, Nodes *values) {
+static bool inputs_from(TfliteImporter *importer, int first, Nodes *values) {
     for (int i = first; i < importer->op->inputs.count; i++) {
-        vec_push(importer->ctx->arena, values, input(importer, i));
+        vec_push(importer->ctx->arena, values, builtin_input(importer, i));
         if (!vec_last(values)) return false;
     }
     return true;
 }
 
-static Node *import_while(Importer *importer) {
+static Node *import_while(TfliteImporter *importer) {
     Nodes values = {0};
     if (!inputs_from(importer, 0, &values)) return NULL;
     for (;;) {
@@ -65,22 +66,22 @@ static Node *import_while(Importer *importer) {
         if (!inline_subgraph(importer, "cond_subgraph_index", &verdict) || verdict.count != 1 ||
             !read_condition(verdict.items[0], &goes_on))
             return NULL;
-        if (!goes_on) return build_tuple(&importer->builder, values.items, values.count);
+        if (!goes_on) return build_tuple(importer->builder, values.items, values.count);
         if (!inline_subgraph(importer, "body_subgraph_index", &values)) return NULL;
     }
 }
 
-static Node *import_if(Importer *importer) {
+static Node *import_if(TfliteImporter *importer) {
     Nodes values = {0};
     bool truth;
-    if (!inputs_from(importer, 1, &values) || !read_condition(input(importer, 0), &truth) ||
+    if (!inputs_from(importer, 1, &values) || !read_condition(builtin_input(importer, 0), &truth) ||
         !inline_subgraph(importer, truth ? "then_subgraph_index" : "else_subgraph_index", &values))
         return NULL;
-    return build_tuple(&importer->builder, values.items, values.count);
+    return build_tuple(importer->builder, values.items, values.count);
 }
 
-const ImportRow control_imports[] = {
-    {"IF", "branch", 1, import_if},
-    {"WHILE", "loop", 1, import_while},
+const BuiltinImport control_imports[] = {
+    {.builtin = "IF", .stem = "branch", .required_inputs = 1, .build = import_if},
+    {.builtin = "WHILE", .stem = "loop", .required_inputs = 1, .build = import_while},
     {0},
 };

@@ -1,32 +1,36 @@
 // Goes through a subgraph's operators, and holds what each builds against what the file declares.
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/import/importer.h"
-#include "sema/ir/transform.h"
 #include "sema/ops/quantised/kernels.h"
 
-static ImportRow find_import(const char *builtin) {
-    const ImportRow *const tables[] = {layer_imports, movement_imports, elementwise_imports, constant_imports,
-                                       control_imports};
+// For a builtin that the language lacks, the row has no `build`.
+static BuiltinImport find_import(const char *builtin) {
+    const BuiltinImport *const tables[] = {layer_imports,       movement_imports, block_imports,
+                                           elementwise_imports, constant_imports, control_imports};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
-        for (const ImportRow *entry = tables[i]; entry->builtin; entry++)
-            if (str_equal(entry->builtin, builtin)) return *entry;
-    if (clip_named(builtin)) return (ImportRow){builtin, "relu", 1, import_clip};
+        for (const BuiltinImport *row = tables[i]; row->builtin; row++)
+            if (str_equal(row->builtin, builtin)) return *row;
+    if (clip_named(builtin))
+        return (BuiltinImport){.builtin = builtin, .stem = "relu", .required_inputs = 1, .build = import_clip};
     const DirectBuiltin *direct = direct_for_builtin(builtin);
-    if (!direct) return (ImportRow){builtin, "op"};
-    const char *stem = strchr(direct->op, '.') ? strchr(direct->op, '.') + 1 : direct->op;
-    return (ImportRow){builtin, stem, direct->form == FORM_UNARY ? 1 : 2, import_direct};
+    if (!direct) return (BuiltinImport){.builtin = builtin};
+    const char *dot = strchr(direct->op, '.'), *short_name = dot ? dot + 1 : direct->op;
+    return (BuiltinImport){.builtin = builtin,
+                           .stem = direct->stem ? direct->stem : short_name,
+                           .required_inputs = direct->form == FORM_UNARY ? 1 : 2,
+                           .build = import_direct};
 }
 
 // Whether the operator is all float32 or all quantised alike, indices aside. If the language refuses such a one, the
 // file is wrong. Any other may be a kind that only TFLite has, such as a float layer with int8 weights.
-static bool has_usual_types(const Importer *importer) {
-    DType result = declared(importer)->dtype;
+static bool has_usual_types(const TfliteImporter *importer) {
+    DType result = declared_result(importer)->dtype;
     if (result.quant ? !storage_has_kernels(result.storage) || dtype_per_channel(result)
                      : result.storage != SCALAR_FLOAT32)
         return false;
     vec_each(tensor, &importer->op->inputs) {
         if (*tensor == TFLITE_NO_TENSOR) continue;
-        const Tensor *value = &importer->graph->tensors.items[*tensor].value;
+        const Tensor *value = &importer->subgraph->tensors.items[*tensor].value;
         Scalar storage = value->dtype.storage;
         bool is_first = tensor == importer->op->inputs.items;
         if ((storage == SCALAR_INT32 || storage == SCALAR_INT64) && (value->data || !is_first)) continue;
@@ -45,43 +49,43 @@ static bool allows_shape(const TfliteTensor *entry, const Shape *shape) {
     return true;
 }
 
-static Node *as_declared(Importer *importer, Node *node, const TfliteTensor *entry) {
+// Gives a result the shape and element type that the file declares, or reports that it cannot have them.
+static Node *as_declared(TfliteImporter *importer, Node *node, const TfliteTensor *entry) {
     if (!node) return NULL;
     Arena *arena = importer->ctx->arena;
     const Tensor *wanted = &entry->value;
-    Shape shape = type_to_shape(node->type);
+    Shape shape = node_shape(node);
     if (!shape_fits(&shape, node->type->dtype.storage))
-        return import_error(importer, "its result of shape %s is too large", shape_text(arena, &shape));
-    if (allows_shape(entry, &shape)) return with_dtype(importer, node, wanted->dtype);
+        return import_error(importer->builder, "its result of shape %s is too large", shape_text(arena, &shape));
+    if (allows_shape(entry, &shape)) return with_dtype(importer->builder, node, wanted->dtype);
     if (shape_count(&shape) != tensor_count(wanted))
-        return import_error(importer, "it gives the shape %s where the file says %s", shape_text(arena, &shape),
-                            shape_text(arena, &wanted->shape));
-    return with_dtype(importer, with_shape(importer, node, &wanted->shape), wanted->dtype);
+        return import_error(importer->builder, "it gives the shape %s where the file says %s",
+                            shape_text(arena, &shape), shape_text(arena, &wanted->shape));
+    return with_dtype(importer->builder, with_shape(importer->builder, node, &wanted->shape), wanted->dtype);
 }
 
-// False, perhaps in silence, if `built` is NULL or does not fit.
-static bool define_outputs(Importer *importer, Node *built, const char *stem) {
+// Makes `built` the value of the operator's results. False, perhaps in silence, if it is NULL or does not fit them.
+static bool define_outputs(TfliteImporter *importer, Node *built, const char *stem) {
     if (!built) return false;
     const TfliteIndices *outputs = &importer->op->outputs;
     bool is_tuple = built->type->kind == TYPE_TUPLE;
     if ((is_tuple ? built->type->count : 1) != outputs->count)
-        return import_error(importer, "it cannot have %d result%s", outputs->count, plural(outputs->count));
+        return import_error(importer->builder, "it cannot have %d result%s", outputs->count, plural(outputs->count));
     for (int i = 0; i < outputs->count; i++) {
         int32_t tensor = outputs->items[i];
-        Node *node = as_declared(importer, is_tuple ? build_field(&importer->builder, built, i) : built,
-                                 &importer->graph->tensors.items[tensor]);
+        Node *node = as_declared(importer, is_tuple ? build_field(importer->builder, built, i) : built,
+                                 &importer->subgraph->tensors.items[tensor]);
         if (!node) return false;
-        if (!node->name && node->kind == NODE_CALL) node->name = intern(importer->ctx, stem);
-        importer->values[tensor] = node;
+        importer->values[tensor] = named(importer->ctx, node, stem);
     }
     return true;
 }
 
 // An opaque operator's results have the shapes that the file gives them. Those are right if only the batch is free and
 // it comes from an input. Otherwise they are placeholders, and all that reads such a result must stay opaque too.
-static void note_varying_results(Importer *importer, bool reads_varying) {
+static void note_varying_results(TfliteImporter *importer, bool reads_varying) {
     const TfliteOperator *op = importer->op;
-    const TfliteTensor *tensors = importer->graph->tensors.items;
+    const TfliteTensor *tensors = importer->subgraph->tensors.items;
     uint32_t batch = 0;
     vec_each(tensor, &op->inputs)
         if (*tensor != TFLITE_NO_TENSOR) batch |= tensors[*tensor].free_axes & 1;
@@ -90,15 +94,15 @@ static void note_varying_results(Importer *importer, bool reads_varying) {
         if (tensors[*tensor].free_axes & ~batch) importer->varying[*tensor] = importer->has_varying = true;
 }
 
-static bool import_operator(Importer *importer) {
+static bool import_operator(TfliteImporter *importer) {
     const TfliteOperator *op = importer->op;
     if (is_variable_operator(op)) return import_variable_operator(importer);
-    if (op->outputs.count == 0) return import_error(importer, "it has no result");
-    ImportRow import = find_import(op->name);
+    if (op->outputs.count == 0) return import_error(importer->builder, "it has no result");
+    BuiltinImport import = find_import(op->name);
     bool reads_varying = false;
-    for (int i = 0; i < MAX(op->inputs.count, import.inputs); i++) {
+    for (int i = 0; i < MAX(op->inputs.count, import.required_inputs); i++) {
         bool is_absent = i >= op->inputs.count || op->inputs.items[i] == TFLITE_NO_TENSOR;
-        if (is_absent && i < import.inputs) return import_error(importer, "it lacks input %d", i);
+        if (is_absent && i < import.required_inputs) return import_error(importer->builder, "it lacks input %d", i);
         if (!is_absent && !tensor_value(importer, op->inputs.items[i])) return false;
         reads_varying |= !is_absent && importer->varying[op->inputs.items[i]];
     }
@@ -111,100 +115,71 @@ static bool import_operator(Importer *importer) {
     return define_outputs(importer, import_opaque(importer), "op");
 }
 
-// The graph has no source yet, so an error since `mark` gets the file, and `place` in it.
-static bool blame(Importer *importer, int mark, const char *place) {
-    const Diagnostic *cause = diagnostics_retract(importer->ctx, mark);
-    error_in(importer->ctx, importer->path, "cannot import %s: %s", place, cause->message);
-    return false;
-}
-
 // "serving_default_input_1:0" is "input_1".
-static Name input_name(const Importer *importer, const char *name) {
+static Name input_name(const TfliteImporter *importer, const char *name) {
     enum { LONGEST = 24 };
     if (str_starts_with(name, "serving_default_")) name += strlen("serving_default_");
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
     bool is_fit = length > 0 && length <= LONGEST && (!name[length] || name[length] == ':');
-    return is_fit && importer->graph->inputs.count > 1 ? intern_range(importer->ctx, name, length)
-                                                       : intern(importer->ctx, "x");
+    return is_fit && importer->subgraph->inputs.count > 1 ? intern_range(importer->ctx, name, length)
+                                                          : intern(importer->ctx, "x");
 }
 
-static bool add_params(Importer *importer) {
-    vec_each(tensor, &importer->graph->inputs) {
-        const TfliteTensor *entry = &importer->graph->tensors.items[*tensor];
+static bool add_params(TfliteImporter *importer) {
+    vec_each(tensor, &importer->subgraph->inputs) {
+        const TfliteTensor *entry = &importer->subgraph->tensors.items[*tensor];
         if (entry->is_resource || importer->values[*tensor])
-            return import_error(importer, "tensor %d is %s", *tensor,
+            return import_error(importer->builder, "tensor %d is %s", *tensor,
                                 entry->is_resource ? "a resource" : "there twice");
-        const Type *type = type_static(importer->ctx, entry->value.dtype, &entry->value.shape);
-        importer->values[*tensor] =
-            function_add_param(importer->ctx, importer->function, input_name(importer, entry->name), type, NO_SPAN);
+        importer->values[*tensor] = import_add_input(importer->graph, input_name(importer, entry->name),
+                                                     entry->value.dtype, &entry->value.shape);
     }
     return true;
 }
 
-static bool is_zero(const Tensor *stored, DType dtype) {
-    for (int64_t i = 0, count = tensor_count(stored); i < count; i++)
-        if (tensor_get(stored, i) != dtype_zero_point(dtype, 0)) return false;
-    return !dtype_per_channel(dtype);
-}
-
-static bool finish_function(Importer *importer) {
-    Context *ctx = importer->ctx;
-    Nodes results = {0};
-    vec_each(tensor, &importer->graph->outputs) vec_push(ctx->arena, &results, tensor_value(importer, *tensor));
-    if (results.count == 0) return import_error(importer, "there are none");
-
-    Value initial = value_tuple(ctx->arena, NULL, importer->state.count);
-    for (int i = 0; i < importer->state.count; i++) {
-        const Variable *variable = importer->state.items[i];
-        Shape shape = type_to_shape(variable->param->type);
-        DType dtype = variable->param->type->dtype;
-        vec_push(ctx->arena, &results, with_dtype(importer, with_shape(importer, variable->value, &shape), dtype));
-        if (!variable->initial || is_zero(variable->initial, dtype)) continue;
-        Node *constant = build_constant(&importer->builder, variable->initial);
-        initial.list->items[i] = value_node(with_dtype(importer, with_shape(importer, constant, &shape), dtype));
+static Module *finish_function(TfliteImporter *importer) {
+    Arena *arena = importer->ctx->arena;
+    Nodes outputs = {0};
+    vec_each(tensor, &importer->subgraph->outputs) vec_push(arena, &outputs, tensor_value(importer, *tensor));
+    ImportedStates state = {0};
+    vec_each(item, &importer->state) {
+        const TfliteVariable *variable = *item;
+        vec_push(arena, &state,
+                 (ImportedState){.param = variable->param, .next = variable->value, .initial = variable->initial});
     }
-    vec_each(result, &results)
-        if (!*result) return false;
-    if (value_holds(initial, VALUE_ERROR)) return false;
-
-    Dict *attrs = &importer->function->attrs;
-    if (importer->state.count) dict_set(ctx->arena, attrs, TEXT(importer, "state"), value_int(importer->state.count));
-    if (value_holds(initial, VALUE_NODE)) dict_set(ctx->arena, attrs, TEXT(importer, "initial_state"), initial);
-    Node *result =
-        results.count == 1 ? results.items[0] : build_tuple(&importer->builder, results.items, results.count);
-    function_finish(ctx, importer->function, result);
-    function_remove_dead_nodes(ctx, importer->function);
-    return true;
+    return import_finish(importer->graph, &outputs, &state);
 }
 
-void enter_subgraph(Importer *importer, const TfliteSubgraph *graph) {
-    importer->graph = graph;
+void enter_subgraph(TfliteImporter *importer, const TfliteSubgraph *graph) {
+    importer->subgraph = graph;
     importer->values = NEW_ARRAY(importer->ctx->arena, Node *, graph->tensors.count);
     importer->varying = NEW_ARRAY(importer->ctx->arena, bool, graph->tensors.count);
 }
 
-bool import_operators(Importer *importer) {
+bool import_operators(TfliteImporter *importer) {
     Context *ctx = importer->ctx;
     int mark = diagnostics_mark(ctx);
-    vec_each(op, &importer->graph->operators) {
+    vec_each(op, &importer->subgraph->operators) {
         importer->op = op;
         if (!import_operator(importer))
-            return blame(importer, mark,
-                         format(ctx->arena, "operator %d (%s)", (int)(op - importer->graph->operators.items),
-                                tflite_operator_name(op)));
+            return import_blame(importer->graph, mark,
+                                format(ctx->arena, "operator %d (%s)", (int)(op - importer->subgraph->operators.items),
+                                       tflite_operator_name(op)));
     }
     return true;
 }
 
-bool import_subgraph(Importer *importer, const TfliteSubgraph *graph) {
-    Context *ctx = importer->ctx;
-    int mark = diagnostics_mark(ctx);
+Module *import_subgraph(TfliteImporter *importer, const TfliteSubgraph *graph) {
+    int mark = diagnostics_mark(importer->ctx);
     enter_subgraph(importer, graph);
-    importer->builder = importer->function ? builder_at_end(ctx, importer->function->body) : (Builder){ctx};
-    importer->builder.fold = true;
-    if (!importer->function) return import_operators(importer);
-    if (!add_params(importer)) return blame(importer, mark, "the model's inputs");
-    return import_operators(importer) && (finish_function(importer) || blame(importer, mark, "the model's outputs"));
+    if (!add_params(importer)) {
+        import_blame(importer->graph, mark, "the model's inputs");
+        return NULL;
+    }
+    if (!import_operators(importer)) return NULL;
+    Module *module = finish_function(importer);
+    if (!module) import_blame(importer->graph, mark, "the model's outputs");
+    return module;
 }
 
 static void warn_of_what_is_lost(Context *ctx, const TfliteModel *model, const char *path) {
@@ -232,10 +207,11 @@ Module *import_tflite(Context *ctx, const TfliteModel *model, const char *path) 
         return NULL;
     }
     warn_of_what_is_lost(ctx, model, path);
-    Importer importer = {ctx, path, model, .function = function_new(ctx, intern(ctx, "main"), NO_SPAN)};
-    if (!import_subgraph(&importer, &model->subgraphs.items[0])) return NULL;
-    Module *module = NEW(ctx->arena, Module);
-    importer.function->module = module;
-    vec_push(ctx->arena, &module->functions, importer.function);
-    return module;
+    TfliteImporter importer = tflite_importer(import_begin(ctx, path), model);
+    return import_subgraph(&importer, &model->subgraphs.items[0]);
+}
+
+Module *import_tflite_file(Context *ctx, const ImportRequest *request) {
+    const TfliteModel *model = tflite_read(ctx, ctx->arena, request->path, request->file);
+    return model ? import_tflite(ctx, model, request->path) : NULL;
 }

@@ -32,7 +32,7 @@ static Value custom_options_of(Context *ctx, const TfliteOperator *op) {
 }
 
 // For control flow: the bytes of a model that has all of this one's subgraphs, but for an empty first one.
-static Value subgraphs_of(Importer *importer) {
+static Value subgraphs_of(TfliteImporter *importer) {
     Arena *arena = importer->ctx->arena;
     bool is_control_flow = false;
     for (const char *const *name = subgraph_options; *name; name++)
@@ -41,28 +41,28 @@ static Value subgraphs_of(Importer *importer) {
     TfliteModel model = {0};
     vec_each(graph, &importer->model->subgraphs) vec_push(arena, &model.subgraphs, *graph);
     model.subgraphs.items[0] = (TfliteSubgraph){0};
-    vec_each(op, &importer->graph->operators)
+    vec_each(op, &importer->subgraph->operators)
         if (is_variable_operator(op))
             return value_node(
-                import_error(importer, "control flow cannot be kept in a model that has resource variables"));
+                import_error(importer->builder, "control flow cannot be kept in a model that has resource variables"));
     Bytes file;
     if (!tflite_write(importer->ctx, arena, &model, &file)) return ERROR_VALUE;
-    Tensor *bytes = tensor_new(arena, PLAIN(SCALAR_UINT8), &(Shape){1, {(int64_t)file.size}});
+    Tensor *bytes = tensor_new(arena, PLAIN(SCALAR_UINT8), &(Shape){.rank = 1, .dims = {(int64_t)file.size}});
     memcpy(bytes->data, file.data, file.size);
-    return value_node(build_constant(&importer->builder, bytes));
+    return value_node(build_constant(importer->builder, bytes));
 }
 
-static Value types_of(const Importer *importer, const TfliteIndices *tensors) {
+static Value types_of(const TfliteImporter *importer, const TfliteIndices *tensors) {
     Value types = value_new_list(importer->ctx->arena);
     vec_each(tensor, tensors) {
-        const Tensor *value = &importer->graph->tensors.items[*tensor].value;
+        const Tensor *value = &importer->subgraph->tensors.items[*tensor].value;
         vec_push(importer->ctx->arena, types.list,
                  value_of_type(type_static(importer->ctx, value->dtype, &value->shape)));
     }
     return types;
 }
 
-Node *import_opaque(Importer *importer) {
+Node *import_opaque(TfliteImporter *importer) {
     Context *ctx = importer->ctx;
     const TfliteOperator *op = importer->op;
     Value operands = value_new_list(ctx->arena), absent = value_new_list(ctx->arena),
@@ -73,24 +73,24 @@ Node *import_opaque(Importer *importer) {
         int32_t tensor = op->inputs.items[i];
         if (tensor == TFLITE_NO_TENSOR) vec_push(ctx->arena, absent.list, value_int(i));
         else vec_push(ctx->arena, operands.list, value_node(tensor_value(importer, tensor)));
-        if (tensor == TFLITE_NO_TENSOR || !importer->graph->tensors.items[tensor].is_variable) continue;
+        if (tensor == TFLITE_NO_TENSOR || !importer->subgraph->tensors.items[tensor].is_variable) continue;
         vec_push(ctx->arena, updated.list, value_int(i));
         vec_push(ctx->arena, &results, tensor);
     }
     Value types = types_of(importer, &results);
     Node *call = BUILD(
-        &importer->builder, "tflite.operator", {.value = TEXT(importer, tflite_operator_name(op))}, {.value = operands},
-        {.value = results.count == 1 ? types.list->items[0] : types}, KEYWORD("options", options_of(ctx, op)),
-        KEYWORD("custom", custom_options_of(ctx, op)), KEYWORD("version", value_int(MAX(op->version, 1))),
-        KEYWORD("absent", absent), KEYWORD("variables", updated),
+        importer->builder, "tflite.operator", POSITIONAL(TEXT(importer->builder, tflite_operator_name(op))),
+        POSITIONAL(operands), POSITIONAL(results.count == 1 ? types.list->items[0] : types),
+        KEYWORD("options", options_of(ctx, op)), KEYWORD("custom", custom_options_of(ctx, op)),
+        KEYWORD("version", value_int(MAX(op->version, 1))), KEYWORD("absent", absent), KEYWORD("variables", updated),
         KEYWORD("intermediates", op->intermediates.count ? types_of(importer, &op->intermediates) : NONE_VALUE),
         KEYWORD("subgraphs", subgraphs_of(importer)));
     if (!call || updated.list->count == 0) return call;
 
     Node **fields = NEW_ARRAY(ctx->arena, Node *, results.count);
     for (int i = 0; i < results.count; i++) {
-        fields[i] = build_field(&importer->builder, call, i);
+        fields[i] = build_field(importer->builder, call, i);
         if (i >= op->outputs.count) find_variable(importer, results.items[i], NULL)->value = fields[i];
     }
-    return build_tuple(&importer->builder, fields, op->outputs.count);
+    return build_tuple(importer->builder, fields, op->outputs.count);
 }

@@ -10,24 +10,23 @@ Name resource_name(Context *ctx, const TfliteSubgraph *graph, int32_t handle) {
     return NULL;
 }
 
-Variable *find_variable(Importer *importer, int32_t tensor, Name resource) {
+TfliteVariable *find_variable(TfliteImporter *importer, int32_t tensor, Name resource) {
     vec_each(variable, &importer->variables)
         if ((*variable)->tensor == tensor && (*variable)->resource == resource) return *variable;
-    Variable *variable = NEW(importer->ctx->arena, Variable);
-    *variable = (Variable){tensor, resource};
+    TfliteVariable *variable = NEW(importer->ctx->arena, TfliteVariable);
+    *variable = (TfliteVariable){.tensor = tensor, .resource = resource};
     vec_push(importer->ctx->arena, &importer->variables, variable);
     return variable;
 }
 
-Node *variable_read(Importer *importer, Variable *variable, const Tensor *like) {
+Node *variable_read(TfliteImporter *importer, TfliteVariable *variable, const Tensor *like) {
     Context *ctx = importer->ctx;
     if (variable->value) return variable->value;
-    if (!importer->function) return import_error(importer, "it reads a variable that has no value yet");
+    if (!importer->graph->function) return import_error(importer->builder, "it reads a variable that has no value yet");
     // TFLite resets a variable tensor to zero bits unless it is int8.
     if (!variable->resource && like->dtype.storage != SCALAR_INT8 && dtype_zero_point(like->dtype, 0) != 0)
         variable->initial = tensor_new(ctx->arena, like->dtype, &like->shape);
-    const Type *type = type_static(ctx, like->dtype, &like->shape);
-    variable->param = function_add_param(ctx, importer->function, intern(ctx, "state"), type, NO_SPAN);
+    variable->param = import_add_input(importer->graph, "state", like->dtype, &like->shape);
     vec_push(ctx->arena, &importer->state, variable);
     return variable->value = variable->param;
 }
@@ -37,12 +36,15 @@ bool is_variable_operator(const TfliteOperator *op) {
            str_ends_with(op->name, "_VARIABLE");
 }
 
-static bool import_set_up(Importer *importer) {
-    int64_t index = option(importer, "init_subgraph_index").integer;
-    if (!importer->function || index < 1 || index >= importer->model->subgraphs.count)
-        return import_error(importer, "it cannot call subgraph %lld", (long long)index);
-    Importer set_up = {importer->ctx, importer->path, importer->model};
-    if (!import_subgraph(&set_up, &importer->model->subgraphs.items[index])) return false;
+// Runs the subgraph of a CALL_ONCE, and keeps what it assigns as the first values of the variables.
+static bool import_set_up(TfliteImporter *importer) {
+    int64_t index = builtin_option(importer, "init_subgraph_index").integer;
+    if (!importer->graph->function || index < 1 || index >= importer->model->subgraphs.count)
+        return import_error(importer->builder, "it cannot call subgraph %lld", (long long)index);
+    TfliteImporter set_up =
+        tflite_importer(import_begin_constants(importer->ctx, importer->graph->path), importer->model);
+    enter_subgraph(&set_up, &importer->model->subgraphs.items[index]);
+    if (!import_operators(&set_up)) return false;
     vec_each(variable, &set_up.variables)
         if ((*variable)->value)
             find_variable(importer, TFLITE_NO_TENSOR, (*variable)->resource)->initial =
@@ -50,18 +52,19 @@ static bool import_set_up(Importer *importer) {
     return true;
 }
 
-bool import_variable_operator(Importer *importer) {
+bool import_variable_operator(TfliteImporter *importer) {
     const TfliteOperator *op = importer->op;
     if (str_equal(op->name, "VAR_HANDLE")) return true;
     if (str_equal(op->name, "CALL_ONCE")) return import_set_up(importer);
     bool is_read = str_equal(op->name, "READ_VARIABLE");
-    Name name = op->inputs.count ? resource_name(importer->ctx, importer->graph, op->inputs.items[0]) : NULL;
-    if (!name) return import_error(importer, "its first input is not the handle of a variable");
+    Name name = op->inputs.count ? resource_name(importer->ctx, importer->subgraph, op->inputs.items[0]) : NULL;
+    if (!name) return import_error(importer->builder, "its first input is not the handle of a variable");
     if (is_read ? op->outputs.count != 1 : op->inputs.count != 2 || op->inputs.items[1] == TFLITE_NO_TENSOR)
-        return import_error(importer, "it lacks the variable's value");
-    Variable *variable = find_variable(importer, TFLITE_NO_TENSOR, name);
+        return import_error(importer->builder, "it lacks the variable's value");
+    TfliteVariable *variable = find_variable(importer, TFLITE_NO_TENSOR, name);
     if (!is_read) return (variable->value = tensor_value(importer, op->inputs.items[1])) != NULL;
-    Node *value =
-        with_shape(importer, variable_read(importer, variable, declared(importer)), &declared(importer)->shape);
-    return (importer->values[op->outputs.items[0]] = with_dtype(importer, value, declared(importer)->dtype)) != NULL;
+    Node *value = with_shape(importer->builder, variable_read(importer, variable, declared_result(importer)),
+                             &declared_result(importer)->shape);
+    return (importer->values[op->outputs.items[0]] =
+                with_dtype(importer->builder, value, declared_result(importer)->dtype)) != NULL;
 }
