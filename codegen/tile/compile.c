@@ -1,3 +1,5 @@
+// The tile back end from top to bottom: split the graph between the NPU and the host, translate the NPU's operators
+// into steps, plan the steps into kernels, emit each kernel's commands, and write the .npub.
 #include "codegen/tile/compile.h"
 
 #include <inttypes.h>
@@ -26,18 +28,19 @@ typedef struct HostCall {
 
 typedef struct Compiler {
     Context *ctx;
-    Arena *arena; // goes with the compilation
+    Arena *arena; // is freed when the compilation ends
     const Machine *machine;
     Offload offload;
     Partition partition;
     Translator translator;
     Ports inputs, outputs;
-    TileSteps kept;
-    Map host_calls; // by STEP_HOST
+    TileSteps kept; // the steps whose tensors the host writes, and the model's outputs
+    Map host_calls; // from each STEP_HOST to its HostCall
     Npub npub;
     Compiled *compiled;
 } Compiler;
 
+// The bytes of all the memories on the chip, if none may be larger than `cap`.
 static int64_t capped_bytes(const Machine *machine, int64_t cap) {
     int64_t total = 0;
     for (int i = 0; i < machine->memories.count; i++)
@@ -45,7 +48,8 @@ static int64_t capped_bytes(const Machine *machine, int64_t cap) {
     return total;
 }
 
-// Under a limit, the largest memories on the chip are cut down to one size.
+// Under an SRAM limit, the largest memories on the chip are cut down to one size. That size is found bit by bit, as the
+// largest with which the total keeps within the limit.
 static const Machine *limited_machine(Arena *arena, const Machine *machine, int64_t limit) {
     if (limit == 0 || capped_bytes(machine, INT32_MAX) <= limit) return machine;
     int64_t cap = 0;
@@ -59,7 +63,8 @@ static const Machine *limited_machine(Arena *arena, const Machine *machine, int6
     return limited;
 }
 
-// What only the limit keeps off the NPU is an error.
+// Why no commands can be generated for `node`, or NULL. A node that the whole machine could run, and that only the SRAM
+// limit keeps off the NPU, is reported as an error.
 static const char *generator_refusal(const Compiler *compiler, Node *node) {
     Context *ctx = compiler->ctx;
     const char *reason = translate_refusal(ctx, compiler->machine, node);
@@ -84,6 +89,7 @@ static Map find_refusals(Compiler *compiler, const TileJob *job) {
     return refusals;
 }
 
+// Gives each of `nodes` a dense tensor in the main memory, which the host writes (STEP_INPUT) or reads (STEP_OUTPUT).
 static bool add_ports(Compiler *compiler, const Nodes *nodes, StepKind kind, Ports *ports) {
     ports->nodes = *nodes;
     vec_each(each, nodes) {
@@ -122,7 +128,7 @@ static bool translate_segment(Compiler *compiler, const Segment *segment) {
     return add_ports(compiler, &segment->outputs, STEP_INPUT, &call->outputs);
 }
 
-// That of the node, or of the first after it that has one.
+// The node's name, or that of the first node after it that has one.
 static const char *name_of(const Node *node) {
     while (!node->name && node->uses && node->uses->user->kind == NODE_CALL) node = node->uses->user;
     return node->name ? node->name : "result";
@@ -162,8 +168,11 @@ static bool add_host_segment(Compiler *compiler, const HostCall *call) {
 
     Weights weights = {0};
     Text source = {.arena = compiler->arena};
-    function_print(ctx, function, &(PrintOptions){true, &weights, HOST_WEIGHTS}, &source);
-    NpubSegment packed = {true, .source = text_bytes(&source), .weights = weights_to_file(ctx, &weights),
+    function_print(ctx, function, &(PrintOptions){.terse = true, .weights = &weights, .weights_path = HOST_WEIGHTS},
+                   &source);
+    NpubSegment packed = {.on_host = true,
+                          .source = text_bytes(&source),
+                          .weights = weights_to_file(ctx, &weights),
                           .inputs = port_tensors(compiler, &call->inputs),
                           .outputs = port_tensors(compiler, &call->outputs)};
     Map members = {0};
@@ -175,6 +184,7 @@ static bool add_host_segment(Compiler *compiler, const HostCall *call) {
     return packed.weights.size > 0;
 }
 
+// Appends the name of the offload entry that covers `node`, unless `last` shows that it was appended just before.
 static void note_pattern(const Compiler *compiler, const Node *node, const Composite **last, Text *patterns) {
     const Composite *composite = map_get(&compiler->offload.by_node, node);
     if (!composite || composite == *last) return;
@@ -182,11 +192,12 @@ static void note_pattern(const Compiler *compiler, const Node *node, const Compo
     *last = composite;
 }
 
+// Records an emitted kernel both for the report and for the .npub.
 static void add_layer(Compiler *compiler, const TileSteps *steps, const KernelReport *report) {
     Arena *arena = compiler->ctx->arena;
     Text patterns = {.arena = arena};
     const Composite *last = NULL;
-    Layer layer = {vec_last(steps)->node};
+    Layer layer = {.node = vec_last(steps)->node};
     vec_each(each, steps) {
         const TileStep *step = *each;
         if (step->kind == STEP_PRODUCT) {
@@ -234,7 +245,7 @@ static bool emit_kernel(Compiler *compiler, Emitter *emitter, const TileSteps *s
 }
 
 static bool emit_kernels(Compiler *compiler, const TilePlan *plan) {
-    Emitter emitter = {compiler->arena, compiler->machine};
+    Emitter emitter = {.arena = compiler->arena, .machine = compiler->machine};
     int *layers = NEW_ARRAY(compiler->arena, int, plan->kernels.count + 1);
     for (int i = 0; i < plan->kernels.count; i++) {
         report_progress(compiler->ctx, "tiling", i, plan->kernels.count);
@@ -263,7 +274,8 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
     compiler->partition = partition_function(ctx, job->function, &refusals);
     compiler->compiled->statistics.cpu_operators = compiler->partition.cpu_operators;
 
-    compiler->translator = (Translator){{ctx, compiler->arena, compiler->machine}};
+    compiler->translator =
+        (Translator){.builder = {.ctx = ctx, .arena = compiler->arena, .machine = compiler->machine}};
     if (!add_ports(compiler, &job->function->params, STEP_INPUT, &compiler->inputs)) return false;
     vec_each(segment, &compiler->partition.segments)
         if (!translate_segment(compiler, segment)) return false;
@@ -290,7 +302,10 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
 }
 
 bool tile_cpu_operators(Context *ctx, const TileJob *job, CpuOperators *operators) {
-    Compiler compiler = {ctx, ctx->arena, target_machine(job->target), target_offload(job->target, job->function)};
+    Compiler compiler = {.ctx = ctx,
+                         .arena = ctx->arena,
+                         .machine = target_machine(job->target),
+                         .offload = target_offload(job->target, job->function)};
     if (!compiler.machine) return false;
     compiler.npub.machine = compiler.machine;
     Map refusals = find_refusals(&compiler, job);
@@ -305,7 +320,10 @@ bool tile_compile(Context *ctx, const TileJob *job, Compiled *compiled) {
     if (job->goal.smallest)
         warning_at(ctx, NO_SPAN, "a tile NPU is always optimised for speed; `--sram` limits its memories");
     Arena *arena = arena_create(ctx);
-    Compiler compiler = {ctx, arena, limited_machine(arena, machine, job->goal.sram_limit), .npub = {machine, power},
+    Compiler compiler = {.ctx = ctx,
+                         .arena = arena,
+                         .machine = limited_machine(arena, machine, job->goal.sram_limit),
+                         .npub = {.machine = machine, .power = power},
                          .compiled = compiled};
     bool ok = compile_function(&compiler, job);
     arena_destroy(arena);

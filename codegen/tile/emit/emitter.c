@@ -1,3 +1,8 @@
+// Turns operations on regions into walks, which are the loop nests that one command can run.
+//
+// A region's axis may be blocked, and a walk's may not. So each axis is cut into pieces in which every operand steps
+// evenly, and each piece becomes two loops: one over blocks and one within them. The loops of a nest are then sorted
+// and joined, and any that a command has no room for are unrolled.
 #include "codegen/tile/emit/emitter.h"
 
 #include <math.h>
@@ -31,6 +36,7 @@ void emit_command(Emitter *emitter, Command command, const TileOperand *operands
     vec_push(emitter->arena, &emitter->commands, COPY_ARRAY(emitter->arena, Command, &command, 1));
 }
 
+// Whether `outer` starts where `inner` ends in every operand, so that the two are one loop.
 static bool continues(const Walker *walker, const Loop *outer, const Loop *inner) {
     for (int i = 0; i < walker->operand_count; i++)
         if (outer->strides[i] != inner->strides[i] * inner->extent) return false;
@@ -55,7 +61,7 @@ static void simplify_nest(const Walker *walker, int lead, Nest *nest) {
             loop.extent *= nest->loops[--nest->count].extent;
         nest->loops[nest->count++] = loop;
     }
-    if (nest->count == 0) nest->loops[nest->count++] = (Loop){1};
+    if (nest->count == 0) nest->loops[nest->count++] = (Loop){.extent = 1};
 }
 
 // A reduction follows its source. But folding rows shorter than a block wastes most of the engine, as the taps of a
@@ -88,8 +94,9 @@ static void emit_nest(const Walker *walker, Nest nest, int first) {
     for (int i = 0; i < walker->operand_count; i++) {
         const Region *region = &walker->regions[i];
         int64_t base = region->offset + (region->area ? region->area->address : 0);
-        operands[i] = (TileOperand){region->memory, region->scalar,
-                                    (int32_t)(base + nest.starts[i] * scalar_bytes(region->scalar))};
+        operands[i] = (TileOperand){.memory = region->memory,
+                                    .scalar = region->scalar,
+                                    .address = (int32_t)(base + nest.starts[i] * scalar_bytes(region->scalar))};
         for (int axis = 0; axis < command.rank; axis++) {
             command.extents[axis] = (int32_t)nest.loops[first + axis].extent;
             operands[i].strides[axis] = (int32_t)nest.loops[first + axis].strides[i];
@@ -105,7 +112,7 @@ static int64_t add_piece(const Walker *walker, int axis, int64_t start, Nest *ne
         const RegionAxis *along = &walker->regions[i].axes[axis];
         if (along->block) run = MIN(run, along->block - (along->phase + start) % along->block);
     }
-    Loop outer = {left / run}, inner = {run};
+    Loop outer = {.extent = left / run}, inner = {.extent = run};
     for (int i = 0; i < walker->operand_count; i++) {
         const RegionAxis *along = &walker->regions[i].axes[axis];
         int64_t within = along->block ? along->block - (along->phase + start) % along->block : left;
@@ -120,6 +127,7 @@ static int64_t add_piece(const Walker *walker, int axis, int64_t start, Nest *ne
     return outer.extent * run;
 }
 
+// Emits a nest for every combination of the pieces of `axis` and of the axes after it.
 static void walk_axis(const Walker *walker, int axis, Nest *nest) {
     if (axis == walker->regions[0].rank) {
         Nest simple = *nest;
@@ -138,12 +146,16 @@ static void walk_axis(const Walker *walker, int axis, Nest *nest) {
 }
 
 void emit_walks(Emitter *emitter, Command command, const Region *regions) {
-    Walker walker = {emitter, &command, regions, opcode_info(command.opcode)->operand_count};
+    Walker walker = {.emitter = emitter,
+                     .command = &command,
+                     .regions = regions,
+                     .operand_count = opcode_info(command.opcode)->operand_count};
+    ASSERT(opcode_info(command.opcode)->is_walk && walker.operand_count <= WALK_OPERANDS);
     walk_axis(&walker, 0, &(Nest){0});
 }
 
 void emit_transfer(Emitter *emitter, const Region *to, const Region *from) {
-    emit_walks(emitter, (Command){TILE_COPY}, (Region[]){*to, *from});
+    emit_walks(emitter, (Command){.opcode = TILE_COPY}, (Region[]){*to, *from});
 }
 
 int64_t emitter_cycles(const Emitter *emitter) {

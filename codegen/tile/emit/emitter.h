@@ -19,7 +19,7 @@ typedef struct KernelReport {
 
 // Copies the command and its operands.
 void emit_command(Emitter *emitter, Command command, const TileOperand *operands);
-// As few walks as cover the regions, one for each operand, which all have one shape.
+// Emits the fewest walks that cover the regions. There is a region for each operand, and all have one shape.
 void emit_walks(Emitter *emitter, Command command, const Region *regions);
 void emit_transfer(Emitter *emitter, const Region *to, const Region *from);
 
@@ -27,5 +27,5 @@ void emit_transfer(Emitter *emitter, const Region *to, const Region *from);
 int64_t emitter_cycles(const Emitter *emitter);
 // The bytes of a region's distinct elements.
 int64_t region_distinct_bytes(const Region *region);
-// The least time in which a path moves that many.
+// The fewest cycles in which a path moves that many bytes.
 int64_t path_cycles(const Path *path, int64_t bytes);

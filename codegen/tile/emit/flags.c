@@ -1,3 +1,9 @@
+// Places flags by keeping a vector clock for each pipe.
+//
+// A pipe's clock says how far every other pipe is known to have come. The commands are visited in order. Each is
+// compared with the byte ranges that other pipes have touched and that its own pipe does not yet know to be finished.
+// If two conflict, a set goes after the earlier command and a wait before the later one, and the waiting pipe learns
+// all that the setting pipe knew. That knowledge is what keeps implied waits out of the stream.
 #include "codegen/tile/emit/flags.h"
 
 #include "codegen/tile/machine/timing.h"
@@ -7,12 +13,13 @@ typedef struct Clock {
     int known[MAX_PIPES];
 } Clock;
 
-typedef struct Touch {
+// The range of bytes that a command reads or writes.
+typedef struct Access {
     int command;
     int64_t begin, end;
-} Touch;
+} Access;
 
-typedef VEC(Touch) Touches;
+typedef VEC(Access) Accesses;
 
 // A set after one command, and its wait before another.
 typedef struct Edge {
@@ -20,46 +27,49 @@ typedef struct Edge {
     struct Edge *next_set, *next_wait;
 } Edge;
 
-typedef struct Slot {
-    Clock clock; // of its pipe, once it has run
+typedef struct CommandFlags {
+    Clock clock; // what its pipe knows once the command has run
     Edge *sets, *waits;
-} Slot;
+} CommandFlags;
 
 typedef struct Placer {
     Arena *arena;
     const Machine *machine;
-    Slot *slots; // by command
+    CommandFlags *slots; // by command
     Clock clocks[MAX_PIPES];
-    Touches touches[MAX_MEMORIES][MAX_PIPES][2]; // reads, then writes
+    Accesses accesses[MAX_MEMORIES][MAX_PIPES][2]; // reads, then writes
     int edge_counts[MAX_PIPES][MAX_PIPES];
     int *last_waits; // by flag: the command that its newest wait stands before
     int edge_total;
     const Command **flag_commands; // by flag, its newest set and wait
 } Placer;
 
-// The newest command from `floor` on that overlaps `touch`, or -1.
-static int newest_overlap(const Touches *touches, Touch touch, int floor) {
-    for (int i = touches->count - 1; i >= 0 && touches->items[i].command >= floor; i--)
-        if (touches->items[i].begin < touch.end && touch.begin < touches->items[i].end)
-            return touches->items[i].command;
+// The newest command from `floor` on that overlaps `access`, or -1.
+static int newest_overlap(const Accesses *accesses, Access access, int floor) {
+    for (int i = accesses->count - 1; i >= 0 && accesses->items[i].command >= floor; i--)
+        if (accesses->items[i].begin < access.end && access.begin < accesses->items[i].end)
+            return accesses->items[i].command;
     return -1;
 }
 
-// Notes what a command touches, and fills `needs` with the newest command of each other pipe that must finish first.
+// Notes what a command reads and writes, and fills `needs` with the newest command of each other pipe that must finish
+// first.
 static void find_needs(Placer *placer, const Command *command, int index, int pipe, int *needs) {
     for (int i = 0; i < opcode_info(command->opcode)->operand_count; i++) {
         const TileOperand *operand = &command->operands[i];
         if (operand->memory < 0) continue;
-        Touch touch = {index, operand->address, operand->address + operand_span(placer->machine, command, i)};
+        Access access = {.command = index,
+                         .begin = operand->address,
+                         .end = operand->address + operand_span(placer->machine, command, i)};
         bool writes = i == 0;
         for (int other = 0; other < placer->machine->pipes.count; other++) {
             for (int kind = !writes; kind < 2 && other != pipe; kind++) {
                 int floor = MAX(placer->clocks[pipe].known[other], needs[other] + 1);
-                int found = newest_overlap(&placer->touches[operand->memory][other][kind], touch, floor);
+                int found = newest_overlap(&placer->accesses[operand->memory][other][kind], access, floor);
                 needs[other] = MAX(needs[other], found);
             }
         }
-        vec_push(placer->arena, &placer->touches[operand->memory][pipe][writes], touch);
+        vec_push(placer->arena, &placer->accesses[operand->memory][pipe][writes], access);
     }
 }
 
@@ -67,10 +77,12 @@ static void find_needs(Placer *placer, const Command *command, int index, int pi
 // order, and cannot deadlock.
 static void add_edge(Placer *placer, int from, int producer, int to, int consumer) {
     const Machine *machine = placer->machine;
+    ASSERT(from != to && producer < consumer);
     Edge *edge = NEW(placer->arena, Edge);
-    edge->flag = (FlagFields){from, to, (int32_t)(placer->edge_counts[from][to]++ % machine->flag_ids)};
+    edge->flag =
+        (FlagFields){.from = from, .to = to, .id = (int32_t)(placer->edge_counts[from][to]++ % machine->flag_ids)};
     int *last_wait = &placer->last_waits[flag_index(machine, edge->flag)];
-    Slot *setter = &placer->slots[MAX(producer, *last_wait)], *waiter = &placer->slots[consumer];
+    CommandFlags *setter = &placer->slots[MAX(producer, *last_wait)], *waiter = &placer->slots[consumer];
     *last_wait = consumer;
     edge->next_set = setter->sets;
     edge->next_wait = waiter->waits;
@@ -82,11 +94,12 @@ static void add_edge(Placer *placer, int from, int producer, int to, int consume
         clock->known[pipe] = MAX(clock->known[pipe], placer->slots[producer].clock.known[pipe]);
 }
 
+// Adds the waits that a command needs, and moves its pipe's clock past it.
 static void order_command(Placer *placer, const Command *command, int index) {
     int pipe = command_pipe(placer->machine, command), needs[MAX_PIPES];
     for (int other = 0; other < MAX_PIPES; other++) needs[other] = -1;
     find_needs(placer, command, index, pipe, needs);
-    // The newest first, since waiting for that may imply the others.
+    // The newest need is met first, since waiting for that may imply the others.
     for (;;) {
         int newest = -1;
         for (int other = 0; other < placer->machine->pipes.count; other++)
@@ -111,7 +124,7 @@ Commands place_flags(Arena *arena, const Machine *machine, const Commands *comma
     Placer *placer = NEW(arena, Placer);
     placer->arena = arena;
     placer->machine = machine;
-    placer->slots = NEW_ARRAY(arena, Slot, commands->count);
+    placer->slots = NEW_ARRAY(arena, CommandFlags, commands->count);
     placer->last_waits = NEW_ARRAY(arena, int, flag_count(machine));
     for (int i = 0; i < commands->count; i++) order_command(placer, commands->items[i], i);
 
@@ -126,5 +139,6 @@ Commands place_flags(Arena *arena, const Machine *machine, const Commands *comma
         for (const Edge *edge = placer->slots[i].sets; edge; edge = edge->next_set)
             placed.items[placed.count++] = flag_command(placer, TILE_SET, edge->flag, layer);
     }
+    ASSERT(placed.count == placed.capacity);
     return placed;
 }

@@ -1,8 +1,9 @@
+// Turns the constants of a target file into the JSON from which a machine is read.
 #include "codegen/tile/machine/description.h"
 
 #include "codegen/tile/compile.h"
 
-enum { DEEPEST = 8 };
+enum { DEEPEST = 8 }; // levels of nesting; a valid description has at most three
 
 // Null stands for what JSON cannot hold, and no part of a description may be null.
 static json_t *json_of(Value value, int depth) {
@@ -20,9 +21,11 @@ static json_t *json_of(Value value, int depth) {
     case VALUE_DICT:
         json = json_object();
         vec_each(entry, value.dict) {
-            if (entry->key.kind == VALUE_STRING)
-                json_object_set_new(json, entry->key.string, json_of(entry->value, depth + 1));
-            else return json_decref(json), json_null();
+            if (entry->key.kind != VALUE_STRING) {
+                json_decref(json);
+                return json_null();
+            }
+            json_object_set_new(json, entry->key.string, json_of(entry->value, depth + 1));
         }
         break;
     default: break;
@@ -37,7 +40,7 @@ Machine *target_machine(const Target *target) {
         const Binding *constant = target_constant(target, *name);
         if (constant) json_object_set_new(description, *name, json_of(constant->value, 0));
     }
-    // As on the command line, where `a-b` names the target `a_b`.
+    // The name is spelt as on the command line, where `a-b` names the target `a_b`.
     char *name = COPY_ARRAY(ctx->arena, char, target->definition->name, strlen(target->definition->name) + 1);
     for (char *c = name; (c = strchr(c, '_'));) *c = '-';
 

@@ -1,3 +1,4 @@
+// The table of opcodes, and the encoding of commands as bytes.
 #include "codegen/tile/machine/isa.h"
 
 static const OpcodeInfo opcodes[TILE_OPCODE_COUNT] = {
@@ -142,6 +143,7 @@ static bool decode_operand(Bytes *bytes, int rank, TileOperand *operand) {
 }
 
 void command_encode(const Command *command, Text *out) {
+    ASSERT(command->opcode < TILE_OPCODE_COUNT && command->rank <= MAX_WALK_RANK);
     const OpcodeInfo *info = &opcodes[command->opcode];
     put_number(out, command->opcode);
     if (info->is_walk) put_number(out, command->rank);

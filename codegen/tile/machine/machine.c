@@ -1,3 +1,4 @@
+// Reads and checks the description of a machine, constant by constant. A fault names the part that is wrong.
 #include "codegen/tile/machine/machine.h"
 
 #include <inttypes.h>
@@ -13,7 +14,7 @@ static const char *const role_names[ROLE_COUNT + 1] = {"main", "stage", "left", 
 typedef struct Reader {
     Context *ctx;
     Machine *machine;
-    const char *constant; // that is being read
+    const char *constant; // the name of the constant that is being read
     MachineFault *fault;
 } Reader;
 
@@ -31,7 +32,8 @@ PRINTF_LIKE(2, 3) static void refuse(Reader *reader, const char *message, ...) {
     if (reader->fault->message) return;
     va_list arguments;
     va_start(arguments, message);
-    *reader->fault = (MachineFault){reader->constant, vformat(reader->ctx->arena, message, arguments)};
+    *reader->fault =
+        (MachineFault){.constant = reader->constant, .message = vformat(reader->ctx->arena, message, arguments)};
     va_end(arguments);
 }
 
@@ -41,15 +43,17 @@ static void refuse_part(Reader *reader, DescriptionPart part, const char *wanted
 
 static DescriptionPart constant(Reader *reader, const char *name) {
     reader->constant = name;
-    return (DescriptionPart){json_object_get(reader->machine->description, name), name};
+    return (DescriptionPart){.json = json_object_get(reader->machine->description, name), .name = name};
 }
 
 static DescriptionPart member(const Reader *reader, DescriptionPart part, const char *key) {
-    return (DescriptionPart){json_object_get(part.json, key), format(reader->ctx->arena, "%s[\"%s\"]", part.name, key)};
+    return (DescriptionPart){.json = json_object_get(part.json, key),
+                             .name = format(reader->ctx->arena, "%s[\"%s\"]", part.name, key)};
 }
 
 static DescriptionPart element(const Reader *reader, DescriptionPart part, size_t index) {
-    return (DescriptionPart){json_array_get(part.json, index), format(reader->ctx->arena, "%s[%zu]", part.name, index)};
+    return (DescriptionPart){.json = json_array_get(part.json, index),
+                             .name = format(reader->ctx->arena, "%s[%zu]", part.name, index)};
 }
 
 static int index_in(const char *const *choices, const char *word) {
@@ -64,7 +68,7 @@ static const char *quoted_list(const Reader *reader, const char *const *choices)
     return text_string(&list);
 }
 
-// `keys` are all that it may have, or NULL for any.
+// Checks that a part is a dict. `keys` are all that it may have, or NULL for any.
 static DescriptionPart as_dict(Reader *reader, DescriptionPart part, const char *const *keys) {
     if (!json_is_object(part.json) || (!keys && json_object_size(part.json) == 0))
         refuse_part(reader, part, keys ? "a dict" : "a dict with at least one entry");
@@ -139,7 +143,7 @@ static void read_memories(Reader *reader) {
     json_object_foreach(all.json, name, value) {
         DescriptionPart part = as_dict(reader, member(reader, all, name), KEYS("bytes", "pj_per_byte"));
         int64_t bytes = as_int(reader, member(reader, part, "bytes"), 1, LARGEST_MEMORY, REQUIRED);
-        TileMemory memory = {name, MIN(bytes, INT32_MAX)}; // no address reaches further
+        TileMemory memory = {.name = name, .bytes = MIN(bytes, INT32_MAX)}; // no address reaches further
         memory.picojoules_per_byte = as_real(reader, member(reader, part, "pj_per_byte"), 0, 0);
         vec_push(reader->ctx->arena, &reader->machine->memories, memory);
     }
@@ -172,7 +176,8 @@ static void read_matrix(Reader *reader) {
 static VectorCost as_cost(Reader *reader, DescriptionPart part) {
     if (json_array_size(part.json) != 2) refuse_part(reader, part, "a pair: cycles per repeat, and fixed cycles");
     int64_t per_repeat = as_int(reader, element(reader, part, 0), 1, 10000, REQUIRED);
-    return (VectorCost){per_repeat, as_int(reader, element(reader, part, 1), 0, 10000, REQUIRED)};
+    return (VectorCost){.per_repeat = per_repeat,
+                        .fixed = as_int(reader, element(reader, part, 1), 0, 10000, REQUIRED)};
 }
 
 static void read_vector(Reader *reader) {
@@ -259,7 +264,7 @@ static void read_power(Reader *reader) {
     json_t *value;
     json_object_foreach(all.json, name, value) {
         DescriptionPart part = as_dict(reader, member(reader, all, name), KEYS("mhz", "energy_factor", "idle_mw"));
-        PowerMode mode = {name, as_real(reader, member(reader, part, "mhz"), 0.001, REQUIRED)};
+        PowerMode mode = {.name = name, .megahertz = as_real(reader, member(reader, part, "mhz"), 0.001, REQUIRED)};
         mode.energy_factor = as_real(reader, member(reader, part, "energy_factor"), 0, 1);
         mode.idle_milliwatts = as_real(reader, member(reader, part, "idle_mw"), 0, 0);
         names[machine->power_modes.count] = name;
@@ -287,7 +292,7 @@ Machine *machine_read(Context *ctx, const char *name, json_t *description, Machi
     Machine *machine = NEW(ctx->arena, Machine);
     *machine = (Machine){.name = name, .description = description};
     *fault = (MachineFault){0};
-    Reader reader = {ctx, machine, .fault = fault};
+    Reader reader = {.ctx = ctx, .machine = machine, .fault = fault};
     void (*const parts[])(Reader *) = {
         read_memories,           read_matrix, read_vector, read_roles, read_paths, read_power,
         read_layouts_and_limits, read_advice};

@@ -61,7 +61,7 @@ typedef struct VectorEngine {
 typedef struct PowerMode {
     const char *name;
     double megahertz;
-    double energy_factor; // on every figure in picojoules
+    double energy_factor; // multiplies every figure in picojoules
     double idle_milliwatts;
 } PowerMode;
 
@@ -80,7 +80,7 @@ typedef struct Machine {
     MatrixEngine matrix;
     VectorEngine vector;
     int64_t alignment, burst_bytes, flag_ids;
-    bool left_is_nz;    // and not ZZ
+    bool left_is_nz;    // the left operand's tiles are in NZ, and not in ZZ
     bool blocks_images; // convolutions hand on NC1HWC0, and not the model's own layout
     VEC(PowerMode) power_modes;
     const PowerMode *default_power;
@@ -89,7 +89,7 @@ typedef struct Machine {
 
 // Why a description was refused.
 typedef struct MachineFault {
-    const char *constant; // the one to blame
+    const char *constant; // the name of the constant that is wrong
     const char *message;
 } MachineFault;
 
@@ -111,7 +111,7 @@ static inline const Path *machine_path(const Machine *machine, Role from, Role t
     return &machine->paths[machine->roles[from]][machine->roles[to]];
 }
 
-// The least, of two small numbers.
+// The least common multiple of two small numbers.
 static inline int64_t common_multiple(int64_t a, int64_t b) {
     int64_t multiple = a;
     while (multiple % b != 0) multiple += a;
@@ -128,7 +128,7 @@ static inline int64_t fractal_bytes(const Machine *machine, Scalar scalar, int64
     return round_up(rows, machine->matrix.size) * round_up(depth * scalar_bytes(scalar), machine->matrix.depth_bytes);
 }
 
-// Likewise for its sums.
+// The size of a tile of sums, likewise padded.
 static inline int64_t sums_bytes(const Machine *machine, int64_t m, int64_t n) {
     return round_up(m, machine->matrix.size) * round_up(n, machine->matrix.size) * 4;
 }

@@ -1,3 +1,5 @@
+// Writes and reads a .npub: a header, a manifest in JSON, and the data that the manifest points into. The reader trusts
+// nothing in the file.
 #include "codegen/tile/machine/npub.h"
 
 #include <zlib.h>
@@ -106,7 +108,7 @@ Bytes npub_write(Context *ctx, const Npub *npub) {
     memset(body, ' ', padded);
     json_dumpb(manifest, (char *)body, length, JSON_COMPACT);
     memcpy(body + padded, text_string(&data), data.length);
-    NpubHeader header = {"NPUB", NPUB_VERSION, padded};
+    NpubHeader header = {.magic = "NPUB", .version = NPUB_VERSION, .manifest_bytes = padded};
     memcpy(file, &header, sizeof header);
     npub_seal(file, size);
     arena_destroy(scratch);
@@ -304,7 +306,7 @@ static bool read_manifest(const Reader *reader, json_t *manifest) {
 
 bool npub_read(Context *ctx, const char *path, Bytes file, Npub *npub) {
     *npub = (Npub){0};
-    Reader reader = {ctx, path, .npub = npub};
+    Reader reader = {.ctx = ctx, .path = path, .npub = npub};
     NpubHeader header;
     if (!npub_has_magic(file) || file.size < sizeof header) return damaged(&reader, "it has no header");
     memcpy(&header, file.data, sizeof header);

@@ -41,7 +41,7 @@ typedef struct NpubSegment {
 typedef struct Npub {
     const Machine *machine;
     const PowerMode *power;
-    int64_t work_bytes; // of the main memory, from address 0. The constants follow
+    int64_t work_bytes; // the tensors' part of the main memory, from address 0; the constants follow it
     Bytes constants;
     NpubTensors inputs, outputs;
     int state_count; // the last of the inputs are state, and the last of the outputs its next values

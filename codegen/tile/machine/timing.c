@@ -1,3 +1,4 @@
+// The timing and energy model. Every figure in it comes from the target's description.
 #include "codegen/tile/machine/timing.h"
 
 #include <math.h>
@@ -78,7 +79,7 @@ int64_t command_main_bytes(const Machine *machine, const Command *command) {
     return command->opcode == TILE_STORE && command->store.accumulates ? 2 * bytes : bytes;
 }
 
-// What a move writes.
+// The bytes that a move writes.
 static int64_t moved_bytes(const Machine *machine, const Command *command) {
     if (command->rank == 0) return operand_span(machine, command, 0);
     return walk_count(command) * scalar_bytes(command->operands[0].scalar);
@@ -147,10 +148,13 @@ static bool try_command(const Machine *machine, const Command *command, FlagStat
     FlagState *flag = &flags[flag_index(machine, command->flag)];
     if (flag->is_raised != (command->opcode == TILE_WAIT)) return false;
     *clock = MAX(*clock, flag->since);
-    *flag = (FlagState){!flag->is_raised, *clock};
+    *flag = (FlagState){.is_raised = !flag->is_raised, .since = *clock};
     return true;
 }
 
+// The commands of each pipe are linked into a queue. The pipes then take turns, each running until it stalls on a flag,
+// for as long as any makes progress. A command's time depends only on its pipe's clock and on when its flag last
+// changed, so the order of the turns does not change the result.
 PipeTimes run_pipes(Arena *arena, const Machine *machine, const Commands *commands) {
     int count = commands->count;
     PipeTimes times = {.starts = NEW_ARRAY(arena, int64_t, count),

@@ -6,7 +6,7 @@
 // The commands given to these functions must be legal on the machine.
 int command_pipe(const Machine *machine, const Command *command);
 int64_t command_cycles(const Machine *machine, const Command *command);
-// What it reads from and writes to the main memory, in whole bursts.
+// The bytes that a command reads from and writes to the main memory, in whole bursts.
 int64_t command_main_bytes(const Machine *machine, const Command *command);
 double command_picojoules(const Machine *machine, const Command *command);
 // The bytes from the first that an operand touches to the last.
@@ -20,7 +20,7 @@ typedef struct PipeTimes {
     int64_t *starts, *ends; // by command
     int *order;             // the commands that ran, each after all that it waited for
     int finished;           // how many ran: fewer than all is a deadlock
-    int stuck;              // then, the first that did not
+    int stuck;              // in a deadlock, the first command that did not run
 } PipeTimes;
 
 // Each pipe runs its own commands in order. A wait stalls until its flag is raised, and lowers it. A set stalls while

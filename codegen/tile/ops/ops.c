@@ -4,7 +4,10 @@
 #include "sema/ops/elements.h"
 #include "sema/ops/infer.h"
 
-enum { BLOCK = 32, LARGEST_PIN = 1 << 24 };
+enum {
+    BLOCK = 32,            // the elements that share a scale in the MX formats
+    LARGEST_PIN = 1 << 24, // the largest size that a command's fields hold
+};
 
 // `R.matmul` reads only the parameters that these operators share with it.
 static const Type *infer_as_matmul(Infer *in) {

@@ -1,3 +1,5 @@
+// Folds the operators that follow a product into it. The engine adds a bias in its first command, and its store scales,
+// clamps and converts, in that order. So each can be taken on only while the later ones are unused.
 #include "codegen/tile/ops/product.h"
 
 #include <math.h>
@@ -25,6 +27,7 @@ static TileStep *extended(StepBuilder *builder, const TileStep *x) {
     return step;
 }
 
+// Whether `x` is a product that can take on more work: nothing else reads it, and its store sees finished sums.
 static bool is_open(const TileStep *x) {
     return x->kind == STEP_PRODUCT && !x->is_shared && !x->product.pinned.splits_k;
 }

@@ -3,11 +3,11 @@
 
 #include "codegen/tile/ops/steps.h"
 
-// The bare sums. `channel_axis` is -1 for a matmul.
+// A product that gives its bare sums. `channel_axis` is -1 for a matmul.
 TileStep *step_product(StepBuilder *builder, TileStep *a, TileStep *b, const Shape *shape, int channel_axis);
 // The axis of the result along which a bias and a scale lie.
 int product_channel_axis(const TileStep *product);
-// With `row`, in that type, as the operand PRODUCT_BIAS or PRODUCT_SCALE.
+// A copy of the product `x` that has `row`, in that type, as its operand PRODUCT_BIAS or PRODUCT_SCALE.
 TileStep *product_with_row(StepBuilder *builder, const TileStep *x, int operand, TileStep *row, Scalar scalar);
 
 // Each of these gives the product `x` with more work done in its first step or its store. NULL if `x` is anything

@@ -1,3 +1,4 @@
+// The constructors of steps. Each gives back its operand, and adds no step, where there is nothing to do.
 #include "codegen/tile/ops/steps.h"
 
 #include <math.h>
@@ -22,9 +23,12 @@ const char *tile_size_name(TileSize size) {
 TileStep *step_new(StepBuilder *builder, StepKind kind, Scalar scalar, const Shape *shape, TileStep *const *operands,
                    int count) {
     TileStep *step = NEW(builder->arena, TileStep);
-    *step = (TileStep){kind,          scalar,
-                       *shape,        {COPY_ARRAY(builder->arena, TileStep *, operands, count), count, count},
-                       builder->node, .channel_axis = -1};
+    *step = (TileStep){.kind = kind,
+                       .scalar = scalar,
+                       .shape = *shape,
+                       .operands = {COPY_ARRAY(builder->arena, TileStep *, operands, count), count, count},
+                       .node = builder->node,
+                       .channel_axis = -1};
     vec_push(builder->arena, &builder->steps, step);
     return step;
 }
@@ -48,6 +52,7 @@ TileStep *step_reshape(StepBuilder *builder, TileStep *x, const Shape *shape) {
 }
 
 TileStep *step_at_rank(StepBuilder *builder, TileStep *x, int rank) {
+    ASSERT(rank >= x->shape.rank);
     Shape shape = {rank};
     for (int i = 0, added = rank - x->shape.rank; i < rank; i++)
         shape.dims[i] = i < added ? 1 : x->shape.dims[i - added];

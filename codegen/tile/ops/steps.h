@@ -28,7 +28,7 @@ typedef struct Sweep1d {
     int64_t taps, stride, dilation, before;
 } Sweep1d;
 
-#define NO_WINDOW ((Sweep1d){1, 1, 1, 0})
+#define NO_WINDOW ((Sweep1d){.taps = 1, .stride = 1, .dilation = 1})
 
 // The input that a tap of window number `index` reads.
 static inline int64_t window_place(const Sweep1d *window, int64_t index, int64_t tap) {
@@ -40,13 +40,14 @@ static inline int64_t window_span(const Sweep1d *window, int64_t count) {
     return (count - 1) * window->stride + (window->taps - 1) * window->dilation + 1;
 }
 
-// How many of `length` inputs they read.
+// How many of `length` inputs `count` windows in a row read.
 int64_t window_coverage(const Sweep1d *window, int64_t count, int64_t length);
 
 typedef enum TileSize { SIZE_M, SIZE_K, SIZE_N, SIZE_KA, SIZE_KB, SIZE_M1, SIZE_N1, TILE_SIZE_COUNT } TileSize;
 typedef enum LoopOrder { ORDER_ANY, ORDER_M_OUTER, ORDER_N_OUTER } LoopOrder;
 
-// As `R.pin_tiles` has them, with 0 for what is left to the search.
+// The tile sizes of a product, as `R.pin_tiles` has them, with 0 for what is left to the search. One command multiplies
+// `m` by `k` by `n`. The operands' panels are `ka` and `kb` deep, and the stage holds `m1` rows and `n1` columns.
 typedef struct Tiling {
     int64_t sizes[TILE_SIZE_COUNT];
     LoopOrder order;
@@ -66,12 +67,12 @@ enum { PRODUCT_A, PRODUCT_B, PRODUCT_BIAS, PRODUCT_SCALE, PRODUCT_A_SCALES, PROD
 typedef struct ProductOptions {
     int spatial;                    // 0 for a matmul
     Sweep1d windows[3];             // depth, height and width
-    int out_order[MAX_REGION_RANK]; // of a convolution: the result's axes as (N, C, spatial...)
+    int out_order[MAX_REGION_RANK]; // a convolution's result axes, listed as (N, C, spatial...)
     double pad_value;
     Tf32Mode tf32;
     int32_t zero_point;
     double low, high;
-    int64_t macs; // that the model asks for
+    int64_t macs; // the multiplications that the model asks for, without padding
     bool is_pinned;
     Tiling pinned;
     Span pin_span;
@@ -86,8 +87,8 @@ struct TileStep {
     Scalar scalar;
     Shape shape;
     TileSteps operands;
-    Node *node;       // that it is a part of
-    int channel_axis; // if it comes of a convolution, else -1
+    Node *node;       // the node that the step helps to compute
+    int channel_axis; // the channels' axis if the value derives from a convolution, else -1
     bool is_shared;   // several operators read it
     union {
         const void *data;          // constant
@@ -97,7 +98,7 @@ struct TileStep {
             int64_t start, step;
         } slice;
         struct {
-            Region layout, scatter; // of the result, and of the operand within it; the rest is zeros
+            Region layout, scatter; // the result, and where the operand lies within it; the rest is zeros
             int64_t bytes;
         } pack;
         struct {
@@ -111,7 +112,7 @@ struct TileStep {
     int uses;
     bool has_home;
     Region home;
-    TileSteps *chain; // of a vector step or pool
+    TileSteps *chain; // the chain that a vector step or pool belongs to
 };
 
 typedef struct StepBuilder {
@@ -119,7 +120,7 @@ typedef struct StepBuilder {
     Arena *arena;
     const Machine *machine;
     TileSteps steps; // in an order in which they can run
-    Node *node;      // that new steps belong to
+    Node *node;      // the node that new steps belong to
 } StepBuilder;
 
 // `operands` may hold NULL.
@@ -130,9 +131,9 @@ TileStep *step_constant(StepBuilder *builder, Scalar scalar, const Shape *shape,
 TileStep *step_number(StepBuilder *builder, Scalar scalar, double value);
 
 TileStep *step_reshape(StepBuilder *builder, TileStep *x, const Shape *shape);
-// With axes of length 1 in front.
+// Puts axes of length 1 in front.
 TileStep *step_at_rank(StepBuilder *builder, TileStep *x, int rank);
-// All the elements of `x` along one axis of `rank`.
+// Lays all the elements of `x` along one of `rank` axes.
 TileStep *step_along(StepBuilder *builder, TileStep *x, int axis, int rank);
 TileStep *step_permute(StepBuilder *builder, TileStep *x, const int *axes);
 // Swaps the last two axes.
@@ -147,7 +148,7 @@ TileStep *step_pack(StepBuilder *builder, TileStep *source, const Region *scatte
 TileStep *step_convert(StepBuilder *builder, TileStep *x, Scalar scalar);
 TileStep *step_unary(StepBuilder *builder, Opcode opcode, TileStep *x);
 TileStep *step_binary(StepBuilder *builder, Opcode opcode, TileStep *a, TileStep *b);
-// With a number of the type of `x` as the second operand.
+// A binary step whose second operand is a number of the type of `x`.
 TileStep *step_with(StepBuilder *builder, Opcode opcode, TileStep *x, double number);
 // An infinite limit is none.
 TileStep *step_clamp(StepBuilder *builder, TileStep *x, double low, double high);

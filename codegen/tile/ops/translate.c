@@ -1,3 +1,4 @@
+// Finds each operator's translation, and asks whether the machine can run the steps that it makes.
 #include "codegen/tile/ops/translate.h"
 
 #include "codegen/tile/schedule/chain.h"
@@ -45,7 +46,9 @@ const Tensor *translate_by_kernel(Translator *translator, const Call *call, Tens
                                   const Shape *shape) {
     Context *ctx = translator->builder.ctx;
     Arena *arena = translator->builder.arena;
-    Call trial = {call->op, call->signature, COPY_ARRAY(arena, Value, call->args, call->signature->count)};
+    Call trial = {.op = call->op,
+                  .signature = call->signature,
+                  .args = COPY_ARRAY(arena, Value, call->args, call->signature->count)};
     trial.args[0] = value_tensor(operand);
     int mark = diagnostics_mark(ctx);
     Value result = run_kernel(ctx, arena, &trial, type_static(ctx, dtype, shape), NO_SPAN);
@@ -134,7 +137,7 @@ static const char *step_refusal(Context *ctx, Arena *scratch, const Machine *mac
     return format(ctx->arena, "its smallest tile does not fit %s", machine_memory(machine, ROLE_VECTOR)->name);
 }
 
-// Translates the call alone, and throws the steps away.
+// The answer comes from translating the call alone, checking each step, and throwing the steps away.
 const char *translate_refusal(Context *ctx, const Machine *machine, Node *node) {
     const char *refusal = type_refusal(ctx->arena, node->type, true);
     for (int i = 0; i < node->operand_count && !refusal; i++)
@@ -146,7 +149,7 @@ const char *translate_refusal(Context *ctx, const Machine *machine, Node *node) 
     if (refusal || node_is(node, "pin_tiles")) return refusal;
 
     Arena *scratch = arena_create(ctx);
-    Translator trial = {{ctx, scratch, machine, .node = node}};
+    Translator trial = {.builder = {.ctx = ctx, .arena = scratch, .machine = machine, .node = node}};
     refusal = translate_call(&trial, node) ? NULL : trial.refusal;
     vec_each(step, &trial.builder.steps)
         if (!refusal) refusal = step_refusal(ctx, scratch, machine, *step);

@@ -56,7 +56,7 @@ static inline DType operand_dtype(const Call *call, int position) {
     return call->args[position].node->type->dtype;
 }
 
-// In the widest type of its kind, which vector steps can all compute in.
+// Converts `x` to the widest type of its kind, which every vector step can compute in.
 static inline TileStep *step_widened(StepBuilder *builder, TileStep *x) {
     return step_convert(builder, x, accumulator_of(x->scalar));
 }
@@ -72,12 +72,12 @@ bool layout_axes(Translator *translator, const char *layout, int *axes);
 TileStep *quantised_steps(StepBuilder *builder, TileStep *x, DType dtype);
 // The reverse: adds the zero point and saturates.
 TileStep *quantised_result(StepBuilder *builder, TileStep *steps, DType dtype);
-// By one factor, or by `count` of them along `axis`.
+// Multiplies by one factor, or by `count` of them along `axis`, rounding twice.
 TileStep *quantised_rescale(StepBuilder *builder, TileStep *x, const Multiplier *factors, int64_t count, int axis);
-// The same for the sums of an int16 layer, which round once. The exponents must be from -31 to -2.
+// Does the same for the sums of an int16 layer, which round once. The exponents must be from -31 to -2.
 TileStep *quantised_rescale_wide(StepBuilder *builder, TileStep *x, const Multiplier *factors, int64_t count, int axis);
 // The values of an 8-bit type, in the order of a table.
 Tensor *every_code(Arena *arena, DType dtype);
-// For a pointwise operator on 8 bits: a table made by its own kernel.
+// Translates a pointwise operator on 8 bits as a table, which the operator's own kernel fills.
 Translation quantised_by_table;
 Translation quantised_arithmetic, quantised_reduction, quantised_softmax_steps, quantised_conversion;

@@ -10,7 +10,7 @@ static TileStep *times(StepBuilder *builder, TileStep *a, TileStep *b) {
     return step_binary(builder, TILE_MULTIPLY, a, b);
 }
 
-// The coefficients start with that of the highest power.
+// Evaluates a polynomial by Horner's rule. The coefficients start with that of the highest power.
 static TileStep *polynomial(StepBuilder *builder, TileStep *x, const double *coefficients, int count) {
     TileStep *sum =
         step_with(builder, TILE_ADD, step_with(builder, TILE_MULTIPLY, x, coefficients[0]), coefficients[1]);
@@ -22,7 +22,7 @@ static TileStep *reciprocal(StepBuilder *builder, TileStep *x) {
     return step_binary(builder, TILE_DIVIDE, step_number(builder, x->scalar, 1), x);
 }
 
-// 1 + exp(-x)
+// Computes 1 + exp(-x).
 static TileStep *logistic_divisor(StepBuilder *builder, TileStep *x) {
     return step_with(builder, TILE_ADD, step_unary(builder, TILE_EXP, step_with(builder, TILE_MULTIPLY, x, -1)), 1);
 }
@@ -36,6 +36,7 @@ static TileStep *silu_of(StepBuilder *builder, TileStep *x) {
 }
 
 // A formula with exp would cancel near 0. This is Lambert's continued fraction at x / 4, with the angle doubled twice.
+// Beyond 9, tanh is within a float32's last place of 1.
 static TileStep *tanh_of(StepBuilder *builder, TileStep *x) {
     TileStep *quarter = step_with(builder, TILE_MULTIPLY, step_clamp(builder, x, -9, 9), 0.25);
     TileStep *square = times(builder, quarter, quarter);
@@ -47,7 +48,7 @@ static TileStep *tanh_of(StepBuilder *builder, TileStep *x) {
     return t;
 }
 
-// For x >= 0, to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+// This is formula 7.1.26 of Abramowitz and Stegun, which for x >= 0 is within 1.5e-7.
 static TileStep *erfc_of(StepBuilder *builder, TileStep *x) {
     static const double series[] = {1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0};
     TileStep *t = reciprocal(builder, polynomial(builder, x, (double[]){0.3275911, 1}, 2));
@@ -61,7 +62,7 @@ static TileStep *erf_of(StepBuilder *builder, TileStep *x) {
                  polynomial(builder, erfc_of(builder, step_unary(builder, TILE_ABS, x)), (double[]){-1, 1}, 2));
 }
 
-// relu(x) - |x| / 2 * erfc(|x| / sqrt(2)), whose second term has vanished by 15.
+// GELU is relu(x) - |x| / 2 * erfc(|x| / sqrt(2)), whose second term has vanished by 15.
 static TileStep *gelu_of(StepBuilder *builder, TileStep *x) {
     TileStep *size = step_clamp(builder, step_unary(builder, TILE_ABS, x), -INFINITY, 15);
     TileStep *tail = times(builder, size, erfc_of(builder, step_with(builder, TILE_MULTIPLY, size, M_SQRT1_2)));
@@ -148,7 +149,7 @@ static TileStep *translate_quantised_prelu(Translator *translator, const Call *c
     return quantised_result(builder, step_binary(builder, TILE_ADD, above, below), to);
 }
 
-// Leaky relu, or with `has_slopes` prelu.
+// Translates a leaky relu, or with `has_slopes` a prelu.
 static TileStep *translate_leaky(Translator *translator, const Call *call, int has_slopes) {
     StepBuilder *builder = &translator->builder;
     TileStep *slopes =

@@ -1,6 +1,7 @@
 // The operators that only move elements. They become views, and planning makes copies only where it must.
 #include "codegen/tile/ops/translate.h"
 
+// A reversal takes a copy for each index, so a longer one is left to the host to keep the stream short.
 enum { LONGEST_REVERSAL = 64 };
 
 static Shape result_shape(const Translator *translator) {
@@ -96,11 +97,12 @@ static TileStep *translate_concat(Translator *translator, const Call *call, int 
     return step_concat(builder, parts, tensors.count, (int)arg_int(call, "axis"));
 }
 
-// The axis whose index i lies at `places[i * pitch]`, if any does.
+// Guesses the strides of an axis whose index i lies at `places[i * pitch]`. The caller checks the guess.
 static RegionAxis axis_through(const int32_t *places, int64_t length, int64_t pitch) {
-    RegionAxis axis = {length, length > 1 ? places[pitch] : 0};
+    RegionAxis axis = {.length = length, .stride = length > 1 ? places[pitch] : 0};
     for (int64_t i = 2; i < length; i++)
-        if (places[i * pitch] != i * axis.stride) return (RegionAxis){length, axis.stride, i, places[i * pitch]};
+        if (places[i * pitch] != i * axis.stride)
+            return (RegionAxis){.length = length, .stride = axis.stride, .block = i, .block_stride = places[i * pitch]};
     return axis;
 }
 

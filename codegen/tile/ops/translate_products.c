@@ -33,17 +33,23 @@ static TileStep *in_fractal_z(StepBuilder *builder, TileStep *weights, int64_t g
     int64_t depth = windows[0].taps, height = windows[1].taps, width = windows[2].taps;
     int64_t block = round_up(joined * outputs, builder->machine->matrix.size) * lanes;
     int64_t blocks = ceil_div(inputs, lanes) * height * width, plane = blocks * block;
-    Region scatter = {builder->machine->roles[ROLE_MAIN], .scalar = weights->scalar, .rank = 7,
-                      .axes = {{groups / joined, depth * plane},
-                               {joined, outputs * lanes + inputs},
-                               {outputs, lanes},
-                               {inputs, 1, lanes, height * width * block},
-                               {depth, plane},
-                               {height, width * block},
-                               {width, block}}};
-    Region layout = {
-        scatter.memory, .scalar = weights->scalar, .rank = 4,
-        .axes = {scatter.axes[0], {depth, plane}, {joined * outputs, lanes}, {blocks * lanes, 1, lanes, block}}};
+    Region scatter = {.memory = builder->machine->roles[ROLE_MAIN],
+                      .scalar = weights->scalar,
+                      .rank = 7,
+                      .axes = {{.length = groups / joined, .stride = depth * plane},
+                               {.length = joined, .stride = outputs * lanes + inputs},
+                               {.length = outputs, .stride = lanes},
+                               {.length = inputs, .stride = 1, .block = lanes, .block_stride = height * width * block},
+                               {.length = depth, .stride = plane},
+                               {.length = height, .stride = width * block},
+                               {.length = width, .stride = block}}};
+    Region layout = {.memory = scatter.memory,
+                     .scalar = weights->scalar,
+                     .rank = 4,
+                     .axes = {scatter.axes[0],
+                              {.length = depth, .stride = plane},
+                              {.length = joined * outputs, .stride = lanes},
+                              {.length = blocks * lanes, .stride = 1, .block = lanes, .block_stride = block}}};
     Shape split = region_shape(&scatter);
     return step_pack(builder, step_reshape(builder, weights, &split), &scatter, &layout,
                      groups / joined * depth * plane);
@@ -132,10 +138,14 @@ static TileStep *signed_bytes(StepBuilder *builder, TileStep *x, DType dtype, in
                : x;
 }
 
-// `channel_axis` is that of the weights, for an operator that has a bias.
+// Finds the operands that the engine multiplies. It knows no zero points, so a quantised product gets rid of them in
+// the cheapest way that applies: by folding the left one into the bias, by centring both operands in int16, or by
+// subtracting row and column sums afterwards. `second` is the position of the right operand, and `channel_axis` is that
+// of the weights, for an operator that has a bias.
 static bool find_factors(Translator *translator, const Call *call, int second, int channel_axis, Factors *factors) {
     StepBuilder *builder = &translator->builder;
-    *factors = (Factors){translated_operand(translator, call, 0), translated_operand(translator, call, second)};
+    *factors =
+        (Factors){.a = translated_operand(translator, call, 0), .b = translated_operand(translator, call, second)};
     DType a = operand_dtype(call, 0), b = operand_dtype(call, second);
     if (!a.quant) return check_operands(translator, factors->a, factors->b, second > 1);
     const Tensor *weights = node_constant(call->args[second].node), *bias = arg_tensor(call, "bias");
@@ -165,7 +175,7 @@ static bool find_factors(Translator *translator, const Call *call, int second, i
     return check_operands(translator, factors->a, factors->b, false);
 }
 
-// From the sums of a * b to those of (a - za) * (b - zb), for operands (..., M, K) and (..., N, K).
+// Turns the sums of a * b into those of (a - za) * (b - zb), for operands (..., M, K) and (..., N, K).
 static TileStep *without_zero_points(StepBuilder *builder, TileStep *sums, const Factors *factors) {
     int last = sums->shape.rank - 1;
     double za = factors->zero_points[0], zb = factors->zero_points[1], depth = (double)factors->a->shape.dims[last];
@@ -214,7 +224,7 @@ static TileStep *finish_product(Translator *translator, const Call *call, TileSt
     return step;
 }
 
-// `x` with the batch axes of `shape`.
+// Broadcasts `x` to the batch axes of `shape`.
 static TileStep *batched(StepBuilder *builder, TileStep *x, const Shape *shape) {
     Shape full = *shape;
     for (int i = 1; i <= 2; i++) full.dims[full.rank - i] = x->shape.dims[x->shape.rank - i];
@@ -271,7 +281,10 @@ static TileStep *translate_convolution(Translator *translator, const Call *call,
     for (int i = 0; i < spatial; i++) {
         WindowAxis axis = given.axes[i];
         Sweep1d *window = &windows[3 - spatial + i];
-        *window = (Sweep1d){weights->shape.dims[2 + i], axis.stride, axis.dilation, axis.before};
+        *window = (Sweep1d){.taps = weights->shape.dims[2 + i],
+                            .stride = axis.stride,
+                            .dilation = axis.dilation,
+                            .before = axis.before};
         if (MAX(MAX(window_span(window, 1), MAX(axis.stride, axis.dilation)), MAX(axis.before, axis.after)) >
             LARGEST_WINDOW)
             return translate_refuse(translator, "img2col takes windows, strides and padding of up to %d",
@@ -300,7 +313,7 @@ static TileStep *find_product(TileStep *step, int reach) {
 
 static TileStep *translate_pin(Translator *translator, const Call *call, int variant) {
     (void)variant;
-    enum { FURTHEST = 24 };
+    enum { FURTHEST = 24 }; // steps; the longest rescale, with its clamp and conversion, takes fewer
     Context *ctx = translator->builder.ctx;
     Span span = translator->builder.node->span;
     TileStep *x = translated_operand(translator, call, 0), *product = find_product(x, FURTHEST);

@@ -35,7 +35,7 @@ TileStep *quantised_rescale(StepBuilder *builder, TileStep *x, const Multiplier 
     return x;
 }
 
-// floor(x / 2^16), for x from INT32_MIN + 2^15 up.
+// Computes floor(x / 2^16), for x from INT32_MIN + 2^15 up.
 static TileStep *upper_half(StepBuilder *builder, TileStep *x) {
     return step_with(builder, TILE_HIGH_MULTIPLY, step_with(builder, TILE_SUBTRACT, x, 1 << 15), 1 << 15);
 }
@@ -131,7 +131,8 @@ static TileStep *high_product(StepBuilder *builder, TileStep *a, TileStep *b) {
     return step_binary(builder, TILE_HIGH_MULTIPLY, a, b);
 }
 
-// 1 / x in Q0.31 for x in Q0.31 from 1/2 up to 1, halved: three steps of Newton's method in Q2.29.
+// Computes half of 1 / x in Q0.31, for x in Q0.31 from 1/2 up to 1, by three steps of Newton's method in Q2.29. The
+// first guess, 48/17 - 32/17 x, is the reference kernel's.
 static TileStep *half_reciprocal(StepBuilder *builder, TileStep *x) {
     TileStep *guess = step_with(builder, TILE_HIGH_MULTIPLY, x, round(ldexp(-32.0 / 17, 29)));
     guess = step_with(builder, TILE_ADD, guess, round(ldexp(48.0 / 17, 29)));
@@ -141,11 +142,13 @@ static TileStep *half_reciprocal(StepBuilder *builder, TileStep *x) {
         guess = step_binary(builder, TILE_ADD, guess,
                             step_with(builder, TILE_SHIFT_LEFT, high_product(builder, guess, error), 2));
     }
-    // Doubled with saturation.
+    // The guess is doubled with saturation.
     return step_binary(builder, TILE_ADD, step_clamp(builder, guess, -INFINITY, (1 << 30) - 1),
                        step_clamp(builder, guess, -INFINITY, 1 << 30));
 }
 
+// Looks up the exponential of each value's distance from its row's maximum, sums those with SUM_BITS bits of fraction,
+// and multiplies by the reciprocal of the sum, which is normalised by its leading zeros.
 TileStep *quantised_softmax_steps(Translator *translator, const Call *call, int variant) {
     (void)variant;
     enum { SUM_BITS = 19, LONGEST_ROW = (1 << (31 - SUM_BITS)) - 1 };

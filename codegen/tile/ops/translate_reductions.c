@@ -71,7 +71,7 @@ static TileStep *normalise(Translator *translator, const Call *call, TileStep *x
     return step_convert(builder, x, operand_dtype(call, 0).storage);
 }
 
-// Layer norm, or without `centres` RMS norm.
+// Translates a layer norm, or without `centres` an RMS norm.
 static TileStep *translate_layer_norm(Translator *translator, const Call *call, int centres) {
     StepBuilder *builder = &translator->builder;
     TileStep *x = step_widened(builder, translated_operand(translator, call, 0));
@@ -123,13 +123,18 @@ static bool find_windows(Translator *translator, const Call *call, const int *ax
         int64_t length = pool->x->shape.dims[axis], share = length / pool->shape.dims[axis];
         if (is_adaptive && length % pool->shape.dims[axis] != 0)
             return translate_refuse(translator, "its windows differ in size");
-        WindowAxis along = is_adaptive ? (WindowAxis){share, 1} : arg_window(call, spatial).axes[i];
-        pool->windows[axis] = (Sweep1d){is_adaptive ? share : taps[i], along.stride, along.dilation, along.before};
+        WindowAxis along =
+            is_adaptive ? (WindowAxis){.stride = share, .dilation = 1} : arg_window(call, spatial).axes[i];
+        pool->windows[axis] = (Sweep1d){.taps = is_adaptive ? share : taps[i],
+                                        .stride = along.stride,
+                                        .dilation = along.dilation,
+                                        .before = along.before};
         pool->after[axis] = along.after;
     }
     return true;
 }
 
+// Reduces each window. A pool whose windows cover whole axes is a plain reduction.
 static TileStep *pooled(StepBuilder *builder, const Pooling *pool, Opcode opcode) {
     uint32_t whole = 0;
     bool is_global = true;
@@ -207,7 +212,7 @@ static TileStep *translate_pool(Translator *translator, const Call *call, int op
         !layout_axes(translator, arg_string(call, "out_layout"), out_axes))
         return NULL;
     Shape shape = type_to_shape(translated_type(translator));
-    Pooling pool = {translated_operand(translator, call, 0), shape};
+    Pooling pool = {.x = translated_operand(translator, call, 0), .shape = shape};
     for (int i = 0; i < shape.rank; i++) {
         pool.shape.dims[axes[i]] = shape.dims[out_axes[i]];
         order[out_axes[i]] = axes[i];

@@ -1,36 +1,44 @@
+// Tiles and emits a chain of vector steps.
+//
+// All the members of a chain broadcast to one iteration space, which is cut into tiles. For each tile, the chain loads
+// its inputs, runs every member, and stores the values that something outside it reads. Each value has a buffer in the
+// vector memory, and those that are loaded or stored have two if there is room, so that transfers overlap the
+// computing. An axis that a member reduces is never cut.
 #include "codegen/tile/schedule/chain.h"
 
 #include <math.h>
 
-enum { LEAST_GAIN = 16 }; // in cycles, for which twice the commands are worth it
+// Halving the tiles doubles the commands, so it must save at least this many cycles, and this share of them. Both are
+// judgements, which keep streams short where the gain is within the error of the timing model.
+enum { LEAST_GAIN_CYCLES = 16, LEAST_GAIN_DIVISOR = 100 };
 
 // A value that a tile of the chain holds.
-typedef struct Lane {
+typedef struct TileBuffer {
     const TileStep *step;
     const TileStep *pool; // for the input of a pool, whose tile is the windows' span
     bool is_loaded, is_stored, is_table;
-    int last_reader; // an index of a member
-    int owner;       // the lane whose bytes it uses
+    int last_reader; // the index of the last member that reads it
+    int owner;       // the buffer whose bytes it uses
 
-    int64_t address, bytes;          // of the first copy
+    int64_t address, bytes;          // the place and size of the first copy
     int turn;                        // which copy is the current one
-    int64_t origin[MAX_REGION_RANK]; // of the tile that a loaded lane holds
+    int64_t origin[MAX_REGION_RANK]; // where the tile that was loaded last starts
     Region tile;
-} Lane;
+} TileBuffer;
 
 typedef struct Member {
     const TileStep *step;
-    int result, operands[2]; // lanes; -1 for a number
+    int result, operands[2]; // buffers; -1 for a number
 } Member;
 
 typedef struct Chain {
     const Machine *machine;
     VEC(Member) members;
-    VEC(Lane) lanes;
-    Shape space;    // that all the members broadcast to
-    uint32_t whole; // the axes that are reduced
-    int order[MAX_REGION_RANK];
-    int copies; // of each lane that is loaded or stored
+    VEC(TileBuffer) buffers;
+    Shape space;                // the shape that all the members broadcast to
+    uint32_t reduced_axes;      // a bit for each
+    int order[MAX_REGION_RANK]; // the axes of a tile on the chip, outermost first
+    int copies;                 // 2 if the buffers that are loaded or stored are doubled, else 1
 } Chain;
 
 bool chain_stores(const TileSteps *members, const TileStep *member) {
@@ -45,20 +53,24 @@ bool chain_inlines(const TileStep *member, const TileStep *operand) {
            operand->kind == STEP_CONSTANT && shape_count(&operand->shape) == 1;
 }
 
-static int add_lane(Arena *arena, Chain *chain, Lane lane) {
-    lane.owner = chain->lanes.count;
-    vec_push(arena, &chain->lanes, lane);
-    return lane.owner;
+static int add_buffer(Arena *arena, Chain *chain, TileBuffer buffer) {
+    buffer.owner = chain->buffers.count;
+    vec_push(arena, &chain->buffers, buffer);
+    return buffer.owner;
 }
 
-static int operand_lane(Arena *arena, Chain *chain, const TileStep *step, int index) {
+static int operand_buffer(Arena *arena, Chain *chain, const TileStep *step, int index) {
     const TileStep *operand = step->operands.items[index], *pool = step->kind == STEP_POOL ? step : NULL;
     if (chain_inlines(step, operand)) return -1;
-    int found = chain->lanes.count - 1;
-    while (found >= 0 && (chain->lanes.items[found].step != operand || chain->lanes.items[found].pool != pool)) found--;
+    int found = chain->buffers.count - 1;
+    while (found >= 0 && (chain->buffers.items[found].step != operand || chain->buffers.items[found].pool != pool))
+        found--;
     if (found < 0)
-        found = add_lane(arena, chain, (Lane){operand, pool, true, .is_table = step->opcode == TILE_LOOKUP && index});
-    chain->lanes.items[found].last_reader = chain->members.count;
+        found = add_buffer(
+            arena, chain,
+            (TileBuffer){
+                .step = operand, .pool = pool, .is_loaded = true, .is_table = step->opcode == TILE_LOOKUP && index});
+    chain->buffers.items[found].last_reader = chain->members.count;
     return found;
 }
 
@@ -68,43 +80,45 @@ static bool covers(const Shape *outer, const Shape *inner) {
     return true;
 }
 
+// Adds a step to the chain. Returns false if its shape and the chain's space do not nest. A pool can only come first,
+// since it reads more than its own tile.
 static bool add_member(Arena *arena, Chain *chain, const TileStep *step, bool is_stored) {
     bool reduces = step->kind == STEP_VECTOR && opcode_is_reduction(step->opcode);
     const Shape *shape = reduces ? &step->operands.items[0]->shape : &step->shape;
     if (chain->members.count > 0 && (shape->rank != chain->space.rank || step->kind == STEP_POOL)) return false;
     if (chain->members.count == 0 || covers(shape, &chain->space)) chain->space = *shape;
     if (!covers(&chain->space, shape)) return false;
-    for (int i = 0; i < shape->rank; i++) chain->whole |= (uint32_t)(shape->dims[i] != step->shape.dims[i]) << i;
+    for (int i = 0; i < shape->rank; i++) chain->reduced_axes |= (uint32_t)(shape->dims[i] != step->shape.dims[i]) << i;
 
-    Member member = {step, .operands = {-1, -1}};
-    for (int i = 0; i < step->operands.count; i++) member.operands[i] = operand_lane(arena, chain, step, i);
-    member.result = add_lane(arena, chain, (Lane){step, .is_stored = is_stored});
-    if (step->opcode == TILE_COPY) chain->lanes.items[member.result].owner = member.operands[0];
+    Member member = {.step = step, .operands = {-1, -1}};
+    for (int i = 0; i < step->operands.count; i++) member.operands[i] = operand_buffer(arena, chain, step, i);
+    member.result = add_buffer(arena, chain, (TileBuffer){.step = step, .is_stored = is_stored});
+    if (step->opcode == TILE_COPY) chain->buffers.items[member.result].owner = member.operands[0];
     vec_push(arena, &chain->members, member);
     return true;
 }
 
 // A value that stays on the chip takes over the bytes of one like it that is no longer needed.
-static void share_lanes(Chain *chain) {
+static void share_buffers(Chain *chain) {
     for (int i = 0; i < chain->members.count; i++) {
-        Lane *lane = &chain->lanes.items[chain->members.items[i].result];
-        for (Lane *other = chain->lanes.items; other < lane && !lane->is_stored; other++) {
-            if (other->is_loaded || other->is_stored || other->owner != other - chain->lanes.items ||
-                other->last_reader > i || !shape_equal(&other->step->shape, &lane->step->shape) ||
-                scalar_bytes(other->step->scalar) != scalar_bytes(lane->step->scalar))
+        TileBuffer *buffer = &chain->buffers.items[chain->members.items[i].result];
+        for (TileBuffer *other = chain->buffers.items; other < buffer && !buffer->is_stored; other++) {
+            if (other->is_loaded || other->is_stored || other->owner != other - chain->buffers.items ||
+                other->last_reader > i || !shape_equal(&other->step->shape, &buffer->step->shape) ||
+                scalar_bytes(other->step->scalar) != scalar_bytes(buffer->step->scalar))
                 continue;
-            lane->owner = other->owner;
-            other->last_reader = lane->last_reader;
+            buffer->owner = other->owner;
+            other->last_reader = buffer->last_reader;
             break;
         }
     }
 }
 
 static bool build_chain(Arena *arena, const Machine *machine, const TileSteps *members, Chain *chain) {
-    *chain = (Chain){machine, .copies = 1};
+    *chain = (Chain){.machine = machine, .copies = 1};
     vec_each(step, members)
         if (!add_member(arena, chain, *step, chain_stores(members, *step))) return false;
-    share_lanes(chain);
+    share_buffers(chain);
     return true;
 }
 
@@ -115,25 +129,25 @@ static Shape part_of(const TileStep *step, const Shape *tile) {
     return shape;
 }
 
-static Shape lane_shape(const Lane *lane, const Shape *tile) {
-    if (lane->is_table) return lane->step->shape;
-    Shape shape = part_of(lane->pool ? lane->pool : lane->step, tile);
-    for (int i = 0; lane->pool && i < shape.rank; i++)
-        shape.dims[i] = window_span(&lane->pool->windows[i], shape.dims[i]);
+static Shape buffer_shape(const TileBuffer *buffer, const Shape *tile) {
+    if (buffer->is_table) return buffer->step->shape;
+    Shape shape = part_of(buffer->pool ? buffer->pool : buffer->step, tile);
+    for (int i = 0; buffer->pool && i < shape.rank; i++)
+        shape.dims[i] = window_span(&buffer->pool->windows[i], shape.dims[i]);
     return shape;
 }
 
-// Gives the lanes their addresses. False if they overflow the vector memory.
-static bool place_lanes(Chain *chain, const Shape *tile) {
+// Gives the buffers their addresses. False if they overflow the vector memory.
+static bool place_buffers(Chain *chain, const Shape *tile) {
     int64_t end = 0, capacity = machine_memory(chain->machine, ROLE_VECTOR)->bytes;
-    for (int i = 0; i < chain->lanes.count; i++) {
-        Lane *lane = &chain->lanes.items[i];
-        if (lane->owner != i) continue;
-        Shape shape = lane_shape(lane, tile);
-        if (!shape_fits(&shape, lane->step->scalar)) return false;
-        lane->address = end;
-        lane->bytes = round_up(shape_count(&shape) * scalar_bytes(lane->step->scalar), chain->machine->alignment);
-        end += lane->bytes * ((lane->is_loaded || lane->is_stored) && !lane->is_table ? chain->copies : 1);
+    for (int i = 0; i < chain->buffers.count; i++) {
+        TileBuffer *buffer = &chain->buffers.items[i];
+        if (buffer->owner != i) continue;
+        Shape shape = buffer_shape(buffer, tile);
+        if (!shape_fits(&shape, buffer->step->scalar)) return false;
+        buffer->address = end;
+        buffer->bytes = round_up(shape_count(&shape) * scalar_bytes(buffer->step->scalar), chain->machine->alignment);
+        end += buffer->bytes * ((buffer->is_loaded || buffer->is_stored) && !buffer->is_table ? chain->copies : 1);
     }
     return end <= capacity;
 }
@@ -141,7 +155,7 @@ static bool place_lanes(Chain *chain, const Shape *tile) {
 static Shape least_tile(const Chain *chain) {
     Shape tile = chain->space;
     for (int i = 0; i < tile.rank; i++)
-        if (!(chain->whole >> i & 1)) tile.dims[i] = 1;
+        if (!(chain->reduced_axes >> i & 1)) tile.dims[i] = 1;
     return tile;
 }
 
@@ -150,7 +164,7 @@ bool chain_is_possible(Arena *scratch, const Machine *machine, const TileSteps *
     Chain chain;
     bool is_possible = build_chain(scratch, machine, members, &chain);
     Shape tile = least_tile(&chain);
-    is_possible = is_possible && place_lanes(&chain, &tile);
+    is_possible = is_possible && place_buffers(&chain, &tile);
     arena_rewind(scratch, mark);
     return is_possible;
 }
@@ -162,7 +176,7 @@ static void grow_axis(Chain *chain, Shape *tile, int axis, int64_t most, int64_t
     while (low < high) {
         int64_t middle = (low + high + 1) / 2;
         tile->dims[axis] = MIN(middle * unit, length);
-        if (shape_count(tile) <= limit && place_lanes(chain, tile)) low = middle;
+        if (shape_count(tile) <= limit && place_buffers(chain, tile)) low = middle;
         else high = middle - 1;
     }
     int64_t longest = MIN(low * unit, length);
@@ -173,12 +187,12 @@ static void grow_axis(Chain *chain, Shape *tile, int axis, int64_t most, int64_t
 // First each transfer gets whole bursts. Then the axes grow from the innermost out.
 static Shape choose_tile(Chain *chain, int64_t limit) {
     Shape tile = least_tile(chain);
-    vec_each(lane, &chain->lanes) {
-        if ((!lane->is_loaded && !lane->is_stored) || lane->is_table || tile.rank == 0) continue;
+    vec_each(buffer, &chain->buffers) {
+        if ((!buffer->is_loaded && !buffer->is_stored) || buffer->is_table || tile.rank == 0) continue;
         int order[MAX_REGION_RANK];
-        region_order(&lane->step->home, order);
+        region_order(&buffer->step->home, order);
         int axis = order[tile.rank - 1];
-        int64_t burst = ceil_div(chain->machine->burst_bytes, scalar_bytes(lane->step->scalar));
+        int64_t burst = ceil_div(chain->machine->burst_bytes, scalar_bytes(buffer->step->scalar));
         grow_axis(chain, &tile, axis, MIN(burst, chain->space.dims[axis]), INT64_MAX);
     }
     for (int i = tile.rank - 1; i >= 0; i--)
@@ -188,7 +202,8 @@ static Shape choose_tile(Chain *chain, int64_t limit) {
 
 static void fill_region(Emitter *emitter, const Region *region, double value) {
     Shape shape = region_shape(region);
-    emit_walks(emitter, (Command){TILE_CONVERT}, (Region[]){*region, region_immediate(region->scalar, value, &shape)});
+    emit_walks(emitter, (Command){.opcode = TILE_CONVERT},
+               (Region[]){*region, region_immediate(region->scalar, value, &shape)});
 }
 
 // The value that changes nothing in a reduction.
@@ -198,34 +213,36 @@ static double neutral_value(Opcode opcode, Scalar scalar) {
     return (double)(opcode == TILE_REDUCE_MAX ? scalar_min(scalar) : scalar_max(scalar));
 }
 
-// Moves a lane on to its next copy, for a tile of that shape.
-static void renew_lane(const Chain *chain, Lane *lane, const Shape *tile) {
-    const Lane *owner = &chain->lanes.items[lane->owner];
-    Shape shape = lane_shape(lane, tile);
+// Moves a buffer on to its next copy, for a tile of that shape.
+static void advance_buffer(const Chain *chain, TileBuffer *buffer, const Shape *tile) {
+    const TileBuffer *owner = &chain->buffers.items[buffer->owner];
+    Shape shape = buffer_shape(buffer, tile);
     int memory = chain->machine->roles[ROLE_VECTOR];
-    lane->tile = lane->is_table ? region_dense(memory, lane->step->scalar, &shape)
-                                : region_ordered(memory, lane->step->scalar, &shape, chain->order);
-    if ((lane->is_loaded || lane->is_stored) && !lane->is_table) lane->turn = (lane->turn + 1) % chain->copies;
-    lane->tile.offset = owner->address + owner->turn * owner->bytes;
+    buffer->tile = buffer->is_table ? region_dense(memory, buffer->step->scalar, &shape)
+                                    : region_ordered(memory, buffer->step->scalar, &shape, chain->order);
+    if ((buffer->is_loaded || buffer->is_stored) && !buffer->is_table)
+        buffer->turn = (buffer->turn + 1) % chain->copies;
+    buffer->tile.offset = owner->address + owner->turn * owner->bytes;
 }
 
-// Where a lane's tile starts in its step.
-static void find_origin(const Lane *lane, const int64_t *at, int64_t *origin) {
-    const TileStep *shaped = lane->pool ? lane->pool : lane->step;
+// Where a buffer's tile starts in its step.
+static void find_origin(const TileBuffer *buffer, const int64_t *at, int64_t *origin) {
+    const TileStep *shaped = buffer->pool ? buffer->pool : buffer->step;
     for (int i = 0; i < shaped->shape.rank; i++) {
-        origin[i] = lane->is_table || shaped->shape.dims[i] == 1 ? 0 : at[i];
-        if (lane->pool) origin[i] = origin[i] * lane->pool->windows[i].stride - lane->pool->windows[i].before;
+        origin[i] = buffer->is_table || shaped->shape.dims[i] == 1 ? 0 : at[i];
+        if (buffer->pool) origin[i] = origin[i] * buffer->pool->windows[i].stride - buffer->pool->windows[i].before;
     }
 }
 
-static void load_lane(Emitter *emitter, const Chain *chain, Lane *lane, const int64_t *at, const Shape *tile) {
+static void load_buffer(Emitter *emitter, const Chain *chain, TileBuffer *buffer, const int64_t *at,
+                        const Shape *tile) {
     int64_t origin[MAX_REGION_RANK] = {0};
-    find_origin(lane, at, origin);
-    if (lane->tile.scalar != SCALAR_UNKNOWN && memcmp(origin, lane->origin, sizeof origin) == 0) return;
-    memcpy(lane->origin, origin, sizeof origin);
-    renew_lane(chain, lane, tile);
+    find_origin(buffer, at, origin);
+    if (buffer->tile.scalar != SCALAR_UNKNOWN && memcmp(origin, buffer->origin, sizeof origin) == 0) return;
+    memcpy(buffer->origin, origin, sizeof origin);
+    advance_buffer(chain, buffer, tile);
 
-    Region from = lane->step->home, to = lane->tile;
+    Region from = buffer->step->home, to = buffer->tile;
     bool is_padded = false;
     for (int i = 0; i < to.rank; i++) {
         int64_t start = MAX(origin[i], 0),
@@ -234,20 +251,21 @@ static void load_lane(Emitter *emitter, const Chain *chain, Lane *lane, const in
         region_slice(&from, i, start, count);
         region_slice(&to, i, start - origin[i], count);
     }
-    if (is_padded) fill_region(emitter, &lane->tile, neutral_value(lane->pool->opcode, to.scalar));
+    ASSERT(!is_padded || buffer->pool);
+    if (is_padded) fill_region(emitter, &buffer->tile, neutral_value(buffer->pool->opcode, to.scalar));
     emit_transfer(emitter, &to, &from);
 }
 
-static void store_lane(Emitter *emitter, const Lane *lane, const int64_t *at) {
+static void store_buffer(Emitter *emitter, const TileBuffer *buffer, const int64_t *at) {
     int64_t origin[MAX_REGION_RANK];
-    find_origin(lane, at, origin);
-    Region to = lane->step->home;
+    find_origin(buffer, at, origin);
+    Region to = buffer->step->home;
     for (int i = 0; i < to.rank; i++) {
         // A value that the chain broadcasts is the same for every tile along that axis.
         if (origin[i] != at[i]) return;
-        region_slice(&to, i, origin[i], lane->tile.axes[i].length);
+        region_slice(&to, i, origin[i], buffer->tile.axes[i].length);
     }
-    emit_transfer(emitter, &to, &lane->tile);
+    emit_transfer(emitter, &to, &buffer->tile);
 }
 
 // Gives both regions an axis for the taps of each window.
@@ -255,24 +273,24 @@ static void add_tap_axes(const TileStep *pool, Region *result, Region *source) {
     for (int i = 0; i < pool->shape.rank; i++) {
         const Sweep1d *window = &pool->windows[i];
         int64_t stride = source->axes[i].stride;
-        source->axes[i] = (RegionAxis){result->axes[i].length, stride * window->stride};
+        source->axes[i] = (RegionAxis){.length = result->axes[i].length, .stride = stride * window->stride};
         if (window->taps == 1) continue;
-        source->axes[source->rank++] = (RegionAxis){window->taps, stride * window->dilation};
+        source->axes[source->rank++] = (RegionAxis){.length = window->taps, .stride = stride * window->dilation};
         region_insert(result, result->rank, window->taps);
     }
 }
 
 static void compute_member(Emitter *emitter, const Chain *chain, const Member *member) {
     const TileStep *step = member->step;
-    Region regions[3] = {chain->lanes.items[member->result].tile};
+    Region regions[3] = {chain->buffers.items[member->result].tile};
     Shape shape = region_shape(&regions[0]);
     for (int i = 0; i < step->operands.count; i++) {
         const TileStep *operand = step->operands.items[i];
-        const Lane *lane = member->operands[i] < 0 ? NULL : &chain->lanes.items[member->operands[i]];
+        const TileBuffer *buffer = member->operands[i] < 0 ? NULL : &chain->buffers.items[member->operands[i]];
         Region *region = &regions[i + 1];
-        *region = lane ? lane->tile
-                       : region_immediate(operand->scalar, scalar_load(operand->scalar, operand->data, 0), &shape);
-        if (lane && lane->is_table) {
+        *region = buffer ? buffer->tile
+                         : region_immediate(operand->scalar, scalar_load(operand->scalar, operand->data, 0), &shape);
+        if (buffer && buffer->is_table) {
             region->rank = 0;
             while (region->rank < shape.rank) region_insert(region, 0, 1);
         }
@@ -284,12 +302,13 @@ static void compute_member(Emitter *emitter, const Chain *chain, const Member *m
         if (step->kind == STEP_POOL) add_tap_axes(step, &regions[0], &regions[1]);
         else region_broadcast(&regions[0], &shape);
     }
-    emit_walks(emitter, (Command){step->opcode}, regions);
+    emit_walks(emitter, (Command){.opcode = step->opcode}, regions);
 }
 
+// Emits the whole chain, with tiles of the shape `full`. Those at the far edges are smaller.
 static void emit_tiles(Emitter *emitter, Chain *chain, const Shape *full) {
-    place_lanes(chain, full);
-    vec_each(lane, &chain->lanes) lane->tile = (Region){0};
+    place_buffers(chain, full);
+    vec_each(buffer, &chain->buffers) buffer->tile = (Region){0};
     Shape grid = {full->rank};
     for (int i = 0; i < grid.rank; i++)
         grid.dims[i] = ceil_div(chain->space.dims[chain->order[i]], full->dims[chain->order[i]]);
@@ -301,13 +320,13 @@ static void emit_tiles(Emitter *emitter, Chain *chain, const Shape *full) {
             at[axis] = index[i] * full->dims[axis];
             tile.dims[axis] = MIN(full->dims[axis], chain->space.dims[axis] - at[axis]);
         }
-        vec_each(lane, &chain->lanes)
-            if (lane->is_loaded) load_lane(emitter, chain, lane, at, &tile);
+        vec_each(buffer, &chain->buffers)
+            if (buffer->is_loaded) load_buffer(emitter, chain, buffer, at, &tile);
         vec_each(member, &chain->members) {
-            Lane *lane = &chain->lanes.items[member->result];
-            renew_lane(chain, lane, &tile);
+            TileBuffer *buffer = &chain->buffers.items[member->result];
+            advance_buffer(chain, buffer, &tile);
             if (member->step->opcode != TILE_COPY) compute_member(emitter, chain, member);
-            if (lane->is_stored) store_lane(emitter, lane, at);
+            if (buffer->is_stored) store_buffer(emitter, buffer, at);
         }
     } while (shape_next(&grid, index));
 }
@@ -315,29 +334,29 @@ static void emit_tiles(Emitter *emitter, Chain *chain, const Shape *full) {
 // Tiles lie on the chip as the largest result does in the main memory.
 static void choose_order(Chain *chain) {
     const TileStep *largest = NULL;
-    vec_each(lane, &chain->lanes) {
-        bool is_moved = (lane->is_loaded || lane->is_stored) && !lane->is_table;
-        if (is_moved && (!largest || shape_count(&lane->step->shape) >= shape_count(&largest->shape)))
-            largest = lane->step;
+    vec_each(buffer, &chain->buffers) {
+        bool is_moved = (buffer->is_loaded || buffer->is_stored) && !buffer->is_table;
+        if (is_moved && (!largest || shape_count(&buffer->step->shape) >= shape_count(&largest->shape)))
+            largest = buffer->step;
     }
     if (largest) region_order(&largest->home, chain->order);
 }
 
 static KernelReport report_chain(Arena *arena, const Chain *chain, const Shape *tile) {
     int64_t loaded = 0, stored = 0;
-    vec_each(lane, &chain->lanes) {
-        Region read = lane->step->home;
-        for (int i = 0; lane->pool && i < read.rank; i++)
+    vec_each(buffer, &chain->buffers) {
+        Region read = buffer->step->home;
+        for (int i = 0; buffer->pool && i < read.rank; i++)
             read.axes[i].length =
-                window_coverage(&lane->pool->windows[i], lane->pool->shape.dims[i], read.axes[i].length);
-        if (lane->is_loaded) loaded += region_distinct_bytes(&read);
-        if (lane->is_stored) stored += region_distinct_bytes(&lane->step->home);
+                window_coverage(&buffer->pool->windows[i], buffer->pool->shape.dims[i], read.axes[i].length);
+        if (buffer->is_loaded) loaded += region_distinct_bytes(&read);
+        if (buffer->is_stored) stored += region_distinct_bytes(&buffer->step->home);
     }
     int count = chain->members.count;
     const char *work = chain->members.items[0].step->opcode == TILE_COPY
                            ? "copy"
                            : format(arena, "%d vector step%s", count, plural(count));
-    return (KernelReport){format(arena, "%s, tile %s", work, shape_text(arena, tile)),
+    return (KernelReport){.schedule = format(arena, "%s, tile %s", work, shape_text(arena, tile)),
                           .roofline_cycles =
                               MAX(path_cycles(machine_path(chain->machine, ROLE_MAIN, ROLE_VECTOR), loaded),
                                   path_cycles(machine_path(chain->machine, ROLE_VECTOR, ROLE_MAIN), stored)),
@@ -347,22 +366,23 @@ static KernelReport report_chain(Arena *arena, const Chain *chain, const Shape *
 KernelReport emit_chain(Context *ctx, Emitter *emitter, const TileSteps *members) {
     Arena *scratch = arena_create(ctx);
     Chain chain;
-    build_chain(scratch, emitter->machine, members, &chain);
+    bool is_possible = build_chain(scratch, emitter->machine, members, &chain);
+    ASSERT(is_possible);
     choose_order(&chain);
     Shape tile = least_tile(&chain);
     chain.copies = 2;
-    if (!place_lanes(&chain, &tile)) chain.copies = 1;
+    if (!place_buffers(&chain, &tile)) chain.copies = 1;
 
     // Smaller tiles overlap better and pay more fixed cycles, so halve them for as long as that helps.
     Shape best = tile = choose_tile(&chain, INT64_MAX);
     for (int64_t fastest = INT64_MAX;; tile = choose_tile(&chain, (shape_count(&tile) + 1) / 2)) {
         ArenaMark mark = arena_mark(scratch);
-        Emitter trial = {scratch, emitter->machine};
+        Emitter trial = {.arena = scratch, .machine = emitter->machine};
         emit_tiles(&trial, &chain, &tile);
         int64_t cycles = emitter_cycles(&trial);
         arena_rewind(scratch, mark);
         if (cycles >= fastest) break;
-        fastest = cycles - MAX(cycles / 100, LEAST_GAIN);
+        fastest = cycles - MAX(cycles / LEAST_GAIN_DIVISOR, LEAST_GAIN_CYCLES);
         best = tile;
     }
     emit_tiles(emitter, &chain, &best);

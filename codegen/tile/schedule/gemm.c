@@ -1,9 +1,18 @@
+// Brings matmuls and convolutions into one form, a batch of matrix products, and lays out the buffers of a tiling.
 #include "codegen/tile/schedule/gemm.h"
 
 enum { DEPTH, HEIGHT, WIDTH, IMAGE_AXES = 2 };
 
+// The sizes in this list are judgements, not measurements of a chip. They affect only speed.
+enum {
+    PANEL_SHARE = 8,  // a panel of whole image rows may take this fraction of the stage
+    EXTRA_PANELS = 4, // beyond double buffering
+    EXTRA_ROW_SLOTS = 6,
+    EXTRA_SUMS_SLOTS = 2,
+};
+
 static Region home_of(const Machine *machine, const TileStep *step) {
-    if (!step) return (Region){MEMORY_ABSENT};
+    if (!step) return (Region){.memory = MEMORY_ABSENT};
     return step->has_home ? step->home : region_dense(machine->roles[ROLE_MAIN], step->scalar, &step->shape);
 }
 
@@ -57,6 +66,8 @@ static void simplify_pointwise(Gemm *gemm) {
     gemm->out = joined_out;
 }
 
+// A convolution is a product whose rows are output pixels, whose columns are output channels, and whose depth is the
+// input channels times the taps. Those of one or two spatial axes are given three.
 static void set_up_convolution(Gemm *gemm) {
     Region *image = &gemm->operands[PRODUCT_A];
     const Region *weights = &gemm->operands[PRODUCT_B];
@@ -81,7 +92,7 @@ static void set_up_convolution(Gemm *gemm) {
     Region joined = gemm->out;
     int64_t rows = MIN(window_span(&gemm->windows[HEIGHT], 2), image->axes[IMAGE_AXES + HEIGHT].length);
     int64_t panel = rows * image->axes[IMAGE_AXES + WIDTH].length * gemm->machine->matrix.depth_bytes;
-    if (panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / 8 && join_rows(&joined)) {
+    if (panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / PANEL_SHARE && join_rows(&joined)) {
         gemm->out = joined;
     } else {
         gemm->batches.dims[3] = out.dims[IMAGE_AXES + HEIGHT];
@@ -90,8 +101,13 @@ static void set_up_convolution(Gemm *gemm) {
 }
 
 Gemm gemm_of(const Machine *machine, const TileStep *step) {
+    ASSERT(step->kind == STEP_PRODUCT);
     Scalar scalar = step->operands.items[PRODUCT_A]->scalar;
-    Gemm gemm = {machine, &step->product, scalar, machine_lanes(machine, scalar), .out = home_of(machine, step)};
+    Gemm gemm = {.machine = machine,
+                 .options = &step->product,
+                 .scalar = scalar,
+                 .lanes = machine_lanes(machine, scalar),
+                 .out = home_of(machine, step)};
     for (int i = 0; i < PRODUCT_OPERANDS; i++) gemm.operands[i] = home_of(machine, step->operands.items[i]);
     gemm.windows[DEPTH] = NO_WINDOW;
     if (gemm_is_convolution(&gemm)) set_up_convolution(&gemm);
@@ -147,6 +163,7 @@ int64_t gemm_panel_bytes(const Gemm *gemm, const Tiling *tiling, int side) {
     return MAX(rows * round_up(depth, gemm->lanes), depth * round_up(rows, gemm->lanes)) * size;
 }
 
+// Gives each ring the size of its slots, and the fewest slots with which the tiling works.
 static void size_rings(const Gemm *gemm, const Tiling *tiling, SlotRing *rings) {
     const Machine *machine = gemm->machine;
     const int64_t *sizes = tiling->sizes;
@@ -156,22 +173,31 @@ static void size_rings(const Gemm *gemm, const Tiling *tiling, SlotRing *rings) 
         int64_t strips = ceil_div(MIN(sizes[SIZE_M1 + side], side ? gemm->n : gemm->m), rows[side]);
         int64_t per_strip = tiling->splits_k ? 1 : ceil_div(gemm->k, depth) * gemm->windows[DEPTH].taps;
         int64_t panel = gemm_panel_bytes(gemm, tiling, side) + has_mx * rows[side] * ceil_div(depth, MX_BLOCK);
-        rings[RING_PANELS + side] = (SlotRing){ROLE_STAGE, 0, panel, MAX(strips * per_strip, 1)};
-        rings[RING_TILES + side] =
-            (SlotRing){ROLE_LEFT + side, 0, fractal_bytes(machine, gemm->scalar, rows[side], k), 1};
-        rings[RING_MX_SCALES + side] =
-            (SlotRing){ROLE_LEFT_SCALES + side, 0, rows[side] * ceil_div(k, MX_BLOCK), has_mx};
+        rings[RING_PANELS + side] =
+            (SlotRing){.role = ROLE_STAGE, .address = 0, .slot_bytes = panel, .slots = MAX(strips * per_strip, 1)};
+        rings[RING_TILES + side] = (SlotRing){.role = ROLE_LEFT + side,
+                                              .address = 0,
+                                              .slot_bytes = fractal_bytes(machine, gemm->scalar, rows[side], k),
+                                              .slots = 1};
+        rings[RING_MX_SCALES + side] = (SlotRing){.role = ROLE_LEFT_SCALES + side,
+                                                  .address = 0,
+                                                  .slot_bytes = rows[side] * ceil_div(k, MX_BLOCK),
+                                                  .slots = has_mx};
 
         int64_t has_row = gemm_has(gemm, PRODUCT_BIAS + side);
         int64_t row_bytes = rows[1] * scalar_bytes(gemm->operands[PRODUCT_BIAS + side].scalar);
-        rings[RING_STAGED_ROWS + side] = (SlotRing){ROLE_STAGE, 0, row_bytes, has_row};
-        rings[RING_ROWS + side] = (SlotRing){ROLE_BIAS + side, 0, row_bytes, has_row};
+        rings[RING_STAGED_ROWS + side] =
+            (SlotRing){.role = ROLE_STAGE, .address = 0, .slot_bytes = row_bytes, .slots = has_row};
+        rings[RING_ROWS + side] =
+            (SlotRing){.role = ROLE_BIAS + side, .address = 0, .slot_bytes = row_bytes, .slots = has_row};
     }
-    rings[RING_SUMS] = (SlotRing){ROLE_SUMS, 0, sums_bytes(machine, rows[0], rows[1]), 1};
+    rings[RING_SUMS] =
+        (SlotRing){.role = ROLE_SUMS, .address = 0, .slot_bytes = sums_bytes(machine, rows[0], rows[1]), .slots = 1};
     for (SlotRing *ring = rings; ring < rings + RING_COUNT; ring++)
         ring->slot_bytes = round_up(ring->slot_bytes, machine_alignment(machine, ring->role));
 }
 
+// Lays the rings of each memory end to end. Returns false if a memory overflows.
 static bool place_rings(const Machine *machine, GemmPlan *plan) {
     int64_t ends[MAX_MEMORIES] = {0};
     for (SlotRing *ring = plan->rings; ring < plan->rings + RING_COUNT; ring++) {
@@ -181,13 +207,14 @@ static bool place_rings(const Machine *machine, GemmPlan *plan) {
         *end = ring->address + ring->slots * ring->slot_bytes;
     }
     for (int memory = 0; memory < machine->memories.count; memory++) {
-        plan->overflowing = memory;
-        plan->needed = ends[memory];
+        plan->overflowing_memory = memory;
+        plan->needed_bytes = ends[memory];
         if (ends[memory] > machine->memories.items[memory].bytes) return false;
     }
     return true;
 }
 
+// Lengthens a ring that is in use, if everything then still fits. Returns whether it did.
 static bool add_slots(const Machine *machine, GemmPlan *plan, int kind, int64_t count) {
     SlotRing *ring = &plan->rings[kind];
     if (ring->slots == 0) return false;
@@ -202,11 +229,12 @@ bool gemm_plan(const Gemm *gemm, const Tiling *tiling, GemmPlan *plan) {
     plan->tiling = *tiling;
     size_rings(gemm, tiling, plan->rings);
     if (!place_rings(machine, plan)) return false;
-    int64_t wanted[2] = {2 * plan->rings[RING_PANELS].slots + 4, 2 * plan->rings[RING_PANELS + 1].slots + 4};
+    int64_t wanted[2] = {2 * plan->rings[RING_PANELS].slots + EXTRA_PANELS,
+                         2 * plan->rings[RING_PANELS + 1].slots + EXTRA_PANELS};
     for (int kind = 0; kind < RING_COUNT; kind++) add_slots(machine, plan, kind, 1);
     // What is left lets loads run further ahead, and evens out the stores.
-    for (int side = 0; side < 2; side++) add_slots(machine, plan, RING_STAGED_ROWS + side, 6);
-    add_slots(machine, plan, RING_SUMS, 2);
+    for (int side = 0; side < 2; side++) add_slots(machine, plan, RING_STAGED_ROWS + side, EXTRA_ROW_SLOTS);
+    add_slots(machine, plan, RING_SUMS, EXTRA_SUMS_SLOTS);
     for (int64_t more = 1, grew = true; grew; more += (more + 1) / 2) {
         grew = false;
         for (int side = 0; side < 2; side++)

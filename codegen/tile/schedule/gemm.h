@@ -8,18 +8,18 @@ typedef struct Gemm {
     const Machine *machine;
     const ProductOptions *options;
     Scalar scalar;
-    int64_t lanes;
-    int64_t m, k, n; // of one product, and `k` of one depth tap
-    int64_t k_unit;  // tiles along K are multiples of this,
-    int64_t ka_unit; // and the left operand's panels of this
+    int64_t lanes;   // the elements that one step of the engine takes along K
+    int64_t m, k, n; // the sizes of one product; in a 3-D convolution, `k` covers one depth tap
+    int64_t k_unit;  // a tile's depth along K is a multiple of this
+    int64_t ka_unit; // the depth of the left operand's panels is a multiple of this
     Shape batches;   // for a convolution: groups, images, output planes, and output rows if each is a product
     Region operands[PRODUCT_OPERANDS], out; // with MEMORY_ABSENT for those left out; an image is (N, C, D, H, W)
     Sweep1d windows[3];
     int64_t out_width;
-    bool gathers_weights; // they are not in FractalZ
+    bool gathers_weights; // the weights are not stored in FractalZ, so their loads must rearrange them
 } Gemm;
 
-// The operands need not have homes yet, for an answer to whether it fits at all.
+// Describes a product step. Its operands need not have homes yet, if the question is only whether it fits.
 Gemm gemm_of(const Machine *machine, const TileStep *step);
 
 static inline bool gemm_is_convolution(const Gemm *gemm) {
@@ -37,7 +37,9 @@ typedef struct IndexRange {
 // The depth taps that an output plane needs.
 IndexRange gemm_depth_taps(const Gemm *gemm, int64_t plane);
 
-// A pair of rings is for the left operand and the right one, or for the bias and the scale.
+// The buffers of a product. All but the last come in pairs: for the left operand and the right one, or for the bias and
+// the scale. A panel is a block of an operand in the stage, and a tile is the part of a panel that one matmul command
+// reads.
 typedef enum RingKind {
     RING_PANELS,
     RING_TILES = RING_PANELS + 2,
@@ -48,7 +50,7 @@ typedef enum RingKind {
     RING_COUNT,
 } RingKind;
 
-// Slots of one size that are used in turn.
+// A ring buffer: slots of one size that are used in turn, so that one can be filled while another is read.
 typedef struct SlotRing {
     Role role;
     int64_t address, slot_bytes, slots;
@@ -59,8 +61,8 @@ typedef struct SlotRing {
 typedef struct GemmPlan {
     Tiling tiling;
     SlotRing rings[RING_COUNT];
-    int overflowing; // a memory, if it does not fit
-    int64_t needed;  // and its bytes
+    int overflowing_memory; // if the plan does not fit, the memory that is too small
+    int64_t needed_bytes;   // the bytes that the plan needs of that memory
 } GemmPlan;
 
 // Lays out the least buffers, and then doubles those that there is room for. False if even the least do not fit.

@@ -1,4 +1,9 @@
-// The loops of a tiled product. They ask for each operand where they need it, and a ring loads only what it has lost.
+// Emits the loops of a tiled product.
+//
+// The loops never decide what to load. They ask for each tile where they need it, and each ring acts as a first-in,
+// first-out cache: a request names its content by a tag, and commands are emitted only if no slot holds that tag. So
+// every loop order and every ring size reuses all that it can, with one piece of code. The flags that keep a slot from
+// being overwritten too early are added afterwards, by emit/flags.c.
 #include <math.h>
 
 #include "codegen/tile/schedule/gemm.h"
@@ -10,15 +15,16 @@ typedef struct Tag {
 
 typedef struct Cache {
     const SlotRing *ring;
-    Tag *tags; // by slot
-    int64_t filled, newest_hit;
+    Tag *tags;          // what each slot holds
+    int64_t filled;     // how many times a slot has been filled
+    int64_t newest_hit; // the slot that was asked for last
 } Cache;
 
 // One operand of one product.
 typedef struct Side {
     Region matrix; // (rows, K); for an image, (C, H, W); for weights to gather, (rows, C, taps)
     Region scales;
-    int64_t source; // equal only where `matrix` is
+    int64_t source; // a number that two sides share only if they have the same `matrix`
 } Side;
 
 typedef struct Loops {
@@ -29,22 +35,25 @@ typedef struct Loops {
 
     int64_t batch[MAX_RANK], batch_number;
     Region out, rows[2]; // (M, N), and the bias and the scale
-    IndexRange taps;     // along the depth, that do not fall in the padding
+    IndexRange taps;     // the depth taps that do not fall in the padding
     IndexRange depth;    // the part of K that is summed before a store
 } Loops;
 
-// Returns true if the slot is a new one, which the caller must fill.
+// Finds the slot that holds `tag`, or takes the oldest slot for it. Returns true in the second case, in which the
+// caller must fill the slot.
 static bool claim_slot(Loops *loops, int kind, Tag tag, Scalar scalar, TileOperand *slot) {
     Cache *cache = &loops->caches[kind];
     const SlotRing *ring = cache->ring;
+    ASSERT(ring->slots > 0);
     int64_t used = MIN(cache->filled, ring->slots), tries = 0;
     // Slots are mostly asked for in the order in which they were filled.
     while (tries < used && memcmp(&cache->tags[(cache->newest_hit + tries) % used], &tag, sizeof tag) != 0) tries++;
     bool is_new = tries == used;
     cache->newest_hit = is_new ? cache->filled++ % ring->slots : (cache->newest_hit + tries) % used;
     cache->tags[cache->newest_hit] = tag;
-    *slot = (TileOperand){loops->gemm->machine->roles[ring->role], scalar,
-                          (int32_t)(ring->address + cache->newest_hit * ring->slot_bytes)};
+    *slot = (TileOperand){.memory = loops->gemm->machine->roles[ring->role],
+                          .scalar = scalar,
+                          .address = (int32_t)(ring->address + cache->newest_hit * ring->slot_bytes)};
     return is_new;
 }
 
@@ -90,17 +99,24 @@ static void gather_weights(Loops *loops, TileOperand slot, Region weights, Index
         Region source = cut(weights, rows, (IndexRange){at / taps * lanes, blocks * lanes});
         region_slice(&source, 2, tap, count);
         Region staged = {
-            slot.memory, NULL, slot.address + (at - first) * fractal * scalar_bytes(slot.scalar),
-            slot.scalar, 3,    {{rows.count, lanes}, {blocks * lanes, 1, lanes, taps * fractal}, {count, fractal}}};
+            .memory = slot.memory,
+            .area = NULL,
+            .offset = slot.address + (at - first) * fractal * scalar_bytes(slot.scalar),
+            .scalar = slot.scalar,
+            .rank = 3,
+            .axes = {{.length = rows.count, .stride = lanes},
+                     {.length = blocks * lanes, .stride = 1, .block = lanes, .block_stride = taps * fractal},
+                     {.length = count, .stride = fractal}}};
         emit_transfer(loops->emitter, &staged, &source);
         at += blocks * count;
     }
 }
 
+// Makes sure that a panel is in the stage, and returns its slot.
 static TileOperand stage_panel(Loops *loops, int side, const Side *from, IndexRange rows, IndexRange panel) {
     TileOperand slot;
-    if (!claim_slot(loops, RING_PANELS + side, (Tag){from->source, rows.start, panel.start}, from->matrix.scalar,
-                    &slot))
+    if (!claim_slot(loops, RING_PANELS + side, (Tag){.source = from->source, .row = rows.start, .depth = panel.start},
+                    from->matrix.scalar, &slot))
         return slot;
     if (loops->gemm->gathers_weights) {
         gather_weights(loops, slot, from->matrix, rows, panel);
@@ -119,9 +135,10 @@ static TileOperand stage_panel(Loops *loops, int side, const Side *from, IndexRa
     return slot;
 }
 
+// Makes sure that a tile is in the engine's left or right memory, and returns its slot.
 static TileOperand fetch_matrix_tile(Loops *loops, int side, const Side *from, IndexRange rows, IndexRange depth) {
     TileOperand operands[2];
-    Tag tag = {from->source, rows.start, depth.start};
+    Tag tag = {.source = from->source, .row = rows.start, .depth = depth.start};
     if (!claim_slot(loops, RING_TILES + side, tag, from->matrix.scalar, &operands[0])) return operands[0];
     IndexRange panel = panel_around(loops, side, depth.start);
     operands[1] = stage_panel(loops, side, from, rows, panel);
@@ -131,13 +148,13 @@ static TileOperand fetch_matrix_tile(Loops *loops, int side, const Side *from, I
                             .first_depth = (int32_t)(depth.start - panel.start),
                             .panel_rows = (int32_t)(lies_transposed(from) ? panel.count : rows.count),
                             .is_transposed = lies_transposed(from)};
-    emit_command(loops->emitter, (Command){TILE_EXTRACT, .extract = window}, operands);
+    emit_command(loops->emitter, (Command){.opcode = TILE_EXTRACT, .extract = window}, operands);
     return operands[0];
 }
 
 static TileOperand fetch_mx_scales(Loops *loops, int side, const Side *from, IndexRange rows, IndexRange depth) {
-    TileOperand slot = {MEMORY_ABSENT};
-    Tag tag = {from->source, rows.start, depth.start};
+    TileOperand slot = {.memory = MEMORY_ABSENT};
+    Tag tag = {.source = from->source, .row = rows.start, .depth = depth.start};
     if (from->scales.memory == MEMORY_ABSENT ||
         !claim_slot(loops, RING_MX_SCALES + side, tag, from->scales.scalar, &slot))
         return slot;
@@ -176,10 +193,12 @@ static Img2colFields image_window(const Loops *loops, const Region *image, Index
     return fields;
 }
 
+// Does the same for a convolution's left operand, which img2col unfolds from a staged part of the image.
 static TileOperand fetch_image_tile(Loops *loops, const Side *from, IndexRange pixels, IndexRange depth) {
     const Gemm *gemm = loops->gemm;
     TileOperand operands[2];
-    if (!claim_slot(loops, RING_TILES, (Tag){from->source, pixels.start, depth.start}, gemm->scalar, &operands[0]))
+    if (!claim_slot(loops, RING_TILES, (Tag){.source = from->source, .row = pixels.start, .depth = depth.start},
+                    gemm->scalar, &operands[0]))
         return operands[0];
     IndexRange panel = panel_around(loops, PRODUCT_A, depth.start), inside[2];
     Img2colFields fields = image_window(loops, &from->matrix, pixels, inside);
@@ -187,30 +206,33 @@ static TileOperand fetch_image_tile(Loops *loops, const Side *from, IndexRange p
     fields.channels = (int32_t)MIN(panel.count / taps, from->matrix.axes[0].length - first_channel);
     fields.first_depth = (int32_t)(depth.start - panel.start);
     fields.depth = (int32_t)depth.count;
-    if (claim_slot(loops, RING_PANELS, (Tag){from->source, pixels.start, panel.start}, gemm->scalar, &operands[1])) {
+    if (claim_slot(loops, RING_PANELS, (Tag){.source = from->source, .row = pixels.start, .depth = panel.start},
+                   gemm->scalar, &operands[1])) {
         Region source = cut(from->matrix, (IndexRange){first_channel, fields.channels}, inside[0]);
         region_slice(&source, 2, inside[1].start, inside[1].count);
         int64_t row = inside[1].count * gemm->lanes;
-        Region staged = {operands[1].memory,
-                         NULL,
-                         operands[1].address,
-                         gemm->scalar,
-                         3,
-                         {{fields.channels, 1, gemm->lanes, inside[0].count * row},
-                          {inside[0].count, row},
-                          {inside[1].count, gemm->lanes}}};
+        Region staged = {
+            .memory = operands[1].memory,
+            .area = NULL,
+            .offset = operands[1].address,
+            .scalar = gemm->scalar,
+            .rank = 3,
+            .axes = {
+                {.length = fields.channels, .stride = 1, .block = gemm->lanes, .block_stride = inside[0].count * row},
+                {.length = inside[0].count, .stride = row},
+                {.length = inside[1].count, .stride = gemm->lanes}}};
         emit_transfer(loops->emitter, &staged, &source);
     }
-    emit_command(loops->emitter, (Command){TILE_IMG2COL, .img2col = fields}, operands);
+    emit_command(loops->emitter, (Command){.opcode = TILE_IMG2COL, .img2col = fields}, operands);
     return operands[0];
 }
 
-// A part of the bias, for `which` 0, or of the scale.
+// Brings some columns of the bias (`which` is 0) or of the scale (1) through the stage to the engine.
 static TileOperand fetch_row(Loops *loops, int which, IndexRange columns) {
     Region source = loops->rows[which];
-    TileOperand slot = {MEMORY_ABSENT}, staged;
+    TileOperand slot = {.memory = MEMORY_ABSENT}, staged;
     if (source.memory == MEMORY_ABSENT) return slot;
-    Tag tag = {gemm_is_convolution(loops->gemm) ? loops->batch[0] : 0, columns.start};
+    Tag tag = {.source = gemm_is_convolution(loops->gemm) ? loops->batch[0] : 0, .row = columns.start};
     if (!claim_slot(loops, RING_ROWS + which, tag, source.scalar, &slot)) return slot;
     bool is_new = claim_slot(loops, RING_STAGED_ROWS + which, tag, source.scalar, &staged);
     Shape shape = {1, {columns.count}};
@@ -225,7 +247,7 @@ static void find_matmul_sides(const Loops *loops, Side sides[2]) {
     const Gemm *gemm = loops->gemm;
     for (int side = 0; side < 2; side++) {
         Side *found = &sides[side];
-        *found = (Side){gemm->operands[side], gemm->operands[PRODUCT_A_SCALES + side]};
+        *found = (Side){.matrix = gemm->operands[side], .scales = gemm->operands[PRODUCT_A_SCALES + side]};
         bool has_mx = found->scales.memory != MEMORY_ABSENT;
         for (int i = 0; i < gemm->batches.rank; i++) {
             region_pick(&found->matrix, 0, loops->batch[i]);
@@ -248,8 +270,10 @@ static void find_convolution_sides(const Loops *loops, int64_t tap, Side sides[2
     region_pick(&weights, 0, loops->batch[0]);
     region_pick(&weights, 0, tap);
     int64_t taps = gemm->windows[0].taps;
-    sides[PRODUCT_A] = (Side){image, {MEMORY_ABSENT}, loops->batch_number * taps + tap};
-    sides[PRODUCT_B] = (Side){weights, {MEMORY_ABSENT}, loops->batch[0] * taps + tap};
+    sides[PRODUCT_A] =
+        (Side){.matrix = image, .scales = {.memory = MEMORY_ABSENT}, .source = loops->batch_number * taps + tap};
+    sides[PRODUCT_B] =
+        (Side){.matrix = weights, .scales = {.memory = MEMORY_ABSENT}, .source = loops->batch[0] * taps + tap};
 }
 
 static void store_tile(Loops *loops, TileOperand sums, IndexRange rows, IndexRange columns) {
@@ -259,7 +283,7 @@ static void store_tile(Loops *loops, TileOperand sums, IndexRange rows, IndexRan
     Region regions[3] = {
         cut(loops->out, rows, columns),
         region_nz(sums.memory, sums.scalar, rows.count, columns.count, round_up(rows.count, size), size),
-        {MEMORY_ABSENT}};
+        {.memory = MEMORY_ABSENT}};
     regions[1].offset = sums.address;
     if (scale.memory != MEMORY_ABSENT) {
         regions[2] = dense_at(scale, &(Shape){1, {columns.count}});
@@ -267,16 +291,18 @@ static void store_tile(Loops *loops, TileOperand sums, IndexRange rows, IndexRan
     }
     Scalar limits = scale.scalar == SCALAR_FLOAT32 ? SCALAR_FLOAT32 : sums.scalar;
     double most = limits == SCALAR_INT32 ? (double)INT32_MAX : INFINITY;
-    StoreFields fields = {loops->depth.start > 0, options->zero_point,
-                          immediate_bits(limits, fmax(options->low, -most - 1)),
-                          immediate_bits(limits, fmin(options->high, most))};
-    emit_walks(loops->emitter, (Command){TILE_STORE, .store = fields}, regions);
+    StoreFields fields = {.accumulates = loops->depth.start > 0,
+                          .zero_point = options->zero_point,
+                          .low = immediate_bits(limits, fmax(options->low, -most - 1)),
+                          .high = immediate_bits(limits, fmin(options->high, most))};
+    emit_walks(loops->emitter, (Command){.opcode = TILE_STORE, .store = fields}, regions);
 }
 
+// Sums one tile of the result over the depth taps and over K, and stores it.
 static void emit_tile(Loops *loops, IndexRange rows, IndexRange columns) {
     const Gemm *gemm = loops->gemm;
     TileOperand operands[MAX_OPERANDS];
-    claim_slot(loops, RING_SUMS, (Tag){loops->caches[RING_SUMS].filled}, accumulator_of(gemm->scalar),
+    claim_slot(loops, RING_SUMS, (Tag){.source = loops->caches[RING_SUMS].filled}, accumulator_of(gemm->scalar),
                &operands[MATMUL_SUMS]);
     MatmulFields fields = {.m = (int32_t)rows.count, .n = (int32_t)columns.count, .tf32 = gemm->options->tf32};
     for (int64_t tap = loops->taps.start; tap < loops->taps.start + loops->taps.count; tap++) {
@@ -294,9 +320,10 @@ static void emit_tile(Loops *loops, IndexRange rows, IndexRange columns) {
             operands[MATMUL_LEFT_SCALES] = fetch_mx_scales(loops, 0, &sides[0], rows, depth);
             operands[MATMUL_RIGHT] = fetch_matrix_tile(loops, 1, &sides[1], columns, depth);
             operands[MATMUL_RIGHT_SCALES] = fetch_mx_scales(loops, 1, &sides[1], columns, depth);
-            operands[MATMUL_BIAS] = fields.accumulates ? (TileOperand){MEMORY_ABSENT} : fetch_row(loops, 0, columns);
+            operands[MATMUL_BIAS] =
+                fields.accumulates ? (TileOperand){.memory = MEMORY_ABSENT} : fetch_row(loops, 0, columns);
             fields.k = (int32_t)depth.count;
-            emit_command(loops->emitter, (Command){TILE_MATMUL, .matmul = fields}, operands);
+            emit_command(loops->emitter, (Command){.opcode = TILE_MATMUL, .matmul = fields}, operands);
             fields.accumulates = true;
         }
     }
@@ -332,7 +359,7 @@ static void enter_convolution_batch(Loops *loops) {
         if (loops->rows[i].memory != MEMORY_ABSENT) region_slice(&loops->rows[i], 0, first_channel, gemm->n);
 }
 
-// Those columns of every product of the batch.
+// Emits those columns of every product of the batch.
 static void emit_batches(Loops *loops, IndexRange columns) {
     const Gemm *gemm = loops->gemm;
     const Tiling *tiling = loops->tiling;
@@ -357,9 +384,10 @@ static void emit_batches(Loops *loops, IndexRange columns) {
 
 void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan) {
     const Tiling *tiling = &plan->tiling;
-    Loops loops = {emitter, gemm, tiling};
+    Loops loops = {.emitter = emitter, .gemm = gemm, .tiling = tiling};
     for (int i = 0; i < RING_COUNT; i++)
-        loops.caches[i] = (Cache){&plan->rings[i], NEW_ARRAY(emitter->arena, Tag, plan->rings[i].slots)};
+        loops.caches[i] =
+            (Cache){.ring = &plan->rings[i], .tags = NEW_ARRAY(emitter->arena, Tag, plan->rings[i].slots)};
     int64_t block = gemm_batches_per_block(gemm, tiling) > 1 ? block_length(tiling, PRODUCT_B) : gemm->n;
     for (int64_t first = 0; first < gemm->n; first += block)
         emit_batches(&loops, (IndexRange){first, MIN(block, gemm->n - first)});

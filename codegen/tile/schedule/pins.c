@@ -1,3 +1,4 @@
+// Checks the tile sizes that a user has pinned, and finds the nearest legal ones for the error message.
 #include "codegen/tile/schedule/pins.h"
 
 #include <inttypes.h>
@@ -13,8 +14,9 @@ const char *tiling_text(Arena *arena, const Tiling *tiling) {
 }
 
 const char *overflow_text(Arena *arena, const Machine *machine, const GemmPlan *plan) {
-    const TileMemory *memory = &machine->memories.items[plan->overflowing];
-    return format(arena, "need %" PRId64 " bytes of %s, which has %" PRId64, plan->needed, memory->name, memory->bytes);
+    const TileMemory *memory = &machine->memories.items[plan->overflowing_memory];
+    return format(arena, "need %" PRId64 " bytes of %s, which has %" PRId64, plan->needed_bytes, memory->name,
+                  memory->bytes);
 }
 
 // What a size must be a multiple of, and why.
@@ -61,7 +63,8 @@ static bool fits(const Gemm *gemm, const Tiling *pinned, GemmPlan *plan) {
     return gemm_plan(gemm, &tiling, plan);
 }
 
-// The largest value of one size with which the tiling fits, the others being rounded to suit. False if there is none.
+// Lowers one size, by bisection, to the largest value with which the tiling fits. The others are rounded to suit.
+// Returns false if there is no such value.
 static bool shrink_to_fit(Arena *arena, const Gemm *gemm, Tiling *tiling, TileSize size) {
     const char *reason;
     const Tiling given = *tiling;
@@ -71,8 +74,12 @@ static bool shrink_to_fit(Arena *arena, const Gemm *gemm, Tiling *tiling, TileSi
         Tiling trial = given;
         trial.sizes[size] = middle * unit;
         round_sizes(arena, gemm, &trial);
-        if (fits(gemm, &trial, &(GemmPlan){0})) *tiling = trial, low = middle;
-        else high = middle - 1;
+        if (fits(gemm, &trial, &(GemmPlan){0})) {
+            *tiling = trial;
+            low = middle;
+        } else {
+            high = middle - 1;
+        }
     }
     return low > 0;
 }
@@ -88,7 +95,10 @@ static Tiling nearest_that_fits(Arena *arena, const Gemm *gemm, Tiling tiling) {
             if (tiling.sizes[size] > tiling.sizes[largest]) largest = size;
             if (!shrink_to_fit(arena, gemm, &trial, size)) continue;
             double share = (double)trial.sizes[size] / (double)tiling.sizes[size];
-            if (share > best_share) best = trial, best_share = share;
+            if (share > best_share) {
+                best = trial;
+                best_share = share;
+            }
         }
         if (best_share > 0 || tiling.sizes[largest] == 0) return best;
         const char *reason;
@@ -99,6 +109,7 @@ static Tiling nearest_that_fits(Arena *arena, const Gemm *gemm, Tiling tiling) {
     return tiling;
 }
 
+// Why this product cannot split K, or NULL.
 static const char *split_fault(const Gemm *gemm) {
     const ProductOptions *options = gemm->options;
     if (gemm_is_convolution(gemm)) return "only a matmul can split K";
@@ -114,7 +125,10 @@ bool check_pins(Context *ctx, const Gemm *gemm) {
     Arena *arena = ctx->arena;
     Tiling nearest = gemm->options->pinned;
     const char *split = nearest.splits_k ? split_fault(gemm) : NULL, *broken = round_sizes(arena, gemm, &nearest);
-    if (split) nearest.splits_k = false, broken = split;
+    if (split) {
+        nearest.splits_k = false;
+        broken = split;
+    }
     GemmPlan plan;
     if (!broken && fits(gemm, &nearest, &plan)) return true;
     if (!broken) broken = format(arena, "they %s", overflow_text(arena, gemm->machine, &plan));

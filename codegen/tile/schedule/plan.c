@@ -1,8 +1,15 @@
+// Turns steps into kernels, and gives each value a home: its region of the main memory.
+//
+// Planning makes five passes. It drops the steps that nothing needs, and groups neighbouring vector steps into chains.
+// Going backwards, it lets each reader offer a home to its operand, so that a part of a concat or an output is written
+// straight to where it belongs. Going forwards, it turns views into regions of their operands' homes, and adds a copy
+// only where strides cannot express one. Last, it packs the areas by their lifetimes.
 #include "codegen/tile/schedule/plan.h"
 
 #include "codegen/memory.h"
 #include "codegen/tile/schedule/chain.h"
 
+// Each step that joins a chain has the whole chain checked again, so this bounds the time that planning takes.
 enum { LONGEST_CHAIN = 96 };
 
 typedef struct Planner {
@@ -12,7 +19,7 @@ typedef struct Planner {
     TileSteps steps; // those that are needed
     TilePlan plan;
     VEC(Area *) constants;
-    Map constant_areas; // by their data
+    Map constant_areas; // from a constant's data to its Area, so that it is stored once
 } Planner;
 
 static bool is_chained(const TileStep *step) {
@@ -60,7 +67,7 @@ static void form_chains(Planner *planner) {
 
 static Region in_new_area(Planner *planner, Region region, int64_t bytes, const TileStep *step) {
     region.area = NEW(planner->arena, Area);
-    *region.area = (Area){bytes, .node = step->node};
+    *region.area = (Area){.bytes = bytes, .node = step->node};
     return region;
 }
 
@@ -69,27 +76,30 @@ static Region dense_home(Planner *planner, const TileStep *step) {
     return in_new_area(planner, region, shape_count(&step->shape) * scalar_bytes(step->scalar), step);
 }
 
-// What comes of a convolution is kept in NC1HWC0, or with three spatial axes in NDC1HWC0.
+// A new home for a step. The results of a convolution are kept in NC1HWC0, or with three spatial axes in NDC1HWC0,
+// which is how the next convolution loads them.
 static Region own_home(Planner *planner, const TileStep *step) {
     int channels = step->channel_axis, rank = step->shape.rank;
     if (channels < 1 || !planner->machine->blocks_images) return dense_home(planner, step);
-    Region region = {planner->machine->roles[ROLE_MAIN], .scalar = step->scalar, .rank = rank};
+    Region region = {.memory = planner->machine->roles[ROLE_MAIN], .scalar = step->scalar, .rank = rank};
     int64_t count = step->shape.dims[channels],
             lanes = MIN(MAX(machine_lanes(planner->machine, step->scalar), 1), count);
     int64_t stride = lanes;
     for (int axis = rank - 1, inner = 0; axis >= 0; axis--) {
         if (axis == channels) continue;
         if (inner++ == MIN(rank - 2, 2)) {
-            region.axes[channels] = count > lanes ? (RegionAxis){count, 1, lanes, stride} : (RegionAxis){count, 1};
+            region.axes[channels] =
+                count > lanes ? (RegionAxis){.length = count, .stride = 1, .block = lanes, .block_stride = stride}
+                              : (RegionAxis){.length = count, .stride = 1};
             stride *= ceil_div(count, lanes);
         }
-        region.axes[axis] = (RegionAxis){step->shape.dims[axis], stride};
+        region.axes[axis] = (RegionAxis){.length = step->shape.dims[axis], .stride = stride};
         stride *= step->shape.dims[axis];
     }
     return in_new_area(planner, region, stride * scalar_bytes(step->scalar), step);
 }
 
-static void settle(TileStep *step, Region home) {
+static void set_home(TileStep *step, Region home) {
     step->home = home;
     step->has_home = true;
 }
@@ -116,11 +126,11 @@ static bool offer_home(TileStep *step, Region home) {
     case STEP_PRODUCT: break;
     default: return false;
     }
-    settle(step, home);
+    set_home(step, home);
     return true;
 }
 
-// Where operand `index` of a concat belongs, which starts at `start`.
+// The part of a concat's home for operand `index`, which starts at `start`. Moves `start` on to the next part.
 static Region concat_part(const TileStep *concat, int index, int64_t *start) {
     Region part = concat->home;
     int64_t length = concat->operands.items[index]->shape.dims[concat->slice.axis];
@@ -137,13 +147,15 @@ static void offer_homes(Planner *planner) {
         if (step->kind == STEP_RESHAPE) offer_home(step, dense_home(planner, step));
         bool is_written = step->kind == STEP_CONCAT || step->kind == STEP_PRODUCT ||
                           (is_chained(step) && chain_stores(step->chain, step));
-        if (is_written && !step->has_home) settle(step, own_home(planner, step));
+        if (is_written && !step->has_home) set_home(step, own_home(planner, step));
         for (int64_t j = 0, start = 0; step->kind == STEP_CONCAT && j < step->operands.count; j++)
             offer_home(step->operands.items[j], concat_part(step, (int)j, &start));
     }
 }
 
+// Extends the lifetime of a step's area to the kernel that is being added.
 static void use_area(Planner *planner, const TileStep *step) {
+    ASSERT(step->has_home);
     Area *area = step->home.area;
     int now = planner->plan.kernels.count;
     if (!area->is_used && area->data) vec_push(planner->arena, &planner->constants, area);
@@ -173,8 +185,8 @@ static void add_copy(Planner *planner, const TileStep *cause, Region to, Region 
     TileStep *copy = step_new(planner->builder, STEP_VECTOR, from.scalar, &shape, &source, 1);
     copy->opcode = TILE_COPY;
     copy->uses = 1;
-    settle(source, from);
-    settle(copy, to);
+    set_home(source, from);
+    set_home(copy, to);
     add_lone_kernel(planner, copy);
 }
 
@@ -219,10 +231,12 @@ static Region view_home(Planner *planner, const TileStep *view) {
     Region home = view->operands.items[0]->home;
     if (apply_view(view, &home)) return home;
     home = dense_copy(planner, view);
-    apply_view(view, &home);
+    bool is_expressed = apply_view(view, &home);
+    ASSERT(is_expressed); // strides can express any view of a dense tensor
     return home;
 }
 
+// A constant is packed at compile time. Anything else is scattered by a copy, after the gaps have been zeroed.
 static Region packed_home(Planner *planner, const TileStep *step) {
     const Region *source = &step->operands.items[0]->home;
     Region home = in_new_area(planner, step->pack.layout, step->pack.bytes, step), scatter = step->pack.scatter;
@@ -255,12 +269,12 @@ static void place_step(Planner *planner, TileStep *step) {
     switch (step->kind) {
     case STEP_INPUT:
         // The kernel before it is the host's, which writes it.
-        settle(step, dense_home(planner, step));
+        set_home(step, dense_home(planner, step));
         use_area(planner, step);
         step->home.area->first--;
         break;
-    case STEP_CONSTANT: settle(step, constant_home(planner, step)); break;
-    case STEP_PACK: settle(step, packed_home(planner, step)); break;
+    case STEP_CONSTANT: set_home(step, constant_home(planner, step)); break;
+    case STEP_PACK: set_home(step, packed_home(planner, step)); break;
     case STEP_CONCAT:
         for (int64_t i = 0, start = 0; i < step->operands.count; i++) {
             Region part = concat_part(step, (int)i, &start), found = step->operands.items[i]->home;
@@ -268,8 +282,8 @@ static void place_step(Planner *planner, TileStep *step) {
         }
         break;
     case STEP_OUTPUT:
-        settle(step, region_is_dense(&operand->home) && !operand->home.area->data ? operand->home
-                                                                                  : dense_copy(planner, step));
+        set_home(step, region_is_dense(&operand->home) && !operand->home.area->data ? operand->home
+                                                                                    : dense_copy(planner, step));
         break;
     case STEP_VECTOR:
     case STEP_POOL:
@@ -278,7 +292,7 @@ static void place_step(Planner *planner, TileStep *step) {
     case STEP_PRODUCT:
     case STEP_HOST: add_lone_kernel(planner, step); break;
     default:
-        if (!step->has_home) settle(step, view_home(planner, step));
+        if (!step->has_home) set_home(step, view_home(planner, step));
     }
 }
 
@@ -290,7 +304,7 @@ static void assign_addresses(Planner *planner) {
         // An area is held for one kernel more than it is used, so that the next can start before the last has drained.
         Area *area = plan->areas.items[i];
         area->first = MAX(area->first, 0);
-        blocks[i] = (Allocation){MAX(area->bytes, 1), area->first, area->last + 1};
+        blocks[i] = (Allocation){.size = MAX(area->bytes, 1), .first = area->first, .last = area->last + 1};
     }
     plan->work_bytes = round_up(memory_plan(planner->arena, blocks, plan->areas.count, alignment), alignment);
     for (int i = 0; i < plan->areas.count; i++) plan->areas.items[i]->address = blocks[i].offset;
@@ -307,7 +321,7 @@ static void assign_addresses(Planner *planner) {
 }
 
 TilePlan plan_steps(StepBuilder *builder, const TileSteps *kept) {
-    Planner planner = {builder, builder->arena, builder->machine};
+    Planner planner = {.builder = builder, .arena = builder->arena, .machine = builder->machine};
     keep_needed_steps(&planner, kept);
     form_chains(&planner);
     offer_homes(&planner);

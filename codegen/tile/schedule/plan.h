@@ -10,9 +10,9 @@ typedef struct TileKernel {
 
 typedef struct TilePlan {
     VEC(TileKernel) kernels; // in the order in which they run
-    VEC(Area *) areas;       // of the work area
+    VEC(Area *) areas;       // the tensors in the work area
     int64_t work_bytes;
-    Bytes constants; // which follow the work area
+    Bytes constants; // these follow the work area
 } TilePlan;
 
 // Gives a home, with its address, to every step that a kernel or the host reads or writes. The areas of `kept`, the

@@ -10,10 +10,10 @@ enum { MAX_REGION_RANK = 8 };
 // A piece of the main memory.
 typedef struct Area {
     int64_t bytes;
-    const uint8_t *data; // of a constant, else NULL
-    const Node *node;    // that it was made for
+    const uint8_t *data; // a constant's bytes, or NULL
+    const Node *node;    // the node that the area was made for
     bool is_used;
-    int first, last; // the kernels that use it
+    int first, last; // the first and the last kernel that use it
     int64_t address;
 } Area;
 
@@ -25,16 +25,16 @@ typedef struct RegionAxis {
 
 typedef struct Region {
     int memory;
-    Area *area;     // in the main memory, else NULL
+    Area *area;     // what `offset` counts from in the main memory; NULL on the chip
     int64_t offset; // in bytes; for MEMORY_IMMEDIATE, the number's bits
     Scalar scalar;
     int rank;
     RegionAxis axes[MAX_REGION_RANK];
 } Region;
 
-// In row-major order at offset 0. A shape with too many axes is flattened.
+// A region in row-major order at offset 0. A shape with too many axes is flattened.
 Region region_dense(int memory, Scalar scalar, const Shape *shape);
-// Dense, with the axes in `order`, outermost first.
+// A dense region whose axes lie in `order`, outermost first.
 Region region_ordered(int memory, Scalar scalar, const Shape *shape, const int *order);
 // A matrix in NZ: blocks of `lanes` columns follow one another, each with room for `pitch` rows.
 Region region_nz(int memory, Scalar scalar, int64_t rows, int64_t columns, int64_t pitch, int64_t lanes);
@@ -43,7 +43,7 @@ Region region_immediate(Scalar scalar, double value, const Shape *shape);
 
 Shape region_shape(const Region *region);
 bool region_is_dense(const Region *region);
-// In elements, from `offset`.
+// The distance of an index from the region's `offset`, in elements.
 int64_t region_axis_offset(const RegionAxis *axis, int64_t index);
 // Writes the axes from that with the longest stride to that with the shortest.
 void region_order(const Region *region, int *order);

@@ -1,5 +1,12 @@
-// Every likely tiling gets an estimate in closed form, and the best few are emitted and timed. Their number is fixed,
-// so the search takes time in proportion to the stream.
+// Searches for the fastest tiling of a product.
+//
+// The search has two stages. First it lists the likely tile shapes, panel depths, loop orders and amounts held in the
+// stage, and gives each combination that fits an estimate in closed form. Then it emits the best few, times them on the
+// pipe model, and keeps the fastest. The number of finalists is fixed, so the search takes time in proportion to the
+// stream.
+//
+// The limits and weights in this file are judgements that trade compile time against cycles, and none comes from a
+// chip. tests/bench/bench_tile.py measures the result against the roofline.
 #include "codegen/tile/schedule/tiling.h"
 
 #include <math.h>
@@ -7,8 +14,19 @@
 #include "codegen/tile/machine/timing.h"
 #include "codegen/tile/schedule/pins.h"
 
-enum { MAX_CHOICES = 24, FINALISTS = 8, PINNED_FINALISTS = 3 };
-// In matmul commands. Of longer streams than the first, only the one with the best estimate is timed.
+enum {
+    MAX_CHOICES = 24,  // the values that are tried for one size
+    MAX_MULTIPLE = 64, // a tile has at most this many fractals on a side, and a block this many tiles
+    FINALISTS = 8,
+    PINNED_FINALISTS = 3, // for a product whose tile shape is pinned
+};
+
+// A finalist is timed only if its estimate is below this multiple of the best estimate.
+static const double finalist_margin = 1.5;
+// An estimate counts this share of the work of the pipes other than the busiest.
+static const double unhidden_share = 1.0 / 32;
+
+// These count matmul commands. Of the finalists that pass LONGEST_TRIAL, only the one with the best estimate is timed.
 enum { LONGEST_TRIAL = 50000, LONGEST_STREAM = 2000000 };
 
 typedef struct TileSizes {
@@ -25,7 +43,7 @@ typedef struct Search {
     const Gemm *gemm;
     Tiling pinned;
     Candidate finalists[FINALISTS]; // the best first
-    int count, room;
+    int count, capacity;
 } Search;
 
 // The cycles that each pipe is busy for.
@@ -33,12 +51,15 @@ typedef struct PipeLoad {
     double busy[MAX_PIPES];
 } PipeLoad;
 
+// Charges a path's pipe for moving `bytes` in so many commands, and returns the cycles. Each command rounds up to a
+// whole cycle, which is half a cycle on average.
 static double transfer(PipeLoad *load, const Path *path, double bytes, double commands) {
     double cycles = bytes / path->bytes_per_cycle + commands * ((double)path->latency + 0.5);
     load->busy[path->pipe] += cycles;
     return cycles;
 }
 
+// The number of matmul commands that sum one tile of the result.
 static double steps_per_tile(const Gemm *gemm, const int64_t *sizes) {
     int64_t panel = MIN(sizes[SIZE_KA], sizes[SIZE_KB]), panels = gemm->k / panel;
     int64_t steps = panels * ceil_div(panel, sizes[SIZE_K]) + ceil_div(gemm->k % panel, sizes[SIZE_K]);
@@ -51,7 +72,8 @@ static double matmul_count(const Gemm *gemm, const GemmPlan *plan) {
     return (double)tiles * steps_per_tile(gemm, sizes);
 }
 
-// The time for `tiles` tiles of the result, for which so many strips of each operand are loaded.
+// Estimates the cycles for `tiles` tiles of the result, for which `strips` strips of each operand are loaded. A strip
+// is one tile's rows with all of K. The pipes run side by side, so the busiest one sets the time.
 static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles, const double strips[2]) {
     const Machine *machine = gemm->machine;
     const int64_t *sizes = plan->tiling.sizes, lengths[2] = {gemm->m, gemm->n}, size = machine->matrix.size;
@@ -89,10 +111,11 @@ static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles,
         total += load.busy[pipe];
     }
     // Pipes never overlap perfectly, and this also breaks ties towards less traffic.
-    return longest + (total - longest) / 32;
+    return longest + (total - longest) * unhidden_share;
 }
 
-// The first block loads all that the stage goes on to hold, so it is timed apart from the rest.
+// Estimates the cycles of a whole product. The first block loads all that the stage goes on to hold, so it is timed
+// apart from the rest. To both are added the ramps: the first load and the last store, which nothing overlaps.
 static double estimate_cycles(const Gemm *gemm, const GemmPlan *plan) {
     const Machine *machine = gemm->machine;
     const int64_t *sizes = plan->tiling.sizes, steps[2] = {sizes[SIZE_M], sizes[SIZE_N]}, *held = &sizes[SIZE_M1];
@@ -123,19 +146,20 @@ static double estimate_cycles(const Gemm *gemm, const GemmPlan *plan) {
 }
 
 // Finalists differ in the shape of their tiles, unless that is pinned, since an estimate errs alike for one shape.
-static bool are_rivals(const Search *search, const Tiling *a, const Tiling *b) {
+static bool compete_for_place(const Search *search, const Tiling *a, const Tiling *b) {
     bool has_shape = search->pinned.sizes[SIZE_M] && search->pinned.sizes[SIZE_N];
     return a->sizes[SIZE_M] == b->sizes[SIZE_M] && a->sizes[SIZE_N] == b->sizes[SIZE_N] && a->order == b->order &&
            (!has_shape || memcmp(a->sizes, b->sizes, sizeof a->sizes) == 0);
 }
 
+// Enters a tiling among the finalists if its estimate earns it a place. Returns false if the tiling does not fit.
 static bool consider(Search *search, const Tiling *tiling) {
     Candidate candidate;
     if (!gemm_plan(search->gemm, tiling, &candidate.plan)) return false;
     candidate.estimate = estimate_cycles(search->gemm, &candidate.plan);
     int at = 0;
-    while (at < search->count && !are_rivals(search, &search->finalists[at].plan.tiling, tiling)) at++;
-    if (at == search->room) at--;
+    while (at < search->count && !compete_for_place(search, &search->finalists[at].plan.tiling, tiling)) at++;
+    if (at == search->capacity) at--;
     if (at < search->count && search->finalists[at].estimate <= candidate.estimate) return true;
     search->count = MAX(search->count, at + 1);
     for (; at > 0 && search->finalists[at - 1].estimate > candidate.estimate; at--)
@@ -157,14 +181,14 @@ static int64_t evened(int64_t length, int64_t most, int64_t unit) {
 }
 
 // Tries ever larger blocks of the outer operand, against the ways to hold the inner one.
-static void choose_holding(Search *search, Tiling tiling, int outer) {
+static void choose_held_blocks(Search *search, Tiling tiling, int outer) {
     const int64_t lengths[2] = {search->gemm->m, search->gemm->n},
                   steps[2] = {tiling.sizes[SIZE_M], tiling.sizes[SIZE_N]};
     const int64_t *pinned = &search->pinned.sizes[SIZE_M1];
     int inner = 1 - outer;
     TileSizes blocks = {0}, others = {0};
     add_choice(&blocks, pinned[outer], 0);
-    for (int64_t strips = 1; strips <= 64; strips += (strips + 1) / 2)
+    for (int64_t strips = 1; strips <= MAX_MULTIPLE; strips += (strips + 1) / 2)
         add_choice(&blocks, pinned[outer], evened(lengths[outer], strips * steps[outer], steps[outer]));
     add_choice(&others, pinned[inner], 0);
     add_choice(&others, pinned[inner], steps[inner]);
@@ -207,30 +231,34 @@ static void choose_depths(Search *search, int64_t m, int64_t n) {
         // Weights that are gathered come in whole bursts only with all their taps.
         bool is_shallow = *ka % k == 0 && *ka > 2 * k && !gemm->gathers_weights;
         int64_t kb = pinned[SIZE_KB] ? pinned[SIZE_KB] : is_shallow ? k : *ka;
-        Tiling tiling = {{m, k, n, *ka, kb}, .splits_k = search->pinned.splits_k};
+        Tiling tiling = {.sizes = {m, k, n, *ka, kb}, .splits_k = search->pinned.splits_k};
         for (int outer = 0; outer < 2; outer++)
-            if (search->pinned.order != (outer ? ORDER_M_OUTER : ORDER_N_OUTER)) choose_holding(search, tiling, outer);
+            if (search->pinned.order != (outer ? ORDER_M_OUTER : ORDER_N_OUTER))
+                choose_held_blocks(search, tiling, outer);
     }
 }
 
-// A block that is pinned must be whole tiles.
+// The tile lengths to try along one axis: 1 to 4 units, and then two lengths in each doubling. A pinned block must be
+// whole tiles.
 static TileSizes tile_choices(int64_t length, int64_t unit, int64_t pinned, int64_t block) {
     TileSizes choices = {0};
-    for (int64_t units = 1; units <= 64; units += units < 4 ? 1 : (int64_t)1 << (bit_length((uint64_t)units) - 2)) {
+    for (int64_t units = 1; units <= MAX_MULTIPLE;
+         units += units < 4 ? 1 : (int64_t)1 << (bit_length((uint64_t)units) - 2)) {
         int64_t size = block ? units * unit : evened(length, units * unit, unit);
         if (block % size == 0) add_choice(&choices, pinned, size);
     }
     return choices;
 }
 
-typedef struct Best {
+typedef struct TimedPlan {
     GemmPlan plan;
     int64_t cycles;
-} Best;
+} TimedPlan;
 
-static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinned, Best *best) {
+static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinned, TimedPlan *best) {
     const int64_t *sizes = pinned->sizes, size = gemm->machine->matrix.size;
-    Search search = {gemm, *pinned, .room = sizes[SIZE_M] && sizes[SIZE_N] ? PINNED_FINALISTS : FINALISTS};
+    Search search = {
+        .gemm = gemm, .pinned = *pinned, .capacity = sizes[SIZE_M] && sizes[SIZE_N] ? PINNED_FINALISTS : FINALISTS};
     Tiling least = gemm_least_tiling(gemm, pinned);
     if (!consider(&search, &least)) return;
     TileSizes rows = tile_choices(gemm->m, size, sizes[SIZE_M], sizes[SIZE_M1]);
@@ -238,19 +266,20 @@ static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinne
     vec_each(m, &rows)
         vec_each(n, &columns) choose_depths(&search, *m, *n);
 
-    for (int i = 0; i < search.count && search.finalists[i].estimate < 1.5 * search.finalists[0].estimate; i++) {
+    for (int i = 0; i < search.count && search.finalists[i].estimate < finalist_margin * search.finalists[0].estimate;
+         i++) {
         double count = matmul_count(gemm, &search.finalists[i].plan);
         if (count > (best->cycles == INT64_MAX || i == 0 ? LONGEST_STREAM : LONGEST_TRIAL)) continue;
         ArenaMark mark = arena_mark(scratch);
-        Emitter trial = {scratch, gemm->machine};
+        Emitter trial = {.arena = scratch, .machine = gemm->machine};
         emit_gemm(&trial, gemm, &search.finalists[i].plan);
         int64_t cycles = emitter_cycles(&trial);
-        if (cycles < best->cycles) *best = (Best){search.finalists[i].plan, cycles};
+        if (cycles < best->cycles) *best = (TimedPlan){.plan = search.finalists[i].plan, .cycles = cycles};
         arena_rewind(scratch, mark);
     }
 }
 
-// Of an operand, less the padding of a layout and the pixels that no window reads.
+// The bytes of an operand that must be read, without the padding of its layout and the pixels that no window reads.
 static int64_t needed_bytes(const TileStep *product, int index) {
     const ProductOptions *options = &product->product;
     const TileStep *operand = product->operands.items[index];
@@ -263,7 +292,8 @@ static int64_t needed_bytes(const TileStep *product, int index) {
     return region_distinct_bytes(&read);
 }
 
-// The longest of three times: the engine's on whole fractals, reading each operand once, and writing the result once.
+// The roofline is the longest of three times: the engine's on whole fractals, that of reading each operand once, and
+// that of writing the result once.
 static void add_roofline(const Gemm *gemm, const TileStep *step, KernelReport *report) {
     const Machine *machine = gemm->machine;
     int64_t loaded = 0, stored = region_distinct_bytes(&step->home), taps = 0;
@@ -286,17 +316,18 @@ const char *product_refusal(Arena *arena, const Machine *machine, const TileStep
     return format(arena, "its smallest tiles %s", overflow_text(arena, machine, &plan));
 }
 
+// Searches once with the user's pins, and once more from each tile shape that the target advises.
 bool emit_tiled_product(Context *ctx, Emitter *emitter, const TileStep *step, KernelReport *report) {
     Gemm gemm = gemm_of(emitter->machine, step);
     const char *refusal = product_refusal(ctx->arena, emitter->machine, step);
     if (refusal) error_at(ctx, step->node->span, "%s cannot run on the NPU: %s", node_text(ctx, step->node), refusal);
     if (refusal || !check_pins(ctx, &gemm)) return false;
     Arena *scratch = arena_create(ctx);
-    Best best = {.cycles = INT64_MAX};
+    TimedPlan best = {.cycles = INT64_MAX};
     search_tilings(scratch, &gemm, &step->product.pinned, &best);
     vec_each(advice, &emitter->machine->advised) {
         int64_t ka = round_up(advice->panel_k, gemm.ka_unit);
-        Tiling advised = {{advice->m, advice->k, advice->n, ka, advice->panel_k}};
+        Tiling advised = {.sizes = {advice->m, advice->k, advice->n, ka, advice->panel_k}};
         if (!step->product.is_pinned && keeps_units(scratch, &gemm, advised))
             search_tilings(scratch, &gemm, &advised, &best);
     }
@@ -308,7 +339,7 @@ bool emit_tiled_product(Context *ctx, Emitter *emitter, const TileStep *step, Ke
         return false;
     }
     emit_gemm(emitter, &gemm, &best.plan);
-    *report = (KernelReport){tiling_text(ctx->arena, &best.plan.tiling)};
+    *report = (KernelReport){.schedule = tiling_text(ctx->arena, &best.plan.tiling)};
     add_roofline(&gemm, step, report);
     return true;
 }

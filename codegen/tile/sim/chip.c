@@ -1,3 +1,4 @@
+// Every access to a simulated memory, with the check that nothing is read before it is written.
 #include "codegen/tile/sim/chip.h"
 
 static void check_written(Chip *chip, int memory, int64_t address, int64_t size) {
@@ -66,9 +67,11 @@ bool next_strips(WalkCursor *cursor, ElementRun strips[3]) {
         const TileOperand *operand = &command->operands[i];
         int64_t offset = 0;
         for (int axis = 0; axis <= last; axis++) offset += (int64_t)cursor->index[axis] * operand->strides[axis];
-        strips[i] =
-            (ElementRun){operand->memory, operand->scalar, operand->address + offset * scalar_bytes(operand->scalar),
-                         operand->strides[last], count};
+        strips[i] = (ElementRun){.memory = operand->memory,
+                                 .scalar = operand->scalar,
+                                 .address = operand->address + offset * scalar_bytes(operand->scalar),
+                                 .stride = operand->strides[last],
+                                 .count = count};
     }
     int axis = last;
     for (cursor->index[last] += count; axis > 0 && cursor->index[axis] == command->extents[axis]; axis--) {

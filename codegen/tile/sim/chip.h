@@ -31,11 +31,11 @@ typedef struct ElementRun {
 // Every access goes through these, which keep track of what has been written. The strip must lie in its memory.
 const void *strip_read(Chip *chip, ElementRun strip);
 void *strip_write(Chip *chip, ElementRun strip);
-// The same as numbers. Floats round to nearest even, and integers wrap.
+// These two do the same with the elements as numbers. Floats round to nearest even, and integers wrap.
 void strip_load(Chip *chip, ElementRun strip, double *values);
 void strip_store(Chip *chip, ElementRun strip, const double *values);
 
-// Visits a walk in strips along its last axis. Start with `{command}`.
+// Visits a walk in strips along its last axis. Start with `{.command = command}`.
 typedef struct WalkCursor {
     const Command *command;
     int32_t index[MAX_WALK_RANK];

@@ -13,7 +13,7 @@ typedef struct Check {
     const Machine *machine;
     const Command *command;
     const TileOperand *operands;
-    const char *fault; // the first
+    const char *fault; // the first rule that was broken, or NULL
 } Check;
 
 PRINTF_LIKE(3, 4) static bool require(Check *check, bool holds, const char *message, ...) {
@@ -25,7 +25,7 @@ PRINTF_LIKE(3, 4) static bool require(Check *check, bool holds, const char *mess
     return false;
 }
 
-// Of `count` fields that follow one another.
+// Checks `count` fields that follow one another.
 static void require_range(Check *check, const int32_t *first, int count, int low, int high) {
     const Command *command = check->command;
     for (int i = (int)(first - command->fields); count-- > 0; i++)
@@ -48,7 +48,7 @@ static void require_scalar(Check *check, int index, Scalar scalar) {
     require(check, check->operands[index].scalar == scalar, "operand %d must be %s", index, scalar_name(scalar));
 }
 
-// For operands that are not walked, and so start where a tile may.
+// Checks an operand that is not walked, and so must start where a tile may.
 static void require_tile(Check *check, int index, Role role) {
     require_role(check, index, role);
     int64_t alignment = machine_alignment(check->machine, role);
@@ -195,7 +195,8 @@ static void check_bounds(Check *check, int index) {
 }
 
 const char *command_fault(Arena *arena, const Npub *npub, const Command *command) {
-    Check check = {arena, npub, npub->machine, command, command->operands};
+    Check check = {
+        .arena = arena, .npub = npub, .machine = npub->machine, .command = command, .operands = command->operands};
     int operand_count = opcode_info(command->opcode)->operand_count;
     for (int i = 0; i < operand_count; i++)
         if (!require(&check, command->operands[i].memory < npub->machine->memories.count,

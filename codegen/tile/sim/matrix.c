@@ -14,8 +14,13 @@ typedef struct Fractals {
 static Fractals fractals_of(const Machine *machine, const TileOperand *operand, bool is_right, int64_t rows,
                             int64_t depth) {
     int64_t lanes = machine_lanes(machine, operand->scalar), size = machine->matrix.size;
-    return (Fractals){operand, round_up(rows, size),        ceil_div(depth, lanes),           lanes,
-                      size,    machine->matrix.depth_bytes, !is_right && !machine->left_is_nz};
+    return (Fractals){.operand = operand,
+                      .rows = round_up(rows, size),
+                      .blocks = ceil_div(depth, lanes),
+                      .lanes = lanes,
+                      .size = size,
+                      .block_bytes = machine->matrix.depth_bytes,
+                      .is_zz = !is_right && !machine->left_is_nz};
 }
 
 static int64_t block_offset(const Fractals *tile, int64_t row, int64_t block) {
@@ -25,7 +30,11 @@ static int64_t block_offset(const Fractals *tile, int64_t row, int64_t block) {
 }
 
 static ElementRun strip_at(const TileOperand *operand, int64_t offset, int64_t stride, int64_t count) {
-    return (ElementRun){operand->memory, operand->scalar, operand->address + offset, stride, count};
+    return (ElementRun){.memory = operand->memory,
+                        .scalar = operand->scalar,
+                        .address = operand->address + offset,
+                        .stride = stride,
+                        .count = count};
 }
 
 static ElementRun whole_strip(const Fractals *tile) {
@@ -91,11 +100,13 @@ typedef union Lane {
     uint32_t integer;
 } Lane;
 
+// A patch of sums fills four vector registers of 32 bytes.
 enum { PATCH_ROWS = 4, PATCH_COLUMNS = 8 };
 
+// Rounds away the 13 lowest bits of a float32's fraction, which TF32 lacks.
 static float to_tf32(float value, Tf32Mode mode) {
     if (!isfinite(value)) return value;
-    Lane lane = {value};
+    Lane lane = {.real = value};
     lane.integer += mode == TF32_TIES_AWAY ? 0x1000 : 0xFFF + (lane.integer >> 13 & 1);
     lane.integer &= ~0x1FFFu;
     return lane.real;

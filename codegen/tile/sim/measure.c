@@ -10,7 +10,7 @@ typedef struct LayerTotals {
 
 typedef struct Totals {
     LayerTotals *layers;
-    int64_t highest[MAX_MEMORIES]; // the end of what is used
+    int64_t highest[MAX_MEMORIES]; // the end of the highest bytes that are written in each memory
     int64_t main_bytes, fastest_step;
     double picojoules;
 } Totals;
@@ -41,8 +41,10 @@ static bool measure_segment(Context *ctx, const TileProgram *program, const Comm
         if (opcode_is_flag(command->opcode)) continue;
         count_command(machine, command, totals);
         int pipe = command_pipe(machine, command);
-        Activity now = {machine->pipes.items[pipe], command->layer, statistics->cycles + times.starts[i],
-                        statistics->cycles + times.ends[i]};
+        Activity now = {.engine = machine->pipes.items[pipe],
+                        .layer = command->layer,
+                        .start = statistics->cycles + times.starts[i],
+                        .end = statistics->cycles + times.ends[i]};
         LayerTotals *layer = &totals->layers[command->layer];
         layer->busy[pipe] += now.end - now.start;
         layer->end = MAX(layer->end, now.end);

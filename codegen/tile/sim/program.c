@@ -1,3 +1,4 @@
+// Loads a .npub for the simulator, checks each command on its own, and words the errors that show a command.
 #include "codegen/tile/sim/program.h"
 
 bool tile_is_compiled(Bytes file) {

@@ -1,12 +1,17 @@
+// Finds races by the happens-before relation.
+//
+// Each pipe keeps a vector clock of the commands that are sure to have finished, and a flag carries its setter's clock
+// to its waiter. A command races with an earlier one that its pipe's clock does not cover, if they share a byte and one
+// of them writes. Ranges are compared first, and only where they overlap are the walks compared byte by byte.
 #include "codegen/tile/sim/races.h"
 
 #include "codegen/tile/machine/timing.h"
 #include "codegen/tile/sim/chip.h"
 
 // For each pipe, the command before which all of its commands are sure to have finished.
-typedef struct Knowledge {
+typedef struct VectorClock {
     int before[MAX_PIPES];
-} Knowledge;
+} VectorClock;
 
 typedef struct Access {
     int command, operand;
@@ -17,7 +22,7 @@ typedef VEC(Access) Accesses;
 
 // A flag passes on what its last user knew: a wait waits for the set, and the next set for that wait.
 typedef struct Flag {
-    Knowledge knowledge;
+    VectorClock clock;
     bool is_raised;
     int user;
 } Flag;
@@ -26,14 +31,15 @@ struct RaceFinder {
     Arena *arena;
     const Machine *machine;
     const Commands *commands;
-    Knowledge pipes[MAX_PIPES];
+    VectorClock pipes[MAX_PIPES];
     Flag *flags;
     Accesses reads[MAX_MEMORIES][MAX_PIPES], writes[MAX_MEMORIES][MAX_PIPES];
 };
 
 RaceFinder *race_finder_new(Arena *arena, const Machine *machine, const Commands *commands) {
     RaceFinder *finder = NEW(arena, RaceFinder);
-    *finder = (RaceFinder){arena, machine, commands, .flags = NEW_ARRAY(arena, Flag, flag_count(machine))};
+    *finder = (RaceFinder){
+        .arena = arena, .machine = machine, .commands = commands, .flags = NEW_ARRAY(arena, Flag, flag_count(machine))};
     return finder;
 }
 
@@ -46,7 +52,7 @@ static void mark_bytes(const RaceFinder *finder, Access access, int64_t begin, i
         return;
     }
     ElementRun strips[3];
-    for (WalkCursor cursor = {command}; next_strips(&cursor, strips);) {
+    for (WalkCursor cursor = {.command = command}; next_strips(&cursor, strips);) {
         ElementRun strip = strips[access.operand];
         int64_t size = scalar_bytes(strip.scalar);
         for (int64_t i = 0, at = strip.address; i < strip.count; i++, at += strip.stride * size)
@@ -83,12 +89,12 @@ Race race_finder_see(RaceFinder *finder, int index) {
     const Machine *machine = finder->machine;
     const Command *command = finder->commands->items[index];
     int pipe = command_pipe(machine, command);
-    Knowledge *known = &finder->pipes[pipe];
+    VectorClock *known = &finder->pipes[pipe];
     known->before[pipe] = index + 1;
     if (opcode_is_flag(command->opcode)) {
         Flag *flag = &finder->flags[flag_index(machine, command->flag)];
-        for (int i = 0; i < MAX_PIPES; i++) known->before[i] = MAX(known->before[i], flag->knowledge.before[i]);
-        *flag = (Flag){*known, command->opcode == TILE_SET, index};
+        for (int i = 0; i < MAX_PIPES; i++) known->before[i] = MAX(known->before[i], flag->clock.before[i]);
+        *flag = (Flag){.clock = *known, .is_raised = command->opcode == TILE_SET, .user = index};
     }
 
     Race race = {.other = -1};
@@ -96,7 +102,10 @@ Race race_finder_see(RaceFinder *finder, int index) {
         const TileOperand *operand = &command->operands[i];
         if (operand->memory < 0) continue;
         race.memory = operand->memory;
-        Access access = {index, i, operand->address, operand->address + operand_span(machine, command, i)};
+        Access access = {.command = index,
+                         .operand = i,
+                         .begin = operand->address,
+                         .end = operand->address + operand_span(machine, command, i)};
         Accesses *reads = finder->reads[race.memory], *writes = finder->writes[race.memory];
         for (int other = 0; other < machine->pipes.count; other++)
             if (find_race(finder, &writes[other], known->before[other], access, &race) ||

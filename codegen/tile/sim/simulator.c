@@ -1,3 +1,5 @@
+// Runs a .npub segment by segment: the host's in the interpreter, and the NPU's command by command, after its flags
+// have been checked for races and deadlocks.
 #include "codegen/tile/sim/simulator.h"
 
 #include <inttypes.h>
@@ -42,22 +44,28 @@ static void build_chip(Context *ctx, const Npub *npub, Chip *chip) {
     float *halves = NEW_ARRAY(ctx->arena, float, UINT16_MAX + 1);
     for (int code = 0; code <= UINT16_MAX; code++)
         halves[code] = (float)scalar_load(SCALAR_FLOAT16, &(uint16_t){code}, 0);
-    *chip = (Chip){machine, .scratch = arena_create(ctx), .halves = halves};
+    *chip = (Chip){.machine = machine, .scratch = arena_create(ctx), .halves = halves};
     for (int i = 0; i < machine->memories.count; i++) {
         bool is_main = i == machine->roles[ROLE_MAIN];
         int64_t size = is_main ? npub->work_bytes + (int64_t)npub->constants.size : machine->memories.items[i].bytes;
-        chip->memories[i] =
-            (ChipMemory){arena_alloc(ctx->arena, ceil_div(size, 8), 8), NEW_ARRAY(ctx->arena, uint8_t, size), size};
+        chip->memories[i] = (ChipMemory){.bytes = arena_alloc(ctx->arena, ceil_div(size, 8), 8),
+                                         .written = NEW_ARRAY(ctx->arena, uint8_t, size),
+                                         .size = size};
     }
-    ElementRun constants = {machine->roles[ROLE_MAIN], SCALAR_UINT8, npub->work_bytes, 1,
-                            (int64_t)npub->constants.size};
+    ElementRun constants = {.memory = machine->roles[ROLE_MAIN],
+                            .scalar = SCALAR_UINT8,
+                            .address = npub->work_bytes,
+                            .stride = 1,
+                            .count = (int64_t)npub->constants.size};
     memcpy(strip_write(chip, constants), npub->constants.data, npub->constants.size);
 }
 
 TileSimulator *tile_simulator_create(Context *ctx, const TileProgram *program) {
     const Npub *npub = &program->npub;
     TileSimulator *simulator = NEW(ctx->arena, TileSimulator);
-    *simulator = (TileSimulator){ctx, program, npub,
+    *simulator = (TileSimulator){.ctx = ctx,
+                                 .program = program,
+                                 .npub = npub,
                                  .host_functions = NEW_ARRAY(ctx->arena, const Function *, npub->segments.count),
                                  .state = NEW_ARRAY(ctx->arena, Tensor *, npub->state_count)};
     for (int i = 0; i < npub->segments.count; i++) {
@@ -76,8 +84,11 @@ TileSimulator *tile_simulator_create(Context *ctx, const TileProgram *program) {
 }
 
 static ElementRun strip_of(const TileSimulator *simulator, const NpubTensor *tensor) {
-    return (ElementRun){simulator->npub->machine->roles[ROLE_MAIN], SCALAR_UINT8, tensor->address, 1,
-                        (int64_t)tensor_bytes(&tensor->type)};
+    return (ElementRun){.memory = simulator->npub->machine->roles[ROLE_MAIN],
+                        .scalar = SCALAR_UINT8,
+                        .address = tensor->address,
+                        .stride = 1,
+                        .count = (int64_t)tensor_bytes(&tensor->type)};
 }
 
 static bool put_tensor(TileSimulator *simulator, const NpubTensor *place, const Tensor *tensor) {

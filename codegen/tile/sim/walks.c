@@ -6,7 +6,7 @@
 void execute_copy(Chip *chip, const Command *command) {
     size_t size = (size_t)scalar_bytes(command->operands[0].scalar);
     ElementRun strips[3];
-    for (WalkCursor cursor = {command}; next_strips(&cursor, strips);) {
+    for (WalkCursor cursor = {.command = command}; next_strips(&cursor, strips);) {
         const uint8_t *from = strip_read(chip, strips[1]);
         uint8_t *to = strip_write(chip, strips[0]);
         if (strips[0].stride == 1 && strips[1].stride == 1) {
@@ -22,7 +22,7 @@ static int32_t wrapped(int64_t value) {
     return (int32_t)(uint32_t)value;
 }
 
-// a * b / 2^31, with halves rounded up.
+// Computes a * b / 2^31, with halves rounded up.
 static int64_t high_multiply(int64_t a, int64_t b) {
     return MIN(floor_div(a * b + (1 << 30), (int64_t)1 << 31), INT32_MAX);
 }
@@ -31,7 +31,7 @@ static int64_t shift_left(int64_t value, int64_t by) {
     return wrapped((int64_t)((uint64_t)value << clamp(by, 0, 32)));
 }
 
-// With halves rounded away from zero.
+// Shifts right, with halves rounded away from zero.
 static int64_t shift_right(int64_t value, int64_t by) {
     int64_t divisor = (int64_t)1 << clamp(by, 0, 62);
     return (value + (value < 0 ? -divisor : divisor) / 2) / divisor;
@@ -61,7 +61,7 @@ void execute_store(Chip *chip, const Command *command) {
     double low = immediate_value(limits, command->store.low), high = immediate_value(limits, command->store.high);
     double sums[LONGEST_STRIP], before[LONGEST_STRIP];
     ElementRun strips[3];
-    for (WalkCursor cursor = {command}; next_strips(&cursor, strips);) {
+    for (WalkCursor cursor = {.command = command}; next_strips(&cursor, strips);) {
         strip_load(chip, strips[1], sums);
         if (operands[2].memory != MEMORY_ABSENT) scale_sums(chip, command, strips[2], sums);
         for (int64_t i = 0; i < strips[0].count; i++) sums[i] = sums[i] < low ? low : sums[i] > high ? high : sums[i];
@@ -105,9 +105,15 @@ static double compute(Opcode opcode, bool is_float, double a, double b) {
 static void execute_lookup(Chip *chip, const Command *command) {
     const TileOperand *table = &command->operands[2];
     double entries[LOOKUP_ENTRIES], values[LONGEST_STRIP];
-    strip_load(chip, (ElementRun){table->memory, table->scalar, table->address, 1, LOOKUP_ENTRIES}, entries);
+    strip_load(chip,
+               (ElementRun){.memory = table->memory,
+                            .scalar = table->scalar,
+                            .address = table->address,
+                            .stride = 1,
+                            .count = LOOKUP_ENTRIES},
+               entries);
     ElementRun strips[3];
-    for (WalkCursor cursor = {command}; next_strips(&cursor, strips);) {
+    for (WalkCursor cursor = {.command = command}; next_strips(&cursor, strips);) {
         const uint8_t *indices = strip_read(chip, strips[1]);
         for (int64_t i = 0; i < strips[0].count; i++) values[i] = entries[indices[i * strips[1].stride]];
         strip_store(chip, strips[0], values);
@@ -123,7 +129,7 @@ void execute_vector(Chip *chip, const Command *command) {
     bool is_float = scalar_is_float(command->operands[0].scalar), reduces = opcode_is_reduction(opcode);
     double a[LONGEST_STRIP], b[LONGEST_STRIP] = {0};
     ElementRun strips[3];
-    for (WalkCursor cursor = {command}; next_strips(&cursor, strips);) {
+    for (WalkCursor cursor = {.command = command}; next_strips(&cursor, strips);) {
         // A reduction combines its source with what the destination holds.
         int64_t count = strips[0].count;
         bool folds = reduces && strips[0].stride == 0;
