@@ -1,168 +1,198 @@
-// Reads Vela's .ini files with inih. As in Python's ConfigParser, keys ignore case and the last setting wins.
+// What the sections and keys of Vela's .ini files mean. ini_sections.c reads the files.
 #include "codegen/ethosu/vela_ini.h"
 
-#include <ini.h>
 #include <stdlib.h>
 #include <strings.h>
 
+#include "codegen/ethosu/ini_sections.h"
 #include "support/embedded.h"
 #include "support/file.h"
 
-enum { MAX_INHERITANCE = 64 };
+static const char BUILT_IN_PATH[] = "codegen/ethosu/systems.ini.template";
 
-static const char BUILT_IN[] = "codegen/ethosu/systems.ini.template";
+// Each list of words ends in NULL.
+enum { SRAM, DRAM, ON_CHIP_FLASH, OFF_CHIP_FLASH };
 static const char *const MEMORIES[] = {"Sram", "Dram", "OnChipFlash", "OffChipFlash", NULL};
 static const char *const PORTS[] = {[ETHOSU_AXI0] = "Axi0", [ETHOSU_AXI1] = "Axi1", NULL};
-enum { SRAM, DRAM, ON_CHIP_FLASH };
+// These follow the name of a memory, as in `Dram_clock_scale`.
+static const char *const MEMORY_KEYS[] = {
+    "clock_scale", "burst_length", "read_latency", "write_latency", "max_reads", "max_writes", "ports_used", NULL,
+};
 
-typedef struct Setting {
-    const char *key, *value;
-    Span span;
-} Setting;
+typedef struct SectionKind {
+    const char *prefix; // of the names of its sections
+    const char *option; // which chooses one of them
+    const char *const *keys;
+    bool has_memory_keys;
+} SectionKind;
 
-typedef struct Section {
-    const char *name;
-    bool is_built_in;
-    VEC(Setting) settings;
-    const struct Section *parent;
-} Section;
+static const SectionKind SYSTEM_CONFIG = {
+    .prefix = "System_Config.",
+    .option = "--system-config",
+    .keys = (const char *const[]){"core_clock", "axi0_port", "axi1_port", NULL},
+    .has_memory_keys = true,
+};
 
-typedef struct Ini {
-    Context *ctx;
-    VEC(Section *) sections;
+static const SectionKind MEMORY_MODE = {
+    .prefix = "Memory_Mode.",
+    .option = "--memory-mode",
+    .keys = (const char *const[]){"const_mem_area", "arena_mem_area", "cache_mem_area", "arena_cache_size", NULL},
+};
 
-    // While a file is read:
-    const Source *source;
-    bool is_built_in;
-    const char *next_line;
-    Span line;
-    Section *section;
-} Ini;
+static bool is_of_kind(const IniSection *section, const SectionKind *kind) {
+    return str_starts_with(section->name, kind->prefix);
+}
 
-// Reading
+// Choosing sections
 
-static Section *find_section(const Ini *ini, const char *name, bool is_built_in) {
-    vec_each(section, &ini->sections) {
-        if ((*section)->is_built_in == is_built_in && str_equal((*section)->name, name)) return *section;
+static bool is_inherited(const IniSections *sections, const IniSection *parent) {
+    vec_each(section, sections) {
+        const IniSetting *inherit = ini_own_setting(*section, "inherit");
+        if (*section != parent && (*section)->origin == INI_USER && inherit && str_equal(inherit->value, parent->name))
+            return true;
     }
-    return NULL;
-}
-
-static void enter_section(Ini *ini, const char *name) {
-    ini->section = find_section(ini, name, ini->is_built_in);
-    if (ini->section) return;
-    ini->section = NEW(ini->ctx->arena, Section);
-    *ini->section = (Section){name, ini->is_built_in};
-    vec_push(ini->ctx->arena, &ini->sections, ini->section);
-}
-
-// Hands inih the next line. Headings are noted here, since inih cuts long ones short and hides those of empty sections.
-static char *feed_line(char *buffer, int size, void *data) {
-    Ini *ini = data;
-    if (!*ini->next_line) return NULL;
-    const char *line = ini->next_line + strspn(ini->next_line, " \t");
-    int length = (int)strcspn(line, "\r\n");
-    uint32_t start = ini->source->base + (uint32_t)(line - ini->source->text);
-    ini->line = (Span){start, start + (uint32_t)length};
-    ini->next_line = line + strcspn(line, "\n");
-    ini->next_line += *ini->next_line == '\n';
-    if (*line == '[') enter_section(ini, format(ini->ctx->arena, "%.*s", (int)strcspn(line + 1, "]\r\n"), line + 1));
-    snprintf(buffer, (size_t)size, "%.*s\n", MIN(length, size - 3), line);
-    return buffer;
-}
-
-static int add_setting(void *data, const char *section, const char *key, const char *value) {
-    (void)section;
-    Ini *ini = data;
-    Arena *arena = ini->ctx->arena;
-    if (!ini->section) return false;
-    vec_push(arena, &ini->section->settings,
-             (Setting){format(arena, "%s", key), format(arena, "%s", value), ini->line});
-    return true;
-}
-
-static bool read_source(Ini *ini, const Source *source, bool is_built_in) {
-    if (!source) return false;
-    ini->source = source;
-    ini->is_built_in = is_built_in;
-    ini->next_line = source->text;
-    ini->section = NULL;
-    int bad_line = ini_parse_stream(feed_line, ini, add_setting, ini);
-    if (!bad_line) return true;
-    ini->next_line = source->text;
-    for (char ignored[4]; bad_line-- > 0;) feed_line(ignored, sizeof ignored, ini);
-    error_at(ini->ctx, ini->line, "expected a `[section]`, or `key=value` inside one");
     return false;
 }
 
-// Sections
-
-static const Setting *own_setting(const Section *section, const char *key) {
-    for (int i = section->settings.count; i-- > 0;)
-        if (strcasecmp(section->settings.items[i].key, key) == 0) return &section->settings.items[i];
-    return NULL;
-}
-
-static const Setting *find_setting(const Section *section, const char *key) {
-    const Setting *setting = NULL;
-    for (; section && !setting; section = section->parent) setting = own_setting(section, key);
-    return setting;
-}
-
-static void report_missing(const Ini *ini, const char *name, Span blame) {
-    error_at(ini->ctx, blame, "there is no section [%s]", name);
-    size_t kind_length = strcspn(name, ".") + 1;
-    Text others = {ini->ctx->arena};
-    vec_each(section, &ini->sections) {
-        const char *other = (*section)->name;
-        if (strncmp(other, name, kind_length) != 0 || ((*section)->is_built_in && find_section(ini, other, false)))
-            continue;
-        text_printf(&others, "%s%s", others.length ? ", " : "", other + MIN(kind_length, strlen(other)));
+// The section for a name that was not given. One that serves only as the parent of another is no candidate.
+static const IniSection *choose_unnamed(Context *ctx, const IniSections *sections, const SectionKind *kind,
+                                        const char *default_name) {
+    const IniSection *candidate = NULL, *recorded = NULL;
+    Text names = {.arena = ctx->arena};
+    int count = 0;
+    vec_each(item, sections) {
+        const IniSection *section = *item;
+        if (!is_of_kind(section, kind)) continue;
+        if (section->origin == INI_RECORDED) recorded = section;
+        if (section->origin != INI_USER || is_inherited(sections, section)) continue;
+        candidate = section;
+        text_printf(&names, "%s%s", count++ ? ", " : "", section->name + strlen(kind->prefix));
     }
-    if (others.length) add_note(ini->ctx, "of its kind there are %s", text_string(&others));
+    if (count == 1) return candidate;
+    const char *name = recorded ? recorded->name : format(ctx->arena, "%s%s", kind->prefix, default_name);
+    if (count == 0) return recorded ? recorded : ini_require_section(ctx, sections, name, NO_SPAN);
+
+    // A copy of Arm's own file has many sections, and the default one is among them.
+    const IniSection *usual = ini_section(sections, name, INI_USER);
+    if (usual) warning_at(ctx, usual->heading, "no `%s` was given, so [%s] is used", kind->option, name);
+    else error_at(ctx, candidate->heading, "`%s` must say which section to use", kind->option);
+    add_note(ctx, "the configuration has %s", text_string(&names));
+    return usual;
 }
 
-// Finds a section and links it to those that it inherits from.
-static const Section *resolve(const Ini *ini, const char *name) {
-    Section *first = NULL, *child = NULL;
-    Span blame = NO_SPAN;
-    for (int depth = 0; depth < MAX_INHERITANCE; depth++) {
-        Section *section = child && child->is_built_in ? NULL : find_section(ini, name, false);
-        if (!section) section = find_section(ini, name, true);
-        if (!section) {
-            report_missing(ini, name, blame);
-            return NULL;
+// The lookup order of the chosen section of a kind. It is empty if there is none.
+static IniSections choose(Context *ctx, const IniSections *sections, const SectionKind *kind, const char *name,
+                          const char *default_name, const char **chosen_name) {
+    const IniSection *section =
+        name ? ini_require_section(ctx, sections, format(ctx->arena, "%s%s", kind->prefix, name), NO_SPAN)
+             : choose_unnamed(ctx, sections, kind, default_name);
+    if (!section) return (IniSections){0};
+    *chosen_name = section->name + strlen(kind->prefix);
+    return ini_lookup_order(ctx, sections, section);
+}
+
+// Mistakes that would otherwise drop a setting
+
+// Offers each key of the kind to `near`, and returns whether its word is one of them.
+static bool has_key(Arena *arena, const SectionKind *kind, NearName *near) {
+    bool is_known = false;
+    for (const char *const *key = kind->keys; *key; key++) {
+        is_known |= strcasecmp(*key, near->word) == 0;
+        near_name_consider(near, *key);
+    }
+    for (const char *const *memory = MEMORIES; kind->has_memory_keys && *memory; memory++) {
+        for (const char *const *suffix = MEMORY_KEYS; *suffix; suffix++) {
+            const char *key = format(arena, "%s_%s", *memory, *suffix);
+            is_known |= strcasecmp(key, near->word) == 0;
+            near_name_consider(near, key);
         }
-        if (child) child->parent = section;
-        else first = section;
-        const Setting *inherit = own_setting(section, "inherit");
-        if (!inherit) return first;
-        child = section;
-        name = inherit->value;
-        blame = inherit->span;
     }
-    error_at(ini->ctx, blame, "[%s] inherits from itself", name);
-    return NULL;
+    return is_known;
+}
+
+static void check_key(Context *ctx, const IniSection *section, const IniSetting *setting, const SectionKind *kind) {
+    const SectionKind *other_kind = kind == &SYSTEM_CONFIG ? &MEMORY_MODE : &SYSTEM_CONFIG;
+    bool is_default = str_equal(section->name, "DEFAULT");
+    if (!is_default && strcasecmp(setting->key, "inherit") == 0) return;
+    NearName near = {.word = setting->key};
+    if (has_key(ctx->arena, kind, &near)) return;
+    bool is_of_other_kind = has_key(ctx->arena, other_kind, &near);
+    if (is_default && is_of_other_kind) return;
+    if (!is_default) near_name_consider(&near, "inherit");
+
+    Span key = {.start = setting->span.start, .end = setting->span.start + (uint32_t)strlen(setting->key)};
+    error_at(ctx, key, "[%s] cannot have the key `%s`", section->name, setting->key);
+    if (is_of_other_kind) add_help(ctx, "it belongs in a section [%sNAME]", other_kind->prefix);
+    else add_suggestion(ctx, key, near.best);
+}
+
+static void check_keys(Context *ctx, const IniSections *lookup_order, const SectionKind *kind) {
+    vec_each(item, lookup_order) {
+        const IniSection *section = *item;
+        // [DEFAULT] is in the order of both kinds, and is checked with the first.
+        if (section->origin != INI_USER || (kind == &MEMORY_MODE && str_equal(section->name, "DEFAULT"))) continue;
+        vec_each(setting, &section->settings) check_key(ctx, section, setting, kind);
+    }
+}
+
+static void check_headings(Context *ctx, const IniSections *sections) {
+    vec_each(item, sections) {
+        const IniSection *section = *item;
+        if (is_of_kind(section, &SYSTEM_CONFIG) || is_of_kind(section, &MEMORY_MODE) ||
+            str_equal(section->name, "DEFAULT"))
+            continue;
+        error_at(ctx, section->heading, "[%s] is no kind of section that describes a board", section->name);
+        add_help(ctx, "a heading is [System_Config.NAME], [Memory_Mode.NAME] or [DEFAULT]");
+    }
+}
+
+static bool draws_on(Context *ctx, const IniSections *lookup_order, const Source *file) {
+    vec_each(section, lookup_order) {
+        if (span_source(ctx, (*section)->heading) == file) return true;
+        vec_each(setting, &(*section)->settings) {
+            if (span_source(ctx, setting->span) == file) return true;
+        }
+    }
+    return false;
+}
+
+// A section that describes a memory and puts it on no port has most likely forgotten `axi1_port`.
+static void warn_of_absent_memories(Context *ctx, const IniSections *lookup_order, const EthosuSystem *system) {
+    const IniSection *section = lookup_order->items[0];
+    for (const char *const *memory = MEMORIES; section->origin == INI_USER && *memory; memory++) {
+        bool is_on_a_port = false;
+        for (int port = 0; port < ETHOSU_PORT_COUNT; port++) is_on_a_port |= system->ports[port].memory == *memory;
+        vec_each(setting, &section->settings) {
+            if (is_on_a_port || strncasecmp(setting->key, *memory, strlen(*memory)) != 0) continue;
+            warning_at(ctx, setting->span, "the settings of %s have no effect: no port leads to it", *memory);
+            add_help(ctx, "`axi1_port=%s` puts it on the second port", *memory);
+            break;
+        }
+    }
 }
 
 // Values. A bad one is reported, and the fallback stands in for it.
 
-static double read_number(Context *ctx, const Section *section, const char *key, double low, double high,
+typedef struct NumberRange {
+    double low, high;
+} NumberRange;
+
+static double read_number(Context *ctx, const IniSections *lookup_order, const char *key, NumberRange range,
                           double fallback) {
-    const Setting *setting = find_setting(section, key);
+    const IniSetting *setting = ini_setting(lookup_order, key);
     if (!setting) return fallback;
     char *end;
     double value = strtod(setting->value, &end);
-    if (end != setting->value && !*end && value >= low && value <= high) return value;
-    error_at(ctx, setting->span, "`%s` must be a number from %g to %g", key, low, high);
+    if (end != setting->value && !*end && value >= range.low && value <= range.high) return value;
+    error_at(ctx, setting->span, "`%s` must be a number from %g to %g", key, range.low, range.high);
     return fallback;
 }
 
 // The index of the value among `choices`. The first is the default.
-static int read_choice(Context *ctx, const Section *section, const char *key, const char *const *choices) {
-    const Setting *setting = find_setting(section, key);
+static int read_choice(Context *ctx, const IniSections *lookup_order, const char *key, const char *const *choices) {
+    const IniSetting *setting = ini_setting(lookup_order, key);
     if (!setting) return 0;
-    Text all = {ctx->arena};
+    Text all = {.arena = ctx->arena};
     for (int i = 0; choices[i]; i++) {
         if (strcasecmp(setting->value, choices[i]) == 0) return i;
         text_printf(&all, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
@@ -171,29 +201,60 @@ static int read_choice(Context *ctx, const Section *section, const char *key, co
     return 0;
 }
 
-static int read_count(Context *ctx, const Section *section, const char *memory, const char *what, int fallback) {
-    return (int)read_number(ctx, section, format(ctx->arena, "%s_%s", memory, what), 0, 1e6, fallback);
+static int read_count(Context *ctx, const IniSections *lookup_order, const char *memory, const char *suffix,
+                      int fallback) {
+    const char *key = format(ctx->arena, "%s_%s", memory, suffix);
+    return (int)read_number(ctx, lookup_order, key, (NumberRange){.low = 0, .high = 1e6}, fallback);
 }
 
-// Vela's estimates for these NPUs ignore `max_reads` and `max_writes`, and the figures in Arm's own file are too low
-// for the cycles that were measured. So each kind of memory takes as many bursts at once as in the default systems.
+// The port of a default system that leads to this kind of memory, which supplies what a section leaves out.
 static EthosuPort reference_port(const EthosuConfig *config, int memory) {
     if (memory == SRAM || memory == ON_CHIP_FLASH) return ethosu_default_system(config).ports[ETHOSU_AXI0];
-    return ethosu_default_system(ethosu_config_named(memory == DRAM ? "ethos-u65-256" : "ethos-u55-128"))
-        .ports[ETHOSU_AXI1];
+    const EthosuConfig *has_memory = ethosu_config_named(memory == DRAM ? "ethos-u65-256" : "ethos-u55-128");
+    return ethosu_default_system(has_memory).ports[ETHOSU_AXI1];
 }
 
-static EthosuPort read_port(Context *ctx, const Section *section, const EthosuConfig *config, const char *key) {
-    int kind = read_choice(ctx, section, key, MEMORIES);
+static EthosuPort read_port(Context *ctx, const IniSections *lookup_order, const EthosuConfig *config,
+                            const char *key) {
+    int kind = read_choice(ctx, lookup_order, key, MEMORIES);
+    const char *memory = MEMORIES[kind];
     EthosuPort port = reference_port(config, kind);
-    const char *memory = port.memory = MEMORIES[kind];
-    double clock_scale = read_number(ctx, section, format(ctx->arena, "%s_clock_scale", memory), 1e-4, 1e3, 1);
-    port.bytes_per_cycle = config->beat_bytes * MIN(clock_scale, 1);
-    int burst_bytes = read_count(ctx, section, memory, "burst_length", port.burst_bytes);
+    port.memory = memory;
+    double clock_scale = read_number(ctx, lookup_order, format(ctx->arena, "%s_clock_scale", memory),
+                                     (NumberRange){.low = 1e-4, .high = 1e3}, 1);
+    port.bytes_per_cycle = config->beat_bytes * MIN(clock_scale, 1); // the bus moves at most one beat in a cycle
+    int burst_bytes = read_count(ctx, lookup_order, memory, "burst_length", port.burst_bytes);
     port.burst_bytes = MAX(burst_bytes, config->beat_bytes);
-    port.latency[ETHOSU_READ] = read_count(ctx, section, memory, "read_latency", 0);
-    port.latency[ETHOSU_WRITE] = read_count(ctx, section, memory, "write_latency", 0);
+
+    static const char *const latency_keys[] = {[ETHOSU_READ] = "read_latency", [ETHOSU_WRITE] = "write_latency"};
+    static const char *const burst_keys[] = {[ETHOSU_READ] = "max_reads", [ETHOSU_WRITE] = "max_writes"};
+    for (int direction = 0; direction < ETHOSU_DIRECTION_COUNT; direction++) {
+        port.latency[direction] = read_count(ctx, lookup_order, memory, latency_keys[direction], 0);
+        // Arm's file writes 0 where a memory sets no limit of its own.
+        int bursts = read_count(ctx, lookup_order, memory, burst_keys[direction], 0);
+        if (bursts) port.bursts_in_flight[direction] = bursts;
+    }
+    if (read_count(ctx, lookup_order, memory, "ports_used", 1) != 1)
+        warning_at(ctx, ini_setting(lookup_order, format(ctx->arena, "%s_ports_used", memory))->span,
+                   "this has no effect: the %s has one port for each memory", config->name);
     return port;
+}
+
+static void read_system_config(Context *ctx, const IniSections *lookup_order, EthosuSystem *system) {
+    system->clock_hz =
+        read_number(ctx, lookup_order, "core_clock", (NumberRange){.low = 1, .high = 1e12}, system->clock_hz);
+    system->ports[ETHOSU_AXI0] = read_port(ctx, lookup_order, system->config, "axi0_port");
+    system->ports[ETHOSU_AXI1] = read_port(ctx, lookup_order, system->config, "axi1_port");
+}
+
+static void read_memory_mode(Context *ctx, const IniSections *lookup_order, EthosuSystem *system) {
+    system->constants_port = read_choice(ctx, lookup_order, "const_mem_area", PORTS);
+    system->arena_port = read_choice(ctx, lookup_order, "arena_mem_area", PORTS);
+    system->fast_port = read_choice(ctx, lookup_order, "cache_mem_area", PORTS);
+    // In `sram_bytes` 0 means no limit, so a size of 0 becomes one byte, which is as useless.
+    double cache_bytes =
+        read_number(ctx, lookup_order, "arena_cache_size", (NumberRange){.low = 0, .high = 0x1p40}, -1);
+    system->sram_bytes = cache_bytes < 0 ? 0 : MAX((int64_t)cache_bytes, 1);
 }
 
 static bool check_areas(Context *ctx, const EthosuSystem *system) {
@@ -203,36 +264,76 @@ static bool check_areas(Context *ctx, const EthosuSystem *system) {
     error_at(ctx, NO_SPAN, "the memory mode %s puts the %s in the %s of %s", system->memory_mode,
              is_writable ? "cache" : "arena", is_writable ? cache : arena, system->name);
     add_note(ctx, "the arena needs Sram or Dram, and the cache needs Sram");
+    add_help(ctx, "`--memory-mode` chooses another, such as Shared_Sram");
     return false;
+}
+
+// The whole
+
+typedef VEC(const Source *) ConfigFiles;
+
+static bool read_sections(Context *ctx, const EthosuBoard *board, ConfigFiles *files, IniSections *sections) {
+    for (int i = 0; i < board->file_count; i++) {
+        const char *path = board->files[i];
+        if (str_equal(path, "Arm/vela.ini") && !file_exists(path)) continue;
+        vec_push(ctx->arena, files, source_load(ctx, path));
+        if (!ini_read(ctx, vec_last(files), INI_USER, sections)) return false;
+    }
+    const char *text = embedded_text(BUILT_IN_PATH);
+    Bytes built_in = {.data = (const uint8_t *)text, .size = strlen(text)};
+    return ini_read(ctx, source_add(ctx, BUILT_IN_PATH, built_in), INI_BUILT_IN, sections) &&
+           ini_read(ctx, source_add(ctx, "the compiled file's board", board->recorded), INI_RECORDED, sections);
 }
 
 bool ethosu_read_system(Context *ctx, const EthosuConfig *config, const EthosuBoard *board, EthosuSystem *system) {
     *system = ethosu_default_system(config);
-    if (!board->file_count && !board->system_config && !board->memory_mode) return true;
-    if (board->system_config) system->name = board->system_config;
-    if (board->memory_mode) system->memory_mode = board->memory_mode;
-
-    Ini ini = {ctx};
-    for (const char *const *file = board->files; file && file < board->files + board->file_count; file++)
-        if ((file_exists(*file) || !str_equal(*file, "Arm/vela.ini")) &&
-            !read_source(&ini, source_load(ctx, *file), false))
-            return false;
-    const char *built_in = embedded_text(BUILT_IN);
-    if (!read_source(&ini, source_add(ctx, BUILT_IN, (Bytes){(const uint8_t *)built_in, strlen(built_in)}), true))
-        return false;
-    const Section *parts = resolve(&ini, format(ctx->arena, "System_Config.%s", system->name));
-    const Section *mode = resolve(&ini, format(ctx->arena, "Memory_Mode.%s", system->memory_mode));
-    if (!parts || !mode) return false;
+    if (!board->file_count && !board->system_config && !board->memory_mode && !board->recorded.size) return true;
 
     int mark = diagnostics_mark(ctx);
-    system->clock_hz = read_number(ctx, parts, "core_clock", 1, 1e12, system->clock_hz);
-    system->ports[ETHOSU_AXI0] = read_port(ctx, parts, config, "axi0_port");
-    system->ports[ETHOSU_AXI1] = read_port(ctx, parts, config, "axi1_port");
-    system->constants_port = read_choice(ctx, mode, "const_mem_area", PORTS);
-    system->arena_port = read_choice(ctx, mode, "arena_mem_area", PORTS);
-    system->fast_port = read_choice(ctx, mode, "cache_mem_area", PORTS);
-    // To us a size of 0 means no limit. One byte is as useless as none.
-    double cache_bytes = read_number(ctx, mode, "arena_cache_size", 0, 0x1p40, -1);
-    system->sram_bytes = cache_bytes < 0 ? 0 : MAX((int64_t)cache_bytes, 1);
-    return !errors_since(ctx, mark) && check_areas(ctx, system);
+    ConfigFiles files = {0};
+    IniSections sections = {0};
+    if (!read_sections(ctx, board, &files, &sections)) return false;
+    check_headings(ctx, &sections);
+    IniSections parts = choose(ctx, &sections, &SYSTEM_CONFIG, board->system_config, system->name, &system->name);
+    IniSections mode =
+        choose(ctx, &sections, &MEMORY_MODE, board->memory_mode, system->memory_mode, &system->memory_mode);
+    check_keys(ctx, &parts, &SYSTEM_CONFIG);
+    check_keys(ctx, &mode, &MEMORY_MODE);
+    if (errors_since(ctx, mark)) return false;
+
+    read_system_config(ctx, &parts, system);
+    read_memory_mode(ctx, &mode, system);
+    if (errors_since(ctx, mark) || !check_areas(ctx, system)) return false;
+    warn_of_absent_memories(ctx, &parts, system);
+    vec_each(file, &files) {
+        if (!draws_on(ctx, &parts, *file) && !draws_on(ctx, &mode, *file))
+            warning_at(ctx, NO_SPAN, "nothing in %s is used: the board is %s with %s", (*file)->path, system->name,
+                       system->memory_mode);
+    }
+    return true;
+}
+
+static void record_port(Text *out, const EthosuConfig *config, const EthosuPort *port) {
+    const char *memory = port->memory;
+    text_printf(out, "%s_clock_scale=%.17g\n", memory, port->bytes_per_cycle / config->beat_bytes);
+    text_printf(out, "%s_burst_length=%d\n", memory, port->burst_bytes);
+    text_printf(out, "%s_read_latency=%d\n", memory, port->latency[ETHOSU_READ]);
+    text_printf(out, "%s_write_latency=%d\n", memory, port->latency[ETHOSU_WRITE]);
+    text_printf(out, "%s_max_reads=%d\n", memory, port->bursts_in_flight[ETHOSU_READ]);
+    text_printf(out, "%s_max_writes=%d\n", memory, port->bursts_in_flight[ETHOSU_WRITE]);
+}
+
+Bytes ethosu_record_system(Arena *arena, const EthosuSystem *system) {
+    const EthosuPort *first = &system->ports[ETHOSU_AXI0], *second = &system->ports[ETHOSU_AXI1];
+    Text out = {.arena = arena};
+    text_printf(&out, "[%s%s]\ncore_clock=%.17g\n", SYSTEM_CONFIG.prefix, system->name, system->clock_hz);
+    text_printf(&out, "axi0_port=%s\naxi1_port=%s\n", first->memory, second->memory);
+    record_port(&out, system->config, first);
+    if (!str_equal(first->memory, second->memory)) record_port(&out, system->config, second);
+
+    text_printf(&out, "[%s%s]\n", MEMORY_MODE.prefix, system->memory_mode);
+    text_printf(&out, "const_mem_area=%s\narena_mem_area=%s\ncache_mem_area=%s\n", PORTS[system->constants_port],
+                PORTS[system->arena_port], PORTS[system->fast_port]);
+    if (system->sram_bytes) text_printf(&out, "arena_cache_size=%lld\n", (long long)system->sram_bytes);
+    return text_bytes(&out);
 }
