@@ -20,7 +20,7 @@ const char *type_caption(Context *ctx, const Type *type) {
 static const char *call_caption(Context *ctx, const Call *call) {
     static const char *const callees[] = {"name", "func"};
     for (size_t i = 0; i < COUNT_OF(callees); i++) {
-        Value callee = arg(call, callees[i]);
+        Value callee = arg(LENIENT(call), callees[i]);
         if (callee.kind == VALUE_STRING) return format(ctx->arena, "%s %s", call->op->name, callee.string);
     }
     return call->op->name;

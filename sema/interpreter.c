@@ -1,6 +1,7 @@
 #include "sema/interpreter.h"
 
 #include "sema/ir/builder.h"
+#include "sema/ir/provenance.h"
 
 // Of calls and branches together, each of which takes room on the stack.
 enum { MAX_DEPTH = 2000 };
@@ -304,7 +305,7 @@ static Value run_block(Interpreter *self, const Block *block) {
     self->depth++;
     block_each(node, block) {
         if (run_node(self, node)) continue;
-        if (node->kind == NODE_CALL && !node_is(node, "invoke")) note_origin(self->ctx, node->origin);
+        if (node->kind == NODE_CALL && !node_is(node, "invoke")) note_provenance(self->ctx, node);
         return ERROR_VALUE;
     }
     self->depth--;

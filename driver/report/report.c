@@ -2,23 +2,27 @@
 #include "driver/report/report.h"
 
 #include "driver/dot.h"
+#include "sema/ir/provenance.h"
+#include "sema/ops/op.h"
 #include "support/embedded.h"
 #include "support/json.h"
 #include "support/template.h"
 
 enum { MAX_LINE_BYTES = 400 }; // of the source, beyond which a line is cut
 
-// A row of the graph: what has become of one operator of the model.
+// A row of the graph: what has become of one operator of the model, and of those that were fused with it.
 typedef struct GraphRow {
     int index;
     json_t *json;
+    SourceOperators operators;
+    Map listed; // the members of `operators`
 } GraphRow;
 
 typedef struct Gatherer {
     Context *ctx;
     const Report *report;
     json_t *data;
-    Map steps;   // by node, and by the first rewrite in a node's trail
+    Map steps;   // by node, and by the principal operator of each row
     Map sources; // those that are in `data` already
 } Gatherer;
 
@@ -64,38 +68,64 @@ static json_t *place_of(Gatherer *g, Span span) {
 
 // The graph
 
-static const Origin *first_rewrite(const Node *node) {
-    const Origin *origin = node->origin;
-    while (origin && origin->before) origin = origin->before;
-    return origin;
+// A node that a rule made is shown at the line of the operator that does most of its work.
+static json_t *place_of_node(Gatherer *g, const Node *node) {
+    if (!node) return json_null();
+    SourceOperators sources = node_sources(g->ctx, node);
+    return place_of(g, sources.count ? principal_source(&sources)->node->span : node->span);
+}
+
+static const char *name_of_node(const Gatherer *g, const Node *node) {
+    SourceOperators sources = node_sources(g->ctx, node);
+    const char *name = sources_name(g->ctx, &sources);
+    return name ? name : node->name;
 }
 
 static GraphRow *new_step(Gatherer *g, const Node *node) {
     GraphRow *step = NEW(g->ctx->arena, GraphRow);
     step->index = (int)json_array_size(json_object_get(g->data, "steps"));
     bool is_end = node->kind == NODE_PARAM || node->kind == NODE_RETURN;
-    step->json = json_pack("{s:s, s:s, s:[], s:[], s:o}", "side", is_end ? "end" : "npu", "name", "", "ops", "inputs",
-                           "place", place_of(g, node->span));
+    step->json = json_pack("{s:s, s:o, s:[], s:[], s:[], s:o}", "side", is_end ? "end" : "npu", "name",
+                           string_of(node->name), "operators", "ops", "inputs", "place", place_of_node(g, node));
     append(g, g->data, "steps", step->json);
     return step;
+}
+
+// Lists with the row those of the model's operators that it does not have yet.
+static void add_operators(Gatherer *g, GraphRow *step, const SourceOperators *sources) {
+    Context *ctx = g->ctx;
+    vec_each(source, sources) {
+        if (map_get(&step->listed, *source)) continue;
+        map_put(ctx->arena, &step->listed, *source, *source);
+        vec_push(ctx->arena, &step->operators, *source);
+        const Node *written = (*source)->node;
+        append(g, step->json, "operators",
+               json_pack("{s:o, s:o, s:o}", "name", string_of((*source)->name), "op", string_of(written->call.op->name),
+                         "place", place_of(g, written->span)));
+    }
+    const char *name = sources_name(ctx, &step->operators);
+    if (name) set(g, step->json, "name", string_of(name));
 }
 
 static void add_node(Gatherer *g, const Node *node) {
     Arena *arena = g->ctx->arena;
     // These only rename a value, or take one from a tuple.
     if (node_is(node, "alias") || node_is(node, "tuple_get")) {
-        const GraphRow *source = map_get(&g->steps, node_operand(node, 0));
+        GraphRow *source = map_get(&g->steps, node_operand(node, 0));
+        SourceOperators absorbed = node_sources(g->ctx, node);
         if (source) map_put(arena, &g->steps, node, source);
+        if (source) add_operators(g, source, &absorbed);
         return;
     }
-    const Origin *origin = first_rewrite(node);
-    GraphRow *step = origin ? map_get(&g->steps, origin) : NULL;
+    SourceOperators sources = node_sources(g->ctx, node);
+    const SourceOperator *principal = principal_source(&sources);
+    GraphRow *step = principal ? map_get(&g->steps, principal) : NULL;
     if (!step) step = new_step(g, node);
-    if (origin) map_put(arena, &g->steps, origin, step);
+    if (principal) map_put(arena, &g->steps, principal, step);
     map_put(arena, &g->steps, node, step);
 
+    add_operators(g, step, &sources);
     append(g, step->json, "ops", string_of(node_caption(g->ctx, node)));
-    if (node->name) set(g, step->json, "name", string_of(node->name));
     const Node *value = node->kind == NODE_RETURN ? node->operand : node;
     set(g, step->json, "type", string_of(type_caption(g->ctx, value->type)));
     for (int i = 0; i < node->operand_count; i++) {
@@ -122,16 +152,25 @@ static void add_graph(Gatherer *g) {
 
 // The schedule
 
+static const char *rules_text(Context *ctx, const Node *node) {
+    Origins rules = node_rules(ctx, node);
+    Text text = {.arena = ctx->arena};
+    vec_each(rule, &rules) text_printf(&text, "%s%s", text.length ? ", " : "", (*rule)->rule);
+    return text_string(&text);
+}
+
 static void add_layer(Gatherer *g, const Layer *layer) {
     const Node *node = layer->node;
     const GraphRow *step = node ? map_get(&g->steps, node) : NULL;
-    append(g, g->data, "layers",
-           json_pack("{s:o, s:o, s:o, s:i, s:i, s:I, s:I, s:I, s:o, s:o, s:o}", "name",
-                     string_of(node ? node->name : NULL), "op", string_of(node ? node_caption(g->ctx, node) : NULL),
-                     "type", string_of(node ? type_caption(g->ctx, node->type) : NULL), "step", step ? step->index : -1,
-                     "kernels", layer->kernels, "cycles", (json_int_t)layer->cycles, "macs", (json_int_t)layer->macs,
-                     "weights", (json_int_t)layer->weight_bytes, "bound", string_of(layer->bound), "schedule",
-                     string_of(layer->schedule), "place", place_of(g, node ? node->span : NO_SPAN)));
+    json_t *json = json_pack("{s:i, s:i, s:I, s:I, s:I, s:o, s:o, s:o}", "step", step ? step->index : -1, "kernels",
+                             layer->kernels, "cycles", (json_int_t)layer->cycles, "macs", (json_int_t)layer->macs,
+                             "weights", (json_int_t)layer->weight_bytes, "bound", string_of(layer->bound), "schedule",
+                             string_of(layer->schedule), "place", place_of_node(g, node));
+    append(g, g->data, "layers", json);
+    set(g, json, "name", string_of(node ? name_of_node(g, node) : NULL));
+    set(g, json, "op", string_of(node ? node_caption(g->ctx, node) : NULL));
+    set(g, json, "type", string_of(node ? type_caption(g->ctx, node->type) : NULL));
+    set(g, json, "rules", string_of(node ? rules_text(g->ctx, node) : NULL));
 }
 
 static void add_schedule(Gatherer *g) {

@@ -245,7 +245,8 @@ function layersByOperator() {
     const sums = Object.fromEntries(["cycles", "macs", "kernels", "weights"].map((key) => [key, sum(key)]));
     const { number, step } = layers[0];
     const type = data.steps[step]?.type ?? slowest.type;
-    return { ...slowest, ...sums, number, type, op: tally(layers.map((layer) => layer.op)) };
+    const name = data.steps[step]?.name || slowest.name;
+    return { ...slowest, ...sums, number, name, type, op: tally(layers.map((layer) => layer.op)) };
   });
 }
 
@@ -262,6 +263,7 @@ function drawLayers() {
     { title: "Weights", value: (layer) => layer.weights, show: bytes },
     { title: "Result", value: (layer) => layer.type },
     { title: "Schedule", value: (layer) => layer.schedule },
+    { title: "Made by", value: (layer) => layer.rules },
   ];
   const grouped = make("input", { type: "checkbox" });
   const holder = make("div");
@@ -300,11 +302,18 @@ function drawEdges() {
   return make("svg", { width: x + LANE_WIDTH, height: ROW_HEIGHT * data.steps.length }, [...paths, ...dots]);
 }
 
+/** The operators of the model, and what they have become where that is something else. */
+function describeStep(step) {
+  const written = tally(step.operators.map((operator) => operator.op));
+  const lowered = tally(step.ops);
+  return !written || lowered.startsWith(written) ? lowered : `${written} → ${lowered}`;
+}
+
 function drawGraph() {
   const columns = [
     { value: (step) => ({ npu: "NPU", cpu: "CPU", end: "" })[step.side] },
     { value: (step) => step.name },
-    { value: (step) => tally(step.ops) },
+    { value: describeStep },
     { value: (step) => step.type },
     { value: (step) => step.cycles, bar: true },
     { value: (step) => step.reason ?? "" },
@@ -336,11 +345,7 @@ function drawRules() {
   if (!data.rules.length) byId("rules").append("None.");
 }
 
-// A value that a rule made may have no name of its own, and takes the one that its line binds.
-for (const step of data.steps) {
-  step.cycles = 0;
-  step.name ||= (step.place && data.sources[step.place[0]].lines[step.place[1] - 1]?.match(/^\s*(\w+) = /)?.[1]) ?? "";
-}
+for (const step of data.steps) step.cycles = 0;
 data.layers.forEach((layer, index) => {
   const step = data.steps[layer.step];
   layer.number = index + 1;

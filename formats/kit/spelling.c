@@ -62,7 +62,7 @@ static bool pads_as_same(const Node *node) {
     if (node_is(node, "nn.conv2d_transpose")) return false;
     Window window = arg_window(call, 2);
     int64_t taps[2];
-    bool is_pool = arg_ints(call, "pool_size", taps, 2) > 0;
+    bool is_pool = arg_ints(LENIENT(call), "pool_size", taps, 2) > 0;
     for (int i = 0; i < 2; i++) {
         const WindowAxis *axis = &window.axes[i];
         int64_t reach = ((is_pool ? taps[i] : arg_type(call, "weight")->dims[i + 1].value) - 1) * axis->dilation + 1;
@@ -73,7 +73,7 @@ static bool pads_as_same(const Node *node) {
 }
 
 static bool is_default_bias(const Node *node) {
-    const Tensor *bias = arg_tensor(&node->call, "bias");
+    const Tensor *bias = arg_tensor(LENIENT(&node->call), "bias");
     DType data = node_operand(node, 0)->type->dtype;
     if (!bias || !data.quant || bias->dtype.storage != (data.storage == SCALAR_INT16 ? SCALAR_INT64 : SCALAR_INT32))
         return false;

@@ -1,6 +1,8 @@
 #include "sema/ir/call.h"
 
-#include "sema/ir/graph.h"
+#include <stdio.h>
+
+#include "sema/ops/op.h"
 
 int param_index(const Signature *signature, const char *name) {
     for (int i = 0; i < signature->count; i++) {
@@ -12,11 +14,20 @@ int param_index(const Signature *signature, const char *name) {
 
 Value arg(const Call *call, const char *name) {
     int index = param_index(call->signature, name);
-    return index < 0 ? NONE_VALUE : call->args[index];
+    if (index >= 0) return call->args[index];
+#ifdef NPUS_CHECKED
+    // This is an ASSERT whose message has the two names.
+    if (!call->is_lenient) {
+        char message[128];
+        snprintf(message, sizeof message, "`R.%s` has a parameter `%s`", call->op->name, name);
+        __assert_fail(message, __FILE__, __LINE__, __func__);
+    }
+#endif
+    return NONE_VALUE;
 }
 
 bool arg_given(const Call *call, const char *name) {
-    return arg(call, name).kind != VALUE_NONE;
+    return arg(LENIENT(call), name).kind != VALUE_NONE;
 }
 
 int64_t arg_int(const Call *call, const char *name) {

@@ -48,14 +48,21 @@ typedef struct Call {
     // One for each parameter. In the graph they are in normal form, and those that are nodes, or tuples of
     // nodes, are the operands. In a kernel's call, data stands in place of each node.
     Value *args;
+    bool is_lenient; // a parameter that the operator lacks reads as None. No call in a graph is lenient
 } Call;
 
 // -1 if the operator has no such parameter.
 int param_index(const Signature *signature, const char *name);
-// None if the operator has no such parameter.
-Value arg(const Call *call, const char *name);
+
+// For code that serves several operators, of which some lack a parameter: `arg_node(LENIENT(call), "bias")`.
+#define LENIENT(call)                                                                                                  \
+    (&(Call){.op = (call)->op, .signature = (call)->signature, .args = (call)->args, .is_lenient = true})
+
+// Whether the operator has the parameter, and its argument is not None.
 bool arg_given(const Call *call, const char *name);
 
+// The other readers need the operator to have the parameter, and a checked build stops at any other name.
+Value arg(const Call *call, const char *name);
 int64_t arg_int(const Call *call, const char *name); // a bool too
 double arg_float(const Call *call, const char *name);
 const char *arg_string(const Call *call, const char *name); // NULL for None

@@ -1,5 +1,7 @@
 // Copies of nodes and functions, with their types inferred anew.
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
+#include "sema/ir/verifier.h"
 
 enum { MAX_INLINE_DEPTH = 64, MAX_INLINED_CALLS = 1 << 20 };
 
@@ -201,9 +203,10 @@ static Node *copy_node(Copier *copier, const Node *node) {
                  : node->kind == NODE_IF ? copy_if(copier, node)
                                          : copy_nested_function(copier, node);
     if (!copy) {
-        if (copier->flattens) note_origin(ctx, node->origin);
+        if (copier->flattens) note_provenance(ctx, node);
         return NULL;
     }
+    if (!copy->provenance) copy->provenance = node->provenance;
     if (!copy->name && !node_is_leaf(copy)) copy->name = node->name;
     if (node_is(node, "invoke") && node->name && !node_is_leaf(copy) && !copy->uses) copy->name = node->name;
     map_put(ctx->arena, copier->images, node, copy);
@@ -223,5 +226,6 @@ Function *function_flatten(Context *ctx, const Function *function, const DimBind
     copy->module = function->module;
     if (!copy_body(&copier, function, copy)) return NULL;
     function_remove_dead_nodes(ctx, copy);
+    function_assert_valid(ctx, copy, "flattening");
     return copy;
 }

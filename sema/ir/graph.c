@@ -98,6 +98,7 @@ static void unlink_use(Use *use) {
     Node *operand = *use->slot;
     if (use == operand->last_alias)
         operand->last_alias = use == operand->uses ? NULL : (Use *)((char *)use->link - offsetof(Use, next));
+    ASSERT(operand->use_count > 0 && *use->link == use);
     operand->use_count--;
     *use->link = use->next;
     if (use->next) use->next->link = use->link;
@@ -136,6 +137,8 @@ static void unlink_node(Node *node) {
 }
 
 void node_insert(Context *ctx, Node *node, Node *position) {
+    ASSERT(!node->block && !node_is_leaf(node));
+    ASSERT(!position || position->block);
     if (node->kind == NODE_CALL) {
         List args = {node->call.args, node->call.signature->count};
         Value all = {VALUE_TUPLE, .list = &args};
@@ -161,6 +164,8 @@ static void redirect(Use *use, Node *operand) {
 }
 
 void node_set_operand(Node *node, int index, Node *operand) {
+    ASSERT(index >= 0 && index < node->operand_count);
+    ASSERT(operand && operand->kind != NODE_RETURN);
     redirect(&node->operands[index], operand);
 }
 
@@ -176,6 +181,7 @@ static void release_operands(Node *node) {
 }
 
 void node_remove(Node *node) {
+    ASSERT(node->block && node->kind != NODE_RETURN);
     release_operands(node);
     unlink_node(node);
     node->block = NULL;

@@ -5,6 +5,7 @@
 
 typedef struct Block Block;
 typedef struct Module Module;
+typedef struct Provenance Provenance;
 
 typedef enum NodeKind {
     // Leaves, which stand in no block.
@@ -25,7 +26,7 @@ typedef struct Use {
     struct Use *next, **link;
 } Use;
 
-// The trail of rules that made a node.
+// One firing of a rule. The nodes that it made share it, and `before` leads back through the earlier firings.
 typedef struct Origin {
     Name rule;
     Span rule_span;
@@ -43,11 +44,13 @@ struct Node {
     int index;    // for a pass's own use; `function_number` fills it
     int dataflow; // 0, or a number shared by the nodes of one `with R.dataflow()` block
     int operand_count;
-    int use_count;
+    int use_count; // the length of `uses`
     const Type *type;
     Name name;            // a hint, not unique; NULL for an inner expression
     Span span;            // in the model. A node made by a rule keeps that of the node it replaced
     const Origin *origin; // NULL unless a rule made it
+    // The model's operators whose work it does, which `node_sources` lists. NULL while it is only itself.
+    const Provenance *provenance;
 
     Use *operands;   // in the order of the arguments
     Use *uses;       // those by aliases first, and otherwise in no order
@@ -107,6 +110,7 @@ struct Module {
 #define use_each(use, node) for (const Use *use = (node)->uses; use; use = use->next)
 
 static inline Node *node_operand(const Node *node, int index) {
+    ASSERT(index >= 0 && index < node->operand_count);
     return *node->operands[index].slot;
 }
 
@@ -118,14 +122,14 @@ static inline Node *block_result(const Block *block) {
     return block->last->operand;
 }
 
-// Whether it is a call of the operator of that name, such as "nn.relu".
+// Whether it is a call of the operator of that name, such as "nn.relu". `node_has_trait` asks for a kind of operator.
 bool node_is(const Node *node, const char *op_name);
 // `op_names` ends with NULL.
 bool node_is_any(const Node *node, const char *const *op_names);
 // Whether it has no effect but its result.
 bool node_is_pure(const Node *node);
 int node_use_count(const Node *node);
-// Likewise, where an alias counts as its own uses.
+// Counts the uses of a node as `node_use_count` does, but looks through each alias to the uses of that.
 int node_reader_count(const Node *node);
 // The node behind any aliases that leave its type as it is.
 Node *node_resolve(const Node *node);
@@ -138,7 +142,7 @@ const Tensor *node_constant(const Node *node);
 int node_blocks(const Node *node, Block *blocks[2]);
 // For messages: "`f3` (R.linear)".
 const char *node_text(Context *ctx, const Node *node);
-// The operator of a call, as that has it.
+// The operator of a call, as `node_text` shows it: "R.linear".
 const char *callee_text(Context *ctx, const Node *node);
 // Adds the dimensions that are defined where `position` stands.
 void collect_vars_before(Context *ctx, const Node *position, Names *names);

@@ -34,6 +34,8 @@ typedef enum OpTrait {
     OP_PER_CHANNEL = 1 << 4, // takes them per channel too
     OP_EXTENSION = 1 << 5,   // TVM does not have it
     OP_STRUCTURAL = 1 << 6,  // has syntax of its own and no name under `R.`; the interpreter runs it itself
+    OP_VIEW = 1 << 7,        // the result is one tensor's own elements, read with other strides: nothing is computed
+    OP_RESHAPE = 1 << 8,     // a view of all the elements in their order, so that only the shape changes
 } OpTrait;
 
 struct Op {
@@ -51,6 +53,11 @@ struct Op {
     bool (*expands)(const Call *call);
     const void *variant; // tells apart operators that share a type rule or kernel
 };
+
+// Whether the node is a call of an operator that has any of `traits`.
+static inline bool node_has_trait(const Node *node, unsigned traits) {
+    return node->kind == NODE_CALL && node->call.op->traits & traits;
+}
 
 // A family is an array that ends with a zeroed entry.
 #define OP_FAMILY(family, title) extern const Op family[];

@@ -15,7 +15,7 @@ static bool infer_callee(Infer *in) {
 }
 
 static bool infer_inplace_indices(Infer *in) {
-    Value given = arg(in->call, "inplace_indices");
+    Value given = arg(LENIENT(in->call), "inplace_indices");
     if (given.kind == VALUE_NONE) return true;
     if (!value_is_sequence(given)) infer_set(in, "inplace_indices", value_tuple(in->ctx->arena, &given, 1));
     List indices = arg_list(in->call, "inplace_indices");
@@ -35,7 +35,7 @@ static bool infer_inplace_indices(Infer *in) {
 
 // TVM prints the kind of object that holds a call's attributes. For the usual one that says nothing.
 static void drop_attrs_type_key(Infer *in) {
-    Value given = arg(in->call, "attrs");
+    Value given = arg(LENIENT(in->call), "attrs");
     const Value *key = given.kind == VALUE_DICT ? dict_get_string(given.dict, "attrs_type_key") : NULL;
     if (!key || key->kind != VALUE_STRING || !str_ends_with(key->string, "DictAttrs")) return;
     Value kept = value_new_dict(in->ctx->arena);

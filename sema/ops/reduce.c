@@ -184,7 +184,7 @@ static bool run_scan(Run *run) {
 // ---- Sums that undo a broadcast
 
 static const Type *infer_collapse(Infer *in) {
-    const Type *x = arg_type(in->call, "data"), *target = arg_type(in->call, "collapse_target");
+    const Type *x = arg_type(in->call, "data"), *target = arg_type(LENIENT(in->call), "collapse_target");
     const char *param = infer_param(in, 1);
     if (!target) target = infer_shape_arg(in, "shape");
     if (x->rank != UNKNOWN_RANK && target->rank > x->rank)

@@ -32,8 +32,8 @@ static Spread spread_for(Context *ctx, const Node *node) {
     int64_t terms = fan_in(ctx, user, node);
     if (terms > 0) return (Spread){0, sqrt(2.0 / (double)terms)};
     bool is_gain = node_is(user, "multiply") || node_is(user, "divide") || node_is(user, "sqrt") ||
-                   node_is(user, "rsqrt") || arg_node(&user->call, "gamma") == node ||
-                   arg_node(&user->call, "moving_var") == node || node_is(user, "nn.rms_norm");
+                   node_is(user, "rsqrt") || arg_node(LENIENT(&user->call), "gamma") == node ||
+                   arg_node(LENIENT(&user->call), "moving_var") == node || node_is(user, "nn.rms_norm");
     // A small positive mean suits a bias, and keeps the variance in a batch norm that is written out from going
     // negative.
     return is_gain ? (Spread){1, 0.1} : (Spread){0.1, 0.02};
@@ -45,7 +45,7 @@ static const Tensor *invented(Context *ctx, const Node *node, Random *random) {
     Scalar storage = tensor->dtype.storage;
     Spread spread = spread_for(ctx, node);
     bool is_bias =
-        node->uses && node->uses->user->kind == NODE_CALL && arg_node(&node->uses->user->call, "bias") == node;
+        node->uses && node->uses->user->kind == NODE_CALL && arg_node(LENIENT(&node->uses->user->call), "bias") == node;
     // Trained weights that fill their type reach about 3.3 deviations. Other integers may be indices, and stay zero.
     if (tensor->dtype.quant)
         spread = (Spread){dtype_zero_point(tensor->dtype, 0), ldexp(1, scalar_bits(storage) - 1) / 3.3};

@@ -8,10 +8,9 @@
 #include "sema/quantise/quantiser.h"
 
 const Node *range_setter(const Node *node) {
-    static const char *const selective[] = {"clip",          "concat",  "expand_dims",  "flatten", "nn.batch_flatten",
-                                            "nn.max_pool2d", "nn.relu", "permute_dims", "reshape", "squeeze",
-                                            "strided_slice", NULL};
-    while (only_user(node) && node_is_any(only_user(node), selective)) node = only_user(node);
+    static const char *const selective[] = {"clip", "concat", "nn.max_pool2d", "nn.relu", NULL};
+    while (only_user(node) && (node_has_trait(only_user(node), OP_VIEW) || node_is_any(only_user(node), selective)))
+        node = only_user(node);
     return node;
 }
 

@@ -2,6 +2,8 @@
 // clean-up that ends the round. Only the first round looks at the whole function.
 #include "sema/rewrite/fixpoint.h"
 
+#include "sema/ir/provenance.h"
+#include "sema/ir/verifier.h"
 #include "sema/rewrite/match/index.h"
 #include "sema/rewrite/replace.h"
 #include "sema/rewrite/target.h"
@@ -82,6 +84,7 @@ static bool commit(Fixpoint *run, const Replacement *replacement) {
     int first_new = work->places.all.count;
     vec_each(node, &replacement->made) worklist_add(work, *node, place);
     int end_new = work->places.all.count;
+    node_take_on(run->ctx, replacement->results.items[0], replacement->eliminated);
 
     for (int i = 0; i < matcher->roots.count; i++)
         worklist_redirect(work, matcher->roots.items[i], replacement->results.items[i]);
@@ -176,6 +179,7 @@ static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog
     *changed |= run.firings > 0;
     matcher_destroy(&run.matcher);
     worklist_destroy(&run.work);
+    function_assert_valid(ctx, function, phase_name(phase));
     return is_done && !errors_since(ctx, mark);
 }
 

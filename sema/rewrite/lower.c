@@ -1,7 +1,9 @@
 // An attempt changes the graph in place and keeps a journal of the operands that it has set, so it can be undone.
 #include "sema/rewrite/lower.h"
 
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
+#include "sema/ir/verifier.h"
 #include "sema/rewrite/match/index.h"
 #include "sema/rewrite/replace.h"
 
@@ -133,6 +135,8 @@ static bool attempt(Lowerer *lowerer, const Pattern *pattern, Node *node, int de
     int edits = lowerer->journal.count, firings = log ? log->firings.count : 0;
     if (log) log_firing(lowerer->ctx, log, rule, node);
     lowerer->stack[depth] = rule;
+    // Where a deeper rule makes nothing, the attempt around it may yet be undone, and its other nodes name the work.
+    if (depth == 0) node_take_on(lowerer->ctx, replacement.results.items[0], replacement.eliminated);
     redirect(lowerer, node, replacement.results.items[0]);
     if (++lowerer->attempts > MAX_ATTEMPTS) report_endless(lowerer, node, depth + 1);
     if (!lowerer->has_failed && lower_made(lowerer, made, depth, trail)) return true;
@@ -235,5 +239,6 @@ bool lower_function(RuleSet *set, Function *function, Lowering *lowering) {
     function_remove_dead_nodes(ctx, function);
     matcher_destroy(&lowerer.matcher);
     arena_destroy(lowerer.arena);
+    if (!errors_since(ctx, mark)) function_assert_valid(ctx, function, phase_name(PHASE_LOWER));
     return !errors_since(ctx, mark);
 }

@@ -1,5 +1,6 @@
 #include "sema/rewrite/replace.h"
 
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
 #include "sema/rewrite/match/twins.h"
 
@@ -101,7 +102,7 @@ static bool check_result(Matcher *matcher, Node *root, Node *result, const Origi
              rule->definition->name);
     add_label(ctx, rule->replacement->span, "this gives %s", type_text(ctx, result->type));
     add_label(ctx, root->span, "%s has type %s", node_text(ctx, root), type_text(ctx, root->type));
-    note_origin(ctx, root->origin);
+    note_provenance(ctx, root);
     if (type_fit(result->type, root->type) == FIT_MAYBE)
         add_help(ctx, "if the two are equal for a reason that the shapes do not show, say so with `R.match_cast`");
     return false;
@@ -181,6 +182,9 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
         result->name = matcher->roots.items[i]->name;
         result->span = matcher->roots.items[i]->span;
     }
+    Nodes matched = {0};
+    vec_each(met, &matcher->calls) vec_push(matcher->scratch, &matched, met->node);
+    replacement->eliminated = provenance_hand_over(ctx, matcher->scratch, &matched, &replacement->made, origin);
     return true;
 }
 

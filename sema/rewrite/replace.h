@@ -7,6 +7,8 @@
 typedef struct Replacement {
     Nodes results; // one for each root of the match
     Nodes made;    // the new nodes, in order. Nothing else uses them yet
+    // The work of matched operators that no new node does. Whoever keeps the replacement gives it to the result.
+    const Provenance *eliminated;
 } Replacement;
 
 // False if the rule declines, if it would change nothing, or if it is wrong, which is reported and sets

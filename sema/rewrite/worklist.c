@@ -1,5 +1,6 @@
 #include "sema/rewrite/worklist.h"
 
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
 #include "sema/rewrite/match/twins.h"
 
@@ -123,6 +124,7 @@ static void merge(Worklist *work, Node *node, Node *kept) {
     int generation = place_of(&work->places, node)->generation;
     Place *place = place_of(&work->places, kept);
     place->generation = MAX(place->generation, generation);
+    node_take_on(work->ctx, kept, node_provenance(work->ctx, node));
     worklist_redirect(work, node, kept);
     worklist_remove_unused(work, node);
 }

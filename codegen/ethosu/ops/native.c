@@ -88,7 +88,7 @@ NativeCall native_call(const Call *call) {
         if (native.kind == NATIVE_MAX_POOL) native.kind += choice(call, "kind", native_pool_kinds);
     }
 
-    if (arg(call, "raw").kind == VALUE_BOOL && arg_int(call, "raw")) native.stage.zero_point = 0;
+    if (arg_given(call, "raw") && arg_int(call, "raw")) native.stage.zero_point = 0;
     else
         for (int i = 0; i < 2; i++) native.zero_points[i] = zero_point_of(native.inputs[i]);
     return native;

@@ -203,7 +203,8 @@ static int32_t export_adaptive_pool(Exporter *exporter, const Call *call) {
 static int32_t fully_connected(Exporter *exporter, const Call *call, int32_t x, int32_t w) {
     Tensor rows = tensor_at(exporter, x), weights = tensor_at(exporter, w);
     if (!check_factors(exporter, rows.dtype, weights.dtype)) return TFLITE_NO_TENSOR;
-    int32_t bias = bias_for(exporter, arg_node(call, "bias"), rows.dtype, weights.dtype, weights.shape.dims[0]);
+    int32_t bias =
+        bias_for(exporter, arg_node(LENIENT(call), "bias"), rows.dtype, weights.dtype, weights.shape.dims[0]);
     int32_t y = EMIT(exporter, "FULLY_CONNECTED", result_like(exporter), x, w, bias);
     set_bool(exporter, "keep_num_dims", rows.shape.rank != 2);
     set_sum_options(exporter, call);

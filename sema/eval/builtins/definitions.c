@@ -30,10 +30,12 @@ static Value wildcard(BuiltinCall *call) {
     return value_object(made);
 }
 
-static Value pointwise_operators(BuiltinCall *call) {
+// `variant` is the trait.
+static Value operators_with_trait(BuiltinCall *call) {
     Value ops = value_new_list(call->ctx->arena);
     vec_each(op, op_all(call->ctx))
-        if ((*op)->traits & OP_POINTWISE) vec_push(call->ctx->arena, ops.list, (Value){VALUE_OP, .op = *op});
+        if ((*op)->traits & (unsigned)call->builtin->variant)
+            vec_push(call->ctx->arena, ops.list, (Value){VALUE_OP, .op = *op});
     return ops;
 }
 
@@ -74,7 +76,10 @@ const Builtin definition_builtins[] = {
     {"R.Attr", NULL, "In a pattern, matches an attribute or an element of one.", wildcard, WILDCARD_ATTR},
     {"R.Attrs", NULL, "In a pattern, matches all the attributes that a call does not name.", wildcard, WILDCARD_ATTRS},
     {"R.Op", "*operators", "In a pattern, matches any of these operators.", wildcard, WILDCARD_OP},
-    {"R.pointwise", NULL, "The operators that map each element of one tensor on its own.", pointwise_operators},
+    {"R.pointwise", NULL, "The operators that map each element of one tensor on its own.", operators_with_trait,
+     OP_POINTWISE},
+    {"R.views", NULL, "The operators that only reshape, transpose or slice one tensor.", operators_with_trait, OP_VIEW},
+    {"R.reshapes", NULL, "The operators that change only the shape of a tensor.", operators_with_trait, OP_RESHAPE},
     {"R.this_target", "", "In a rule, the class of the target that is being compiled for.", this_target},
     {"I.module_attrs", "attributes", "Sets attributes of the module.", module_attributes, false},
     {"I.module_global_infos", "infos", "Lists the module's devices.", module_attributes, true},

@@ -196,19 +196,20 @@ static bool run_pixel_shuffle(Run *run) {
     return permute(run, &cells, (const int[]){0, 3, 1, 4, 2});
 }
 
+enum { RESHAPES = OP_RESHAPE | OP_VIEW | OP_ANY_DTYPE };
+
 const Op reshape_ops[] = {
     {"reshape", "x: Tensor, shape: shape",
-     "The same elements in another shape. A length of -1 is worked out, and 0 keeps that of `x`.", OP_ANY_DTYPE,
+     "The same elements in another shape. A length of -1 is worked out, and 0 keeps that of `x`.", RESHAPES,
      infer_reshape, run_copy},
-    {"flatten", "x: Tensor", "The same elements as a vector.", OP_ANY_DTYPE, infer_flatten, run_copy},
-    {"nn.batch_flatten", "data: Tensor", "Merges every axis but the first.", OP_ANY_DTYPE, infer_batch_flatten,
-     run_copy},
+    {"flatten", "x: Tensor", "The same elements as a vector.", RESHAPES, infer_flatten, run_copy},
+    {"nn.batch_flatten", "data: Tensor", "Merges every axis but the first.", RESHAPES, infer_batch_flatten, run_copy},
     {"squeeze", "x: Tensor, axis: ints = None", "Drops the axes of length 1: all of them, or those among `axis`.",
-     OP_ANY_DTYPE, infer_squeeze, run_copy},
-    {"expand_dims", "x: Tensor, axis: ints", "Adds axes of length 1, at these places of the result.", OP_ANY_DTYPE,
+     RESHAPES, infer_squeeze, run_copy},
+    {"expand_dims", "x: Tensor, axis: ints", "Adds axes of length 1, at these places of the result.", RESHAPES,
      infer_expand_dims, run_copy},
-    {"permute_dims", "x: Tensor, axes: ints = None", "Reorders the axes; by default, reverses them.", OP_ANY_DTYPE,
-     infer_permute_dims, run_permute_dims},
+    {"permute_dims", "x: Tensor, axes: ints = None", "Reorders the axes; by default, reverses them.",
+     OP_VIEW | OP_ANY_DTYPE, infer_permute_dims, run_permute_dims},
     {"nn.pixel_shuffle", "data: Tensor, upscale_factor: int",
      "Spreads the channels of a (..., C, H, W) tensor over squares of pixels.", OP_QUANTISED, infer_pixel_shuffle,
      run_pixel_shuffle},

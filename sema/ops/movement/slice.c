@@ -165,7 +165,7 @@ static bool run_slice_scatter(Run *run) {
 const Op slice_ops[] = {
     {"strided_slice",
      "x: Tensor, axes: ints, begin: dims, end: dims, strides: dims = None, assume_inbound: bool = False",
-     "Takes `begin:end:stride` of each of `axes`, as Python would.", OP_ANY_DTYPE, infer_strided_slice,
+     "Takes `begin:end:stride` of each of `axes`, as Python would.", OP_VIEW | OP_ANY_DTYPE, infer_strided_slice,
      run_strided_slice},
     {"dynamic_strided_slice", "x: Tensor, begin: Tensor, end: Tensor, strides: Tensor",
      "A slice of every axis, whose bounds are data.", OP_QUANTISED, infer_dynamic_slice, run_dynamic_slice},

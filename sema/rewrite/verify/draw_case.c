@@ -248,7 +248,8 @@ static const Op *draw_op(Drawer *drawer, Term *term) {
 }
 
 // Roughly how many elements go into one of the result.
-static int64_t window_size(const Call *call) {
+static int64_t window_size(const Call *given) {
+    const Call *call = LENIENT(given);
     const Type *left = str_equal(call->op->name, "matmul") ? arg_type(call, "x1") : NULL;
     if (left && left->rank > 0 && type_is_static(left)) return 1 + left->dims[left->rank - 1].value / 8;
     const Type *weights = arg_type(call, arg_given(call, "w") ? "w" : "weight");
@@ -297,7 +298,7 @@ static Value draw_call(Drawer *drawer, Term *term, Want want) {
     Value args[MAX_OP_PARAMS];
     for (int i = 0; i < signature->count; i++) args[i] = signature->params[i].fallback;
     static const Type scalar = {TYPE_TENSOR, .dtype = {SCALAR_FLOAT32}};
-    Sketch sketch = {{op, signature, args}, .first = &scalar, .want = want};
+    Sketch sketch = {{op, signature, args, .is_lenient = true}, .first = &scalar, .want = want};
     // The items of a list must agree on its axis, so that is guessed before they are drawn.
     int axis = signature->params[0].kind == PARAM_TENSORS ? param_index(signature, "axis") : -1;
     if (axis >= 0 && form->args[axis])
