@@ -441,3 +441,27 @@ def test_cycles_are_near_the_roofline_and_never_above_the_advised_tiles(npus):
         assert statistics(npus)["roofline_cycles"] == pytest.approx(least, abs=1)
         ratios.append(ratio)
     assert math.prod(ratios) ** (1 / len(ratios)) <= 1.25
+
+
+@pytest.mark.parametrize("target", TARGETS[:2])
+@pytest.mark.parametrize(
+    ("dtype", "weights", "groups", "after"),
+    [
+        ("float32", (8, 1, 3, 3), 8, "{}"),
+        ("float16", (8, 1, 3, 3), 8, "{}"),
+        ("float16", (8, 1, 3, 3), 8, "R.pin_tiles({}, m=32)"),
+        ("float32", (16, 1, 3, 3), 8, "{}"),
+        ("float16", (8, 2, 3, 3), 4, "{}"),
+    ],
+)
+def test_an_infinity_or_nan_stays_in_its_group(npus, target, dtype, weights, groups, after):
+    model = Model()
+    image = model.draw((1, 8, 7, 6), dtype)
+    image[0, 1, 3, 3], image[0, 6, 1, 4] = np.inf, np.nan
+    (w, kernel), window = model.tensor(weights, dtype, constant=True), ([2, 1], [1] * 4, [1, 2], groups)
+    model.compile(npus, after.format(f"R.nn.conv2d({model.given(image)}, {w}, *{window})"), target)
+    assert statistics(npus)["cpu_operators"] == []
+    with np.errstate(invalid="ignore"):
+        expected = convolve(image, kernel, *window)
+    assert 0 < np.sum(~np.isfinite(expected)) < expected.size / 4
+    np.testing.assert_allclose(model.run(npus)[0], expected, rtol=2e-3, atol=1e-5)

@@ -16,7 +16,7 @@ typedef enum StepKind {
     STEP_PACK, // its operand in another layout, as weights are in the matrix engine's
 
     STEP_VECTOR, // one vector command, or TILE_COPY. Operands have its rank, and broadcast or are reduced
-    STEP_POOL,
+    STEP_POOL,   // reduces each window of its first operand; with any other opcode, it takes one tap of each window
     STEP_PRODUCT,
 
     STEP_OUTPUT, // its operand as a dense tensor that the host reads
@@ -89,6 +89,7 @@ struct TileStep {
     TileSteps operands;
     Node *node;       // the node that the step helps to compute
     int channel_axis; // the channels' axis if the value derives from a convolution, else -1
+    int64_t macs;     // of a vector step: the multiplications of a convolution that it does
     bool is_shared;   // several operators read it
     union {
         const void *data;          // constant
@@ -104,6 +105,7 @@ struct TileStep {
         struct {
             Opcode opcode;
             Sweep1d windows[MAX_REGION_RANK]; // of a pool
+            int64_t tap[MAX_REGION_RANK];     // which tap of the window a pool takes, if it does not reduce
         };
         ProductOptions product;
     };
@@ -114,6 +116,10 @@ struct TileStep {
     Region home;
     TileSteps *chain; // the chain that a vector step or pool belongs to
 };
+
+static inline bool step_is_tap(const TileStep *step) {
+    return step->kind == STEP_POOL && !opcode_is_reduction(step->opcode);
+}
 
 typedef struct StepBuilder {
     Context *ctx;

@@ -25,10 +25,12 @@ static TileStep *in_zn(StepBuilder *builder, TileStep *b) {
     return step_pack(builder, b, &layout, &layout, elements);
 }
 
-// `weights` are (O, I, spatial...). Small groups are joined, with their weights on a diagonal, to fill a fractal.
+// `weights` are (O, I, spatial...). Small groups of integers are joined, with their weights on a diagonal, to fill a
+// fractal. Floats never are: the zeros off the diagonal would turn one group's infinity or NaN into NaNs in the others.
 static TileStep *in_fractal_z(StepBuilder *builder, TileStep *weights, int64_t groups, const Sweep1d *windows) {
     int64_t lanes = machine_lanes(builder->machine, weights->scalar);
-    int64_t outputs = weights->shape.dims[0] / groups, inputs = weights->shape.dims[1], joined = MAX(lanes / inputs, 1);
+    int64_t outputs = weights->shape.dims[0] / groups, inputs = weights->shape.dims[1],
+            joined = scalar_is_float(weights->scalar) ? 1 : MAX(lanes / inputs, 1);
     while (groups % joined != 0) joined--;
     int64_t depth = windows[0].taps, height = windows[1].taps, width = windows[2].taps;
     int64_t block = round_up(joined * outputs, builder->machine->matrix.size) * lanes;
@@ -291,6 +293,11 @@ static TileStep *translate_convolution(Translator *translator, const Call *call,
                                     LARGEST_WINDOW);
     }
     Shape shape = type_to_shape(translated_type(translator));
+    if (scalar_is_float(image->scalar) && arg_int(call, "groups") == weights->shape.dims[0] &&
+        weights->shape.dims[1] == 1) {
+        TileStep *sums = step_depthwise(builder, image, weights, &windows[3 - spatial], out_axes, &shape);
+        if (sums) return step_convert(builder, sums, translated_type(translator)->dtype.storage);
+    }
     TileStep *right = convolution_weights(builder, weights, arg_int(call, "groups"), windows);
     TileStep *sums = step_product(builder, image, right, &shape, out_axes[1]);
     ProductOptions *options = &sums->product;

@@ -59,11 +59,19 @@ static int add_buffer(Arena *arena, Chain *chain, TileBuffer buffer) {
     return buffer.owner;
 }
 
+// Whether two steps read a value in the same tiles. NULL stands for a step that is no pool.
+static bool reads_alike(const TileStep *a, const TileStep *b) {
+    if (a == b) return true;
+    return a && b && step_is_tap(a) && step_is_tap(b) && shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->windows, b->windows, sizeof a->windows) == 0;
+}
+
 static int operand_buffer(Arena *arena, Chain *chain, const TileStep *step, int index) {
-    const TileStep *operand = step->operands.items[index], *pool = step->kind == STEP_POOL ? step : NULL;
+    const TileStep *operand = step->operands.items[index], *pool = step->kind == STEP_POOL && index == 0 ? step : NULL;
     if (chain_inlines(step, operand)) return -1;
     int found = chain->buffers.count - 1;
-    while (found >= 0 && (chain->buffers.items[found].step != operand || chain->buffers.items[found].pool != pool))
+    while (found >= 0 &&
+           (chain->buffers.items[found].step != operand || !reads_alike(chain->buffers.items[found].pool, pool)))
         found--;
     if (found < 0)
         found = add_buffer(
@@ -80,12 +88,16 @@ static bool covers(const Shape *outer, const Shape *inner) {
     return true;
 }
 
-// Adds a step to the chain. Returns false if its shape and the chain's space do not nest. A pool can only come first,
-// since it reads more than its own tile.
+// Adds a step to the chain. Returns false if its shape and the chain's space do not nest. A pool reads more than its
+// own tile, so it must come first, or be a further tap of the windows that the first member reads.
 static bool add_member(Arena *arena, Chain *chain, const TileStep *step, bool is_stored) {
     bool reduces = step->kind == STEP_VECTOR && opcode_is_reduction(step->opcode);
     const Shape *shape = reduces ? &step->operands.items[0]->shape : &step->shape;
-    if (chain->members.count > 0 && (shape->rank != chain->space.rank || step->kind == STEP_POOL)) return false;
+    if (chain->members.count > 0) {
+        const TileStep *first = chain->members.items[0].step;
+        bool is_further_tap = reads_alike(first, step) && first->operands.items[0] == step->operands.items[0];
+        if (shape->rank != chain->space.rank || (step->kind == STEP_POOL && !is_further_tap)) return false;
+    }
     if (chain->members.count == 0 || covers(shape, &chain->space)) chain->space = *shape;
     if (!covers(&chain->space, shape)) return false;
     for (int i = 0; i < shape->rank; i++) chain->reduced_axes |= (uint32_t)(shape->dims[i] != step->shape.dims[i]) << i;
@@ -206,9 +218,9 @@ static void fill_region(Emitter *emitter, const Region *region, double value) {
                (Region[]){*region, region_immediate(region->scalar, value, &shape)});
 }
 
-// The value that changes nothing in a reduction.
+// The value that changes nothing in a reduction. For a tap, it is the zero that a convolution pads with.
 static double neutral_value(Opcode opcode, Scalar scalar) {
-    if (opcode == TILE_REDUCE_SUM) return 0;
+    if (opcode == TILE_REDUCE_SUM || !opcode_is_reduction(opcode)) return 0;
     if (scalar_is_float(scalar)) return opcode == TILE_REDUCE_MAX ? -INFINITY : INFINITY;
     return (double)(opcode == TILE_REDUCE_MAX ? scalar_min(scalar) : scalar_max(scalar));
 }
@@ -280,6 +292,15 @@ static void add_tap_axes(const TileStep *pool, Region *result, Region *source) {
     }
 }
 
+// Narrows the span of a tile's windows to one tap of each.
+static void select_tap(const TileStep *pool, const Shape *tile, Region *source) {
+    for (int i = 0; i < tile->rank; i++) {
+        const Sweep1d *window = &pool->windows[i];
+        region_slice(source, i, pool->tap[i] * window->dilation, (tile->dims[i] - 1) * window->stride + 1);
+        region_subsample(source, i, window->stride);
+    }
+}
+
 static void compute_member(Emitter *emitter, const Chain *chain, const Member *member) {
     const TileStep *step = member->step;
     Region regions[3] = {chain->buffers.items[member->result].tile};
@@ -294,6 +315,7 @@ static void compute_member(Emitter *emitter, const Chain *chain, const Member *m
             region->rank = 0;
             while (region->rank < shape.rank) region_insert(region, 0, 1);
         }
+        if (i == 0 && step_is_tap(step)) select_tap(step, &shape, region);
         if (!opcode_is_reduction(step->opcode)) region_broadcast(region, &shape);
     }
     if (opcode_is_reduction(step->opcode)) {
@@ -343,7 +365,8 @@ static void choose_order(Chain *chain) {
 }
 
 static KernelReport report_chain(Arena *arena, const Chain *chain, const Shape *tile) {
-    int64_t loaded = 0, stored = 0;
+    int64_t loaded = 0, stored = 0, macs = 0;
+    vec_each(member, &chain->members) macs += member->step->macs;
     vec_each(buffer, &chain->buffers) {
         Region read = buffer->step->home;
         for (int i = 0; buffer->pool && i < read.rank; i++)
@@ -357,6 +380,7 @@ static KernelReport report_chain(Arena *arena, const Chain *chain, const Shape *
                            ? "copy"
                            : format(arena, "%d vector step%s", count, plural(count));
     return (KernelReport){.schedule = format(arena, "%s, tile %s", work, shape_text(arena, tile)),
+                          .macs = macs,
                           .roofline_cycles =
                               MAX(path_cycles(machine_path(chain->machine, ROLE_MAIN, ROLE_VECTOR), loaded),
                                   path_cycles(machine_path(chain->machine, ROLE_VECTOR, ROLE_MAIN), stored)),
