@@ -1,21 +1,17 @@
 // The table of configurations, and the system that each is taken to sit in unless the user describes another.
 #include "codegen/ethosu/config.h"
 
-const EthosuConfig ethosu_configs[ETHOSU_CONFIG_COUNT] = {
-    // name, word, U65, MACs, cores, micro-block, banks, IFM and accumulator granules, beat, DMAs
-    {"ethos-u55-32", 0x00001005, false, 32, 1, {1, 1, 4}, 16, {2, 4}, {4, 4}, 8, 1},
-    {"ethos-u55-64", 0x00001006, false, 64, 1, {1, 1, 8}, 16, {2, 4}, {4, 8}, 8, 1},
-    {"ethos-u55-128", 0x00001807, false, 128, 1, {1, 2, 8}, 24, {4, 8}, {8, 12}, 8, 1},
-    {"ethos-u55-256", 0x00003008, false, 256, 1, {2, 2, 8}, 48, {8, 16}, {16, 20}, 8, 1},
-    {"ethos-u65-256", 0x10003008, true, 256, 1, {2, 2, 8}, 48, {8, 16}, {16, 20}, 16, 2},
-    {"ethos-u65-512", 0x10006009, true, 512, 2, {2, 2, 8}, 48, {8, 16}, {16, 20}, 16, 2},
-};
-
 static const EthosuSystem u55_system = {
     .name = "Ethos_U55_High_End_Embedded",
     .memory_mode = "Shared_Sram",
     .clock_hz = 500e6,
-    .ports = {{"Sram", 8, 32, {32, 32}, {8, 8}}, {"OffChipFlash", 1, 128, {64, 64}, {2, 2}}},
+    .ports[ETHOSU_AXI0] =
+        {.memory = "Sram", .bytes_per_cycle = 8, .burst_bytes = 32, .latency = {32, 32}, .bursts_in_flight = {8, 8}},
+    .ports[ETHOSU_AXI1] = {.memory = "OffChipFlash",
+                           .bytes_per_cycle = 1,
+                           .burst_bytes = 128,
+                           .latency = {64, 64},
+                           .bursts_in_flight = {2, 2}},
     .constants_port = ETHOSU_AXI1,
     .arena_port = ETHOSU_AXI0,
     .fast_port = ETHOSU_AXI0,
@@ -25,12 +21,45 @@ static const EthosuSystem u65_system = {
     .name = "Ethos_U65_High_End",
     .memory_mode = "Dedicated_Sram_384KB",
     .clock_hz = 1e9,
-    .ports = {{"Sram", 16, 32, {32, 32}, {16, 16}}, {"Dram", 3.75, 128, {500, 250}, {24, 12}}},
+    .ports[ETHOSU_AXI0] =
+        {.memory = "Sram", .bytes_per_cycle = 16, .burst_bytes = 32, .latency = {32, 32}, .bursts_in_flight = {16, 16}},
+    .ports[ETHOSU_AXI1] = {.memory = "Dram",
+                           .bytes_per_cycle = 3.75,
+                           .burst_bytes = 128,
+                           .latency = {500, 250},
+                           .bursts_in_flight = {24, 12}},
     .constants_port = ETHOSU_AXI1,
     .arena_port = ETHOSU_AXI1,
     .fast_port = ETHOSU_AXI0,
     .sram_bytes = 384 << 10,
 };
+
+// clang-format off
+#define ETHOS_U55 \
+    .product = ETHOSU_U55, .architecture = &ethosu_u55_architecture, .default_system = &u55_system, \
+    .port_counts = {1, 1}, .beat_bytes = 8, .dmas_in_flight = 1, .dma_alignment = 16
+#define ETHOS_U65 \
+    .product = ETHOSU_U65, .architecture = &ethosu_u55_architecture, .default_system = &u65_system, \
+    .port_counts = {1, 1}, .beat_bytes = 16, .dmas_in_flight = 2, .dma_alignment = 1, .driver_checks_fast_region = true
+// The tables lie at the top of a SHRAM of so many KiB. The smallest has no room to keep them apart.
+#define SHRAM(kib) \
+    .shram.banks = (kib), .table_address = (kib) * 1024 - ETHOSU_TABLE_BYTES, .tables_share_banks = (kib) <= 16
+
+const EthosuConfig ethosu_configs[ETHOSU_CONFIG_COUNT] = {
+    {ETHOS_U55, .name = "ethos-u55-32", .word = 0x00001005, .macs = 32, .cores = 1, .micro_block = {1, 1, 4},
+     SHRAM(16), .shram.ifm_granule = {2, 4}, .shram.accumulator_granule = {4, 4}},
+    {ETHOS_U55, .name = "ethos-u55-64", .word = 0x00001006, .macs = 64, .cores = 1, .micro_block = {1, 1, 8},
+     SHRAM(16), .shram.ifm_granule = {2, 4}, .shram.accumulator_granule = {4, 8}},
+    {ETHOS_U55, .name = "ethos-u55-128", .word = 0x00001807, .macs = 128, .cores = 1, .micro_block = {1, 2, 8},
+     SHRAM(24), .shram.ifm_granule = {4, 8}, .shram.accumulator_granule = {8, 12}},
+    {ETHOS_U55, .name = "ethos-u55-256", .word = 0x00003008, .macs = 256, .cores = 1, .micro_block = {2, 2, 8},
+     SHRAM(48), .shram.ifm_granule = {8, 16}, .shram.accumulator_granule = {16, 20}},
+    {ETHOS_U65, .name = "ethos-u65-256", .word = 0x10003008, .macs = 256, .cores = 1, .micro_block = {2, 2, 8},
+     SHRAM(48), .shram.ifm_granule = {8, 16}, .shram.accumulator_granule = {16, 20}},
+    {ETHOS_U65, .name = "ethos-u65-512", .word = 0x10006009, .macs = 512, .cores = 2, .micro_block = {2, 2, 8},
+     SHRAM(48), .shram.ifm_granule = {8, 16}, .shram.accumulator_granule = {16, 20}},
+};
+// clang-format on
 
 const EthosuConfig *ethosu_config_named(const char *name) {
     for (int i = 0; i < ETHOSU_CONFIG_COUNT; i++)
@@ -45,7 +74,7 @@ const EthosuConfig *ethosu_config_of_word(uint32_t word) {
 }
 
 EthosuSystem ethosu_default_system(const EthosuConfig *config) {
-    EthosuSystem system = config->is_u65 ? u65_system : u55_system;
+    EthosuSystem system = *config->default_system;
     system.config = config;
     return system;
 }

@@ -1,48 +1,81 @@
-// The six configurations of the Ethos-U55 and U65, and the memory system around one.
+// The configurations of the Ethos-U family, and the memory system around one.
 #pragma once
 
-#include "codegen/ethosu/u55/isa.h"
+#include "codegen/ethosu/hardware/kernel.h"
+#include "codegen/ethosu/hardware/payload.h"
 
-typedef struct EthosuExtent {
-    int height, width, depth;
-} EthosuExtent;
+// An NPU reaches two memories: SRAM through AXI0, and flash or DRAM through AXI1. Each of these names stands for all
+// the ports that lead to its memory, and a configuration says how many those are.
+typedef enum EthosuPortId { ETHOSU_AXI0, ETHOSU_AXI1, ETHOSU_PORT_COUNT } EthosuPortId;
+
+typedef struct EthosuSystem EthosuSystem;
+
+// Products of one generation share an instruction set. The U65 belongs to the U55's.
+typedef enum EthosuGenerationId { ETHOSU_GENERATION_U55, ETHOSU_GENERATION_COUNT } EthosuGenerationId;
+
+// The hardware of a generation. This is all that the code generator and the simulator share: what each does
+// differently by generation is in a table of its own, in generation.h and in sim/decoder.h.
+typedef struct EthosuArchitecture {
+    EthosuGenerationId id;
+    uint32_t version;                  // as the driver's payload gives it
+    const EthosuCommandInfo *commands; // by EthosuCommand
+    int max_blockdep;
+    int scalar_bytes; // of the widest operand that a register can hold
+    // The timing model: see hardware/cost.h.
+    struct EthosuCost (*kernel_cost)(const EthosuSystem *system, const EthosuWork *work);
+    struct EthosuCost (*dma_cost)(const EthosuSystem *system, int source_region, int target_region, int64_t bytes);
+} EthosuArchitecture;
+
+extern const EthosuArchitecture ethosu_u55_architecture;
+
+// The internal buffer (SHRAM) of one core of a U55 or U65, which the stream divides into sections.
+typedef struct EthosuShram {
+    int banks;
+    int ifm_granule[2];         // in banks: for 8 or 16 bits, and for 32
+    int accumulator_granule[2]; // in banks: by EthosuAccumulator
+} EthosuShram;
 
 typedef struct EthosuConfig {
     const char *name; // "ethos-u55-128"
     uint32_t word;    // by which the driver's payload names it
-    bool is_u65;
+    EthosuProduct product;
+    const EthosuArchitecture *architecture;
+    const EthosuSystem *default_system;
     int macs; // in a cycle, over all cores
     int cores;
-    EthosuExtent micro_block;   // of the output
-    int banks;                  // of each core's internal buffer (SHRAM)
-    int ifm_granule[2];         // in banks: for 8 or 16 bits, and for 32
-    int accumulator_granule[2]; // in banks: by EthosuAccumulator
-    int beat_bytes;             // of the bus
+    EthosuExtent micro_block; // of the output
+    int port_counts[ETHOSU_PORT_COUNT];
+    int beat_bytes; // that one port moves at once
     int dmas_in_flight;
+    int dma_alignment;       // in bytes, of a DMA between two regions
+    int table_address;       // where slot 0 of the lookup tables lies, as a DMA names it
+    bool tables_share_banks; // a kernel that has no table works in the tables' memory, and so destroys them
+    // The product's driver may be built with fast memory, and then refuses a call whose fast region is larger than
+    // that.
+    bool driver_checks_fast_region;
+    EthosuShram shram;
 } EthosuConfig;
 
 enum { ETHOSU_CONFIG_COUNT = 6 };
 
 extern const EthosuConfig ethosu_configs[ETHOSU_CONFIG_COUNT];
 
-// NULL if there is none.
+// These return NULL if there is no such configuration.
 const EthosuConfig *ethosu_config_named(const char *name);
 const EthosuConfig *ethosu_config_of_word(uint32_t word);
 
-// Where slot 0 of the lookup tables lies in the internal buffer.
-static inline int ethosu_table_address(const EthosuConfig *config) {
-    return (config->banks - ETHOSU_TABLE_BANKS) * ETHOSU_BANK_BYTES;
+static inline const EthosuCommandInfo *ethosu_command_info(const EthosuConfig *config, EthosuCommand command) {
+    return &config->architecture->commands[command];
 }
 
-// Whether a kernel that has no table works in the tables' banks, and so destroys them.
-static inline bool ethosu_tables_share_banks(const EthosuConfig *config) {
-    return config->banks <= 16;
+static inline bool ethosu_has_command(const EthosuConfig *config, EthosuCommand command) {
+    const EthosuCommandInfo *info = ethosu_command_info(config, command);
+    return info->name && info->first_product <= config->product;
 }
 
-// The NPU has two bus ports. The first leads to SRAM, and the second to flash or DRAM.
-typedef enum EthosuPortId { ETHOSU_AXI0, ETHOSU_AXI1, ETHOSU_PORT_COUNT } EthosuPortId;
 typedef enum EthosuDirection { ETHOSU_READ, ETHOSU_WRITE, ETHOSU_DIRECTION_COUNT } EthosuDirection;
 
+// The way to one memory. The rates are those of all its ports together.
 typedef struct EthosuPort {
     const char *memory; // as Vela calls it: "Sram", "Dram", "OnChipFlash" or "OffChipFlash"
     double bytes_per_cycle;
@@ -52,7 +85,7 @@ typedef struct EthosuPort {
 } EthosuPort;
 
 // An NPU on its board.
-typedef struct EthosuSystem {
+struct EthosuSystem {
     const EthosuConfig *config;
     const char *name, *memory_mode; // as in Vela's configuration files
     double clock_hz;
@@ -60,9 +93,9 @@ typedef struct EthosuSystem {
     EthosuPortId constants_port; // the commands lie there too
     EthosuPortId arena_port, fast_port;
     int64_t sram_bytes; // the most that the arena, or the fast region if there is one, may take; 0 for no limit
-} EthosuSystem;
+};
 
-// Ethos_U55_High_End_Embedded with Shared_Sram, or Ethos_U65_High_End with Dedicated_Sram_384KB.
+// The system that Vela assumes for this configuration when it is given none.
 EthosuSystem ethosu_default_system(const EthosuConfig *config);
 
 // Whether the fast region is a memory of its own. If not, a stream must leave it alone: it overlays the arena.

@@ -12,7 +12,8 @@ LAYERS = ["support", "parser", "sema", "formats", "codegen", "driver"]
 HARDWARE = {
     "codegen/compiled.h",
     "codegen/ethosu/config.h",
-    *(f"codegen/ethosu/u55/{name}.h" for name in ("isa", "timeline", "timing", "weights")),
+    *(f"codegen/ethosu/hardware/{name}.h" for name in ("cost", "timeline")),
+    "codegen/ethosu/u55/isa.h",
     *(f"codegen/tile/machine/{name}.h" for name in ("isa", "machine", "npub", "timing")),
 }
 
@@ -37,6 +38,13 @@ def test_a_simulator_knows_nothing_of_code_generation(simulator):
     outside = [pair for pair in includes(simulator) if not pair[1].startswith(simulator)]
     assert outside
     assert [pair for pair in outside if pair[1].startswith("codegen/") and pair[1] not in HARDWARE] == []
+
+
+def test_only_a_generations_own_folders_know_its_registers():
+    found = [(path, header.split("/")[-2]) for path, header in includes("codegen") if re.search(r"/u\d5/", header)]
+    assert found
+    # A later generation may use what it has inherited from an earlier one.
+    assert [pair for pair in found if not re.search(r"/u\d5/", pair[0])] == []
 
 
 @pytest.mark.slow

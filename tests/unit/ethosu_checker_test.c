@@ -166,9 +166,9 @@ static void put_word(Text *out, uint32_t word) {
     text_append_bytes(out, &word, sizeof word);
 }
 
-static void assemble_command(Text *out, const char *name, int64_t value) {
-    const EthosuCommandInfo *info = ethosu_commands;
-    while (!str_equal(info->name, name)) assert_true(++info < ethosu_commands + ETHOSU_COMMAND_COUNT);
+static void assemble_command(Text *out, const EthosuCommandInfo *commands, const char *name, int64_t value) {
+    const EthosuCommandInfo *info = commands;
+    while (!info->name || !str_equal(info->name, name)) assert_true(++info < commands + ETHOSU_COMMAND_COUNT);
     bool has_payload = info->code & ETHOSU_HAS_PAYLOAD;
     put_word(out, info->code | (uint32_t)(has_payload ? value >> 32 & 0xFF : value) << ETHOSU_PARAMETER_SHIFT);
     if (has_payload) put_word(out, (uint32_t)value);
@@ -179,10 +179,10 @@ static Bytes assemble(Arena *arena, const EthosuConfig *config, const char *sour
     char *words = (char *)format(arena, "%s STOP=0xFFFF", source), *rest;
     for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         const char *name = strsep(&word, "=");
-        assemble_command(&commands, name, word ? strtoll(word, NULL, 0) : 0);
+        assemble_command(&commands, config->architecture->commands, name, word ? strtoll(word, NULL, 0) : 0);
     }
     uint32_t header[] = {ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD,
-                         config->word,         ETHOSU_ARCHITECTURE_WORD,
+                         config->word,         config->architecture->version,
                          ETHOSU_ACTION_NOP,    ETHOSU_ACTION_NOP,
                          ETHOSU_ACTION_NOP,    ethosu_commands_action((uint32_t)commands.length / 4)};
     text_append_bytes(&payload, header, sizeof header);
@@ -199,7 +199,7 @@ static void put_convolution(Context *ctx, uint8_t *constants, Shape shape, int w
     assert_in_range(stream.size, 1, SCALES_AT - WEIGHTS_AT);
     memset(constants + WEIGHTS_AT, 0xFF, SCALES_AT - WEIGHTS_AT);
     memcpy(constants + WEIGHTS_AT, stream.data, stream.size);
-    for (int channel = 0; channel < 16; channel++) constants[SCALES_AT + channel * SCALE_RECORD_BYTES + 5] = 1;
+    for (int channel = 0; channel < 16; channel++) constants[SCALES_AT + channel * ETHOSU_SCALE_RECORD_BYTES + 5] = 1;
 }
 
 static uint8_t *add_tensor(Arena *arena, TfliteSubgraph *graph, const char *name, size_t bytes, bool is_constant) {

@@ -1,6 +1,6 @@
 // Views and boxes, against the addresses of their elements one by one.
+#include "codegen/ethosu/place/box.h"
 #include "codegen/ethosu/place/view.h"
-#include "codegen/ethosu/schedule/box.h"
 #include "support/random.h"
 #include "tests/unit/unit.h"
 

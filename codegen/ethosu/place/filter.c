@@ -1,13 +1,14 @@
 // Finds the convolutions that share their constants, and keeps what has been encoded of them.
 #include "codegen/ethosu/place/filter.h"
 
+#include "codegen/ethosu/generation.h"
 #include "sema/ops/movement/selection.h"
 
 enum { HASHED_BYTES = 256 };
 
 typedef struct Encoding {
-    WeightLayout layout;
-    int64_t rows;   // of the window
+    EthosuWork work; // the first kernel that needed it
+    int first_channel;
     bool is_turned; // its rows are the columns of the filter's
     Chunk chunk;
 } Encoding;
@@ -45,7 +46,10 @@ static bool same_filter(const Filter *a, const Filter *b) {
 static Filter *find_filter(Program *program, Arena *scratch, const NativeCall *call) {
     Map *by_hash = &program->memo->filters;
     Arena *arena = program->ctx->arena;
-    Filter filter = {program, scratch, call->weights, call->kind == NATIVE_DEPTHWISE};
+    Filter filter = {.program = program,
+                     .scratch = scratch,
+                     .weights = call->weights,
+                     .is_depthwise = call->kind == NATIVE_DEPTHWISE};
     filter.channels = (int)call->weights->shape.dims[filter.is_depthwise ? 3 : 0];
     filter.records = ethosu_scale_records(arena, call, filter.channels);
 
@@ -70,45 +74,9 @@ void ethosu_find_filters(Program *program) {
     }
 }
 
-// A window of one row and one of one column hold the same bytes, so the kernel says which it is.
-static Shape weight_shape(const EthosuWork *work, int channels) {
-    if (work->operation == ETHOSU_DEPTHWISE) return (Shape){4, {1, work->y.taps, work->x.taps, channels}};
-    return (Shape){4, {channels, work->y.taps, work->x.taps, work->ifm_depth}};
-}
-
-static WeightLayout weight_layout(const EthosuConfig *config, const EthosuWork *work, int first_channel) {
-    Traversal traversal = work->part_kernel_first ? TRAVERSAL_PART_KERNEL_FIRST : TRAVERSAL_DEPTH_FIRST;
-    return (WeightLayout){
-        .traversal = work->operation == ETHOSU_DEPTHWISE ? TRAVERSAL_DEPTHWISE : traversal,
-        .block_depth = work->block.depth,
-        .micro_block_depth = config->micro_block.depth,
-        .ifm_bits = 8 * work->maps[ETHOSU_IFM].element_bytes,
-        .dilation_y = work->y.dilation,
-        .dilation_x = work->x.dilation,
-        .channels = {.first = first_channel, .count = work->ofm.depth, .cores = config->cores},
-    };
-}
-
-bool filter_suits_part_kernel(const EthosuConfig *config, const EthosuWork *work) {
-    if (work->operation != ETHOSU_CONV) return false;
-    if (work->ifm_depth <= ETHOSU_IFM_GROUP) return true;
-    Shape shape = weight_shape(work, work->ofm.depth);
-    WeightLayout by_depth = weight_layout(config, work, 0);
-    by_depth.traversal = TRAVERSAL_DEPTH_FIRST;
-    by_depth.block_depth = ETHOSU_BRICK;
-    WeightLayout by_taps = by_depth;
-    by_taps.traversal = TRAVERSAL_PART_KERNEL_FIRST;
-    return weights_ordered_count(&shape, &by_taps) <= weights_ordered_count(&shape, &by_depth);
-}
-
 void filter_estimate(const Filter *filter, EthosuWork *work) {
-    Shape shape = weight_shape(work, filter->channels);
-    WeightLayout layout = weight_layout(filter->program->system->config, work, 0);
-    work->weight_bytes = work->scale_bytes = 0;
-    for (; layout.channels.core < layout.channels.cores; layout.channels.core++) {
-        work->weight_bytes += weights_estimate_bytes(filter->profile, &shape, &layout);
-        work->scale_bytes += scales_bytes(layout.channels);
-    }
+    const EthosuConfig *config = filter->program->system->config;
+    ethosu_generation(config)->estimate_weights(config, filter->profile, work);
 }
 
 static void *turned_weights(Filter *filter) {
@@ -119,42 +87,48 @@ static void *turned_weights(Filter *filter) {
     return filter->turned = selected(arena, &selection, filter->weights)->data;
 }
 
-static Chunk encode_chunk(const Filter *filter, const Tensor *weights, WeightLayout layout) {
-    Arena *arena = filter->program->ctx->arena, *streams = arena_create(filter->program->ctx);
-    Chunk chunk = {0};
-    Bytes scales[ETHOSU_MAX_CORES], encoded[ETHOSU_MAX_CORES];
-    int64_t size = 0;
-    for (int core = 0; core < layout.channels.cores; core++) {
-        layout.channels.core = core;
-        scales[core] = scales_encode(streams, filter->records, layout.channels);
-        encoded[core] = weights_encode(streams, filter->scratch, weights, &layout);
-        chunk.scales[core] = (ChunkPart){size, (int64_t)scales[core].size};
-        chunk.weights[core] = (ChunkPart){size + (int64_t)scales[core].size, (int64_t)encoded[core].size};
-        size += (int64_t)(scales[core].size + encoded[core].size);
+// Adds a stream to the end of a chunk, whose bytes have room for it.
+static ChunkPart append_stream(Chunk *chunk, Bytes stream) {
+    ChunkPart part = {.offset = (int64_t)chunk->bytes.size, .bytes = (int64_t)stream.size};
+    if (stream.size) memcpy((uint8_t *)chunk->bytes.data + part.offset, stream.data, stream.size);
+    chunk->bytes.size += stream.size;
+    return part;
+}
+
+static Chunk encode_chunk(const Filter *filter, const EthosuWork *work, const FilterSlice *slice) {
+    const EthosuConfig *config = filter->program->system->config;
+    Arena *streams = arena_create(filter->program->ctx);
+    EncodedFilter encoded = ethosu_generation(config)->encode_weights(config, work, slice, streams, filter->scratch);
+    size_t size = 0;
+    for (int i = 0; i < ETHOSU_MAX_WEIGHT_STREAMS; i++) size += encoded.scales[i].size + encoded.weights[i].size;
+    Chunk chunk = {.bytes.data = NEW_ARRAY(filter->program->ctx->arena, uint8_t, size)};
+    for (int i = 0; i < ETHOSU_MAX_WEIGHT_STREAMS; i++) {
+        chunk.scales[i] = append_stream(&chunk, encoded.scales[i]);
+        chunk.weights[i] = append_stream(&chunk, encoded.weights[i]);
     }
-    uint8_t *bytes = NEW_ARRAY(arena, uint8_t, size);
-    for (int core = 0; core < layout.channels.cores && scales[core].size; core++) {
-        memcpy(bytes + chunk.scales[core].offset, scales[core].data, scales[core].size);
-        memcpy(bytes + chunk.weights[core].offset, encoded[core].data, encoded[core].size);
-    }
-    chunk.bytes = (Bytes){bytes, (size_t)size};
     arena_destroy(streams);
     return chunk;
 }
 
 const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel, bool is_sideways) {
-    WeightLayout layout = weight_layout(filter->program->system->config, work, first_channel);
+    const EthosuGeneration *generation = ethosu_generation(filter->program->system->config);
     bool is_turned = is_sideways && work->y.taps > 1 && work->x.taps > 1;
-    vec_each(known, &filter->encodings) {
-        if ((*known)->rows == work->y.taps && (*known)->is_turned == is_turned &&
-            memcmp(&(*known)->layout, &layout, sizeof layout) == 0)
-            return &(*known)->chunk;
+    vec_each(item, &filter->encodings) {
+        const Encoding *known = *item;
+        if (known->first_channel == first_channel && known->work.ofm.depth == work->ofm.depth &&
+            known->is_turned == is_turned && generation->same_weight_order(&known->work, work))
+            return &known->chunk;
     }
     Arena *arena = filter->program->ctx->arena;
-    Tensor weights = {filter->weights->dtype, weight_shape(work, filter->channels), filter->weights->data};
-    if (is_turned) weights.data = turned_weights(filter);
+    Tensor weights = {.dtype = filter->weights->dtype,
+                      .shape = filter_shape(work, filter->channels),
+                      .data = is_turned ? turned_weights(filter) : filter->weights->data};
+    FilterSlice slice = {.weights = &weights, .records = filter->records, .first_channel = first_channel};
     Encoding *encoding = NEW(arena, Encoding);
-    *encoding = (Encoding){layout, work->y.taps, is_turned, encode_chunk(filter, &weights, layout)};
+    *encoding = (Encoding){.work = *work,
+                           .first_channel = first_channel,
+                           .is_turned = is_turned,
+                           .chunk = encode_chunk(filter, work, &slice)};
     vec_push(arena, &filter->encodings, encoding);
     return &encoding->chunk;
 }

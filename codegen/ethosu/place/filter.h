@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/ethosu/place/program.h"
-#include "codegen/ethosu/u55/weights.h"
+#include "codegen/ethosu/weights/encoder.h"
 
 typedef struct Filter Filter;
 
@@ -14,18 +14,23 @@ typedef struct ChunkPart {
 // All the constants of one kernel, in one piece so that one DMA can fetch them.
 typedef struct Chunk {
     Bytes bytes;
-    ChunkPart scales[ETHOSU_MAX_CORES], weights[ETHOSU_MAX_CORES];
+    ChunkPart scales[ETHOSU_MAX_WEIGHT_STREAMS], weights[ETHOSU_MAX_WEIGHT_STREAMS];
 } Chunk;
 
 ScaleRecord *ethosu_scale_records(Arena *arena, const NativeCall *call, int channels);
 // Sets `filter` in each step that has weights.
 void ethosu_find_filters(Program *program);
 
-// These three are for a kernel that computes `work->ofm.depth` channels.
+// The shape of a filter as a kernel sees it. A window of one row and one of one column hold the same bytes,
+// so the kernel says which it is.
+static inline Shape filter_shape(const EthosuWork *work, int channels) {
+    if (work->operation == ETHOSU_DEPTHWISE) return (Shape){4, {1, work->y.taps, work->x.taps, channels}};
+    return (Shape){4, {channels, work->y.taps, work->x.taps, work->ifm_depth}};
+}
 
-// Whether taking a few taps at a time wastes no more of the MAC array than taking many channels.
-bool filter_suits_part_kernel(const EthosuConfig *config, const EthosuWork *work);
+// These two are for a kernel that computes `work->ofm.depth` channels.
+
 // Sets `weight_bytes` and `scale_bytes` to about what encoding would give.
 void filter_estimate(const Filter *filter, EthosuWork *work);
-// `is_sideways` is the step's.
+// Returns the kernel's constants, encoding them if no earlier kernel had the same. `is_sideways` is the step's.
 const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel, bool is_sideways);

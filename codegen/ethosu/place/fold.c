@@ -105,11 +105,12 @@ static FeatureMap feature_map(const Folder *folder, int operand, const int64_t o
     };
 }
 
-// The axes along which an operand repeats, as the bits of IFM2_BROADCAST.
-static unsigned repeated_axes(const Folder *folder, int operand) {
-    return (folder->y.length > 1 && !folder->y.strides[operand] ? ETHOSU_BROADCAST_H : 0) |
-           (folder->x.length > 1 && !folder->x.strides[operand] ? ETHOSU_BROADCAST_W : 0) |
-           (folder->z.length > 1 && !folder->z.strides[operand] ? ETHOSU_BROADCAST_C : 0);
+static EthosuBroadcast repeated_axes(const Folder *folder, int operand) {
+    return (EthosuBroadcast){
+        .rows = folder->y.length > 1 && !folder->y.strides[operand],
+        .columns = folder->x.length > 1 && !folder->x.strides[operand],
+        .channels = folder->z.length > 1 && !folder->z.strides[operand],
+    };
 }
 
 static bool is_one_constant(const Folder *folder, int operand) {
@@ -117,27 +118,32 @@ static bool is_one_constant(const Folder *folder, int operand) {
     return buffer->data && buffer->bytes == scalar_bytes(folder->views[operand]->type);
 }
 
-// Only IFM2 can repeat along the channels or be a register, so the operand that needs it most goes there.
+// Ranks how much an operand needs to be IFM2, which alone can repeat or be a register.
+static int need_for_ifm2(const Folder *folder, int operand) {
+    EthosuBroadcast repeated = repeated_axes(folder, operand);
+    return 8 * repeated.channels + 4 * repeated.columns + 2 * repeated.rows + is_one_constant(folder, operand);
+}
+
 static void set_operands(const Folder *folder, const int64_t offsets[OPERANDS], Step *step) {
     EthosuExtent size = step->maps[ETHOSU_OFM].size;
-    unsigned need[2];
-    for (int i = FIRST; i <= SECOND; i++) need[i] = 2 * repeated_axes(folder, i) + is_one_constant(folder, i);
-    int second = need[FIRST] > need[SECOND] ? FIRST : SECOND;
-    step->maps[ETHOSU_IFM] = feature_map(folder, second == FIRST ? SECOND : FIRST, offsets, size);
+    step->swaps_operands = need_for_ifm2(folder, FIRST) > need_for_ifm2(folder, SECOND);
+    int second = step->swaps_operands ? FIRST : SECOND;
+    step->maps[ETHOSU_IFM] = feature_map(folder, step->swaps_operands ? SECOND : FIRST, offsets, size);
 
-    unsigned repeated = repeated_axes(folder, second);
-    if (is_one_constant(folder, second)) repeated = ETHOSU_BROADCAST_H | ETHOSU_BROADCAST_W | ETHOSU_BROADCAST_C;
-    if (repeated & ETHOSU_BROADCAST_H) size.height = 1;
-    if (repeated & ETHOSU_BROADCAST_W) size.width = 1;
-    if (repeated & ETHOSU_BROADCAST_C) size.depth = 1;
+    step->broadcast = repeated_axes(folder, second);
+    if (is_one_constant(folder, second))
+        step->broadcast = (EthosuBroadcast){.rows = true, .columns = true, .channels = true};
+    if (step->broadcast.rows) size.height = 1;
+    if (step->broadcast.columns) size.width = 1;
+    if (step->broadcast.channels) size.depth = 1;
     FeatureMap *map = &step->maps[ETHOSU_IFM2];
     *map = feature_map(folder, second, offsets, size);
-    if (is_one_constant(folder, second) && scalar_bytes(map->type) <= 2) {
+    int scalar_room = folder->program->system->config->architecture->scalar_bytes;
+    if (is_one_constant(folder, second) && scalar_bytes(map->type) <= scalar_room) {
         step->scalar = (int32_t)scalar_load_int(map->type, map->buffer->data, 0);
+        step->broadcast = (EthosuBroadcast){.is_scalar = true};
         map->buffer = NULL;
-        repeated = ETHOSU_BROADCAST_SCALAR;
     }
-    step->broadcast = repeated | (second == FIRST ? ETHOSU_BROADCAST_SWAP : 0);
 }
 
 // Trims the padding to what the last window touches, and returns how much of the input is read.
@@ -277,7 +283,7 @@ static void orient(const EthosuConfig *config, Step *step) {
             map->size = (EthosuExtent){map->size.width, 1, map->size.depth};
             map->stride_y = map->stride_x;
         }
-        if (step->broadcast & ETHOSU_BROADCAST_W) step->broadcast |= ETHOSU_BROADCAST_H;
+        step->broadcast.rows |= step->broadcast.columns;
     }
     const EthosuExtent *size = &step->maps[ETHOSU_OFM].size;
     bool is_column = size->width == 1 && is_trivial(&step->x);
@@ -353,7 +359,8 @@ static bool mix_runs(Folder folder, View input) {
         if (axis.strides[RESULT] != count * out_bytes || count * axis.length > MOST_MIXED) return false;
         int64_t step = axis.strides[FIRST] / in_bytes;
         for (int64_t i = count; i < count * axis.length; i++) picks[i] = picks[i - count] + step;
-        *(step < 0 ? &least : &greatest) += (axis.length - 1) * step;
+        if (step < 0) least += (axis.length - 1) * step;
+        else greatest += (axis.length - 1) * step;
         count *= axis.length;
     }
     int64_t runs = element_count(&folder.loops), constant_bytes = count * (12 + count / 32);

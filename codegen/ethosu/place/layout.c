@@ -1,5 +1,5 @@
 // What is settled about buffers before any schedule: which share their bytes, how long they live, and their layout.
-#include "codegen/ethosu/schedule/box.h"
+#include "codegen/ethosu/place/box.h"
 #include "codegen/memory.h"
 
 // The shape that every step must see in a buffer for it to be NHCWB16.

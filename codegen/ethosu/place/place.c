@@ -1,6 +1,6 @@
 // Gives each value a view. Going backwards, whatever needs a value in a certain place (a concat, a tensor of the file)
 // asks for it to be made there. Going forwards, a value that could not be gets a copy.
-#include "codegen/ethosu/place/view.h"
+#include "codegen/ethosu/generation.h"
 #include "formats/tflite/export/export.h"
 #include "sema/ir/state.h"
 
@@ -253,7 +253,8 @@ static View add_call(Placer *placer, const Node *node, const View *home) {
     if (native_is_elementwise(call->kind) && inputs[1].buffer) spread_operand(placer, node, inputs);
     View output = home ? *home : whole(new_buffer(placer, node), node);
     if (native_has_codes(call))
-        ethosu_add_coded_steps(placer->program, node, call, inputs, &output, new_buffer(placer, node));
+        ethosu_generation(placer->program->system->config)
+            ->add_coded_steps(placer->program, node, call, inputs, &output, new_buffer(placer, node));
     else ethosu_add_steps(placer->program, node, call, inputs, &output);
     return output;
 }

@@ -2,8 +2,8 @@
 // It says what is computed. How it is cut up, and where it lies, is for the schedule and the plan.
 #pragma once
 
+#include "codegen/ethosu/hardware/cost.h"
 #include "codegen/ethosu/ops/native.h"
-#include "codegen/ethosu/u55/timing.h"
 #include "codegen/partition.h"
 
 enum {
@@ -43,9 +43,10 @@ typedef struct Step {
     const struct Chunk *computed; // in place of those: where they lie in its second map, which earlier steps fill
     const Buffer *operand;        // or a small constant among its maps, which may likewise be copied to SRAM
     FeatureMap maps[ETHOSU_MAP_COUNT];
-    EthosuWindow y, x;  // with only the padding that is touched
-    unsigned broadcast; // as in IFM2_BROADCAST
-    int32_t scalar;     // the second operand, if `broadcast` says so
+    EthosuWindow y, x;         // with only the padding that is touched
+    EthosuBroadcast broadcast; // of IFM2, which is the only map that repeats
+    bool swaps_operands;       // the call's first operand is IFM2
+    int32_t scalar;            // the value of IFM2, if `broadcast` says that it is a scalar
     // The hardware is given its rows as columns, since its maps are too narrow to fill the MAC array.
     bool is_sideways;
     Buffers held; // what the CPU uses
@@ -67,7 +68,7 @@ typedef struct Style {
 // What has been worked out for one program of a function, and holds for the others.
 typedef struct Memo {
     Map filters; // by a hash of their constants
-    Map blocks;  // from the hash of a kernel to the best EthosuExtent
+    Map blocks;  // from the hash of a kernel to its best Blocking
 } Memo;
 
 typedef struct Program {

@@ -36,8 +36,5 @@ static inline bool view_repeats_along(const View *view, int axis) {
 // must have channels, and not repeat. Of two operands, one must repeat only where the other does.
 void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
                       const View *output);
-// Likewise for a convolution with codes, which are put together with its scales in `buffer`. Sets that buffer's size.
-void ethosu_add_coded_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
-                            const View *output, Buffer *buffer);
 // Appends the steps that copy elements of any type between views of one shape.
 void ethosu_add_copy(Program *program, const Node *node, const View *from, const View *to);

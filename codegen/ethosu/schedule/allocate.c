@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "codegen/ethosu/schedule/booking.h"
-#include "codegen/ethosu/u55/footprint.h"
+#include "codegen/ethosu/schedule/footprint.h"
 
 // A block for each buffer, by its index. One that nothing touches has no extents.
 static Allocation *find_touches(Plan *plan) {

@@ -4,7 +4,7 @@
 // it has rows; `stripe` is the same for all. Rounds before the first warm up the steps that have a lead.
 #pragma once
 
-#include "codegen/ethosu/u55/kernel.h"
+#include "codegen/ethosu/place/part.h"
 
 enum { MAX_CASCADE = 32 };
 

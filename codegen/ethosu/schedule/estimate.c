@@ -1,6 +1,7 @@
 // Estimates are kept by step, and blocks by the form of the kernel, which many layers of a model have in common.
 #include "codegen/ethosu/schedule/estimate.h"
 
+#include "codegen/ethosu/generation.h"
 #include "codegen/ethosu/place/filter.h"
 
 typedef struct StepEstimates {
@@ -17,8 +18,9 @@ struct Estimator {
 LoadRate load_rate(const EthosuSystem *system) {
     enum { LONG_TRANSFER = 1 << 16 };
     EthosuCost cost = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, ethosu_sram_region(system), LONG_TRANSFER);
-    return (LoadRate){(cost.cycles - cost.fill) / LONG_TRANSFER, cost.fill,
-                      cost.ports[system->fast_port].busy / LONG_TRANSFER};
+    return (LoadRate){.byte_cycles = (cost.cycles - cost.fill) / LONG_TRANSFER,
+                      .transfer_cycles = cost.fill,
+                      .sram_byte_cycles = cost.ports[system->fast_port].busy / LONG_TRANSFER};
 }
 
 static EthosuWork work_with_weights(const Program *program, const Step *step, Part part, bool is_staged) {
@@ -32,7 +34,8 @@ static EthosuWork work_with_weights(const Program *program, const Step *step, Pa
 
 Estimator *estimator_create(Arena *arena, const Program *program) {
     Estimator *estimator = NEW(arena, Estimator);
-    *estimator = (Estimator){arena, program, NEW_ARRAY(arena, StepEstimates, program->steps.count)};
+    *estimator =
+        (Estimator){.arena = arena, .program = program, .steps = NEW_ARRAY(arena, StepEstimates, program->steps.count)};
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
         if (step->operand) estimator->steps[i].filter_bytes = step->operand->bytes;
@@ -43,33 +46,36 @@ Estimator *estimator_create(Arena *arena, const Program *program) {
     return estimator;
 }
 
-static uint64_t hash_work(const EthosuWork *work, bool has_table) {
-    int64_t fields[] = {work->operation,    work->mode,         work->ifm_depth, work->upscale,
-                        work->operand_mode, work->has_function, work->broadcast, work->weight_region,
-                        work->weight_bytes, has_table};
+static uint64_t hash_work(const EthosuWork *work) {
+    int64_t fields[] = {work->operation,     work->mode,         work->ifm_depth,
+                        work->upscale,       work->operand_mode, work->function,
+                        work->weight_region, work->weight_bytes, work->swaps_operands};
     uint64_t hash = hash_bytes(0, fields, sizeof fields);
     hash = hash_bytes(hash, &work->ofm, sizeof work->ofm);
     hash = hash_bytes(hash_bytes(hash, &work->y, sizeof work->y), &work->x, sizeof work->x);
+    hash = hash_bytes(hash, &work->maps[ETHOSU_IFM2].broadcast, sizeof(EthosuBroadcast));
     for (const EthosuAccess *map = work->maps; map < work->maps + ETHOSU_MAP_COUNT; map++)
         hash =
             hash_mix(hash_mix(hash, (uint64_t)map->stride_x), map->region << 8 | map->element_bytes << 1 | map->bricks);
     return hash;
 }
 
-static EthosuExtent best_block(Estimator *estimator, EthosuWork work, bool has_table) {
+// Gives `work` its best block, which is searched for only once for each form of kernel.
+static void choose_block(Estimator *estimator, EthosuWork *work) {
     enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
-    int dropped = MAX(bit_length((uint64_t)work.weight_bytes) - KEPT_BITS, 0);
-    work.weight_bytes = work.weight_bytes >> dropped << dropped;
-    Map *blocks = &estimator->program->memo->blocks;
-    Arena *arena = estimator->program->ctx->arena;
-    const void *key = hash_key(hash_work(&work, has_table));
-    EthosuExtent *block = map_get(blocks, key);
-    if (!block) {
-        block = NEW(arena, EthosuExtent);
-        *block = kernel_choose_block(estimator->program->system, &work, has_table);
-        map_put(arena, blocks, key, block);
+    const Program *program = estimator->program;
+    EthosuWork form = *work;
+    int dropped = MAX(bit_length((uint64_t)form.weight_bytes) - KEPT_BITS, 0);
+    form.weight_bytes = form.weight_bytes >> dropped << dropped;
+    const void *key = hash_key(hash_work(&form));
+    Blocking *best = map_get(&program->memo->blocks, key);
+    if (!best) {
+        ethosu_generation(program->system->config)->choose_block(program->system, &form, false);
+        best = NEW(program->ctx->arena, Blocking);
+        *best = work_blocking(&form);
+        map_put(program->ctx->arena, &program->memo->blocks, key, best);
     }
-    return *block;
+    work_set_blocking(work, best);
 }
 
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged) {
@@ -81,14 +87,15 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
     }
     Part part = {(step_whole(subject).rows - rows) / 4 * 2, rows, 0, channels};
     EthosuWork work = work_with_weights(estimator->program, subject, part, is_staged);
-    work.block = subject->computed ? kernel_choose_deep_block(system, &work, step_has_table(subject))
-                                   : best_block(estimator, work, step_has_table(subject));
+    // Computed weights are in the order of a single block of channels.
+    if (subject->computed) ethosu_generation(system->config)->choose_block(system, &work, true);
+    else choose_block(estimator, &work);
     EthosuCost cost = ethosu_kernel_cost(system, &work);
     Estimate estimate = {
-        rows,
-        channels,
-        is_staged,
-        work.block,
+        .rows = rows,
+        .channels = channels,
+        .is_staged = is_staged,
+        .blocking = work_blocking(&work),
         .cycles = cost.cycles,
         .sram_busy = cost.ports[system->fast_port].busy,
         .constants_busy = cost.ports[system->constants_port].busy,

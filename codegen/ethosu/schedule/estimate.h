@@ -1,19 +1,20 @@
 // What kernels are expected to cost, with the best block for each. A search asks for the same ones again and again.
 #pragma once
 
-#include "codegen/ethosu/u55/kernel.h"
+#include "codegen/ethosu/place/part.h"
 
-// About how many bytes of commands it takes.
+// The bytes of commands that are typical of our streams, for the scheduler to count before any is written.
 enum {
     KERNEL_COMMAND_BYTES = 96, // to go from one step's kernel to another's
     REPEAT_COMMAND_BYTES = 40, // from one part of a step to the next
     DMA_COMMAND_BYTES = 36,
 };
 
-// Of a DMA from the constants to SRAM.
+// The cycles that a DMA takes to copy weights to SRAM.
 typedef struct LoadRate {
-    double byte_cycles, transfer_cycles;
-    double sram_byte_cycles; // for which the port to SRAM is busy
+    double byte_cycles;      // for each byte
+    double transfer_cycles;  // for each DMA, whatever its size
+    double sram_byte_cycles; // for each byte, in which the port to SRAM is busy
 } LoadRate;
 
 LoadRate load_rate(const EthosuSystem *system);
@@ -23,11 +24,25 @@ static inline double load_leisure(const LoadRate *rate, double cycles, double co
     return MAX(MIN((cycles - constants_busy) / rate->byte_cycles, (cycles - sram_busy) / rate->sram_byte_cycles), 0);
 }
 
-// One kernel among others like it.
+// The choices about a kernel that change only its speed.
+typedef struct Blocking {
+    EthosuExtent block, micro_block;
+} Blocking;
+
+static inline Blocking work_blocking(const EthosuWork *work) {
+    return (Blocking){.block = work->block, .micro_block = work->micro_block};
+}
+
+static inline void work_set_blocking(EthosuWork *work, const Blocking *blocking) {
+    work->block = blocking->block;
+    work->micro_block = blocking->micro_block;
+}
+
+// What a typical kernel costs, among those that compute a step so many rows and channels at a time.
 typedef struct Estimate {
     int rows, channels;
     bool is_staged; // its weights are read from SRAM
-    EthosuExtent block;
+    Blocking blocking;
     double cycles;
     double sram_busy, constants_busy; // cycles of the ports
     int64_t chunk_bytes;
@@ -36,7 +51,7 @@ typedef struct Estimate {
 typedef struct Estimator Estimator;
 
 Estimator *estimator_create(Arena *arena, const Program *program);
-// For the first `channels` channels of `rows` rows from the middle of a step.
+// Estimates the kernel for the first `channels` channels of `rows` rows from the middle of a step.
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged);
 // About how large a step's weights and scales are, or its constant operand; 0 if it has neither.
 int64_t estimate_filter_bytes(const Estimator *estimator, int step);

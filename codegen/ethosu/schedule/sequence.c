@@ -15,7 +15,7 @@ typedef struct Sequencer {
 
 // What stays the same over the stripes of a step.
 typedef struct Setup {
-    EthosuExtent block;
+    Blocking blocking;
     const Chunk *chunk;
     int load;
 } Setup;
@@ -64,7 +64,7 @@ static int load_table(Sequencer *sequencer, const Tensor *table) {
 
 static int use_table(Sequencer *sequencer, const Step *step) {
     if (!step_has_table(step)) {
-        if (ethosu_tables_share_banks(sequencer->plan->program->system->config)) forget_tables(sequencer);
+        if (sequencer->plan->program->system->config->tables_share_banks) forget_tables(sequencer);
         return NO_SLOT;
     }
     const Tensor *table = step->call->stage.table;
@@ -82,9 +82,9 @@ static void use_chunk(Launch *launch, Setup *setup) {
         setup->chunk =
             filter_encode(launch->step->filter, &launch->work, launch->part.channel, launch->step->is_sideways);
     launch->chunk = setup->chunk;
-    for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
-        launch->work.weight_bytes += setup->chunk->weights[core].bytes;
-        launch->work.scale_bytes += setup->chunk->scales[core].bytes;
+    for (int i = 0; i < ETHOSU_MAX_WEIGHT_STREAMS; i++) {
+        launch->work.weight_bytes += setup->chunk->weights[i].bytes;
+        launch->work.scale_bytes += setup->chunk->scales[i].bytes;
     }
 }
 
@@ -106,7 +106,7 @@ static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part 
     const EthosuSystem *system = plan->program->system;
     Launch launch = {&plan->program->steps.items[step], group, part, .load = NO_LOAD};
     launch.work = step_work(system, launch.step, part);
-    launch.work.block = setup->block;
+    work_set_blocking(&launch.work, &setup->blocking);
     if (launch.step->filter) use_chunk(&launch, setup);
     if (group->is_staged && (launch.step->filter || launch.step->operand)) use_load(plan, &launch, setup);
     if (launch.step->computed) {
@@ -123,9 +123,9 @@ static void add_slices(Sequencer *sequencer, const Group *group) {
     int slice = group->slice ? group->slice : whole.channels;
     for (int channel = 0; channel < whole.channels; channel += slice) {
         Part part = {0, whole.rows, channel, MIN(slice, whole.channels - channel)};
-        Setup setup = {estimate_kernel(sequencer->plan->schedule.estimator, group->first, part.rows, part.channels,
-                                       group->is_staged)
-                           .block,
+        Setup setup = {.blocking = estimate_kernel(sequencer->plan->schedule.estimator, group->first, part.rows,
+                                                   part.channels, group->is_staged)
+                                       .blocking,
                        .load = NO_LOAD};
         add_kernel(sequencer, group, group->first, part, &setup);
     }
@@ -139,9 +139,9 @@ static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward
     for (int i = 0; i < cascade.count; i++) {
         Part whole = step_whole(&plan->program->steps.items[group->last - i]);
         int rows = (int)MIN((int64_t)cascade.paces[i].ratio * group->stripe, whole.rows);
-        setups[i] = (Setup){estimate_kernel(sequencer->plan->schedule.estimator, group->last - i, rows, whole.channels,
-                                            group->is_staged)
-                                .block,
+        setups[i] = (Setup){.blocking = estimate_kernel(sequencer->plan->schedule.estimator, group->last - i, rows,
+                                                        whole.channels, group->is_staged)
+                                            .blocking,
                             .load = NO_LOAD};
         const Ring *ring = &cascade.rings[i];
         if (!ring->buffer || ring_bytes(ring, group->stripe) == ring->buffer->bytes) continue;

@@ -83,11 +83,11 @@ void activate(const Operation *kernel, const uint8_t *table, int32_t *values, in
     const Activation *activation = &kernel->activation;
     const Operand *ofm = &kernel->operands[ETHOSU_OFM];
     if (ofm->element_bytes == 4 && !table) return;
-    if (activation->function == ETHOSU_FUNCTION_TANH || activation->function == ETHOSU_FUNCTION_SIGMOID) {
+    if (kernel->work.function == ETHOSU_TANH || kernel->work.function == ETHOSU_SIGMOID) {
         int32_t curve[CURVE_POINTS];
         trace_curve(curve);
         for (int64_t i = 0; i < count; i++)
-            values[i] = built_in(curve, activation->function == ETHOSU_FUNCTION_TANH, values[i]);
+            values[i] = built_in(curve, kernel->work.function == ETHOSU_TANH, values[i]);
     }
     int choices = 1 << 8 * activation->bytes, lowest = activation->is_signed ? -choices / 2 : 0;
     int highest = lowest + choices - 1;

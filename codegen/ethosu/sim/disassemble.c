@@ -1,76 +1,9 @@
 // Lists a compiled file. Each command has a line, and after each kernel and DMA a comment sums up its registers.
 #include <inttypes.h>
 
-#include "codegen/ethosu/sim/operation.h"
-
-static const char *const POOL_MODES[] = {"MAX", "AVERAGE", "REDUCE_SUM"};
-static const char *const ELEMENTWISE_MODES[] = {"MUL", "ADD", "SUB", "MIN", "MAX", "LRELU", "ABS", "CLZ", "SHR", "SHL"};
-static const char *const ROUNDINGS[] = {"double", "truncating", "natural", "unknown"};
+#include "codegen/ethosu/sim/decoder.h"
 
 // Commands
-
-static void print_flag(Text *out, uint32_t value, uint32_t mask, const char *words) {
-    if (value & mask) text_printf(out, ", %s", words);
-}
-
-static void print_precision(Text *out, EthosuCommand id, uint32_t value) {
-    uint32_t size =
-        ethosu_field(value, id == ETHOSU_OFM_PRECISION ? ETHOSU_PRECISION_OFM_SIZE : ETHOSU_PRECISION_IFM_SIZE);
-    text_printf(out, "%sint%d, %s", value & ETHOSU_PRECISION_SIGNED ? "" : "u", 8 << size,
-                value & ETHOSU_PRECISION_BRICKS ? "NHCWB16" : "NHWC");
-    const char *rounding = ROUNDINGS[ethosu_field(value, ETHOSU_PRECISION_ROUNDING)];
-    if (id == ETHOSU_OFM_PRECISION) {
-        print_flag(out, value, ETHOSU_PRECISION_GLOBAL_SCALE, "global scale");
-        text_printf(out, ", %s rounding", rounding);
-    } else if (value & ETHOSU_PRECISION_OPERAND_MODE) {
-        text_printf(out, ", operand mode %u, %s rounding", ethosu_field(value, ETHOSU_PRECISION_OPERAND_MODE),
-                    rounding);
-    }
-}
-
-static void print_stride(Text *out, uint32_t value) {
-    text_printf(out, "%ux%u",
-                1 + ethosu_field(value, ETHOSU_STRIDE_Y_LOW) + 2 * ethosu_field(value, ETHOSU_STRIDE_Y_HIGH),
-                1 + ethosu_field(value, ETHOSU_STRIDE_X_LOW) + 2 * ethosu_field(value, ETHOSU_STRIDE_X_HIGH));
-    print_flag(out, value, ETHOSU_STRIDE_DILATE_Y, "rows dilated");
-    print_flag(out, value, ETHOSU_STRIDE_DILATE_X, "columns dilated");
-    print_flag(out, value, ETHOSU_STRIDE_PART_KERNEL_FIRST, "part-kernel-first");
-    print_flag(out, value, ETHOSU_STRIDE_SMALL_SUB_KERNELS, "4x4 sub-kernels");
-}
-
-static void print_activation(Text *out, uint32_t value) {
-    static const char *const functions[ETHOSU_FUNCTION_TABLE] = {
-        [ETHOSU_FUNCTION_NONE] = "clamp", [ETHOSU_FUNCTION_TANH] = "tanh", [ETHOSU_FUNCTION_SIGMOID] = "sigmoid"};
-    static const char *const ranges[8] = {
-        [ETHOSU_RANGE_UINT8] = "uint8", [ETHOSU_RANGE_INT8] = "int8", [ETHOSU_RANGE_INT16] = "int16"};
-    uint32_t function = ethosu_field(value, ETHOSU_ACTIVATION_FUNCTION);
-    uint32_t range = ethosu_field(value, ETHOSU_ACTIVATION_RANGE);
-    if (function >= ETHOSU_FUNCTION_TABLE) text_printf(out, "table %u", function - ETHOSU_FUNCTION_TABLE);
-    else text_append(out, functions[function] ? functions[function] : "unknown");
-    if (range) text_printf(out, ", range %s", ranges[range] ? ranges[range] : "unknown");
-}
-
-static void print_fields(Text *out, EthosuCommand id, uint32_t value) {
-    text_printf(out, "0x%04x (", value);
-    if (id == ETHOSU_KERNEL_STRIDE) {
-        print_stride(out, value);
-    } else if (id == ETHOSU_ACTIVATION) {
-        print_activation(out, value);
-    } else if (id == ETHOSU_IFM2_BROADCAST) {
-        text_append(out, value & ETHOSU_BROADCAST_SCALAR ? "scalar" : "tensor");
-        print_flag(out, value, ETHOSU_BROADCAST_H, "along H");
-        print_flag(out, value, ETHOSU_BROADCAST_W, "along W");
-        print_flag(out, value, ETHOSU_BROADCAST_C, "along C");
-        print_flag(out, value, ETHOSU_BROADCAST_SWAP, "swapped");
-    } else if (id == ETHOSU_DMA0_SRC_REGION || id == ETHOSU_DMA0_DST_REGION) {
-        if (value & ETHOSU_DMA_SHRAM) text_append(out, "SHRAM");
-        else text_printf(out, "region %u", ethosu_field(value, ETHOSU_DMA_REGION));
-        print_flag(out, value, ETHOSU_DMA_DIMENSIONS, "strided");
-    } else {
-        print_precision(out, id, value);
-    }
-    text_append(out, ")");
-}
 
 // These are signed or not as a feature map is. No 8-bit or signed one has a value that this shows wrongly.
 static bool may_be_negative(EthosuCommand id) {
@@ -78,32 +11,26 @@ static bool may_be_negative(EthosuCommand id) {
            id == ETHOSU_ACTIVATION_MIN || id == ETHOSU_ACTIVATION_MAX || id == ETHOSU_IFM2_SCALAR;
 }
 
-static void print_value(Text *out, const DecodedCommand *command) {
-    switch (ethosu_commands[command->id].format) {
-    case ETHOSU_FORMAT_OPERATION:
-        if (command->id == ETHOSU_POOL) text_append(out, POOL_MODES[command->parameter]);
-        else if (command->id == ETHOSU_ELEMENTWISE) text_append(out, ELEMENTWISE_MODES[command->parameter]);
-        else text_printf(out, "%u", command->parameter);
-        break;
+static void print_value(Text *out, const Decoder *decoder, const DecodedCommand *command) {
+    switch (command->info->format) {
     case ETHOSU_FORMAT_NUMBER:
         if (may_be_negative(command->id)) text_printf(out, "%d", (int16_t)command->parameter);
         else text_printf(out, "%u", command_words(command) == 2 ? command->payload : command->parameter);
         break;
-    case ETHOSU_FORMAT_FIELDS: print_fields(out, command->id, command->parameter); break;
     case ETHOSU_FORMAT_ADDRESS: text_printf(out, "0x%" PRIx64, command_address(command)); break;
     case ETHOSU_FORMAT_STRIDE: text_printf(out, "%" PRId64, command_address(command)); break;
-    case ETHOSU_FORMAT_SCALE: text_printf(out, "%u >> %u", command->payload, command->parameter); break;
+    default: decoder->print_fields(out, command); break;
     }
 }
 
-static void print_command(Text *out, const DecodedCommand *command) {
-    const EthosuCommandInfo *info = &ethosu_commands[command->id];
+static void print_command(Text *out, const Decoder *decoder, const DecodedCommand *command) {
+    const EthosuCommandInfo *info = command->info;
     if (info->format == ETHOSU_FORMAT_OPERATION && !info->parameter_limit) {
         text_printf(out, "  0x%04x  %s\n", command->offset, info->name);
         return;
     }
     text_printf(out, "  0x%04x  %-18s ", command->offset, info->name);
-    print_value(out, command);
+    print_value(out, decoder, command);
     text_append(out, "\n");
 }
 
@@ -142,7 +69,7 @@ static void print_stream(Context *ctx, const EthosuProgram *program, const Decod
         int first = walk.next, mark = diagnostics_mark(ctx);
         Operation operation;
         bool is_legal = walk_next(&walk, &operation);
-        for (int i = first; i < walk.next; i++) print_command(out, &call->commands.items[i]);
+        for (int i = first; i < walk.next; i++) print_command(out, site_decoder(&walk.site), &call->commands.items[i]);
         if (is_legal) print_summary(out, &operation);
         else text_printf(out, "          # error: %s\n", diagnostics_retract(ctx, mark)->message);
     }

@@ -84,7 +84,7 @@ VECTORISED static const int32_t *row_of(const Plane *operand, const Plane *ofm, 
 }
 
 bool elementwise(const Operation *kernel, const Plane *ifm, const Plane *ifm2, const Plane *ofm, Arena *scratch) {
-    bool is_swapped = kernel->work.broadcast & ETHOSU_BROADCAST_SWAP;
+    bool is_swapped = kernel->work.swaps_operands;
     int64_t count = (int64_t)ofm->extent.width * ofm->extent.depth, *wide = NEW_ARRAY(scratch, int64_t, count);
     int32_t *spare = NEW_ARRAY(scratch, int32_t, count);
     for (int y = ofm->top; y < ofm->top + ofm->extent.height; y++) {

@@ -18,7 +18,7 @@ typedef struct Order {
 
 typedef struct CacheEntry {
     Order order;
-    Bytes streams[ETHOSU_MAX_CORES];
+    Bytes streams[ETHOSU_MAX_WEIGHT_STREAMS];
     DecodedFilter filter;
     bool is_kept; // if not, the entry only tells that these streams have been seen
 } CacheEntry;
@@ -168,7 +168,7 @@ static bool decode_filter(FilterCache *cache, const Site *site, CacheEntry *entr
 }
 
 static bool same_source(const CacheEntry *a, const CacheEntry *b) {
-    for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
+    for (int core = 0; core < ETHOSU_MAX_WEIGHT_STREAMS; core++) {
         Bytes first = a->streams[core], second = b->streams[core];
         if (first.size != second.size || memcmp(first.data, second.data, first.size) != 0) return false;
     }
@@ -178,7 +178,7 @@ static bool same_source(const CacheEntry *a, const CacheEntry *b) {
 const DecodedFilter *filter_load(FilterCache *cache, const Operation *kernel) {
     CacheEntry wanted = {describe_order(&kernel->work)};
     uint64_t hash = hash_bytes(0, &wanted.order, sizeof wanted.order);
-    for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
+    for (int core = 0; core < ETHOSU_MAX_WEIGHT_STREAMS; core++) {
         const Operand *stream = &kernel->operands[OPERAND_WEIGHTS + core];
         wanted.streams[core] = (Bytes){(const uint8_t *)"", 0};
         if (stream->name)
@@ -193,7 +193,7 @@ const DecodedFilter *filter_load(FilterCache *cache, const Operation *kernel) {
     CacheEntry *entry = COPY_ARRAY(arena, CacheEntry, &wanted, 1);
     bool is_kept = known || wanted.streams[0].size <= SMALL_STREAM_BYTES;
     if (!decode_filter(cache, &kernel->site, entry, is_kept)) return NULL;
-    for (Bytes *stream = entry->streams; is_kept && stream < entry->streams + ETHOSU_MAX_CORES; stream++)
+    for (Bytes *stream = entry->streams; is_kept && stream < entry->streams + ETHOSU_MAX_WEIGHT_STREAMS; stream++)
         stream->data = COPY_ARRAY(arena, uint8_t, stream->data, stream->size);
     entry->is_kept = is_kept;
     map_put(arena, &cache->entries, key, entry);

@@ -1,13 +1,13 @@
 // Waits, BLOCKDEP, and kernels that overwrite their own input.
 #include "codegen/ethosu/sim/hazards.h"
 
-#include "codegen/ethosu/sim/legality.h"
+#include "codegen/ethosu/sim/decoder.h"
 
-enum { MAX_IN_FLIGHT = 2, MAX_ELEMENTS = 1 << 26 };
+enum { MAX_ELEMENTS = 1 << 26 };
 
 // The operations of one engine that may not have finished, the newest first.
 typedef struct InFlight {
-    Operation items[MAX_IN_FLIGHT];
+    Operation items[ETHOSU_MAX_DMAS_IN_FLIGHT];
     int count;
 } InFlight;
 
@@ -18,9 +18,9 @@ typedef struct Checker {
 } Checker;
 
 static void issue(InFlight *engine, const Operation *operation, int capacity) {
-    engine->items[1] = engine->items[0];
-    engine->items[0] = *operation;
     engine->count = MIN(engine->count + 1, capacity);
+    memmove(engine->items + 1, engine->items, (size_t)(engine->count - 1) * sizeof *operation);
+    engine->items[0] = *operation;
 }
 
 // The lowest byte that two boxes share, or -1.
@@ -77,11 +77,6 @@ static bool check_waits(const Checker *checker, const InFlight *engine, const Op
 
 // Blocks
 
-static int64_t block_count(const EthosuWork *work) {
-    return ceil_div(work->ofm.height, work->block.height) * ceil_div(work->ofm.width, work->block.width) *
-           ceil_div(work->ofm.depth, work->block.depth);
-}
-
 // Takes the position along one axis out of `index`.
 static Range next_axis(int64_t *index, int block, int length) {
     int64_t blocks = ceil_div(length, block), start = *index % blocks * block;
@@ -111,23 +106,23 @@ static Range input_range(const EthosuWindow *window, EthosuUpscale upscale, Rang
 static ElementBox input_box(const Operation *kernel, EthosuMapRole role, ElementBox block) {
     const EthosuWork *work = &kernel->work;
     ElementBox whole = whole_box(&kernel->operands[role]);
+    EthosuBroadcast broadcast = work->maps[role].broadcast;
     if (role == ETHOSU_IFM2)
-        return (ElementBox){work->broadcast & ETHOSU_BROADCAST_H ? whole.y : block.y,
-                            work->broadcast & ETHOSU_BROADCAST_W ? whole.x : block.x,
-                            work->broadcast & ETHOSU_BROADCAST_C ? whole.c : block.c};
+        return (ElementBox){broadcast.rows ? whole.y : block.y, broadcast.columns ? whole.x : block.x,
+                            broadcast.channels ? whole.c : block.c};
     return (ElementBox){input_range(&work->y, work->upscale, block.y, (int)whole.y.end),
                         input_range(&work->x, work->upscale, block.x, (int)whole.x.end),
-                        kernel_slice_depth(work) ? whole.c : block.c};
+                        work_sums_depth(work) ? whole.c : block.c};
 }
 
 // Job i may start while the last BLOCKDEP - i blocks of the kernel before are still unwritten.
 static bool check_jobs(const Checker *checker, const Operation *previous, const Operation *kernel, EthosuMapRole role) {
     const Operand *produced = &previous->operands[ETHOSU_OFM], *input = &kernel->operands[role];
     if (!operands_may_meet(produced, input)) return true;
-    int slice = kernel_slice_depth(&kernel->work);
-    int64_t slices = slice ? ceil_div(input->extent.depth, slice) : 1, blocks = block_count(&previous->work);
+    int slice = kernel_job_depth(kernel);
+    int64_t slices = slice ? ceil_div(input->extent.depth, slice) : 1, blocks = work_block_count(&previous->work);
     for (int allowed = 0; allowed < kernel->blockdep; allowed++) {
-        for (int job = 0; job <= allowed && job < slices * block_count(&kernel->work); job++) {
+        for (int job = 0; job <= allowed && job < slices * work_block_count(&kernel->work); job++) {
             int from_end = allowed - job;
             if (from_end >= blocks) continue;
             ElementBox read = input_box(kernel, role, output_block(&kernel->work, job / slices));
@@ -172,7 +167,7 @@ static bool check_block_order(const Checker *checker, const Operation *kernel, E
     Range bounds = operand_bounds(ofm);
     uint8_t *written = NEW_ARRAY(checker->scratch, uint8_t, bounds.end - bounds.start);
     ArenaMark mark = arena_mark(checker->scratch);
-    for (int64_t index = 0; index < block_count(&kernel->work); index++) {
+    for (int64_t index = 0; index < work_block_count(&kernel->work); index++) {
         ElementBox block = output_block(&kernel->work, index), box = input_box(kernel, role, block);
         Footprint reads = box_footprint(checker->scratch, input, &box);
         vec_each(range, &reads) {

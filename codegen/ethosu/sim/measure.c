@@ -1,8 +1,8 @@
 // Puts the streams of a compiled file through the timing model, and counts its bytes.
 #include <math.h>
 
+#include "codegen/ethosu/hardware/timeline.h"
 #include "codegen/ethosu/sim/operation.h"
-#include "codegen/ethosu/u55/timeline.h"
 
 // A kernel or a DMA, and when it runs.
 typedef struct Timed {
@@ -27,7 +27,7 @@ static void time_operation(EthosuTimeline *timeline, const Operation *operation,
         ethosu_timeline_wait_dmas(timeline, command->parameter);
     } else if (command->id == ETHOSU_DMA_START) {
         const Operand *source = &operation->operands[ETHOSU_IFM], *target = &operation->operands[ETHOSU_OFM];
-        int target_region = target->region == REGION_SHRAM ? ETHOSU_TO_SHRAM : target->region;
+        int target_region = target->region == REGION_SHRAM ? ETHOSU_TO_TABLES : target->region;
         EthosuCost cost = ethosu_dma_cost(timeline->system, source->region, target_region, source->extent.depth);
         ethosu_timeline_dma(timeline, &cost, &measurement->operations.items[measurement->operations.count++].time);
     } else if (command_is_kernel(command->id)) {

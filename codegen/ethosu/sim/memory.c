@@ -23,7 +23,7 @@ static void lay_out(Memory *memory) {
     for (int i = 0; i < program->graph->tensors.count; i++)
         if (!program_tensor(program, i)->data) place_tensor(memory, i, &end);
     memory->fast = reserve(&end, program_fast_bytes(program));
-    memory->tables = reserve(&end, ETHOSU_TABLE_BANKS * ETHOSU_BANK_BYTES);
+    memory->tables = reserve(&end, ETHOSU_TABLE_BYTES);
     memory->constants = end;
     for (int i = 0; i < program->graph->operators.count; i++)
         for (int region = 0; program->calls[i] && region < ETHOSU_REGION_COUNT; region++)
@@ -97,7 +97,7 @@ static bool is_fast_memory(const Site *site, int region) {
 
 static BoundRegion find_region(const Memory *memory, const Site *site, int region) {
     if (region == REGION_SHRAM)
-        return (BoundRegion){memory->tables, memory->tables.start - ethosu_table_address(memory->program->config)};
+        return (BoundRegion){memory->tables, memory->tables.start - memory->program->config->table_address};
     int32_t tensor = call_region_tensor(site->call, region);
     Range place = tensor == TFLITE_NO_TENSOR ? (Range){0} : memory_tensor(memory, tensor);
     if (is_fast_memory(site, region)) place = (Range){memory->fast.start, memory->fast.start + place.end - place.start};

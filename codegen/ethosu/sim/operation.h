@@ -1,15 +1,15 @@
 // The operations of a stream, each with the snapshot that it takes of the registers.
 #pragma once
 
+#include "codegen/ethosu/hardware/cost.h"
 #include "codegen/ethosu/sim/operand.h"
 #include "codegen/ethosu/sim/program.h"
-#include "codegen/ethosu/u55/timing.h"
 
 // A DMA's source stands in the place of the IFM, and its target in that of the OFM.
 enum {
-    OPERAND_WEIGHTS = ETHOSU_MAP_COUNT, // one for each core
-    OPERAND_SCALES = OPERAND_WEIGHTS + ETHOSU_MAX_CORES,
-    OPERAND_TABLE = OPERAND_SCALES + ETHOSU_MAX_CORES,
+    OPERAND_WEIGHTS = ETHOSU_MAP_COUNT, // one for each stream
+    OPERAND_SCALES = OPERAND_WEIGHTS + ETHOSU_MAX_WEIGHT_STREAMS,
+    OPERAND_TABLE = OPERAND_SCALES + ETHOSU_MAX_WEIGHT_STREAMS,
     OPERAND_COUNT,
 };
 
@@ -21,7 +21,6 @@ typedef struct Scale {
 
 // What happens to a result once it is scaled.
 typedef struct Activation {
-    int function;
     int bytes;      // of the values that are clamped, and that a table is indexed by
     bool is_signed; // likewise
     int low, high;
@@ -48,18 +47,6 @@ static inline bool command_is_kernel(EthosuCommand id) {
     return id == ETHOSU_CONV || id == ETHOSU_DEPTHWISE || id == ETHOSU_POOL || id == ETHOSU_ELEMENTWISE;
 }
 
-static inline bool work_is_pool(const EthosuWork *work, EthosuPoolMode mode) {
-    return work->operation == ETHOSU_POOL && work->mode == (int)mode;
-}
-
-static inline bool work_is_elementwise(const EthosuWork *work, EthosuElementwiseMode mode) {
-    return work->operation == ETHOSU_ELEMENTWISE && work->mode == (int)mode;
-}
-
-static inline bool work_is_padded(const EthosuWork *work) {
-    return work->y.pad_before || work->y.pad_after || work->x.pad_before || work->x.pad_after;
-}
-
 // The rows or columns under a window, dilation included.
 static inline int window_reach(const EthosuWindow *window) {
     return (window->taps - 1) * window->dilation + 1;
@@ -72,7 +59,7 @@ static inline int window_span(const EthosuWindow *window, int outputs) {
 
 // Whether a kernel destroys the lookup tables, by working in their banks.
 static inline bool destroys_tables(const Operation *kernel) {
-    return ethosu_tables_share_banks(kernel->site.program->config) && !kernel->operands[OPERAND_TABLE].name;
+    return kernel->site.program->config->tables_share_banks && !kernel->operands[OPERAND_TABLE].name;
 }
 
 // Goes through the commands of a call.

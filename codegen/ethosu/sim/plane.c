@@ -130,7 +130,7 @@ Plane plane_load(const Operation *kernel, EthosuMapRole role, const Plane *ofm, 
     int top = ofm->top * work->y.stride;
     Range rows = {top, top + window_span(&work->y, ofm->extent.height)};
     if (role == ETHOSU_IFM) extent.width = window_span(&work->x, work->ofm.width);
-    else if (work->broadcast & ETHOSU_BROADCAST_H) rows = (Range){0, 1};
+    else if (work->maps[role].broadcast.rows) rows = (Range){0, 1};
     Plane plane = plane_in(workspace, extent, rows);
     for (int y = plane.top; y < rows.end; y++) load_row(work, operand, &plane, y);
     return plane;

@@ -22,7 +22,7 @@ static uint32_t take_word(WordReader *words) {
 }
 
 const char *command_place(Arena *arena, const DecodedCommand *command) {
-    return format(arena, "%s at 0x%04x", ethosu_commands[command->id].name, command->offset);
+    return format(arena, "%s at 0x%04x", command->info->name, command->offset);
 }
 
 bool fault(const Site *site, const char *format, ...) {
@@ -42,14 +42,15 @@ bool fault(const Site *site, const char *format, ...) {
 
 int64_t command_address(const DecodedCommand *command) {
     int64_t value = (int64_t)(command->parameter & 0xFF) << 32 | command->payload;
-    bool is_negative = ethosu_commands[command->id].format == ETHOSU_FORMAT_STRIDE && value >> (ADDRESS_BITS - 1);
+    bool is_negative = command->info->format == ETHOSU_FORMAT_STRIDE && value >> (ADDRESS_BITS - 1);
     return is_negative ? value - ((int64_t)1 << ADDRESS_BITS) : value;
 }
 
 static bool check_parameter(const Site *site) {
-    const EthosuCommandInfo *info = &ethosu_commands[site->command->id];
+    const EthosuCommandInfo *info = site->command->info;
     unsigned parameter = site->command->parameter;
-    if (info->u65_only && !site->program->config->is_u65) return fault(site, "only the Ethos-U65 has this command");
+    if (!ethosu_has_command(site->program->config, site->command->id))
+        return fault(site, "only the Ethos-U65 has this command");
     if (info->format == ETHOSU_FORMAT_FIELDS && parameter & ~info->parameter_limit)
         return fault(site, "sets the reserved bits 0x%04x", parameter & ~info->parameter_limit);
     if (parameter > info->parameter_limit)
@@ -58,22 +59,25 @@ static bool check_parameter(const Site *site) {
 }
 
 static bool decode_commands(const Site *site, DecodedCall *call, WordReader words) {
+    const EthosuCommandInfo *commands = site->program->config->architecture->commands;
     // For each code, its command plus one.
     uint8_t ids[2][ETHOSU_OPCODE_MASK + 1] = {0};
     for (int id = 0; id < ETHOSU_COMMAND_COUNT; id++)
-        ids[!!(ethosu_commands[id].code & ETHOSU_HAS_PAYLOAD)][ethosu_commands[id].code & ETHOSU_OPCODE_MASK] = id + 1;
+        if (commands[id].name)
+            ids[!!(commands[id].code & ETHOSU_HAS_PAYLOAD)][commands[id].code & ETHOSU_OPCODE_MASK] = id + 1;
 
     call->commands.items = NEW_ARRAY(site->ctx->arena, DecodedCommand, words_left(&words));
     Site here = *site;
     while (words_left(&words)) {
         uint32_t offset = words.next * WORD_BYTES, word = take_word(&words);
         int id = ids[!!(word & ETHOSU_HAS_PAYLOAD)][word & ETHOSU_OPCODE_MASK] - 1;
-        if (id < 0 || ethosu_commands[id].code != (uint16_t)word)
+        if (id < 0 || commands[id].code != (uint16_t)word)
             return fault(site, "the word 0x%08x at 0x%04x is no command of the %s", word, offset,
                          site->program->config->name);
 
         DecodedCommand *command = &call->commands.items[call->commands.count++];
-        *command = (DecodedCommand){.id = id, .offset = offset, .parameter = word >> ETHOSU_PARAMETER_SHIFT};
+        *command = (DecodedCommand){
+            .id = id, .info = &commands[id], .offset = offset, .parameter = word >> ETHOSU_PARAMETER_SHIFT};
         here.command = command;
         if (!check_parameter(&here)) return false;
         if (command_words(command) == 2) {
@@ -92,9 +96,10 @@ static bool read_configuration(const Site *site, EthosuProgram *program, WordRea
     uint32_t word = take_word(payload), architecture = take_word(payload);
     const EthosuConfig *config = ethosu_config_of_word(word);
     if (!config) return fault(site, "the configuration word 0x%08x is that of no Ethos-U55 or U65", word);
-    if (architecture >> 20 != ETHOSU_ARCHITECTURE_WORD >> 20)
-        return fault(site, "built for architecture %u.%u, and the Ethos-U55 and U65 have 1.0", architecture >> 28,
-                     architecture >> 20 & 0xFF);
+    uint32_t version = config->architecture->version;
+    if (architecture >> 20 != version >> 20)
+        return fault(site, "built for architecture %u.%u, and the %s has %u.%u", architecture >> 28,
+                     architecture >> 20 & 0xFF, config->name, version >> 28, version >> 20 & 0xFF);
     if (program->config && program->config != config)
         return fault(site, "built for the %s, but an earlier stream for the %s", config->name, program->config->name);
     program->config = config;

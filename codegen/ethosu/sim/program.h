@@ -5,6 +5,7 @@
 
 typedef struct DecodedCommand {
     EthosuCommand id;
+    const EthosuCommandInfo *info;
     uint32_t offset; // in bytes from the first command: how messages and listings name it
     uint16_t parameter;
     uint32_t payload;
@@ -36,7 +37,7 @@ static inline const Tensor *program_tensor(const EthosuProgram *program, int32_t
 }
 
 static inline int command_words(const DecodedCommand *command) {
-    return ethosu_commands[command->id].code & ETHOSU_HAS_PAYLOAD ? 2 : 1;
+    return command->info->code & ETHOSU_HAS_PAYLOAD ? 2 : 1;
 }
 
 // What TFLite Micro fills a variable tensor with when it resets it.

@@ -2,9 +2,9 @@
 #include "codegen/ethosu/sim/simulator.h"
 
 #include "codegen/ethosu/sim/arithmetic.h"
+#include "codegen/ethosu/sim/decoder.h"
 #include "codegen/ethosu/sim/hazards.h"
 #include "codegen/ethosu/sim/kernels.h"
-#include "codegen/ethosu/sim/legality.h"
 #include "formats/tflite/cpu_runtime.h"
 
 enum { BAND_ELEMENTS = 1 << 16 };
@@ -158,7 +158,7 @@ static bool check_work(Context *ctx, const EthosuProgram *program, const Decoded
     CommandWalk walk = walk_start(ctx, program, call);
     for (Operation operation; walk_next(&walk, &operation);) {
         const EthosuWork *work = &operation.work;
-        double inputs = kernel_slice_depth(work) ? work->ifm_depth : 1;
+        double inputs = work_sums_depth(work) ? work->ifm_depth : 1;
         *total += (double)extent_count(operation.operands[ETHOSU_OFM].extent) *
                   (inputs * work->y.taps * work->x.taps + WORK_PER_RESULT);
         if (*total > MAX_WORK)

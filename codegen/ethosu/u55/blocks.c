@@ -1,7 +1,7 @@
 // Which blocks fit the internal buffer, and a search among them on the timing model.
 #include <math.h>
 
-#include "codegen/ethosu/u55/kernel.h"
+#include "codegen/ethosu/u55/u55.h"
 
 // What fits
 
@@ -13,34 +13,36 @@ static int input_side(int side, const EthosuWindow *window, EthosuUpscale upscal
 }
 
 static int input_depth(const EthosuWork *work) {
-    if (!kernel_sums_depth(work)) return work->block.depth;
+    if (!work_sums_depth(work)) return work->block.depth;
     if (work->maps[ETHOSU_IFM].element_bytes == 2) return (int)round_up(MIN(work->ifm_depth, 16), 4);
     return (int)round_up(MIN(work->ifm_depth, work->part_kernel_first ? 16 : 32), ETHOSU_IFM_GROUP);
 }
 
 // Each section holds two blocks.
 static int banks_for(int bytes, int granule) {
-    return (2 * (int)ceil_div(bytes, ETHOSU_BANK_BYTES) + granule - 1) / granule * granule;
+    return (2 * (int)ceil_div(bytes, U55_BANK_BYTES) + granule - 1) / granule * granule;
 }
 
-bool kernel_banks(const EthosuConfig *config, const EthosuWork *work, bool has_table, Banks *banks) {
+bool u55_lay_out_banks(const EthosuConfig *config, const EthosuWork *work, Banks *banks) {
+    bool has_table = work->function == ETHOSU_TABLE;
     const EthosuExtent *block = &work->block, *micro = &config->micro_block;
     int element_bytes = work->maps[ETHOSU_IFM].element_bytes;
     int pixels = input_side(block->height, &work->y, work->upscale, micro->height) *
                  input_side(block->width, &work->x, work->upscale, micro->width);
     int input = banks_for(pixels * (int)round_up(input_depth(work) * element_bytes, 8),
-                          config->ifm_granule[element_bytes == 4]);
-    int top = config->banks - (has_table || !ethosu_tables_share_banks(config) ? ETHOSU_TABLE_BANKS : 0);
-    int input_end = ETHOSU_OUTPUT_BANKS + input;
+                          config->shram.ifm_granule[element_bytes == 4]);
+    int top = config->shram.banks - (has_table || !config->tables_share_banks ? U55_TABLE_BANKS : 0);
+    int input_end = U55_OUTPUT_BANKS + input;
 
     if (work->operation == ETHOSU_ELEMENTWISE) {
-        bool has_second = !ethosu_is_unary(work->mode) && !(work->broadcast & ETHOSU_BROADCAST_SCALAR);
-        *banks = (Banks){top, input_end, top};
+        bool has_second = !ethosu_is_unary(work->mode) && !work->maps[ETHOSU_IFM2].broadcast.is_scalar;
+        *banks = (Banks){.input_end = top, .second_input = input_end, .accumulators = top};
         return input_end + (has_second ? input : 0) <= top;
     }
     int rows = work->ofm.height == 1 && work->y.taps == 1 && block->height == micro->height ? 1 : block->height;
     int bytes = rows * block->width * (int)round_up(block->depth, 8) * (work->accumulator == ETHOSU_ACC_INT40 ? 5 : 4);
-    *banks = (Banks){input_end, 0, top - banks_for(bytes, config->accumulator_granule[work->accumulator])};
+    *banks = (Banks){.input_end = input_end,
+                     .accumulators = top - banks_for(bytes, config->shram.accumulator_granule[work->accumulator])};
     return input_end <= banks->accumulators;
 }
 
@@ -49,7 +51,6 @@ bool kernel_banks(const EthosuConfig *config, const EthosuWork *work, bool has_t
 typedef struct BlockSearch {
     const EthosuSystem *system;
     EthosuWork work;
-    bool has_table;
     EthosuExtent best;
     double best_price;
 } BlockSearch;
@@ -57,13 +58,13 @@ typedef struct BlockSearch {
 static bool fits(BlockSearch *search, EthosuExtent block) {
     Banks banks;
     search->work.block = block;
-    return kernel_banks(search->system->config, &search->work, search->has_table, &banks);
+    return u55_lay_out_banks(search->system->config, &search->work, &banks);
 }
 
 // Of blocks that are about as fast, it prefers the one that leaves a DMA more of the ports, and the larger: the timing
 // model was checked on large blocks, and charges nothing for each.
 static double block_price(const BlockSearch *search) {
-    enum { PORT_WEIGHT = 32, BLOCK_CYCLES = 4 };
+    enum { PORT_WEIGHT = 32, BLOCK_CYCLES = 4 }; // both only break ties, so they are small beside any kernel's cycles
     const EthosuExtent *ofm = &search->work.ofm, *block = &search->work.block;
     EthosuCost cost = ethosu_kernel_cost(search->system, &search->work);
     double blocks = (double)ceil_div(ofm->height, block->height) * (double)ceil_div(ofm->width, block->width) *
@@ -75,11 +76,12 @@ static double block_price(const BlockSearch *search) {
 // At each height, goes from the widest block that fits to narrower ones, until they are clearly worse or stop
 // getting better.
 static void try_depth(BlockSearch *search, int depth) {
+    // These two bound the compile time: the price is nearly convex in the width, so what they cut off seldom wins.
     enum { PATIENCE = 4 };
     const double clearly = 1.05;
     const EthosuExtent *ofm = &search->work.ofm, *micro = &search->system->config->micro_block;
-    int tallest = (int)MIN(round_up(ofm->height, micro->height), ETHOSU_MAX_BLOCK_HEIGHT);
-    int widest = (int)MIN(round_up(ofm->width, micro->width), ETHOSU_MAX_BLOCK_WIDTH);
+    int tallest = (int)MIN(round_up(ofm->height, micro->height), U55_MAX_BLOCK_HEIGHT);
+    int widest = (int)MIN(round_up(ofm->width, micro->width), U55_MAX_BLOCK_WIDTH);
     for (int height = micro->height; height <= tallest; height += micro->height) {
         while (widest && !fits(search, (EthosuExtent){height, widest, depth})) widest -= micro->width;
         double least = INFINITY;
@@ -95,17 +97,13 @@ static void try_depth(BlockSearch *search, int depth) {
     }
 }
 
-EthosuExtent kernel_choose_block(const EthosuSystem *system, const EthosuWork *work, bool has_table) {
-    BlockSearch search = {system, *work, has_table, .best_price = INFINITY};
+void u55_choose_block(const EthosuSystem *system, EthosuWork *work, bool holds_all_channels) {
+    BlockSearch search = {.system = system, .work = *work, .best_price = INFINITY};
     int whole = (int)round_up(work->ofm.depth, system->config->micro_block.depth);
-    for (int depth = ETHOSU_BRICK; depth < whole && depth <= ETHOSU_MAX_BLOCK_DEPTH; depth += ETHOSU_BRICK)
+    for (int depth = ETHOSU_BRICK; !holds_all_channels && depth < whole && depth <= U55_MAX_BLOCK_DEPTH;
+         depth += ETHOSU_BRICK)
         try_depth(&search, depth);
-    if (whole <= ETHOSU_MAX_BLOCK_DEPTH) try_depth(&search, whole);
-    return search.best;
-}
-
-EthosuExtent kernel_choose_deep_block(const EthosuSystem *system, const EthosuWork *work, bool has_table) {
-    BlockSearch search = {system, *work, has_table, .best_price = INFINITY};
-    try_depth(&search, (int)round_up(work->ofm.depth, system->config->micro_block.depth));
-    return search.best;
+    if (holds_all_channels || whole <= U55_MAX_BLOCK_DEPTH) try_depth(&search, whole);
+    ASSERT(search.best.depth > 0);
+    work->block = search.best;
 }

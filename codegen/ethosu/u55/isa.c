@@ -1,27 +1,117 @@
-// The tables of the Ethos-U instruction set.
+// The codes of the Ethos-U55's and U65's commands, and the table that describes this generation's hardware.
 #include "codegen/ethosu/u55/isa.h"
 
-#define DESCRIBE(name, code, format, limit, u65_only) {#name, code, ETHOSU_FORMAT_##format, limit, u65_only},
+#include "codegen/ethosu/u55/timing.h"
 
-const EthosuCommandInfo ethosu_commands[ETHOSU_COMMAND_COUNT] = {ETHOSU_COMMANDS(DESCRIBE)};
+// Each row has a name, a code, a format, the largest parameter, and the first product that has the command.
+// clang-format off
+static const EthosuCommandInfo COMMANDS[ETHOSU_COMMAND_COUNT] = {
+    ETHOSU_COMMAND(STOP,               0x0000, OPERATION, 0xFFFF, U55),
+    ETHOSU_COMMAND(IRQ,                0x0001, OPERATION, 0xFFFF, U55),
+    ETHOSU_COMMAND(CONV,               0x0002, OPERATION, 0,      U55),
+    ETHOSU_COMMAND(DEPTHWISE,          0x0003, OPERATION, 0,      U55),
+    ETHOSU_COMMAND(POOL,               0x0005, OPERATION, 2,      U55),
+    ETHOSU_COMMAND(ELEMENTWISE,        0x0006, OPERATION, 9,      U55),
+    ETHOSU_COMMAND(DMA_START,          0x0010, OPERATION, 0,      U55),
+    ETHOSU_COMMAND(DMA_WAIT,           0x0011, OPERATION, 15,     U55),
+    ETHOSU_COMMAND(KERNEL_WAIT,        0x0012, OPERATION, 3,      U55),
+    ETHOSU_COMMAND(PMU_MASK,           0x0013, OPERATION, 1,      U55),
+    ETHOSU_COMMAND(IFM_PAD_TOP,        0x0100, NUMBER,    127,    U55),
+    ETHOSU_COMMAND(IFM_PAD_LEFT,       0x0101, NUMBER,    127,    U55),
+    ETHOSU_COMMAND(IFM_PAD_RIGHT,      0x0102, NUMBER,    255,    U55),
+    ETHOSU_COMMAND(IFM_PAD_BOTTOM,     0x0103, NUMBER,    255,    U55),
+    ETHOSU_COMMAND(IFM_DEPTH_M1,       0x0104, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_PRECISION,      0x0105, FIELDS,    0xC34D, U55),
+    ETHOSU_COMMAND(IFM_UPSCALE,        0x0107, NUMBER,    2,      U55),
+    ETHOSU_COMMAND(IFM_ZERO_POINT,     0x0109, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_WIDTH0_M1,      0x010A, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_HEIGHT0_M1,     0x010B, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_HEIGHT1_M1,     0x010C, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_IB_END,         0x010D, NUMBER,    63,     U55),
+    ETHOSU_COMMAND(IFM_REGION,         0x010F, NUMBER,    7,      U55),
+    ETHOSU_COMMAND(OFM_WIDTH_M1,       0x0111, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_HEIGHT_M1,      0x0112, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_DEPTH_M1,       0x0113, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_PRECISION,      0x0114, FIELDS,    0xC147, U55),
+    ETHOSU_COMMAND(OFM_BLK_WIDTH_M1,   0x0115, NUMBER,    63,     U55),
+    ETHOSU_COMMAND(OFM_BLK_HEIGHT_M1,  0x0116, NUMBER,    31,     U55),
+    ETHOSU_COMMAND(OFM_BLK_DEPTH_M1,   0x0117, NUMBER,    127,    U55),
+    ETHOSU_COMMAND(OFM_ZERO_POINT,     0x0118, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_WIDTH0_M1,      0x011A, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_HEIGHT0_M1,     0x011B, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_HEIGHT1_M1,     0x011C, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_REGION,         0x011F, NUMBER,    7,      U55),
+    ETHOSU_COMMAND(KERNEL_WIDTH_M1,    0x0120, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(KERNEL_HEIGHT_M1,   0x0121, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(KERNEL_STRIDE,      0x0122, FIELDS,    0x027F, U55),
+    ETHOSU_COMMAND(PARALLEL_MODE,      0x0123, NUMBER,    1,      U65),
+    ETHOSU_COMMAND(ACC_FORMAT,         0x0124, NUMBER,    2,      U55),
+    ETHOSU_COMMAND(ACTIVATION,         0x0125, FIELDS,    0x701F, U55),
+    ETHOSU_COMMAND(ACTIVATION_MIN,     0x0126, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(ACTIVATION_MAX,     0x0127, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(WEIGHT_REGION,      0x0128, NUMBER,    7,      U55),
+    ETHOSU_COMMAND(SCALE_REGION,       0x0129, NUMBER,    7,      U55),
+    ETHOSU_COMMAND(AB_START,           0x012D, NUMBER,    63,     U55),
+    ETHOSU_COMMAND(BLOCKDEP,           0x012F, NUMBER,    3,      U55),
+    ETHOSU_COMMAND(DMA0_SRC_REGION,    0x0130, FIELDS,    0x0707, U55),
+    ETHOSU_COMMAND(DMA0_DST_REGION,    0x0131, FIELDS,    0x0707, U55),
+    ETHOSU_COMMAND(DMA0_SIZE0,         0x0132, NUMBER,    0xFFFF, U65),
+    ETHOSU_COMMAND(DMA0_SIZE1,         0x0133, NUMBER,    0xFFFF, U65),
+    ETHOSU_COMMAND(IFM2_BROADCAST,     0x0180, FIELDS,    0x00C7, U55),
+    ETHOSU_COMMAND(IFM2_SCALAR,        0x0181, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_PRECISION,     0x0185, FIELDS,    0x004D, U55),
+    ETHOSU_COMMAND(IFM2_ZERO_POINT,    0x0189, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_WIDTH0_M1,     0x018A, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_HEIGHT0_M1,    0x018B, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_HEIGHT1_M1,    0x018C, NUMBER,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_IB_START,      0x018D, NUMBER,    63,     U55),
+    ETHOSU_COMMAND(IFM2_REGION,        0x018F, NUMBER,    7,      U55),
+    ETHOSU_COMMAND(IFM_BASE0,          0x4000, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM_BASE1,          0x4001, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM_BASE2,          0x4002, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM_BASE3,          0x4003, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM_STRIDE_X,       0x4004, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_STRIDE_Y,       0x4005, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM_STRIDE_C,       0x4006, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_BASE0,          0x4010, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(OFM_BASE1,          0x4011, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(OFM_BASE2,          0x4012, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(OFM_BASE3,          0x4013, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(OFM_STRIDE_X,       0x4014, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_STRIDE_Y,       0x4015, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(OFM_STRIDE_C,       0x4016, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(WEIGHT_BASE,        0x4020, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(WEIGHT_LENGTH,      0x4021, NUMBER,    0,      U55),
+    ETHOSU_COMMAND(SCALE_BASE,         0x4022, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(SCALE_LENGTH,       0x4023, NUMBER,    0,      U55),
+    ETHOSU_COMMAND(OFM_SCALE,          0x4024, SCALE,     63,     U55),
+    ETHOSU_COMMAND(OPA_SCALE,          0x4025, SCALE,     63,     U55),
+    ETHOSU_COMMAND(OPB_SCALE,          0x4026, NUMBER,    0,      U55),
+    ETHOSU_COMMAND(DMA0_SRC,           0x4030, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(DMA0_DST,           0x4031, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(DMA0_LEN,           0x4032, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(DMA0_SKIP0,         0x4033, STRIDE,    0xFFFF, U65),
+    ETHOSU_COMMAND(DMA0_SKIP1,         0x4034, STRIDE,    0xFFFF, U65),
+    ETHOSU_COMMAND(IFM2_BASE0,         0x4080, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM2_BASE1,         0x4081, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM2_BASE2,         0x4082, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM2_BASE3,         0x4083, ADDRESS,   0xFF,   U55),
+    ETHOSU_COMMAND(IFM2_STRIDE_X,      0x4084, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_STRIDE_Y,      0x4085, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(IFM2_STRIDE_C,      0x4086, STRIDE,    0xFFFF, U55),
+    ETHOSU_COMMAND(WEIGHT1_BASE,       0x4090, ADDRESS,   0xFF,   U65),
+    ETHOSU_COMMAND(WEIGHT1_LENGTH,     0x4091, NUMBER,    0,      U65),
+    ETHOSU_COMMAND(SCALE1_BASE,        0x4092, ADDRESS,   0xFF,   U65),
+    ETHOSU_COMMAND(SCALE1_LENGTH,      0x4093, NUMBER,    0,      U65),
+};
+// clang-format on
 
-#define MAP_REGISTERS(map)                                                                                             \
-    [ETHOSU_##map] = {                                                                                                 \
-        .name = #map,                                                                                                  \
-        .precision = ETHOSU_##map##_PRECISION,                                                                         \
-        .zero_point = ETHOSU_##map##_ZERO_POINT,                                                                       \
-        .width0_m1 = ETHOSU_##map##_WIDTH0_M1,                                                                         \
-        .height0_m1 = ETHOSU_##map##_HEIGHT0_M1,                                                                       \
-        .height1_m1 = ETHOSU_##map##_HEIGHT1_M1,                                                                       \
-        .region = ETHOSU_##map##_REGION,                                                                               \
-        .base = {ETHOSU_##map##_BASE0, ETHOSU_##map##_BASE1, ETHOSU_##map##_BASE2, ETHOSU_##map##_BASE3},              \
-        .stride_x = ETHOSU_##map##_STRIDE_X,                                                                           \
-        .stride_y = ETHOSU_##map##_STRIDE_Y,                                                                           \
-        .stride_c = ETHOSU_##map##_STRIDE_C,                                                                           \
-    }
-
-const EthosuMapRegisters ethosu_map_registers[ETHOSU_MAP_COUNT] = {
-    MAP_REGISTERS(IFM),
-    MAP_REGISTERS(IFM2),
-    MAP_REGISTERS(OFM),
+const EthosuArchitecture ethosu_u55_architecture = {
+    .id = ETHOSU_GENERATION_U55,
+    .version = 0x10060000, // 1.0.6
+    .commands = COMMANDS,
+    .max_blockdep = 3,
+    .scalar_bytes = 2,
+    .kernel_cost = u55_kernel_cost,
+    .dma_cost = u55_dma_cost,
 };

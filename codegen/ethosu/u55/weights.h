@@ -1,12 +1,7 @@
-// The constants of a convolution as the NPU reads them: weights, ordered and compressed, and scale records.
+// The constants of a convolution as a U55 or U65 reads them: weights, ordered and compressed, and scale records.
 #pragma once
 
-#include "support/tensor/tensor.h"
-
-enum {
-    WEIGHT_STREAM_ALIGNMENT = 16, // of the address and length of each stream
-    SCALE_RECORD_BYTES = 10,
-};
+#include "codegen/ethosu/weights/encoder.h"
 
 typedef enum Traversal { TRAVERSAL_DEPTH_FIRST, TRAVERSAL_PART_KERNEL_FIRST, TRAVERSAL_DEPTHWISE } Traversal;
 
@@ -27,13 +22,6 @@ typedef struct WeightLayout {
     ChannelShare channels;
 } WeightLayout;
 
-// What the NPU needs to finish one output channel.
-typedef struct ScaleRecord {
-    int64_t bias; // 40 bits
-    uint32_t multiplier;
-    int shift;
-} ScaleRecord;
-
 // In all of these, `weights` is OHWI, or 1HWC for a depthwise convolution, of any integer type. Less its zero points,
 // each weight lies in -255..255.
 
@@ -44,23 +32,8 @@ int64_t weights_ordered_count(const Shape *weights, const WeightLayout *layout);
 // another arena than `arena`, and is given back.
 Bytes weights_encode(Arena *arena, Arena *scratch, const Tensor *weights, const WeightLayout *layout);
 
-// How well a tensor's weights compress, from a sample of them. Take it once, and estimate for any number of layouts.
-typedef struct WeightProfile {
-    double zero_share;       // of the weights that equal their zero point
-    double bits_per_nonzero; // to tell the others apart
-} WeightProfile;
-
-WeightProfile weights_profile(const Tensor *weights, bool depthwise);
 // About the size that `weights_encode` would give, in constant time.
 int64_t weights_estimate_bytes(WeightProfile profile, const Shape *weights, const WeightLayout *layout);
-
-// What makes a stream of `count` weights out of a byte for each: twice its magnitude, plus its sign. The head's last
-// byte takes the place of the first weight, which is zero. There are at most 32768.
-typedef struct RawFrame {
-    Bytes head, tail;
-} RawFrame;
-
-RawFrame weights_raw_frame(Arena *arena, int64_t count);
 
 // One core's scale stream, padded. `records` has an entry for each output channel of the whole convolution.
 Bytes scales_encode(Arena *arena, const ScaleRecord *records, ChannelShare channels);

@@ -26,8 +26,8 @@ static void add_shared_tensors(Packager *packager) {
     packager->scratch = add_bytes(packager, "npus_scratch", NULL, plan->region_bytes[ETHOSU_REGION_ARENA]);
     export_place(packager->exporter, packager->scratch, 0);
     packager->fast_scratch = packager->scratch;
-    // A driver that has fast memory refuses a call whose fast region is larger. A U55's has none.
-    if (!plan->program->system->config->is_u65 && !ethosu_has_fast_region(plan->program->system)) return;
+    const EthosuSystem *system = plan->program->system;
+    if (!system->config->driver_checks_fast_region && !ethosu_has_fast_region(system)) return;
     packager->fast_scratch = add_bytes(packager, "npus_scratch_fast", NULL, plan->region_bytes[ETHOSU_REGION_FAST]);
     export_place(packager->exporter, packager->fast_scratch, 0);
 }

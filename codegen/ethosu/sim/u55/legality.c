@@ -1,6 +1,6 @@
 // Limits of shape and type, blocks, the layout of the internal buffer, and alignment. A setting whose effect on the
 // hardware is not known is refused too, since any result for it would be a guess.
-#include "codegen/ethosu/sim/legality.h"
+#include "codegen/ethosu/sim/u55/u55.h"
 
 #include <inttypes.h>
 
@@ -107,18 +107,16 @@ static bool check_activation(const Operation *kernel) {
     const Site *site = &kernel->site;
     const Activation *activation = &kernel->activation;
     const Operand *table = &kernel->operands[OPERAND_TABLE];
-    int ofm_bytes = kernel->operands[ETHOSU_OFM].element_bytes, function = activation->function;
+    int ofm_bytes = kernel->operands[ETHOSU_OFM].element_bytes, function = kernel->work.function;
     if (activation->low > activation->high)
         return fault(site, "ACTIVATION_MIN %d is above ACTIVATION_MAX %d", activation->low, activation->high);
-    if (function == ETHOSU_FUNCTION_NONE) return true;
-    if (function == ETHOSU_FUNCTION_TANH || function == ETHOSU_FUNCTION_SIGMOID)
+    if (function == ETHOSU_NO_FUNCTION) return true;
+    if (function == ETHOSU_TANH || function == ETHOSU_SIGMOID)
         return (ofm_bytes == 2 && !kernel->operands[ETHOSU_OFM].zero_point) ||
                fault(site, "the built-in tanh and sigmoid are known only for a 16-bit OFM with a zero point of 0");
-    if (!table->name || function >= ETHOSU_FUNCTION_TABLE + ETHOSU_TABLE_SLOTS)
-        return fault(site, "there is no activation function %d", function);
     if (activation->bytes == 1 ? ofm_bytes == 2 : activation->bytes != 2 || ofm_bytes != 2)
         return fault(site, "no lookup table leads from %d to %d bits", 8 * activation->bytes, 8 * ofm_bytes);
-    return (table->base[0] - ethosu_table_address(config_of(kernel))) % table->extent.depth == 0 ||
+    return (table->base[0] - config_of(kernel)->table_address) % table->extent.depth == 0 ||
            fault(site, "a lookup table of %d bytes is not aligned to its size", table->extent.depth);
 }
 
@@ -133,10 +131,14 @@ static bool check_block(const Operation *kernel) {
            fault(&kernel->site, "a block that splits the channels must be a multiple of 16 deep, not %d", block.depth);
 }
 
-int kernel_slice_depth(const EthosuWork *work) {
+static int slice_depth(const EthosuWork *work) {
     if (work->operation != ETHOSU_CONV && !work_is_pool(work, ETHOSU_POOL_REDUCE_SUM)) return 0;
     if (work->maps[ETHOSU_IFM].element_bytes == 2) return (int)round_up(MIN(work->ifm_depth, 16), 4);
     return (int)round_up(MIN(work->ifm_depth, work->part_kernel_first ? 16 : 32), ETHOSU_IFM_GROUP);
+}
+
+int u55_job_depth(const Operation *kernel) {
+    return slice_depth(&kernel->work);
 }
 
 static int64_t input_block_side(const EthosuWindow *window, int block, int micro, EthosuUpscale upscale) {
@@ -147,22 +149,22 @@ static int64_t input_block_side(const EthosuWindow *window, int block, int micro
 
 // Every buffer is there twice, so that one can be filled while the other is used.
 static int double_buffer_banks(int64_t bytes, int granule) {
-    return (int)round_up(2 * ceil_div(bytes, ETHOSU_BANK_BYTES), granule);
+    return (int)round_up(2 * ceil_div(bytes, U55_BANK_BYTES), granule);
 }
 
 static int input_banks(const EthosuConfig *config, const EthosuWork *work) {
-    int element_bytes = work->maps[ETHOSU_IFM].element_bytes, slice = kernel_slice_depth(work);
+    int element_bytes = work->maps[ETHOSU_IFM].element_bytes, slice = slice_depth(work);
     int64_t pixels = input_block_side(&work->y, work->block.height, config->micro_block.height, work->upscale) *
                      input_block_side(&work->x, work->block.width, config->micro_block.width, work->upscale);
     int64_t pixel_bytes = round_up((slice ? slice : work->block.depth) * element_bytes, 8);
-    return double_buffer_banks(pixels * pixel_bytes, config->ifm_granule[element_bytes == 4]);
+    return double_buffer_banks(pixels * pixel_bytes, config->shram.ifm_granule[element_bytes == 4]);
 }
 
 static int accumulator_banks(const EthosuConfig *config, const EthosuWork *work) {
     bool is_one_row = work->ofm.height == 1 && work->y.taps == 1 && config->micro_block.height == 2;
     int64_t count = (is_one_row ? 1 : work->block.height) * work->block.width * round_up(work->block.depth, 8);
     return double_buffer_banks(count * (work->accumulator == ETHOSU_ACC_INT40 ? 5 : 4),
-                               config->accumulator_granule[work->accumulator]);
+                               config->shram.accumulator_granule[work->accumulator]);
 }
 
 static bool check_banks(const Operation *kernel, const char *what, int start, int end, int needed) {
@@ -172,15 +174,15 @@ static bool check_banks(const Operation *kernel, const char *what, int start, in
 
 static bool check_shram(const Operation *kernel) {
     const EthosuConfig *config = config_of(kernel);
-    int top = config->banks - (destroys_tables(kernel) ? 0 : ETHOSU_TABLE_BANKS);
+    int top = config->shram.banks - (destroys_tables(kernel) ? 0 : U55_TABLE_BANKS);
     if (kernel->ifm_end > kernel->accumulator_start || kernel->accumulator_start > top)
         return fault(&kernel->site, "SHRAM needs IFM_IB_END <= AB_START <= %d, but they are %d and %d", top,
                      kernel->ifm_end, kernel->accumulator_start);
     int input = input_banks(config, &kernel->work);
     if (kernel->operands[ETHOSU_IFM2].name)
-        return check_banks(kernel, "IFM block", ETHOSU_OUTPUT_BANKS, kernel->ifm2_start, input) &&
+        return check_banks(kernel, "IFM block", U55_OUTPUT_BANKS, kernel->ifm2_start, input) &&
                check_banks(kernel, "IFM2 block", kernel->ifm2_start, kernel->ifm_end, input);
-    return check_banks(kernel, "IFM block", ETHOSU_OUTPUT_BANKS, kernel->ifm_end, input) &&
+    return check_banks(kernel, "IFM block", U55_OUTPUT_BANKS, kernel->ifm_end, input) &&
            (kernel->work.operation == ETHOSU_ELEMENTWISE ||
             check_banks(kernel, "block of accumulators", kernel->accumulator_start, top,
                         accumulator_banks(config, &kernel->work)));
@@ -219,14 +221,15 @@ static bool check_operands(const Operation *kernel) {
     return true;
 }
 
-bool kernel_is_legal(const Operation *kernel) {
+bool u55_kernel_is_legal(const Operation *kernel) {
     return check_window(kernel) && check_types(kernel) && check_scaling(kernel) && check_activation(kernel) &&
            check_block(kernel) && check_shram(kernel) && check_operands(kernel);
 }
 
-bool dma_is_legal(const Operation *dma) {
+bool u55_dma_is_legal(const Operation *dma) {
     const Operand *source = &dma->operands[ETHOSU_IFM], *target = &dma->operands[ETHOSU_OFM];
     if (!source->extent.depth) return fault(&dma->site, "copies no bytes");
-    if (config_of(dma)->is_u65) return target->region != REGION_SHRAM || check_bytes_alignment(&dma->site, target);
+    if (config_of(dma)->dma_alignment == 1)
+        return target->region != REGION_SHRAM || check_bytes_alignment(&dma->site, target);
     return check_bytes_alignment(&dma->site, source) && check_bytes_alignment(&dma->site, target);
 }

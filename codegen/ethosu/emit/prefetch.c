@@ -1,5 +1,5 @@
 // Keeps track of what is in SRAM as the launches go by, to find the gaps that stay free until a chunk has been used.
-#include "codegen/ethosu/schedule/prefetch.h"
+#include "codegen/ethosu/emit/prefetch.h"
 
 #include <stdlib.h>
 

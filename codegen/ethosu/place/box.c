@@ -1,5 +1,5 @@
 // Boxes of bytes.
-#include "codegen/ethosu/schedule/box.h"
+#include "codegen/ethosu/place/box.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,6 @@
 // Writes planned weight streams. Every weight of a model passes here, so a chunk is put together without a branch
 // that depends on its values.
-#include "codegen/ethosu/u55/weight_plan.h"
-#include "codegen/ethosu/u55/weights.h"
+#include "codegen/ethosu/weights/encoder.h"
 
 enum {
     NO_RUNS = 6,

@@ -1,8 +1,14 @@
 // Writes each call's kernels and DMAs in order, with the waits that their addresses call for, and times them.
-#include "codegen/ethosu/schedule/prefetch.h"
-#include "codegen/ethosu/u55/footprint.h"
-#include "codegen/ethosu/u55/stream.h"
-#include "codegen/ethosu/u55/timeline.h"
+//
+// The NPU runs kernels and DMAs side by side and tracks no addresses. So the emitter remembers the bytes that each
+// unfinished command touches, and puts a wait before any command that could meet one of them. It also runs the timing
+// model as it goes. After each kernel it starts as many later loads as it can without delaying the next kernel, which
+// it finds out on a copy of the timeline.
+#include "codegen/ethosu/emit/prefetch.h"
+#include "codegen/ethosu/emit/stream.h"
+#include "codegen/ethosu/generation.h"
+#include "codegen/ethosu/hardware/timeline.h"
+#include "codegen/ethosu/schedule/footprint.h"
 
 // All that a kernel touches which a DMA could write.
 typedef struct KernelBoxes {
@@ -13,16 +19,17 @@ typedef struct KernelBoxes {
 // What may be unfinished is listed with the newest first, so an index is what a wait for it takes.
 typedef struct CallEmitter {
     Stream stream;
+    const EthosuGeneration *generation;
     Prefetcher *prefetcher;
     KernelBoxes kernels[ETHOSU_KERNELS_IN_FLIGHT];
-    Box transfers[ETHOSU_MAX_TRANSFERS];
+    Box transfers[ETHOSU_MAX_DMAS_IN_FLIGHT];
     int kernel_count, transfer_count;
     EthosuTimeline timeline;
     int timed_words;
 } CallEmitter;
 
 static Box table_box(const EthosuConfig *config, int slot, size_t bytes) {
-    return box_of_range(ETHOSU_TO_SHRAM, table_address(config, slot), (int64_t)bytes);
+    return box_of_range(ETHOSU_TO_TABLES, table_address(config, slot), (int64_t)bytes);
 }
 
 static Box load_target(const Plan *plan, const Load *load) {
@@ -41,8 +48,7 @@ static KernelBoxes footprint_of(const Plan *plan, const Launch *launch) {
     if (step_has_table(launch->step))
         footprint.boxes[footprint.count++] =
             table_box(config, launch->table_slot, tensor_bytes(launch->step->call->stage.table));
-    else if (ethosu_tables_share_banks(config))
-        footprint.boxes[footprint.count++] = table_box(config, 0, ETHOSU_TABLE_BANKS * ETHOSU_BANK_BYTES);
+    else if (config->tables_share_banks) footprint.boxes[footprint.count++] = table_box(config, 0, ETHOSU_TABLE_BYTES);
     return footprint;
 }
 
@@ -73,20 +79,20 @@ static void wait_for_transfers(CallEmitter *emitter, const KernelBoxes *footprin
     }
 }
 
-// A DMA for the launch `user`. `touched` holds its target, and its source unless that is constant.
+// Emits a DMA for the launch `user`. `touched` holds its target, and its source unless that is constant.
 static void emit_transfer(CallEmitter *emitter, Box source, Box target, Box touched, int user) {
     Plan *plan = emitter->stream.plan;
     const EthosuSystem *system = plan->program->system;
-    stream_set_transfer(&emitter->stream, &source, &target);
+    emitter->generation->set_transfer(&emitter->stream, &source, &target);
     for (int i = 0; i < emitter->kernel_count; i++)
         if (touches(&emitter->kernels[i], &touched)) wait_for_kernels(emitter, i);
-    wait_for_transfers(emitter, &(KernelBoxes){{touched}, 1});
+    wait_for_transfers(emitter, &(KernelBoxes){.boxes = {touched}, .count = 1});
 
     EthosuCost cost = ethosu_dma_cost(system, source.region, target.region, target.run);
     operation(emitter, ETHOSU_DMA_START, 0);
     ethosu_timeline_dma(&emitter->timeline, &cost, NULL);
     vec_push(plan->arena, &plan->command_users, user);
-    emitter->transfers[1] = emitter->transfers[0];
+    memmove(emitter->transfers + 1, emitter->transfers, sizeof emitter->transfers - sizeof(Box));
     emitter->transfers[0] = touched;
     emitter->transfer_count = MIN(emitter->transfer_count + 1, system->config->dmas_in_flight);
 }
@@ -111,7 +117,7 @@ static double emit_kernel(CallEmitter *emitter, int index) {
     const Launch *launch = &plan->launches.items[index];
     KernelBoxes footprint = footprint_of(plan, launch);
     int blockdep = launch[-1].step->call ? launch_blockdep(plan, launch - 1, launch) : 0;
-    stream_set_kernel(&emitter->stream, launch);
+    emitter->generation->set_kernel(&emitter->stream, launch);
     stream_set(&emitter->stream, ETHOSU_BLOCKDEP, blockdep);
     wait_for_transfers(emitter, &footprint);
 
@@ -126,7 +132,7 @@ static double emit_kernel(CallEmitter *emitter, int index) {
 
 // Starting a DMA holds up the commands until the engine is free. That must not keep the next kernel from following on.
 static bool would_hold_up(const CallEmitter *emitter, double kernel_end) {
-    enum { LOAD_WORDS = 10, KERNEL_WORDS = 30 }; // about what goes before each
+    enum { LOAD_WORDS = 10, KERNEL_WORDS = 30 }; // the command words that typically go before each
     EthosuTimeline trial = emitter->timeline;
     ethosu_timeline_words(&trial, LOAD_WORDS);
     ethosu_timeline_wait_dmas(&trial, trial.system->config->dmas_in_flight - 1);
@@ -149,12 +155,14 @@ static bool would_delay_codes(const CallEmitter *emitter, const Load *load, int 
     return false;
 }
 
-// A kernel, after the loads that it lacks and before those that can run while it does. `end` is that of the call.
+// Emits a kernel, after the loads that it lacks and before those that can run while it does.
+// `end` is the launch at which the call ends.
 static void emit_launch(CallEmitter *emitter, int now, int end) {
     Prefetcher *prefetcher = emitter->prefetcher;
     const Load *load;
     while ((load = prefetcher_next(prefetcher)) && load->first_use == now && prefetcher_start(prefetcher, now))
         emit_load(emitter, load);
+    ASSERT(!load || load->first_use > now);
     if (emitter->stream.plan->launches.items[now].moves_codes) emit_codes(emitter, now);
     double kernel_end = emit_kernel(emitter, now);
     while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + MAX_LOAD_HORIZON)) {
@@ -170,15 +178,16 @@ static void emit_launch(CallEmitter *emitter, int now, int end) {
 static void emit_call(Plan *plan, Prefetcher *prefetcher, int first, int end) {
     const Program *program = plan->program;
     const EthosuConfig *config = program->system->config;
-    CallEmitter emitter = {.stream = {plan},
-                           prefetcher,
+    CallEmitter emitter = {.stream = {.plan = plan},
+                           .generation = ethosu_generation(config),
+                           .prefetcher = prefetcher,
                            .timeline = ethosu_timeline_start(program->system),
                            .timed_words = ETHOSU_PAYLOAD_HEADER_WORDS};
     const uint32_t header[ETHOSU_PAYLOAD_HEADER_WORDS] = {
-        ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD, config->word,     ETHOSU_ARCHITECTURE_WORD,
+        ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD, config->word,     config->architecture->version,
         ETHOSU_ACTION_NOP,    ETHOSU_ACTION_NOP,         ETHOSU_ACTION_NOP};
     for (size_t i = 0; i < COUNT_OF(header); i++) vec_push(plan->arena, &emitter.stream.words, header[i]);
-    if (config->is_u65) stream_set(&emitter.stream, ETHOSU_PARALLEL_MODE, config->cores - 1);
+    emitter.generation->begin_stream(&emitter.stream);
 
     for (int now = first; now < end; now++) emit_launch(&emitter, now, end);
     operation(&emitter, ETHOSU_STOP, ETHOSU_STOP_PARAMETER);

@@ -1,4 +1,13 @@
-#include "codegen/ethosu/u55/weight_plan.h"
+// The decoder reads each weight as a *value*: an index into a palette of up to 32 common weights, or an offset past
+// that palette. Values are written in a Golomb-Rice code, whose divisor may change at the start of any *slice*. Zeros
+// may be left out, and the lengths of their runs written in a second Rice code. A *section* is the slices that share a
+// palette and that choice about zeros.
+//
+// The search works from the outside in. It costs each step of 32 weights with runs and without, and finds the cheapest
+// path through those two choices by Viterbi's algorithm, where changing costs a header. That gives the sections. Each
+// section takes the palette size that suits its histogram. A second pass of Viterbi's algorithm, over all 13 ways to
+// write a value at once in the lanes of a vector, then cuts it into slices.
+#include "codegen/ethosu/weights/plan.h"
 
 #include <stdlib.h>
 

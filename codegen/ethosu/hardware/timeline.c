@@ -1,5 +1,5 @@
 // The timeline of a command stream. Kernels come first on a port, then the fetch of commands, then DMA.
-#include "codegen/ethosu/u55/timeline.h"
+#include "codegen/ethosu/hardware/timeline.h"
 
 #include <math.h>
 
@@ -42,8 +42,8 @@ static double transfer_speed(const EthosuTransfer *transfer, const double spare[
 
 static void retire_transfer(EthosuTimeline *timeline) {
     if (timeline->transfers[0].record) timeline->transfers[0].record->end = timeline->now;
-    timeline->transfers[0] = timeline->transfers[1];
     timeline->transfer_count--;
+    memmove(timeline->transfers, timeline->transfers + 1, (size_t)timeline->transfer_count * sizeof(EthosuTransfer));
 }
 
 // Lets time pass until `limit`, or until no more than `backlog` of the commands is unfetched, or until some rate
@@ -129,6 +129,7 @@ void ethosu_timeline_dma(EthosuTimeline *timeline, const EthosuCost *cost, Ethos
     for (int port = 0; port < ETHOSU_PORT_COUNT; port++)
         transfer.share[port] = transfer.left > 0 ? cost->ports[port].busy / transfer.left : 0;
     if (record) record->start = timeline->now;
+    ASSERT(timeline->transfer_count < ETHOSU_MAX_DMAS_IN_FLIGHT);
     timeline->transfers[timeline->transfer_count++] = transfer;
     add_traffic(timeline, cost);
 }

@@ -2,7 +2,7 @@
 // It is fed the commands in order and knows nothing else. It holds no pointer into itself, so a copy can try a future.
 #pragma once
 
-#include "codegen/ethosu/u55/timing.h"
+#include "codegen/ethosu/hardware/cost.h"
 
 typedef struct EthosuInterval {
     double start, end;
@@ -23,14 +23,12 @@ typedef struct EthosuLoad {
     double drain;
 } EthosuLoad;
 
-enum { ETHOSU_MAX_TRANSFERS = 2 };
-
 typedef struct EthosuTimeline {
     const EthosuSystem *system;
-    double now;                                     // when the next command can run
-    double unfetched;                               // port cycles that would fill the buffer of commands
-    EthosuLoad kernels[ETHOSU_KERNELS_IN_FLIGHT];   // the newest last
-    EthosuTransfer transfers[ETHOSU_MAX_TRANSFERS]; // unfinished, the oldest first
+    double now;                                          // when the next command can run
+    double unfetched;                                    // port cycles that would fill the buffer of commands
+    EthosuLoad kernels[ETHOSU_KERNELS_IN_FLIGHT];        // the newest last
+    EthosuTransfer transfers[ETHOSU_MAX_DMAS_IN_FLIGHT]; // unfinished, the oldest first
     int transfer_count;
     EthosuTraffic ports[ETHOSU_PORT_COUNT]; // totals
 } EthosuTimeline;

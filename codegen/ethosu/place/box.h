@@ -1,11 +1,11 @@
 // Regular sets of bytes, such as a kernel reads or writes, and whether two of them meet.
 #pragma once
 
-#include "codegen/ethosu/u55/kernel.h"
+#include "codegen/ethosu/place/part.h"
 
 // A run of bytes, repeated along two axes.
 typedef struct Box {
-    int region; // or ETHOSU_TO_SHRAM
+    int region; // or ETHOSU_TO_TABLES
     int64_t base, run;
     int64_t counts[2], strides[2]; // no stride is negative
 } Box;

@@ -1,7 +1,7 @@
 // The bytes that kernels touch. The hardware tracks no addresses, so every wait and BLOCKDEP is worked out from these.
 #pragma once
 
-#include "codegen/ethosu/schedule/box.h"
+#include "codegen/ethosu/place/box.h"
 #include "codegen/ethosu/schedule/plan.h"
 
 // The part of a feature map that a kernel uses. In a ring it may wrap around, and so lie in two pieces.

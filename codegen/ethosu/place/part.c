@@ -1,6 +1,7 @@
 // From a part of a step to the kernel that computes it.
-#include "codegen/ethosu/u55/kernel.h"
+#include "codegen/ethosu/place/part.h"
 
+#include "codegen/ethosu/generation.h"
 #include "codegen/ethosu/place/filter.h"
 
 // The window of some rows of a step, with the padding that they touch. Sets `*used` to the rows of the input.
@@ -32,45 +33,20 @@ Part step_part_used(const Step *step, EthosuMapRole role, Part part) {
     return used;
 }
 
-// Whether an identity only moves and clamps stored values, which a max pool does twice as fast as an average.
-static bool is_plain_copy(const Step *step) {
-    const NativeStage *stage = &step->call->stage;
-    return stage->scale.multiplier == 1 && stage->scale.shift == 0 && !stage->function && !step->call->upscale &&
-           stage->zero_point == step->call->zero_points[0] && stage->dtype.storage == step->maps[ETHOSU_IFM].type;
-}
-
-static void set_operation(const Step *step, EthosuWork *work) {
-    const NativeCall *call = step->call;
-    work->operation = ETHOSU_POOL;
-    switch (call->kind) {
-    case NATIVE_CONV: work->operation = ETHOSU_CONV; break;
-    case NATIVE_DEPTHWISE: work->operation = ETHOSU_DEPTHWISE; break;
-    case NATIVE_IDENTITY: work->mode = is_plain_copy(step) ? ETHOSU_POOL_MAX : ETHOSU_POOL_AVERAGE; break;
-    case NATIVE_MAX_POOL: work->mode = ETHOSU_POOL_MAX; break;
-    case NATIVE_AVERAGE_POOL: work->mode = ETHOSU_POOL_AVERAGE; break;
-    case NATIVE_SUM_POOL: work->mode = ETHOSU_POOL_REDUCE_SUM; break;
-    default: work->operation = ETHOSU_ELEMENTWISE; work->mode = (int)call->kind - NATIVE_MULTIPLY;
-    }
-    if ((call->kind == NATIVE_ADD || call->kind == NATIVE_SUBTRACT) && call->aligned != NATIVE_UNALIGNED)
-        work->operand_mode = call->aligned == 0 ? ETHOSU_SCALE_A : ETHOSU_SCALE_B;
-    if (step->filter && scalar_bytes(step->maps[ETHOSU_IFM].type) == 2) work->accumulator = ETHOSU_ACC_INT40;
-}
-
 static void turn_sideways(const Step *step, EthosuWork *work) {
     work->ofm = (EthosuExtent){work->ofm.width, work->ofm.height, work->ofm.depth};
     work->x = work->y;
     work->y = step->x;
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) work->maps[role].stride_x = step->maps[role].stride_y;
-    work->broadcast &= ~(unsigned)(ETHOSU_BROADCAST_H | ETHOSU_BROADCAST_W);
-    if (step->broadcast & ETHOSU_BROADCAST_H) work->broadcast |= ETHOSU_BROADCAST_H | ETHOSU_BROADCAST_W;
+    EthosuBroadcast *broadcast = &work->maps[ETHOSU_IFM2].broadcast;
+    broadcast->columns = broadcast->rows;
 }
 
-// Codes are in depth-first order, for one block of channels.
 static void set_computed_weights(const Step *step, EthosuWork *work) {
     work->weight_region = work->scale_region = step->maps[ETHOSU_IFM2].buffer->region;
-    for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
-        work->weight_bytes += step->computed->weights[core].bytes;
-        work->scale_bytes += step->computed->scales[core].bytes;
+    for (int i = 0; i < ETHOSU_MAX_WEIGHT_STREAMS; i++) {
+        work->weight_bytes += step->computed->weights[i].bytes;
+        work->scale_bytes += step->computed->scales[i].bytes;
     }
 }
 
@@ -82,17 +58,19 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
         .y = window_of_rows(step, part, &used),
         .x = step->x,
         .upscale = (EthosuUpscale)step->call->upscale,
-        .has_function = step->call->stage.function != NATIVE_NO_FUNCTION,
-        .broadcast = step->broadcast,
+        .function = (EthosuFunction)step->call->stage.function,
+        .swaps_operands = step->swaps_operands,
     };
-    set_operation(step, &work);
     step_each_map(map, step) {
-        work.maps[map - step->maps] =
-            (EthosuAccess){map->buffer->region, scalar_bytes(map->type), map->bricks, map->stride_x};
+        work.maps[map - step->maps] = (EthosuAccess){.region = map->buffer->region,
+                                                     .element_bytes = scalar_bytes(map->type),
+                                                     .bricks = map->bricks,
+                                                     .stride_x = map->stride_x};
     }
+    work.maps[ETHOSU_IFM2].broadcast = step->broadcast;
     if (step->is_sideways) turn_sideways(step, &work);
     if (step->computed) set_computed_weights(step, &work);
-    else work.part_kernel_first = filter_suits_part_kernel(system->config, &work);
+    ethosu_generation(system->config)->select_kernel(system->config, step, &work);
     return work;
 }
 

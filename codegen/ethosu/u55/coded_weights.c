@@ -2,7 +2,8 @@
 // stream, behind its scales, in the first half of a buffer. A DMA takes that to the second half, where the kernel reads
 // it: nothing shows that the hardware can read weights straight from a kernel, and Vela's always come by DMA.
 #include "codegen/ethosu/place/filter.h"
-#include "codegen/ethosu/place/view.h"
+#include "codegen/ethosu/u55/u55.h"
+#include "codegen/ethosu/u55/weights.h"
 
 // Copies constant bytes to `offset` of a buffer.
 static void add_bytes(Program *program, const Node *node, Bytes bytes, Buffer *target, int64_t offset) {
@@ -46,8 +47,8 @@ static const Chunk *add_chunk(Program *program, const Node *node, const NativeCa
     return chunk;
 }
 
-void ethosu_add_coded_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
-                            const View *output, Buffer *buffer) {
+void u55_add_coded_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
+                         const View *output, Buffer *buffer) {
     const Chunk *chunk = add_chunk(program, node, call, &inputs[1], buffer);
     int first = program->steps.count;
     ethosu_add_steps(program, node, call, (View[2]){inputs[0]}, output);

@@ -1,5 +1,7 @@
 // The boxes of a launch, and which blocks of one kernel the first jobs of the next must wait for.
-#include "codegen/ethosu/u55/footprint.h"
+#include "codegen/ethosu/schedule/footprint.h"
+
+#include "codegen/ethosu/generation.h"
 
 // Some elements of a step's feature map.
 typedef struct MapArea {
@@ -43,6 +45,10 @@ int launch_boxes(const Plan *plan, const Launch *launch, EthosuMapRole role, Box
 }
 
 // BLOCKDEP
+//
+// With a BLOCKDEP of n, job i of a kernel may start while the last n - i blocks of the kernel before it are still
+// unwritten. The largest safe n is therefore the least sum of a job's index and the distance from the end of a block
+// that the job reads.
 
 // A box in the hardware's axes, from the origin of what a kernel uses of a map.
 typedef struct Tile {
@@ -51,11 +57,6 @@ typedef struct Tile {
 
 static int64_t blocks_along(int length, int block) {
     return ceil_div(length, block);
-}
-
-static int64_t block_count(const EthosuWork *work) {
-    return blocks_along(work->ofm.height, work->block.height) * blocks_along(work->ofm.width, work->block.width) *
-           blocks_along(work->ofm.depth, work->block.depth);
 }
 
 // Blocks go depth first, then width, then height.
@@ -100,18 +101,19 @@ static void widen(int *begin, int *count, const EthosuWindow *window, bool upsca
 
 // A job is a block, or for a kernel that sums over the input's depth, one slice of that for a block.
 static int job_boxes(const Plan *plan, const Launch *launch, int job, Box boxes[4]) {
-    enum { DEEPEST_SLICE = 32 }; // to take slices for deeper than they are errs on the safe side
     const EthosuWork *work = &launch->work;
-    const EthosuExtent *micro = &plan->program->system->config->micro_block;
-    int slices = kernel_sums_depth(work) ? (int)ceil_div(work->ifm_depth, DEEPEST_SLICE) : 1;
-    if (job / slices >= block_count(work)) return 0;
+    const EthosuConfig *config = plan->program->system->config;
+    const EthosuExtent *micro = &work->micro_block;
+    int job_depth = ethosu_generation(config)->job_depth(config, work);
+    int slices = work_sums_depth(work) ? (int)ceil_div(work->ifm_depth, job_depth) : 1;
+    if (job / slices >= work_block_count(work)) return 0;
     Tile tile = block_at(work, job / slices);
     int count = tile_boxes(plan, launch, ETHOSU_IFM2, tile, boxes);
     widen(&tile.origin.height, &tile.size.height, &work->y, work->upscale, micro->height);
     widen(&tile.origin.width, &tile.size.width, &work->x, work->upscale, micro->width);
-    if (kernel_sums_depth(work)) {
-        tile.origin.depth = job % slices * DEEPEST_SLICE;
-        tile.size.depth = DEEPEST_SLICE;
+    if (work_sums_depth(work)) {
+        tile.origin.depth = job % slices * job_depth;
+        tile.size.depth = job_depth;
     }
     return count + tile_boxes(plan, launch, ETHOSU_IFM, tile, boxes + count);
 }
@@ -125,11 +127,11 @@ static bool any_meet(const Box *a, int a_count, const Box *b, int b_count) {
 
 int launch_blockdep(const Plan *plan, const Launch *previous, const Launch *launch) {
     // This kernel would work in the banks that the last one's table is still being read from.
-    if (ethosu_tables_share_banks(plan->program->system->config) && step_has_table(previous->step) &&
+    if (plan->program->system->config->tables_share_banks && step_has_table(previous->step) &&
         !step_has_table(launch->step))
         return 0;
-    int blockdep = ETHOSU_MAX_BLOCKDEP;
-    int64_t blocks = block_count(&previous->work);
+    int blockdep = plan->program->system->config->architecture->max_blockdep;
+    int64_t blocks = work_block_count(&previous->work);
     for (int job = 0; job < blockdep; job++) {
         Box read[4], written[2];
         int reads = job_boxes(plan, launch, job, read);

@@ -1,0 +1,162 @@
+// Writes commands, and sets the registers that are the same in every generation.
+#include "codegen/ethosu/emit/stream.h"
+
+#include "codegen/ethosu/schedule/footprint.h"
+
+void stream_command(Stream *stream, EthosuCommand command, int64_t value) {
+    const EthosuCommandInfo *info = ethosu_command_info(stream_config(stream), command);
+    ASSERT(ethosu_has_command(stream_config(stream), command));
+    bool has_payload = info->code & ETHOSU_HAS_PAYLOAD;
+    // A stride has 40 bits, and its sign is the last of them.
+    uint32_t high_bits = info->format == ETHOSU_FORMAT_STRIDE ? 0xFF : 0xFFFF;
+    uint32_t parameter = has_payload ? (uint32_t)((uint64_t)value >> 32) & high_bits : (uint32_t)value & 0xFFFF;
+    ASSERT(parameter <= info->parameter_limit);
+    vec_push(stream->plan->arena, &stream->words, info->code | parameter << ETHOSU_PARAMETER_SHIFT);
+    if (has_payload) vec_push(stream->plan->arena, &stream->words, (uint32_t)value);
+}
+
+void stream_set(Stream *stream, EthosuCommand command, int64_t value) {
+    if (stream->is_set[command] && stream->registers[command] == value) return;
+    stream->is_set[command] = true;
+    stream->registers[command] = value;
+    stream_command(stream, command, value);
+}
+
+void stream_set_once(Stream *stream, EthosuCommand command, int64_t value) {
+    if (!stream->is_set[command]) stream_set(stream, command, value);
+}
+
+// Sets the size of a tile that holds all of a map, which may as well be larger.
+static void set_at_least(Stream *stream, EthosuCommand command, int64_t value) {
+    if (!stream->is_set[command] || stream->registers[command] < value) stream_set(stream, command, value);
+}
+
+// An address or a stride that is not used must still be aligned.
+static void set_aligned(Stream *stream, EthosuCommand command, int64_t value, bool is_used, int alignment) {
+    if (is_used || !stream->is_set[command] || stream->registers[command] % alignment)
+        stream_set(stream, command, value);
+}
+
+void stream_set_scale(Stream *stream, EthosuCommand command, NativeScale scale) {
+    stream_set(stream, command, (int64_t)scale.shift << 32 | scale.multiplier);
+}
+
+// Adds bytes to the constants, unless they are there, and returns their offset.
+static int64_t constant_offset(Plan *plan, Bytes bytes) {
+    enum { HASHED_BYTES = 64, ELEMENT_ALIGNMENT = 4 };
+    const void *key = hash_key(hash_bytes(bytes.size, bytes.data, MIN(bytes.size, HASHED_BYTES)));
+    Constant *first = map_get(&plan->constants_by_hash, key);
+    for (const Constant *known = first; known; known = known->same_hash)
+        if (known->bytes.size == bytes.size &&
+            (known->bytes.data == bytes.data || memcmp(known->bytes.data, bytes.data, bytes.size) == 0))
+            return known->offset;
+
+    int64_t *size = &plan->region_bytes[ETHOSU_REGION_CONSTANTS];
+    Constant *constant = NEW(plan->arena, Constant);
+    *constant =
+        (Constant){.bytes = bytes, .offset = round_up(*size, bytes.size < ETHOSU_ALIGNMENT ? ELEMENT_ALIGNMENT : ETHOSU_ALIGNMENT), .same_hash = first};
+    *size = constant->offset + (int64_t)bytes.size;
+    map_put(plan->arena, &plan->constants_by_hash, key, constant);
+    vec_push(plan->arena, &plan->constants, constant);
+    return constant->offset;
+}
+
+// Feature maps
+
+static int alignment_of(const FeatureMap *map) {
+    return map->bricks ? ETHOSU_ALIGNMENT : scalar_bytes(map->type);
+}
+
+static int64_t origin_of(Plan *plan, const Launch *launch, const Buffer *buffer) {
+    if (!buffer->data) return plan->storage[buffer->index].offset;
+    if (buffer == launch->step->operand && launch->load != NO_LOAD) return plan->loads.items[launch->load].offset;
+    return constant_offset(plan, (Bytes){buffer->data, (size_t)buffer->bytes});
+}
+
+static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, const Pieces *pieces) {
+    const EthosuMapRegisters *registers = &ethosu_map_registers[role];
+    const FeatureMap *map = &launch->step->maps[role];
+    int64_t origin = origin_of(stream->plan, launch, map->buffer);
+    bool is_sideways = launch->step->is_sideways;
+    EthosuCommand along = is_sideways ? registers->width0_m1 : registers->height0_m1;
+    EthosuCommand across = is_sideways ? registers->height0_m1 : registers->width0_m1;
+
+    stream_set(stream, registers->region, launch->work.maps[role].region);
+    stream_set(stream, registers->base[0], origin + pieces->bases[0]);
+    set_at_least(stream, across, map->size.width - 1);
+    if (pieces->count == 1) {
+        set_at_least(stream, along, MAX(pieces->part.rows, 1) - 1);
+    } else {
+        stream_set(stream, along, pieces->first_rows - 1);
+        stream_set(stream, registers->base[is_sideways ? 1 : 2], origin + pieces->bases[1]);
+    }
+    if (is_sideways && pieces->count > 1) set_at_least(stream, registers->height1_m1, map->size.width - 1);
+    stream_set_once(stream, registers->height1_m1, stream->registers[registers->height0_m1]);
+    for (int tile = 1; tile < ETHOSU_TILES; tile++)
+        set_aligned(stream, registers->base[tile], 0, false, alignment_of(map));
+}
+
+static bool is_overwritten(const Launch *launch, EthosuMapRole role) {
+    const FeatureMap *map = &launch->step->maps[role], *output = &launch->step->maps[ETHOSU_OFM];
+    return launch->work.operation == ETHOSU_ELEMENTWISE && map->buffer == output->buffer &&
+           memcmp(&map->size, &output->size, sizeof map->size) == 0 && map->offset == output->offset &&
+           map->stride_y == output->stride_y && map->stride_x == output->stride_x && map->bricks == output->bricks &&
+           map->stride_brick == output->stride_brick && scalar_bytes(map->type) == scalar_bytes(output->type);
+}
+
+static void copy_addressing(Stream *stream, const EthosuMapRegisters *from, const EthosuMapRegisters *to) {
+    const int64_t *values = stream->registers;
+    stream_set(stream, to->region, values[from->region]);
+    for (int tile = 0; tile < ETHOSU_TILES; tile++) stream_set(stream, to->base[tile], values[from->base[tile]]);
+    stream_set(stream, to->width0_m1, values[from->width0_m1]);
+    stream_set(stream, to->height0_m1, values[from->height0_m1]);
+    stream_set(stream, to->height1_m1, values[from->height1_m1]);
+    stream_set(stream, to->stride_x, values[from->stride_x]);
+    stream_set(stream, to->stride_y, values[from->stride_y]);
+    stream_set(stream, to->stride_c, values[from->stride_c]);
+}
+
+void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
+    const EthosuMapRegisters *registers = &ethosu_map_registers[role];
+    // Working in place is known to be safe only where the registers are the same, even those that seem idle.
+    for (EthosuMapRole earlier = ETHOSU_IFM; earlier < role && is_overwritten(launch, role); earlier++) {
+        if (!is_overwritten(launch, earlier)) continue;
+        copy_addressing(stream, &ethosu_map_registers[earlier], registers);
+        return;
+    }
+    const FeatureMap *map = &launch->step->maps[role];
+    Pieces pieces = launch_pieces(stream->plan, launch, role);
+    set_tiles(stream, launch, role, &pieces);
+
+    int element_bytes = scalar_bytes(map->type), alignment = alignment_of(map);
+    bool is_sideways = launch->step->is_sideways;
+    set_aligned(stream, is_sideways ? registers->stride_x : registers->stride_y, map->stride_y, pieces.part.rows > 1,
+                alignment);
+    set_aligned(stream, is_sideways ? registers->stride_y : registers->stride_x, map->stride_x,
+                map->size.width > 1 && !map->bricks, element_bytes);
+    if (map->bricks)
+        set_aligned(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
+    else stream_set_once(stream, registers->stride_c, element_bytes);
+}
+
+void stream_set_window(Stream *stream, const EthosuWork *work) {
+    stream_set(stream, ETHOSU_IFM_PAD_TOP, work->y.pad_before);
+    stream_set(stream, ETHOSU_IFM_PAD_LEFT, work->x.pad_before);
+    stream_set(stream, ETHOSU_IFM_PAD_BOTTOM, work->y.pad_after);
+    stream_set(stream, ETHOSU_IFM_PAD_RIGHT, work->x.pad_after);
+    stream_set(stream, ETHOSU_KERNEL_HEIGHT_M1, window_span(&work->y) - 1);
+    stream_set(stream, ETHOSU_KERNEL_WIDTH_M1, window_span(&work->x) - 1);
+}
+
+// Constants
+
+int64_t stream_chunk_origin(Stream *stream, const Launch *launch) {
+    Plan *plan = stream->plan;
+    if (launch->step->computed) return plan->storage[launch->step->maps[ETHOSU_IFM2].buffer->index].offset;
+    if (launch->load == NO_LOAD) return constant_offset(plan, launch->chunk->bytes);
+    return plan->loads.items[launch->load].offset;
+}
+
+Box stream_load_source(Stream *stream, const Load *load) {
+    return box_of_range(ETHOSU_REGION_CONSTANTS, constant_offset(stream->plan, load->bytes), (int64_t)load->bytes.size);
+}
