@@ -107,14 +107,14 @@ static bool is_labelled(const Diagnostic *diagnostic, Span span) {
     return false;
 }
 
-void schedule_note_obstacles(const Schedule *schedule, Obstacles obstacles) {
+void schedule_note_bottlenecks(const Schedule *schedule, Bottlenecks bottlenecks) {
     enum { MOST_NOTES = 4 };
     const Program *program = schedule->program;
     Context *ctx = program->ctx;
     const Diagnostic *diagnostic = vec_last(&ctx->diagnostics);
     const Group *group = schedule->groups.items, *noted = NULL;
     bool converts = false;
-    vec_each(step, &obstacles) {
+    vec_each(step, &bottlenecks) {
         while (group->last < *step) group++;
         const Node *node = program->steps.items[*step].node;
         if (group == noted || diagnostic->notes.count == MOST_NOTES || (node && is_labelled(diagnostic, node->span)))

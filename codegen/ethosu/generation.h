@@ -1,6 +1,6 @@
-// What the code generator does differently for each generation of the Ethos-U. Placement, scheduling, allocation and the
-// order of commands are shared, and ask this table. Costs and command codes are in the generation's EthosuArchitecture,
-// as the simulator needs them too.
+// What the code generator does differently for each generation of the Ethos-U. Placement, scheduling, allocation and
+// the order of commands are shared, and ask this table. Costs and command codes are in the generation's
+// EthosuArchitecture, as the simulator needs them too.
 #pragma once
 
 #include "codegen/ethosu/place/view.h"

@@ -4,7 +4,7 @@
 // unfinished command touches, and puts a wait before any command that could meet one of them. It also runs the timing
 // model as it goes. After each kernel it starts as many later loads as it can without delaying the next kernel, which
 // it finds out on a copy of the timeline.
-#include "codegen/ethosu/emit/prefetch.h"
+#include "codegen/ethosu/emit/prefetcher.h"
 #include "codegen/ethosu/emit/stream.h"
 #include "codegen/ethosu/generation.h"
 #include "codegen/ethosu/hardware/timeline.h"

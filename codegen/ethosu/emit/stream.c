@@ -54,7 +54,9 @@ static int64_t constant_offset(Plan *plan, Bytes bytes) {
     int64_t *size = &plan->region_bytes[ETHOSU_REGION_CONSTANTS];
     Constant *constant = NEW(plan->arena, Constant);
     *constant =
-        (Constant){.bytes = bytes, .offset = round_up(*size, bytes.size < ETHOSU_ALIGNMENT ? ELEMENT_ALIGNMENT : ETHOSU_ALIGNMENT), .same_hash = first};
+        (Constant){.bytes = bytes,
+                   .offset = round_up(*size, bytes.size < ETHOSU_ALIGNMENT ? ELEMENT_ALIGNMENT : ETHOSU_ALIGNMENT),
+                   .same_hash = first};
     *size = constant->offset + (int64_t)bytes.size;
     map_put(plan->arena, &plan->constants_by_hash, key, constant);
     vec_push(plan->arena, &plan->constants, constant);

@@ -62,8 +62,12 @@ typedef struct EthosuCommandInfo {
 } EthosuCommandInfo;
 
 // A row of a generation's table of commands.
-#define ETHOSU_COMMAND(command, its_code, its_format, limit, product) \
-    [ETHOSU_##command] = {.name = #command, .code = (its_code), .format = ETHOSU_FORMAT_##its_format, .parameter_limit = (limit), .first_product = ETHOSU_##product}
+#define ETHOSU_COMMAND(command, its_code, its_format, limit, product)                                                  \
+    [ETHOSU_##command] = {.name = #command,                                                                            \
+                          .code = (its_code),                                                                          \
+                          .format = ETHOSU_FORMAT_##its_format,                                                        \
+                          .parameter_limit = (limit),                                                                  \
+                          .first_product = ETHOSU_##product}
 
 enum { ETHOSU_STOP_PARAMETER = 0xFFFF };
 

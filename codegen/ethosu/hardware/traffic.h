@@ -19,22 +19,23 @@ typedef struct PortMoves {
 } PortMoves;
 
 // PortMoves `count` runs of consecutive bytes, each in whole beats and bursts.
-static inline void move_runs(const EthosuSystem *system, PortMoves *moves, int region, EthosuDirection direction, double count,
-                      double bytes) {
+static inline void move_runs(const EthosuSystem *system, PortMoves *moves, int region, EthosuDirection direction,
+                             double count, double bytes) {
     EthosuPortId port = ethosu_region_port(system, region);
     moves->beats[port][direction] += count * ceil(bytes / system->config->beat_bytes);
     moves->bursts[port][direction] += count * ceil(bytes / system->ports[port].burst_bytes);
 }
 
 // PortMoves bytes in runs so long that their ends do not matter.
-static inline void move_stream(const EthosuSystem *system, PortMoves *moves, int region, EthosuDirection direction, double bytes) {
+static inline void move_stream(const EthosuSystem *system, PortMoves *moves, int region, EthosuDirection direction,
+                               double bytes) {
     EthosuPortId port = ethosu_region_port(system, region);
     moves->beats[port][direction] += bytes / system->config->beat_bytes;
     moves->bursts[port][direction] += bytes / system->ports[port].burst_bytes;
 }
 
-static inline void move_box(const EthosuSystem *system, PortMoves *moves, const EthosuAccess *map, EthosuDirection direction,
-                     double rows, double columns, int depth) {
+static inline void move_box(const EthosuSystem *system, PortMoves *moves, const EthosuAccess *map,
+                            EthosuDirection direction, double rows, double columns, int depth) {
     int pixel_bytes = depth * map->element_bytes;
     if (map->bricks) {
         int brick_bytes = divide_up(depth, ETHOSU_BRICK) * ETHOSU_BRICK * map->element_bytes;

@@ -10,8 +10,9 @@ static void repeat(Box *box, int axis, int64_t count, int64_t stride) {
 }
 
 Box map_box(const FeatureMap *map, int64_t base, Part part, int columns) {
-    Box box = {map->buffer->region, base,
-               map->bricks ? columns * map->stride_x : part.channels * scalar_bytes(map->type)};
+    Box box = {.region = map->buffer->region,
+               .base = base,
+               .run = map->bricks ? columns * map->stride_x : part.channels * scalar_bytes(map->type)};
     if (map->bricks) repeat(&box, 0, ceil_div(part.channels, ETHOSU_BRICK), map->stride_brick);
     else repeat(&box, 0, columns, map->stride_x);
     repeat(&box, 1, part.rows, map->stride_y);

@@ -15,12 +15,12 @@ typedef struct Box {
 Box map_box(const FeatureMap *map, int64_t base, Part part, int columns);
 
 static inline Box box_of_range(int region, int64_t base, int64_t bytes) {
-    return (Box){region, base, bytes, {1, 1}};
+    return (Box){.region = region, .base = base, .run = bytes, .counts = {1, 1}};
 }
 
 static inline int64_t box_end(const Box *box) {
     return box->base + box->run + (box->counts[0] - 1) * box->strides[0] + (box->counts[1] - 1) * box->strides[1];
 }
 
-// False only if they share no byte.
+// Returns false only if they share no byte.
 bool boxes_may_meet(const Box *a, const Box *b);

@@ -44,7 +44,7 @@ static bool same_filter(const Filter *a, const Filter *b) {
 }
 
 static Filter *find_filter(Program *program, Arena *scratch, const NativeCall *call) {
-    Map *by_hash = &program->memo->filters;
+    Map *by_hash = &program->cache->filters;
     Arena *arena = program->ctx->arena;
     Filter filter = {.program = program,
                      .scratch = scratch,

@@ -236,8 +236,11 @@ static void fold_pointwise(Folder *folder) {
 }
 
 static EthosuWindow window_of(const NativeAxis *axis) {
-    return (EthosuWindow){(int)axis->taps, (int)axis->stride, axis->taps > 1 ? (int)axis->dilation : 1,
-                          (int)axis->pad_before, (int)axis->pad_after};
+    return (EthosuWindow){.taps = (int)axis->taps,
+                          .stride = (int)axis->stride,
+                          .dilation = axis->taps > 1 ? (int)axis->dilation : 1,
+                          .pad_before = (int)axis->pad_before,
+                          .pad_after = (int)axis->pad_after};
 }
 
 // An axis without a window is as free as the batch.
@@ -304,6 +307,7 @@ static void finish(Folder *folder) {
         if (!program->too_long_at) program->too_long_at = folder->step.node;
         return;
     }
+    ASSERT(folder->y.length > 0 && folder->x.length > 0 && folder->z.length > 0);
     int64_t offsets[OPERANDS];
     for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
     int first = program->steps.count;

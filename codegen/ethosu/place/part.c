@@ -23,12 +23,12 @@ Part step_part_used(const Step *step, EthosuMapRole role, Part part) {
     if (role == ETHOSU_IFM) {
         window_of_rows(step, part, &used);
         if (step->call->kind == NATIVE_CONV || step->call->kind == NATIVE_SUM_POOL)
-            used = (Part){used.row, used.rows, 0, map->size.depth};
+            used = (Part){.row = used.row, .rows = used.rows, .channels = map->size.depth};
     } else if (role == ETHOSU_IFM2 && step->computed) {
-        used = (Part){0, 1, 0, map->size.depth};
+        used = (Part){.rows = 1, .channels = map->size.depth};
     } else if (role == ETHOSU_IFM2) {
-        if (map->size.height == 1) used = (Part){0, 1, used.channel, used.channels};
-        if (map->size.depth == 1) used = (Part){used.row, used.rows, 0, 1};
+        if (map->size.height == 1) used = (Part){.rows = 1, .channel = used.channel, .channels = used.channels};
+        if (map->size.depth == 1) used = (Part){.row = used.row, .rows = used.rows, .channels = 1};
     }
     return used;
 }
@@ -51,6 +51,7 @@ static void set_computed_weights(const Step *step, EthosuWork *work) {
 }
 
 EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
+    ASSERT(part.row >= 0 && part.rows > 0 && part.row + part.rows <= step_whole(step).rows);
     Part used;
     EthosuWork work = {
         .ofm = {part.rows, step->maps[ETHOSU_OFM].size.width, part.channels},

@@ -10,7 +10,7 @@ typedef struct Part {
 } Part;
 
 static inline Part step_whole(const Step *step) {
-    return (Part){0, step->maps[ETHOSU_OFM].size.height, 0, step->maps[ETHOSU_OFM].size.depth};
+    return (Part){.rows = step->maps[ETHOSU_OFM].size.height, .channels = step->maps[ETHOSU_OFM].size.depth};
 }
 
 static inline bool step_has_table(const Step *step) {

@@ -1,7 +1,7 @@
 // Gives each value a view. Going backwards, whatever needs a value in a certain place (a concat, a tensor of the file)
 // asks for it to be made there. Going forwards, a value that could not be gets a copy.
 #include "codegen/ethosu/generation.h"
-#include "formats/tflite/export/export.h"
+#include "formats/tflite/fusion.h"
 #include "sema/ir/state.h"
 
 enum { SPLAT_BYTES = 128 }; // a constant that repeats one number is cut down to about this
@@ -173,7 +173,7 @@ static void claim_parts(Placer *placer, const Map *places, const Node *concat) {
         View part = concat_part(concat, map_get(&placer->homes, concat), i, &position);
         Node *const *place = map_get(places, node);
         bool is_early = place && last - place >= LONG_BEFORE;
-        if ((is_early && program->style.copies_early_parts) || !claim(placer, node, &part) || !is_early) continue;
+        if ((is_early && program->options.copies_early_parts) || !claim(placer, node, &part) || !is_early) continue;
         program->early_bytes = MAX(program->early_bytes, type_bytes(concat->type) - type_bytes(node->type));
     }
 }
@@ -322,19 +322,9 @@ static void add_handover(Placer *placer, const Nodes *nodes) {
     vec_push(placer->arena, &placer->program->steps, step);
 }
 
-// The value that TFLite writes this one over, or NULL: a fused activation has the tensor of its producer, and an LSTM
-// updates its state where it is.
-static const Node *overwritten_on_cpu(const Node *node) {
-    if (export_is_fused(node)) return node_operand(node, 0);
-    if (!node_is(node, "tuple_get") || !node_is(node_operand(node, 0), "nn.lstm")) return NULL;
-    int64_t field = arg_int(&node->call, "index");
-    const Node *state = arg_node(&node_operand(node, 0)->call, field == 1 ? "hidden" : "cell");
-    return field > 0 && state->kind == NODE_PARAM ? state : NULL;
-}
-
 static void add_cpu_segment(Placer *placer, const Segment *segment) {
     vec_each(item, &segment->nodes) {
-        const Node *node = *item, *old = overwritten_on_cpu(node);
+        const Node *node = *item, *old = tflite_overwritten_value(node);
         if (old) tensor_buffer(placer, node)->reuses = buffer_storage(tensor_buffer(placer, old));
         if (old && old->kind == NODE_PARAM) vec_push(placer->arena, &placer->program->variables, (Node *)old);
         if (node_is(node, "tuple") || node_is(node, "tuple_get")) continue;
@@ -395,7 +385,7 @@ static void add_npu_segment(Placer *placer, const Segment *segment) {
     add_handover(placer, &segment->inputs);
 
     call.first = program->steps.count;
-    Nodes order = program->style.reorders ? ethosu_order_nodes(placer->scratch, segment) : segment->nodes;
+    Nodes order = program->options.reorders ? ethosu_order_nodes(placer->scratch, segment) : segment->nodes;
     for (int i = 0; i < order.count; i++) program->is_reordered |= order.items[i] != segment->nodes.items[i];
     choose_homes(placer, &order, &segment->outputs);
     vec_each(node, &order) add_node(placer, *node);
@@ -419,9 +409,10 @@ static void guard_variables(Program *program) {
 }
 
 Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
-                              Style style) {
+                              PlacementOptions options) {
     Program *program = NEW(ctx->arena, Program);
-    *program = (Program){ctx, system, function, *partition, .style = style};
+    *program =
+        (Program){.ctx = ctx, .system = system, .function = function, .partition = *partition, .options = options};
     Placer placer = {.program = program, .arena = ctx->arena, .scratch = arena_create(ctx)};
     const Nodes *params = &function->params;
     add_handover(&placer, params);

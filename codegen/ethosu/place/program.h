@@ -60,16 +60,16 @@ typedef struct NpuCall {
 } NpuCall;
 
 // Choices that are made before any schedule, and can be judged only by one.
-typedef struct Style {
+typedef struct PlacementOptions {
     bool reorders;           // the NPU's nodes need not keep the order of the source
     bool copies_early_parts; // a part of a concat that is made long before the others waits in a buffer of its own
-} Style;
+} PlacementOptions;
 
 // What has been worked out for one program of a function, and holds for the others.
-typedef struct Memo {
+typedef struct SearchCache {
     Map filters; // by a hash of their constants
     Map blocks;  // from the hash of a kernel to its best Blocking
-} Memo;
+} SearchCache;
 
 typedef struct Program {
     Context *ctx;
@@ -81,8 +81,8 @@ typedef struct Program {
     VEC(NpuCall) calls;
     Map tensors;     // from a node to its exposed buffer
     Nodes variables; // the parameters that a call, or an LSTM on the CPU, overwrites with their next value
-    Style style;
-    Memo *memo;
+    PlacementOptions options;
+    SearchCache *cache;
     bool is_reordered;       // some nodes are not in the order of the source
     int64_t early_bytes;     // the most room that a concat holds for other parts while an early one waits
     const Node *too_long_at; // the first node whose steps were left out, as there were too many
@@ -91,7 +91,7 @@ typedef struct Program {
 // Gives each value of a partitioned function a place, and adds the copies that this needs. Reports and returns NULL if
 // there are too many steps.
 Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
-                              Style style);
+                              PlacementOptions options);
 // The nodes of a segment in an order that keeps few bytes alive, and producers next to their consumers.
 Nodes ethosu_order_nodes(Arena *arena, const Segment *segment);
 // Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.

@@ -1,10 +1,10 @@
 // Finds which bytes of each buffer are in use when, and packs buffers and chunks into their regions.
 #include <math.h>
 
-#include "codegen/ethosu/schedule/booking.h"
 #include "codegen/ethosu/schedule/footprint.h"
+#include "codegen/ethosu/schedule/prefetch_plan.h"
 
-// A block for each buffer, by its index. One that nothing touches has no extents.
+// Returns a block for each buffer, by its index. One that nothing touches has no extents.
 static Allocation *find_touches(Plan *plan) {
     Allocation *touched = NEW_ARRAY(plan->arena, Allocation, plan->program->buffers.count);
     for (int now = 0; now < plan->launches.count; now++) {
@@ -38,9 +38,15 @@ static Allocation buffer_block(Plan *plan, const Buffer *buffer, Allocation bloc
 static int64_t pack_with_chunks(Plan *plan) {
     const struct {
         double share; // of the budget
-        int horizon;
-    } tries[] = {{1, MAX_LOAD_HORIZON}, {0.96, MAX_LOAD_HORIZON}, {0.9, MAX_LOAD_HORIZON}, {1, 1}, {1, 0}};
-    const Booking *booking = booking_create(plan);
+        int horizon;  // the launches that a load may be ahead of its use
+    } tries[] = {
+        {.share = 1, .horizon = MAX_LOAD_HORIZON},
+        {.share = 0.96, .horizon = MAX_LOAD_HORIZON}, // these two leave the packer a little slack
+        {.share = 0.9, .horizon = MAX_LOAD_HORIZON},
+        {.share = 1, .horizon = 1},
+        {.share = 1, .horizon = 0}, // nothing is prefetched
+    };
+    const PrefetchPlan *prefetch = prefetch_plan_create(plan);
     int count = plan->block_count;
     vec_each(load, &plan->loads) count += load_is_chunk(load);
     Allocation *trial = COPY_ARRAY(plan->arena, Allocation, plan->blocks, count);
@@ -48,7 +54,7 @@ static int64_t pack_with_chunks(Plan *plan) {
     int64_t best_size = 0;
     for (size_t i = 0; i < COUNT_OF(tries); i++) {
         int64_t room = (int64_t)(tries[i].share * budget);
-        double cycles = booking_blocks(booking, room, tries[i].horizon, trial + plan->block_count) + 1;
+        double cycles = prefetch_plan_blocks(prefetch, room, tries[i].horizon, trial + plan->block_count) + 1;
         if (cycles * budget >= best_price) continue;
         int64_t size = memory_plan(plan->arena, trial, count, ETHOSU_ALIGNMENT);
         double price = cycles * MAX((double)size, budget);

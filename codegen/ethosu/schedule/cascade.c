@@ -1,4 +1,10 @@
 // Works out the pace of each step of a cascade from the rows that later steps need.
+//
+// It goes backwards from the last step, which computes one stripe in each round. A step that feeds a later one must
+// compute rows as fast as that one's stride uses them, which gives its ratio. It must also be ahead by the rows that
+// the later one's window reaches beyond its stripe, which gives its lead. The same test keeps a step from overwriting
+// rows that an earlier one has still to read. The cascade ends at the first step for which no one pace satisfies all
+// its readers.
 #include "codegen/ethosu/schedule/cascade.h"
 
 #include <limits.h>
@@ -7,10 +13,10 @@ enum { MAX_RATIO = 1 << 10 };
 
 // Row r of a step's result goes with `span` rows of a buffer from `first + r * stride`. In an upward cascade, rows
 // are counted from the other end.
-typedef struct Reach {
+typedef struct RowMapping {
     int64_t first;
     int stride, span;
-} Reach;
+} RowMapping;
 
 static const Step *step_at(const Cascade *cascade, int index) {
     return &cascade->program->steps.items[index];
@@ -32,21 +38,22 @@ static bool is_row_by_row(const Step *step, const FeatureMap *map) {
     return map->size.height > 1 && map_has_rows(map) && !(step->call->upscale && map == &step->maps[ETHOSU_IFM]);
 }
 
-static Reach reach_of(const Cascade *cascade, const Step *step, const FeatureMap *map) {
-    Reach reach = {map->offset / map->stride_y, 1, 1};
+static RowMapping row_mapping(const Cascade *cascade, const Step *step, const FeatureMap *map) {
+    RowMapping rows = {.first = map->offset / map->stride_y, .stride = 1, .span = 1};
     if (map == &step->maps[ETHOSU_IFM])
-        reach = (Reach){reach.first - step->y.pad_before, step->y.stride, window_span(&step->y)};
-    if (cascade->is_upward) reach.first = -(reach.first + (int64_t)(height_of(step) - 1) * reach.stride + reach.span);
-    return reach;
+        rows = (RowMapping){
+            .first = rows.first - step->y.pad_before, .stride = step->y.stride, .span = window_span(&step->y)};
+    if (cascade->is_upward) rows.first = -(rows.first + (int64_t)(height_of(step) - 1) * rows.stride + rows.span);
+    return rows;
 }
 
-// In round 0, less the rows that depend on the stripe.
-static int64_t reach_begin(Reach reach, Pace pace) {
-    return reach.first + (int64_t)pace.lead * reach.stride;
+// These two give the rows that a step uses in round 0, less those that depend on the stripe.
+static int64_t first_row(RowMapping rows, Pace pace) {
+    return rows.first + (int64_t)pace.lead * rows.stride;
 }
 
-static int64_t reach_end(Reach reach, Pace pace) {
-    return reach_begin(reach, pace) - reach.stride + reach.span;
+static int64_t end_row(RowMapping rows, Pace pace) {
+    return first_row(rows, pace) - rows.stride + rows.span;
 }
 
 // Makes `pace` such that a step is done with the rows of `map` before a later step's `other` comes to them.
@@ -55,19 +62,19 @@ static bool keep_ahead(const Cascade *cascade, int index, const FeatureMap *map,
     const Step *step = step_at(cascade, index), *later_step = step_at(cascade, later);
     if (!is_row_by_row(step, map) || !is_row_by_row(later_step, other) || map->stride_y != other->stride_y)
         return false;
-    Reach own = reach_of(cascade, step, map), theirs = reach_of(cascade, later_step, other);
+    RowMapping own = row_mapping(cascade, step, map), theirs = row_mapping(cascade, later_step, other);
     Pace their_pace = cascade->paces[cascade->last - later];
     int ratio = their_pace.ratio * theirs.stride / own.stride;
     if (ratio * own.stride != their_pace.ratio * theirs.stride || (pace->ratio && pace->ratio != ratio)) return false;
-    int64_t lead = -floor_div(own.first - reach_end(theirs, their_pace), own.stride);
-    *pace = (Pace){ratio, (int)MAX(lead, pace->lead)};
+    int64_t lead = -floor_div(own.first - end_row(theirs, their_pace), own.stride);
+    *pace = (Pace){.ratio = ratio, .lead = (int)MAX(lead, pace->lead)};
     return ratio <= MAX_RATIO && lead <= ETHOSU_MAX_LENGTH && lead >= -ETHOSU_MAX_LENGTH;
 }
 
-// False if the step has nothing to do with the later ones, or cannot keep pace with them.
+// Returns false if the step has nothing to do with the later ones, or cannot keep pace with them.
 static bool find_pace(const Cascade *cascade, int index, Pace *pace) {
     const Step *step = step_at(cascade, index);
-    *pace = (Pace){0, INT_MIN};
+    *pace = (Pace){.lead = INT_MIN};
     step_each_map(map, step) {
         for (int later = index + 1; later <= MIN(cascade->last, map->buffer->last); later++) {
             const Step *later_step = step_at(cascade, later);
@@ -90,11 +97,14 @@ static Ring find_ring(const Cascade *cascade, int index) {
         const Step *step = step_at(cascade, user);
         step_each_map(map, step) {
             if (map->buffer != buffer) continue;
-            begin = MIN(begin, reach_begin(reach_of(cascade, step, map), cascade->paces[cascade->last - user]));
-            end = MAX(end, reach_end(reach_of(cascade, step, map), cascade->paces[cascade->last - user]));
+            begin = MIN(begin, first_row(row_mapping(cascade, step, map), cascade->paces[cascade->last - user]));
+            end = MAX(end, end_row(row_mapping(cascade, step, map), cascade->paces[cascade->last - user]));
         }
     }
-    return (Ring){buffer, made->stride_y, cascade->paces[cascade->last - index].ratio, (int)(end - begin)};
+    return (Ring){.buffer = buffer,
+                  .row_bytes = made->stride_y,
+                  .ratio = cascade->paces[cascade->last - index].ratio,
+                  .overlap = (int)(end - begin)};
 }
 
 Cascade cascade_ending_at(const Program *program, int last, int most, bool is_upward) {
@@ -102,7 +112,7 @@ Cascade cascade_ending_at(const Program *program, int last, int most, bool is_up
     for (; cascade.count < MIN(most, MAX_CASCADE); cascade.count++) {
         int index = last - cascade.count;
         const Step *step = step_at(&cascade, index);
-        Pace pace = {1, 0};
+        Pace pace = {.ratio = 1};
         if (!can_be_striped(step) || (index < last && !find_pace(&cascade, index, &pace))) break;
         if (step->call->upscale) {
             pace.lead += pace.lead & 1;
@@ -139,7 +149,8 @@ static int rows_done(const Cascade *cascade, int step, int stripe, int round) {
 Part cascade_part(const Cascade *cascade, int step, int stripe, int round) {
     Part part = step_whole(step_at(cascade, step));
     int before = rows_done(cascade, step, stripe, round - 1), after = rows_done(cascade, step, stripe, round);
-    return (Part){cascade->is_upward ? part.rows - after : before, after - before, 0, part.channels};
+    return (Part){
+        .row = cascade->is_upward ? part.rows - after : before, .rows = after - before, .channels = part.channels};
 }
 
 Consumed cascade_consumed_input(const Cascade *cascade, int first) {
@@ -155,7 +166,7 @@ Consumed cascade_consumed_input(const Cascade *cascade, int first) {
                 buffer->bytes <= most || map->size.height == 1 || !map_has_rows(map))
                 continue;
             most = buffer->bytes;
-            consumed = (Consumed){index, (EthosuMapRole)(map - step->maps)};
+            consumed = (Consumed){.step = index, .role = (EthosuMapRole)(map - step->maps)};
         }
     }
     return consumed;
@@ -176,7 +187,7 @@ int64_t cascade_shared_bytes(const Cascade *cascade, Consumed input, int stripe)
         int done = rows_done(cascade, input.step, stripe, round - (reader >= writer));
         int64_t freed = source->buffer->bytes;
         if (done < height_of(reader))
-            freed = step_part_used(reader, input.role, (Part){done, 1}).row * source->stride_y;
+            freed = step_part_used(reader, input.role, (Part){.row = done, .rows = 1}).row * source->stride_y;
         int unwritten = height_of(writer) - rows_done(cascade, result->first, stripe, round);
         shared = MIN(shared, freed + unwritten * writer->maps[ETHOSU_OFM].stride_y);
     }

@@ -9,7 +9,8 @@
 enum { MAX_CASCADE = 32 };
 
 typedef struct Pace {
-    int ratio, lead;
+    int ratio; // the rows that a step computes for each row of the last step
+    int lead;  // the rows by which it is ahead
 } Pace;
 
 // A buffer that is made and used up within a cascade. It holds `ratio * stripe + overlap` rows, over and over.

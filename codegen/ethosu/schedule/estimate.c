@@ -68,12 +68,12 @@ static void choose_block(Estimator *estimator, EthosuWork *work) {
     int dropped = MAX(bit_length((uint64_t)form.weight_bytes) - KEPT_BITS, 0);
     form.weight_bytes = form.weight_bytes >> dropped << dropped;
     const void *key = hash_key(hash_work(&form));
-    Blocking *best = map_get(&program->memo->blocks, key);
+    Blocking *best = map_get(&program->cache->blocks, key);
     if (!best) {
         ethosu_generation(program->system->config)->choose_block(program->system, &form, false);
         best = NEW(program->ctx->arena, Blocking);
         *best = work_blocking(&form);
-        map_put(program->ctx->arena, &program->memo->blocks, key, best);
+        map_put(program->ctx->arena, &program->cache->blocks, key, best);
     }
     work_set_blocking(work, best);
 }

@@ -20,7 +20,7 @@ typedef struct LoadRate {
 LoadRate load_rate(const EthosuSystem *system);
 
 // The bytes that can be loaded in `cycles`, of which each port is busy for some.
-static inline double load_leisure(const LoadRate *rate, double cycles, double constants_busy, double sram_busy) {
+static inline double bytes_loadable(const LoadRate *rate, double cycles, double constants_busy, double sram_busy) {
     return MAX(MIN((cycles - constants_busy) / rate->byte_cycles, (cycles - sram_busy) / rate->sram_byte_cycles), 0);
 }
 

@@ -13,10 +13,18 @@ static Pieces pieces_of(const Plan *plan, const FeatureMap *map, Part part) {
     int64_t in_row =
         part.channel / ETHOSU_BRICK * map->stride_brick + part.channel % ETHOSU_BRICK * scalar_bytes(map->type);
     int ring_rows = map->buffer->data ? 0 : plan->storage[map->buffer->index].ring_rows;
-    if (!ring_rows) return (Pieces){part, 1, part.rows, {map->offset + part.row * map->stride_y + in_row}};
+    if (!ring_rows)
+        return (Pieces){.part = part,
+                        .count = 1,
+                        .first_rows = part.rows,
+                        .bases = {map->offset + part.row * map->stride_y + in_row}};
+    ASSERT(part.rows <= ring_rows);
     int row = (int)((map->offset / map->stride_y + part.row) % ring_rows), first_rows = MIN(part.rows, ring_rows - row);
     in_row += map->offset % map->stride_y;
-    return (Pieces){part, first_rows < part.rows ? 2 : 1, first_rows, {row * map->stride_y + in_row, in_row}};
+    return (Pieces){.part = part,
+                    .count = first_rows < part.rows ? 2 : 1,
+                    .first_rows = first_rows,
+                    .bases = {row * map->stride_y + in_row, in_row}};
 }
 
 Pieces launch_pieces(const Plan *plan, const Launch *launch, EthosuMapRole role) {

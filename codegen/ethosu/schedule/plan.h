@@ -85,4 +85,4 @@ bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file);
 // Fills in `layers` and `buffers`, and the layer of each activity.
 void plan_describe(const Plan *plan, Compiled *compiled);
 // Adds to the newest diagnostic the groups that hold these steps, and the SRAM that they need.
-void schedule_note_obstacles(const Schedule *schedule, Obstacles obstacles);
+void schedule_note_bottlenecks(const Schedule *schedule, Bottlenecks bottlenecks);

@@ -1,6 +1,13 @@
-// Dynamic programming over the steps in their order: the best way to reach each step is the best way to reach an
-// earlier one, and then a group. Along with its time, a way carries the weights that it had room and leisure to fetch
-// ahead, for on these NPUs the port to the constants is as often the limit as the MAC array is.
+// Finds the fastest schedule within a budget of SRAM, by dynamic programming over the steps in their order.
+//
+// The best schedule up to a step is the best schedule up to some earlier step, followed by one group. So for each step
+// the search tries every group that can end there and fits the budget: the step whole, in slices of channels, or as the
+// last of a cascade. It keeps the cheapest result, and at the end follows the links back from the last step.
+//
+// Time alone does not say which partial schedule is the cheapest. On these NPUs the port to the constants is the limit
+// as often as the MAC array is, and a group that leaves that port and some SRAM idle lets the weights of later groups
+// be prefetched. Each partial schedule therefore also carries the bytes that it has prefetched, which the next group
+// with weights spends.
 #include "codegen/ethosu/schedule/schedule.h"
 
 #include <math.h>
@@ -8,48 +15,56 @@
 #include "codegen/ethosu/schedule/cascade.h"
 
 enum {
-    MAX_STRIPES = 18,
-    LEAST_SLICE_BYTES = 512,
+    MAX_STRIPES = 18,        // heights that are tried for a cascade
+    LEAST_SLICE_BYTES = 512, // below this, the commands of a slice's kernel and DMA take a sixth as much as its weights
 };
 
-// Commands take flash, so that they cost something even where their fetch is hidden.
+// The three constants below are empirical, and follow from no figure of the hardware. tests/bench/bench_vela.py
+// measures what a change to one does.
+
+// Commands take flash, so each of their bytes is charged this many cycles even where its fetch is hidden.
 static const double COMMAND_BYTE_CYCLES = 1;
-// A large chunk holds its room until all of it is used, and is hard to find a gap for. This is the share of its time
-// that is charged for that.
-static const double CHUNK_PRICE = 0.03;
-// What a byte fetched ahead is worth, as a share of the time that it took, depends on steps that are still to come. So
-// the best way to each step is kept for each of these guesses.
-static const double FORESIGHTS[] = {0.1, 0.5, 0.95};
-enum { WAYS = COUNT_OF(FORESIGHTS) };
+// A large chunk holds its room until all of it is used, and is hard to find a gap for. This is the share of its load
+// time that is charged for that.
+static const double CHUNK_TIME_SHARE = 0.03;
+// What a prefetched byte is worth, as a share of the time that it took to load, depends on steps that are still to
+// come. So the best partial schedule is kept for each of these guesses: that it is nearly worthless, is half used, or
+// is used.
+static const double PREFETCH_VALUES[] = {0.1, 0.5, 0.95};
+enum { KEPT_SCHEDULES = COUNT_OF(PREFETCH_VALUES) };
 
-// What a group demands of the NPU.
-typedef struct Demand {
-    double cycles, sram_busy, constants_busy; // of its kernels
+// What a group takes of the NPU.
+typedef struct GroupCost {
+    double cycles;                    // of its kernels
+    double sram_busy, constants_busy; // the cycles for which those use each port
     int64_t command_bytes;
-    int64_t staged_bytes;
-    int transfers;
-} Demand;
+    int64_t staged_bytes; // of weights that are copied to SRAM
+    int transfers;        // the DMAs that copy them
+} GroupCost;
 
-typedef struct Way {
-    const struct Way *from;
-    Group group; // the last on it
+// A schedule of the steps before some step.
+typedef struct PartialSchedule {
+    const struct PartialSchedule *from; // the one that it extends
+    Group group;                        // by which it extends that
     double cycles;
-    double cost;           // the cycles, and a price on what else is unwelcome. Infinite if there is no way
-    double ahead, leisure; // bytes of weights: in hand, and that the last group had the time for
-    int64_t peak, command_bytes;
-} Way;
+    double price;            // the cycles, plus charges for commands and large chunks; infinite if there is no schedule
+    double prefetched_bytes; // of later weights that can be in SRAM by its end
+    double idle_dma_bytes;   // that the DMA engine had time to load during its last group
+    int64_t peak;            // the most SRAM that any of its groups uses, in bytes
+    int64_t command_bytes;
+} PartialSchedule;
 
-// The ways to one step. Some may be the same.
-typedef struct Ways {
-    Way best[WAYS];
-} Ways;
+// The best partial schedule up to one step, for each of PREFETCH_VALUES. Some may be the same.
+typedef struct BestSchedules {
+    PartialSchedule best[KEPT_SCHEDULES];
+} BestSchedules;
 
-// The cascades that end at one step.
-typedef struct Ending {
-    Cascade cascade;
-    int stripes[MAX_STRIPES], stripe_count; // tallest first
-    int64_t *memory[MAX_CASCADE];           // by length and stripe, without weights; worked out when first needed
-} Ending;
+// The cascades that can end at one step.
+typedef struct CascadeChoices {
+    Cascade cascade;                        // the longest
+    int stripes[MAX_STRIPES], stripe_count; // the heights to try, tallest first
+    int64_t *memory[MAX_CASCADE];           // bytes by length and stripe, without weights; worked out when first needed
+} CascadeChoices;
 
 typedef struct StepFacts {
     int64_t live;           // bytes in the budget that are in use at the step
@@ -60,7 +75,7 @@ typedef struct StepFacts {
     // and the bytes that others keep.
     bool has_weights_already, keeps_weights;
     int64_t kept;
-    Ending *ending;
+    CascadeChoices *choices;
 } StepFacts;
 
 struct Scheduler {
@@ -68,7 +83,7 @@ struct Scheduler {
     const Program *program;
     Estimator *estimator;
     StepFacts *facts;
-    Ways *ways;                 // to each step, and past the last
+    BestSchedules *best_to;     // to each step, and past the last
     int64_t budget, map_budget; // the second for feature maps alone
     bool can_stage;
     LoadRate rate;
@@ -83,7 +98,7 @@ static int64_t saved(const Scheduler *scheduler, const Buffer *buffer, int64_t b
 }
 
 static void find_repeated_filters(Scheduler *scheduler) {
-    enum { FARTHEST = 256 };
+    enum { FARTHEST = 256 }; // steps, which keeps the time of `keep_repeated_filters` linear
     const Step *steps = scheduler->program->steps.items;
     Map last_users = {0};
     for (int i = 0; i < scheduler->program->steps.count; i++) {
@@ -101,11 +116,11 @@ Scheduler *scheduler_create(Arena *arena, const Program *program) {
     int count = program->steps.count;
     Scheduler *scheduler = NEW(arena, Scheduler);
     *scheduler = (Scheduler){
-        arena,
-        program,
-        estimator,
+        .arena = arena,
+        .program = program,
+        .estimator = estimator,
         .facts = NEW_ARRAY(arena, StepFacts, count + 1),
-        .ways = NEW_ARRAY(arena, Ways, count + 1),
+        .best_to = NEW_ARRAY(arena, BestSchedules, count + 1),
         .can_stage = ethosu_can_stage(system),
         .rate = load_rate(system),
     };
@@ -133,7 +148,7 @@ int64_t scheduler_filter_bytes(const Scheduler *scheduler) {
     return filter_bytes(scheduler, 0, scheduler->program->steps.count - 1);
 }
 
-double scheduler_plain_cycles(Scheduler *scheduler, bool is_staged) {
+double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged) {
     double cycles = 0;
     for (int i = 0; i < scheduler->program->steps.count; i++) {
         const Step *step = &scheduler->program->steps.items[i];
@@ -164,10 +179,10 @@ static void keep_repeated_filters(Scheduler *scheduler) {
     }
 }
 
-// Ways
+// Extending a partial schedule
 
-// Adds to a demand the kernels that compute a step `rows` rows and `channels` channels at a time.
-static void add_kernels(Scheduler *scheduler, const Group *group, int step, int64_t rows, Demand *demand) {
+// Adds to a group's cost the kernels that compute a step `rows` rows and `channels` channels at a time.
+static void add_kernels(Scheduler *scheduler, const Group *group, int step, int64_t rows, GroupCost *cost) {
     Part whole = step_whole(&scheduler->program->steps.items[step]);
     rows = MIN(rows, whole.rows);
     int channels = group->slice ? group->slice : whole.channels;
@@ -176,76 +191,86 @@ static void add_kernels(Scheduler *scheduler, const Group *group, int step, int6
     // The last kernel may be smaller, though not by as much in time as in size.
     double share = (double)whole.rows / (double)rows * whole.channels / channels;
     share += ((double)count - share) / 4;
-    demand->cycles += share * one.cycles;
-    demand->sram_busy += share * one.sram_busy;
-    demand->constants_busy += share * one.constants_busy;
-    demand->command_bytes +=
+    cost->cycles += share * one.cycles;
+    cost->sram_busy += share * one.sram_busy;
+    cost->constants_busy += share * one.constants_busy;
+    cost->command_bytes +=
         KERNEL_COMMAND_BYTES + (count - 1) * (group->first < group->last ? KERNEL_COMMAND_BYTES : REPEAT_COMMAND_BYTES);
     if (!one.is_staged) return;
     int64_t transfers = ceil_div(whole.channels, channels);
-    demand->staged_bytes += one.chunk_bytes * whole.channels / channels;
-    demand->transfers += (int)transfers;
-    demand->command_bytes += transfers * DMA_COMMAND_BYTES;
+    cost->staged_bytes += one.chunk_bytes * whole.channels / channels;
+    cost->transfers += (int)transfers;
+    cost->command_bytes += transfers * DMA_COMMAND_BYTES;
 }
 
-// What a way can have fetched of chunks of some size. One cannot be begun before there is room for all of it.
-static double fetched_ahead(const Scheduler *scheduler, const Way *way, int64_t chunk_bytes) {
-    enum { LOOK_BACK = 6 };
-    double fetched = 0, most = way->ahead;
-    for (int i = 0; i < LOOK_BACK && fetched < most && way->ahead > 0; i++, way = way->from) {
-        int64_t room = scheduler->budget - way->group.memory;
+// Returns the bytes that a partial schedule can have prefetched, if they come in chunks of some size. A chunk cannot be
+// begun before there is room for all of it.
+static double usable_prefetch(const Scheduler *scheduler, const PartialSchedule *partial, int64_t chunk_bytes) {
+    enum { LOOK_BACK = 6 }; // groups, which bounds the time that this takes
+    double fetched = 0, most = partial->prefetched_bytes;
+    for (int i = 0; i < LOOK_BACK && fetched < most && partial->prefetched_bytes > 0; i++, partial = partial->from) {
+        int64_t room = scheduler->budget - partial->group.memory;
         if (i == 0) most = MIN(most, (double)(room - room % MAX(chunk_bytes, 1)));
         if (room < chunk_bytes) return fetched;
-        fetched += way->leisure;
+        fetched += partial->idle_dma_bytes;
     }
     return most;
 }
 
-// A way, and then a group.
-static Way follow(const Scheduler *scheduler, const Way *from, const Group *group, const Demand *demand) {
-    double staged = (double)demand->staged_bytes;
-    double taken =
-        staged > 0 ? MIN(fetched_ahead(scheduler, from, demand->staged_bytes / demand->transfers), staged) : 0;
+// Appends a group. Its time is that of its kernels or of the port to the constants, whichever is longer, plus the wait
+// for any weights that were neither prefetched nor can be loaded while it runs.
+static PartialSchedule extend(const Scheduler *scheduler, const PartialSchedule *from, const Group *group,
+                              const GroupCost *cost) {
+    double staged = (double)cost->staged_bytes;
+    double taken = staged > 0 ? MIN(usable_prefetch(scheduler, from, cost->staged_bytes / cost->transfers), staged) : 0;
     double byte_cycles = scheduler->rate.byte_cycles, loading = 0;
-    double port_busy = demand->constants_busy + (double)demand->command_bytes * byte_cycles;
-    double cycles = MAX(demand->cycles, port_busy);
+    double port_busy = cost->constants_busy + (double)cost->command_bytes * byte_cycles;
+    double cycles = MAX(cost->cycles, port_busy);
     if (staged > taken) {
-        loading = (staged - taken) * (byte_cycles + demand->transfers * scheduler->rate.transfer_cycles / staged);
+        loading = (staged - taken) * (byte_cycles + cost->transfers * scheduler->rate.transfer_cycles / staged);
         // Slices come in while earlier ones are used. Anything else must be waited for.
-        double first = group->slice ? MAX(1.0 / demand->transfers - taken / staged, 0) / (1 - taken / staged) : 1;
-        double last = group->slice ? demand->cycles / demand->transfers : 0;
+        double first = group->slice ? MAX(1.0 / cost->transfers - taken / staged, 0) / (1 - taken / staged) : 1;
+        double last = group->slice ? cost->cycles / cost->transfers : 0;
         cycles = MAX(cycles + first * loading, port_busy + loading + last);
     }
 
-    double leisure = load_leisure(&scheduler->rate, cycles, port_busy + loading, demand->sram_busy);
+    double idle_dma_bytes = bytes_loadable(&scheduler->rate, cycles, port_busy + loading, cost->sram_busy);
     int64_t room = MIN(scheduler->budget - group->memory,
                        filter_bytes(scheduler, group->last + 1, scheduler->program->steps.count - 1));
-    Way way = {from, *group, from->cycles + cycles, .leisure = leisure, .peak = MAX(from->peak, group->memory)};
-    way.command_bytes = from->command_bytes + demand->command_bytes;
-    way.ahead = MIN(from->ahead - taken + leisure, (double)room);
-    way.cost = from->cost + cycles + COMMAND_BYTE_CYCLES * (double)demand->command_bytes;
-    if (staged > 0 && group->first == group->last) way.cost += CHUNK_PRICE * byte_cycles * staged / demand->transfers;
-    return way;
+    PartialSchedule partial = {.from = from,
+                               .group = *group,
+                               .cycles = from->cycles + cycles,
+                               .idle_dma_bytes = idle_dma_bytes,
+                               .peak = MAX(from->peak, group->memory)};
+    partial.command_bytes = from->command_bytes + cost->command_bytes;
+    partial.prefetched_bytes = MIN(from->prefetched_bytes - taken + idle_dma_bytes, (double)room);
+    partial.price = from->price + cycles + COMMAND_BYTE_CYCLES * (double)cost->command_bytes;
+    if (staged > 0 && group->first == group->last)
+        partial.price += CHUNK_TIME_SHARE * byte_cycles * staged / cost->transfers;
+    return partial;
 }
 
 static bool is_reached(const Scheduler *scheduler, int step) {
-    return scheduler->ways[step].best[0].cost < INFINITY;
+    return scheduler->best_to[step].best[0].price < INFINITY;
 }
 
-static void set_ways(Scheduler *scheduler, int step, Way way) {
-    for (int i = 0; i < WAYS; i++) scheduler->ways[step].best[i] = way;
+static void set_best(Scheduler *scheduler, int step, PartialSchedule partial) {
+    for (int i = 0; i < KEPT_SCHEDULES; i++) scheduler->best_to[step].best[i] = partial;
 }
 
-// Follows each way to a group's first step by that group, and keeps the results that are the best to its end.
-static void consider(Scheduler *scheduler, const Group *group, const Demand *demand) {
-    const Way *froms = scheduler->ways[group->first].best;
-    Way *best = scheduler->ways[group->last + 1].best;
-    for (const Way *from = froms; from < froms + WAYS; from++) {
-        if (from > froms && from->cost == from[-1].cost && from->ahead == from[-1].ahead) continue;
-        Way way = follow(scheduler, from, group, demand);
-        for (int i = 0; i < WAYS; i++) {
-            double worth = FORESIGHTS[i] * scheduler->rate.byte_cycles;
-            if (way.cost - worth * way.ahead < best[i].cost - worth * best[i].ahead) best[i] = way;
+// Appends a group to each schedule that is kept for its first step, and keeps the results that are the best so far.
+static void offer_group(Scheduler *scheduler, const Group *group, const GroupCost *cost) {
+    ASSERT(group->first <= group->last && group->memory <= scheduler->budget);
+    const PartialSchedule *starts = scheduler->best_to[group->first].best;
+    PartialSchedule *best = scheduler->best_to[group->last + 1].best;
+    for (const PartialSchedule *from = starts; from < starts + KEPT_SCHEDULES; from++) {
+        if (from > starts && from->price == from[-1].price && from->prefetched_bytes == from[-1].prefetched_bytes)
+            continue;
+        PartialSchedule partial = extend(scheduler, from, group, cost);
+        for (int i = 0; i < KEPT_SCHEDULES; i++) {
+            double worth = PREFETCH_VALUES[i] * scheduler->rate.byte_cycles;
+            if (partial.price - worth * partial.prefetched_bytes < best[i].price - worth * best[i].prefetched_bytes)
+                best[i] = partial;
         }
     }
 }
@@ -255,10 +280,10 @@ static void consider(Scheduler *scheduler, const Group *group, const Demand *dem
 static void try_whole(Scheduler *scheduler, Group group) {
     group.memory += scheduler->facts[group.first].kept;
     if (group.memory > scheduler->budget) return;
-    Demand demand = {0};
-    add_kernels(scheduler, &group, group.first, ETHOSU_MAX_LENGTH, &demand);
-    if (scheduler->facts[group.first].has_weights_already) demand.staged_bytes = demand.transfers = 0;
-    consider(scheduler, &group, &demand);
+    GroupCost cost = {0};
+    add_kernels(scheduler, &group, group.first, ETHOSU_MAX_LENGTH, &cost);
+    if (scheduler->facts[group.first].has_weights_already) cost.staged_bytes = cost.transfers = 0;
+    offer_group(scheduler, &group, &cost);
 }
 
 // Tries the deepest slices of which two fit, and some that are shallower and so can start sooner.
@@ -272,60 +297,65 @@ static void try_slices(Scheduler *scheduler, int step) {
         int64_t memory = live + MIN(2 * slice_bytes, bytes);
         if (slice_bytes < LEAST_SLICE_BYTES) return;
         tries += memory <= scheduler->budget;
-        try_whole(scheduler, (Group){step, step, .slice = slice, .is_staged = true, memory});
+        try_whole(scheduler, (Group){.first = step, .last = step, .slice = slice, .is_staged = true, .memory = memory});
     }
 }
 
 static void try_step(Scheduler *scheduler, int step) {
-    const Way *from = scheduler->ways[step].best;
+    const PartialSchedule *from = scheduler->best_to[step].best;
     int64_t live = scheduler->facts[step].live, weights = filter_bytes(scheduler, step, step);
     if (!is_reached(scheduler, step) || live > scheduler->map_budget) return;
     if (!scheduler->program->steps.items[step].call) {
-        Way turn = {from,       {step, step, .memory = live},  from->cycles,
-                    from->cost, .peak = MAX(from->peak, live), from->command_bytes};
-        set_ways(scheduler, step + 1, turn);
+        PartialSchedule turn = {.from = from,
+                                .group = {.first = step, .last = step, .memory = live},
+                                .cycles = from->cycles,
+                                .price = from->price,
+                                .peak = MAX(from->peak, live),
+                                .command_bytes = from->command_bytes};
+        set_best(scheduler, step + 1, turn);
         return;
     }
     bool is_settled = scheduler->facts[step].has_weights_already || scheduler->facts[step].keeps_weights;
-    if (!is_settled) try_whole(scheduler, (Group){step, step, .memory = live});
+    if (!is_settled) try_whole(scheduler, (Group){.first = step, .last = step, .memory = live});
     if (!weights || !scheduler->can_stage) return;
-    try_whole(scheduler, (Group){step, step, .is_staged = true, live + weights});
+    try_whole(scheduler, (Group){.first = step, .last = step, .is_staged = true, .memory = live + weights});
     if (!is_settled && scheduler->program->steps.items[step].filter) try_slices(scheduler, step);
 }
 
 // Stripes
 
-static Ending *ending_at(Scheduler *scheduler, int last) {
+static CascadeChoices *choices_ending_at(Scheduler *scheduler, int last) {
+    // A result is cut into so many stripes. Each count is about 1.3 times the last, which bounds the SRAM left unused.
     static const int counts[MAX_STRIPES - 1] = {2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 28, 40, 56, 80, 128, 192, 256};
     StepFacts *facts = &scheduler->facts[last];
-    if (facts->ending) return facts->ending;
-    Ending *ending = facts->ending = NEW(scheduler->arena, Ending);
-    ending->cascade = cascade_ending_at(scheduler->program, last, MAX_CASCADE, false);
+    if (facts->choices) return facts->choices;
+    CascadeChoices *choices = facts->choices = NEW(scheduler->arena, CascadeChoices);
+    choices->cascade = cascade_ending_at(scheduler->program, last, MAX_CASCADE, false);
 
     const Step *step = &scheduler->program->steps.items[last];
     const EthosuExtent *micro = &scheduler->program->system->config->micro_block;
     int height = step_whole(step).rows, unit = micro->height * (step->is_sideways ? micro->width : 1);
-    if (ending->cascade.first_even >= 0) unit = MAX(unit, 2);
+    if (choices->cascade.first_even >= 0) unit = MAX(unit, 2);
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         int rows = (int)ceil_div(height, counts[i]), stripe = rows == 1 ? 1 : (int)round_up(rows, unit);
-        if (stripe < (ending->stripe_count ? ending->stripes[ending->stripe_count - 1] : height))
-            ending->stripes[ending->stripe_count++] = stripe;
+        if (stripe < (choices->stripe_count ? choices->stripes[choices->stripe_count - 1] : height))
+            choices->stripes[choices->stripe_count++] = stripe;
     }
-    return ending;
+    return choices;
 }
 
-static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int first) {
-    const Cascade *cascade = &ending->cascade;
-    int64_t **memory = &ending->memory[cascade->last - first];
+static const int64_t *cascade_memory(Scheduler *scheduler, CascadeChoices *choices, int first) {
+    const Cascade *cascade = &choices->cascade;
+    int64_t **memory = &choices->memory[cascade->last - first];
     if (*memory) return *memory;
-    *memory = NEW_ARRAY(scheduler->arena, int64_t, ending->stripe_count);
+    *memory = NEW_ARRAY(scheduler->arena, int64_t, choices->stripe_count);
     int64_t whole = scheduler->facts[cascade->last].whole;
     for (int step = first; step < cascade->last; step++) whole += scheduler->facts[step].dying;
     Consumed input = cascade_consumed_input(cascade, first);
     const Buffer *result = scheduler->program->steps.items[cascade->last].maps[ETHOSU_OFM].buffer;
 
-    for (int i = 0; i < ending->stripe_count; i++) {
-        int stripe = ending->stripes[i];
+    for (int i = 0; i < choices->stripe_count; i++) {
+        int stripe = choices->stripes[i];
         int64_t bytes = whole - saved(scheduler, result, cascade_shared_bytes(cascade, input, stripe));
         for (const Ring *ring = cascade->rings; ring <= &cascade->rings[cascade->last - first]; ring++)
             if (ring->buffer) bytes -= saved(scheduler, ring->buffer, ring->buffer->bytes - ring_bytes(ring, stripe));
@@ -335,21 +365,25 @@ static const int64_t *cascade_memory(Scheduler *scheduler, Ending *ending, int f
 }
 
 // Tries the tallest stripes that fit and the next, and then the tallest that leave room for the weights that follow.
-static void try_stripes(Scheduler *scheduler, Ending *ending, int first, bool is_staged) {
+static void try_stripes(Scheduler *scheduler, CascadeChoices *choices, int first, bool is_staged) {
     enum { TRIES = 2 };
-    const Cascade *cascade = &ending->cascade;
-    const int64_t *memory = cascade_memory(scheduler, ending, first);
+    const Cascade *cascade = &choices->cascade;
+    const int64_t *memory = cascade_memory(scheduler, choices, first);
     int64_t weights = is_staged ? filter_bytes(scheduler, first, cascade->last) : 0;
     int64_t wanted = filter_bytes(scheduler, cascade->last + 1, cascade->last + 1);
-    for (int i = 0, tries = 0; i < ending->stripe_count; i++) {
+    for (int i = 0, tries = 0; i < choices->stripe_count; i++) {
         int64_t room = scheduler->budget - weights - (tries < TRIES ? 0 : wanted);
         if (memory[i] > MIN(room, scheduler->map_budget)) continue;
-        Group group = {first, cascade->last, .stripe = ending->stripes[i], .is_staged = is_staged, memory[i] + weights};
-        Demand demand = {0};
+        Group group = {.first = first,
+                       .last = cascade->last,
+                       .stripe = choices->stripes[i],
+                       .is_staged = is_staged,
+                       .memory = memory[i] + weights};
+        GroupCost cost = {0};
         for (int step = first; step <= group.last; step++)
             add_kernels(scheduler, &group, step, (int64_t)cascade->paces[group.last - step].ratio * group.stripe,
-                        &demand);
-        consider(scheduler, &group, &demand);
+                        &cost);
+        offer_group(scheduler, &group, &cost);
         if (!scheduler->can_stage || group.memory + wanted <= scheduler->budget) return;
         tries++;
     }
@@ -361,15 +395,18 @@ static void try_even_part(Scheduler *scheduler, int step) {
     if (!subject->filter || !subject->is_sideways || scheduler->program->system->config->micro_block.height == 1)
         return;
     int rows = step_whole(subject).rows;
-    if (rows % 2 == 0 || !is_reached(scheduler, step) || !ending_at(scheduler, step)->cascade.count) return;
+    if (rows % 2 == 0 || !is_reached(scheduler, step) || !choices_ending_at(scheduler, step)->cascade.count) return;
     int64_t weights = scheduler->can_stage ? filter_bytes(scheduler, step, step) : 0;
-    Group group = {step, step, .stripe = rows - 1, .is_staged = weights > 0, scheduler->facts[step].live + weights};
+    Group group = {.first = step,
+                   .last = step,
+                   .stripe = rows - 1,
+                   .is_staged = weights > 0,
+                   .memory = scheduler->facts[step].live + weights};
     if (group.memory > scheduler->budget) return;
-    Demand demand = {0};
-    add_kernels(scheduler, &group, step, group.stripe, &demand);
-    demand.cycles +=
-        estimate_kernel(scheduler->estimator, step, 1, step_whole(subject).channels, group.is_staged).cycles;
-    consider(scheduler, &group, &demand);
+    GroupCost cost = {0};
+    add_kernels(scheduler, &group, step, group.stripe, &cost);
+    cost.cycles += estimate_kernel(scheduler->estimator, step, 1, step_whole(subject).channels, group.is_staged).cycles;
+    offer_group(scheduler, &group, &cost);
 }
 
 // Other stripes only ever save memory, so they are tried where a step is short of it.
@@ -381,19 +418,19 @@ static void try_cascades(Scheduler *scheduler, int last) {
         int64_t weights = scheduler->can_stage ? filter_bytes(scheduler, first, first + 1) : 0;
         is_short |= scheduler->facts[first].live > MIN(scheduler->budget - weights, scheduler->map_budget);
         if (!is_short) continue;
-        Ending *ending = ending_at(scheduler, last);
-        if (last - first >= ending->cascade.count) return;
+        CascadeChoices *choices = choices_ending_at(scheduler, last);
+        if (last - first >= choices->cascade.count) return;
         if (!is_reached(scheduler, first)) continue;
-        try_stripes(scheduler, ending, first, false);
-        if (scheduler->can_stage && filter_bytes(scheduler, first, last)) try_stripes(scheduler, ending, first, true);
+        try_stripes(scheduler, choices, first, false);
+        if (scheduler->can_stage && filter_bytes(scheduler, first, last)) try_stripes(scheduler, choices, first, true);
     }
 }
 
-// Finds the ways on from step `first`. Returns the farthest step that one reaches: past the last, if all is well.
+// Searches on from step `first`. Returns the farthest step that a schedule reaches: past the last, if all is well.
 static int search_from(Scheduler *scheduler, int first) {
     int count = scheduler->program->steps.count, reached = first;
     for (int step = first; step < count && step - reached <= MAX_CASCADE; step++) {
-        set_ways(scheduler, step + 1, (Way){.cost = INFINITY});
+        set_best(scheduler, step + 1, (PartialSchedule){.price = INFINITY});
         try_step(scheduler, step);
         try_even_part(scheduler, step);
         try_cascades(scheduler, step);
@@ -408,30 +445,32 @@ static void set_budget(Scheduler *scheduler, int64_t budget, int64_t reserved) {
     keep_repeated_filters(scheduler);
 }
 
-Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most) {
-    Obstacles obstacles = {0};
+Bottlenecks scheduler_bottlenecks(Scheduler *scheduler, int64_t budget, int most) {
+    Bottlenecks bottlenecks = {0};
     set_budget(scheduler, budget, 0);
     for (int step = 0;
-         obstacles.count < most && (step = search_from(scheduler, step)) < scheduler->program->steps.count; step++) {
-        vec_push(scheduler->arena, &obstacles, step);
-        set_ways(scheduler, step + 1, (Way){0});
+         bottlenecks.count < most && (step = search_from(scheduler, step)) < scheduler->program->steps.count; step++) {
+        vec_push(scheduler->arena, &bottlenecks, step);
+        set_best(scheduler, step + 1, (PartialSchedule){0});
     }
-    return obstacles;
+    return bottlenecks;
 }
 
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved) {
     int count = scheduler->program->steps.count;
-    Schedule schedule = {scheduler, scheduler->program, scheduler->estimator, .budget = budget};
+    Schedule schedule = {
+        .scheduler = scheduler, .program = scheduler->program, .estimator = scheduler->estimator, .budget = budget};
     set_budget(scheduler, budget, reserved);
     if (search_from(scheduler, 0) < count) return schedule;
 
-    const Way *last = scheduler->ways[count].best;
+    const PartialSchedule *last = scheduler->best_to[count].best;
     schedule.peak = last->peak;
     schedule.cycles = last->cycles;
     schedule.command_bytes = last->command_bytes;
-    for (const Way *way = last; way->from; way = way->from) schedule.groups.count++;
+    for (const PartialSchedule *partial = last; partial->from; partial = partial->from) schedule.groups.count++;
     Group *end = NEW_ARRAY(scheduler->arena, Group, schedule.groups.count) + schedule.groups.count;
-    for (const Way *way = last; way->from; way = way->from) *--end = way->group;
+    for (const PartialSchedule *partial = last; partial->from; partial = partial->from) *--end = partial->group;
     schedule.groups.items = end;
+    ASSERT(end->first == 0 && vec_last(&schedule.groups).last == count - 1 && schedule.peak <= budget);
     return schedule;
 }

@@ -1,4 +1,4 @@
-// How the steps of a program are cut up and interleaved, and a search for the fastest way within a budget of SRAM.
+// How the steps of a program are cut up and interleaved, and a search for the fastest within a budget of SRAM.
 #pragma once
 
 #include "codegen/ethosu/schedule/estimate.h"
@@ -26,14 +26,16 @@ typedef struct Schedule {
 typedef struct Scheduler Scheduler;
 
 Scheduler *scheduler_create(Arena *arena, const Program *program);
-// The cycles if every step runs whole, and its weights come in while it does: to SRAM, or else each time they are used.
-double scheduler_plain_cycles(Scheduler *scheduler, bool is_staged);
-// About how large the weights of all steps are.
+// Returns the cycles if every step runs whole, and its weights come in while it does: to SRAM, or else each time
+// they are used.
+double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged);
+// Estimates the bytes of all weights.
 int64_t scheduler_filter_bytes(const Scheduler *scheduler);
-// It has no groups if nothing is within the budget. Feature maps leave `reserved` bytes of that to weights.
+// Returns the fastest schedule within `budget` bytes, of which feature maps leave `reserved` to weights. It has no
+// groups if nothing fits.
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved);
 
-typedef VEC(int) Obstacles;
+typedef VEC(int) Bottlenecks;
 
-// The first few steps that cannot be run within a budget.
-Obstacles scheduler_obstacles(Scheduler *scheduler, int64_t budget, int most);
+// Lists the first `most` steps that cannot be run within a budget.
+Bottlenecks scheduler_bottlenecks(Scheduler *scheduler, int64_t budget, int most);

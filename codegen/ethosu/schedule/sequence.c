@@ -14,11 +14,11 @@ typedef struct Sequencer {
 } Sequencer;
 
 // What stays the same over the stripes of a step.
-typedef struct Setup {
+typedef struct StepSetup {
     Blocking blocking;
     const Chunk *chunk;
     int load;
-} Setup;
+} StepSetup;
 
 // Tables
 
@@ -28,7 +28,7 @@ static int slots_of(const Tensor *table) {
 
 static void forget_tables(Sequencer *sequencer) {
     for (int slot = 0; slot < ETHOSU_TABLE_SLOTS; slot++)
-        sequencer->slots[slot] = (TableSlot){NULL, sequencer->plan->launches.count + 1};
+        sequencer->slots[slot] = (TableSlot){.free_from = sequencer->plan->launches.count + 1};
 }
 
 static int find_table(const Sequencer *sequencer, const Tensor *table) {
@@ -44,7 +44,7 @@ static int find_table(const Sequencer *sequencer, const Tensor *table) {
 static int load_table(Sequencer *sequencer, const Tensor *table) {
     Plan *plan = sequencer->plan;
     int count = slots_of(table), now = plan->launches.count;
-    Load load = {{table->data, tensor_bytes(table)}, .first_use = now, .last_use = now, .start = now + 1};
+    Load load = {.bytes = {table->data, tensor_bytes(table)}, .first_use = now, .last_use = now, .start = now + 1};
     for (int first = 0; first < ETHOSU_TABLE_SLOTS; first += count) {
         int free_from = 0;
         for (int slot = first; slot < first + count; slot++)
@@ -77,7 +77,7 @@ static int use_table(Sequencer *sequencer, const Step *step) {
 
 // Kernels
 
-static void use_chunk(Launch *launch, Setup *setup) {
+static void use_chunk(Launch *launch, StepSetup *setup) {
     if (!setup->chunk)
         setup->chunk =
             filter_encode(launch->step->filter, &launch->work, launch->part.channel, launch->step->is_sideways);
@@ -88,23 +88,24 @@ static void use_chunk(Launch *launch, Setup *setup) {
     }
 }
 
-static void use_load(Plan *plan, Launch *launch, Setup *setup) {
+static void use_load(Plan *plan, Launch *launch, StepSetup *setup) {
     const Buffer *operand = launch->step->operand;
     int now = plan->launches.count;
     if (setup->load == NO_LOAD) {
         Bytes bytes = operand ? (Bytes){operand->data, (size_t)operand->bytes} : launch->chunk->bytes;
         setup->load = plan->loads.count;
-        vec_push(plan->arena, &plan->loads, (Load){bytes, NO_SLOT, .first_use = now, .start = now});
+        vec_push(plan->arena, &plan->loads,
+                 (Load){.bytes = bytes, .table_slot = NO_SLOT, .first_use = now, .start = now});
     }
     launch->load = setup->load;
     plan->loads.items[setup->load].last_use = now;
     step_stage_work(plan->program->system, launch->step, &launch->work);
 }
 
-static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part part, Setup *setup) {
+static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part part, StepSetup *setup) {
     Plan *plan = sequencer->plan;
     const EthosuSystem *system = plan->program->system;
-    Launch launch = {&plan->program->steps.items[step], group, part, .load = NO_LOAD};
+    Launch launch = {.step = &plan->program->steps.items[step], .group = group, .part = part, .load = NO_LOAD};
     launch.work = step_work(system, launch.step, part);
     work_set_blocking(&launch.work, &setup->blocking);
     if (launch.step->filter) use_chunk(&launch, setup);
@@ -122,11 +123,11 @@ static void add_slices(Sequencer *sequencer, const Group *group) {
     Part whole = step_whole(&sequencer->plan->program->steps.items[group->first]);
     int slice = group->slice ? group->slice : whole.channels;
     for (int channel = 0; channel < whole.channels; channel += slice) {
-        Part part = {0, whole.rows, channel, MIN(slice, whole.channels - channel)};
-        Setup setup = {.blocking = estimate_kernel(sequencer->plan->schedule.estimator, group->first, part.rows,
-                                                   part.channels, group->is_staged)
-                                       .blocking,
-                       .load = NO_LOAD};
+        Part part = {.rows = whole.rows, .channel = channel, .channels = MIN(slice, whole.channels - channel)};
+        StepSetup setup = {.blocking = estimate_kernel(sequencer->plan->schedule.estimator, group->first, part.rows,
+                                                       part.channels, group->is_staged)
+                                           .blocking,
+                           .load = NO_LOAD};
         add_kernel(sequencer, group, group->first, part, &setup);
     }
 }
@@ -134,15 +135,16 @@ static void add_slices(Sequencer *sequencer, const Group *group) {
 static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward) {
     Plan *plan = sequencer->plan;
     Cascade cascade = cascade_ending_at(plan->program, group->last, group->last - group->first + 1, is_upward);
+    ASSERT(cascade.count == group->last - group->first + 1);
     const Buffer *result = plan->program->steps.items[group->last].maps[ETHOSU_OFM].buffer;
-    Setup setups[MAX_CASCADE];
+    StepSetup setups[MAX_CASCADE];
     for (int i = 0; i < cascade.count; i++) {
         Part whole = step_whole(&plan->program->steps.items[group->last - i]);
         int rows = (int)MIN((int64_t)cascade.paces[i].ratio * group->stripe, whole.rows);
-        setups[i] = (Setup){.blocking = estimate_kernel(sequencer->plan->schedule.estimator, group->last - i, rows,
-                                                        whole.channels, group->is_staged)
-                                            .blocking,
-                            .load = NO_LOAD};
+        setups[i] = (StepSetup){.blocking = estimate_kernel(sequencer->plan->schedule.estimator, group->last - i, rows,
+                                                            whole.channels, group->is_staged)
+                                                .blocking,
+                                .load = NO_LOAD};
         const Ring *ring = &cascade.rings[i];
         if (!ring->buffer || ring_bytes(ring, group->stripe) == ring->buffer->bytes) continue;
         Storage *storage = &plan->storage[ring->buffer->index];
@@ -160,7 +162,7 @@ static void add_cascade(Sequencer *sequencer, const Group *group, bool is_upward
 
 // Groups
 
-// The largest buffer that a group reads from earlier ones; NULL if there is none.
+// Returns the largest buffer that a group reads from earlier ones, or NULL if there is none.
 static const Buffer *main_input(const Program *program, const Group *group) {
     const Buffer *largest = NULL;
     for (int index = group->first; index <= group->last; index++) {
@@ -204,11 +206,14 @@ Plan *plan_sequence(const Schedule *schedule, bool shows_progress) {
     const Program *program = schedule->program;
     Arena *arena = arena_create(program->ctx);
     Plan *plan = NEW(arena, Plan);
-    *plan = (Plan){arena, program, *schedule, .storage = NEW_ARRAY(arena, Storage, program->buffers.count)};
+    *plan = (Plan){.arena = arena,
+                   .program = program,
+                   .schedule = *schedule,
+                   .storage = NEW_ARRAY(arena, Storage, program->buffers.count)};
     vec_each(buffer, &program->buffers) {
         plan->storage[(*buffer)->index] = (Storage){.bytes = (*buffer)->bytes, .first = -1, .prefers_top = true};
     }
-    Sequencer sequencer = {plan};
+    Sequencer sequencer = {.plan = plan};
     vec_each(group, &schedule->groups) {
         const Step *step = &program->steps.items[group->first];
         if (shows_progress) report_progress(program->ctx, "encoding weights", group->first, program->steps.count);
@@ -216,7 +221,7 @@ Plan *plan_sequence(const Schedule *schedule, bool shows_progress) {
             add_group(&sequencer, group);
         } else {
             forget_tables(&sequencer);
-            vec_push(arena, &plan->launches, (Launch){step, group, .load = NO_LOAD});
+            vec_push(arena, &plan->launches, (Launch){.step = step, .group = group, .load = NO_LOAD});
         }
     }
     return plan;

@@ -38,7 +38,7 @@ typedef struct DecodedSlice {
     uint32_t runs[MAX_SLICE + SLACK];
 } DecodedSlice;
 
-typedef struct Decoder {
+typedef struct WeightDecoder {
     Bytes stream;
     size_t position; // in bits
     int16_t *weights;
@@ -49,7 +49,7 @@ typedef struct Decoder {
     int16_t weight_of[VALUE_LIMIT]; // by value
     Quotients unary[2][16][16];     // by truncation, four first bits, and the next four second bits
     DecodedSlice *slice;
-} Decoder;
+} WeightDecoder;
 
 // A view of the next CHUNK_BYTES, which can be read without asking where the stream ends.
 typedef struct BitWindow {
@@ -75,14 +75,14 @@ static inline uint64_t take_from(BitWindow *window, int bits) {
     return word;
 }
 
-static uint32_t take(Decoder *d, int bits) {
+static uint32_t take(WeightDecoder *d, int bits) {
     uint8_t spare[CHUNK_BYTES];
     BitWindow window = open_window(d->stream, d->position, spare);
     d->position += (size_t)bits;
     return (uint32_t)take_from(&window, bits);
 }
 
-static void read_palette(Decoder *d) {
+static void read_palette(WeightDecoder *d) {
     d->has_palette = true;
     int direct_offset = (int)take(d, 5), size = (int)take(d, 5);
     d->palette_size = size ? size + 1 : 0;
@@ -96,7 +96,7 @@ static void read_palette(Decoder *d) {
 
 // A position adds its first bit, and if that is set its second. Unless quotients are truncated, a set second bit also
 // means that the quotient goes on.
-static void tabulate_unary(Decoder *d) {
+static void tabulate_unary(WeightDecoder *d) {
     for (int index = 0; index < 2 * 16 * 16; index++) {
         int is_truncated = index >> 8, first = index >> 4 & 15, second = index & 15;
         Quotients *entry = &d->unary[is_truncated][first][second];
@@ -118,7 +118,7 @@ typedef struct SliceHeader {
     bool is_truncated, has_new_palette;
 } SliceHeader;
 
-static inline void read_quotients(const Decoder *d, bool is_truncated, uint32_t first, BitWindow *window,
+static inline void read_quotients(const WeightDecoder *d, bool is_truncated, uint32_t first, BitWindow *window,
                                   Lane *values) {
     uint64_t second = take_from(window, __builtin_popcount(first));
     int count = values->quotients;
@@ -168,7 +168,7 @@ static inline void copy_bits(BitWindow *window, int bits, Packer *packer) {
     } while (bits);
 }
 
-static inline __attribute__((always_inline)) bool read_chunks(Decoder *d, SliceHeader header, int remainder_bits,
+static inline __attribute__((always_inline)) bool read_chunks(WeightDecoder *d, SliceHeader header, int remainder_bits,
                                                               bool is_raw, bool has_runs) {
     Lane values = {header.count, .positions = is_raw && remainder_bits > 5 ? 8 : CHUNK_POSITIONS};
     Lane runs = {has_runs ? header.count + header.has_new_palette : 0,
@@ -199,7 +199,7 @@ static inline __attribute__((always_inline)) bool read_chunks(Decoder *d, SliceH
 }
 
 // Returns false if the stream ends first. The commonest kind of slice gets a loop of its own.
-static VECTORISED bool separate_slice(Decoder *d, SliceHeader header, int remainder_bits) {
+static VECTORISED bool separate_slice(WeightDecoder *d, SliceHeader header, int remainder_bits) {
     bool is_raw = header.value_bits == RAW_VALUES;
     if (!is_raw && !d->has_runs) return read_chunks(d, header, remainder_bits, false, false);
     return read_chunks(d, header, remainder_bits, is_raw, d->has_runs);
@@ -215,7 +215,7 @@ static inline uint64_t unpack_four(uint64_t packed, int bits) {
 }
 
 // Gives the weights of up to BATCH values from `first` on. Returns false if any is out of range.
-static VECTORISED bool join_values(const Decoder *d, int first, int count, int remainder_bits,
+static VECTORISED bool join_values(const WeightDecoder *d, int first, int count, int remainder_bits,
                                    int16_t *restrict weights) {
     uint16_t values[BATCH];
     BitWindow window = {d->slice->remainders, (unsigned)(first * remainder_bits)};
@@ -236,13 +236,13 @@ static VECTORISED bool join_values(const Decoder *d, int first, int count, int r
     return true;
 }
 
-static void put_zeros(Decoder *d, int64_t run) {
+static void put_zeros(WeightDecoder *d, int64_t run) {
     if (run && d->count < d->capacity)
         memset(d->weights + d->count, 0, (size_t)MIN(run, d->capacity - d->count) * sizeof *d->weights);
     d->count += run;
 }
 
-static bool join_slice(Decoder *d, SliceHeader header, int remainder_bits) {
+static bool join_slice(WeightDecoder *d, SliceHeader header, int remainder_bits) {
     bool is_direct = !d->has_runs && d->count + header.count <= d->capacity;
     const uint32_t *run = d->slice->runs;
     if (d->has_runs && header.has_new_palette) put_zeros(d, *run++);
@@ -260,14 +260,14 @@ static bool join_slice(Decoder *d, SliceHeader header, int remainder_bits) {
     return true;
 }
 
-static const char *read_slice_body(Decoder *d, SliceHeader header) {
+static const char *read_slice_body(WeightDecoder *d, SliceHeader header) {
     int raw_bits = d->palette_size ? bit_length((uint64_t)d->palette_size - 1) : d->entry_bits;
     int remainder_bits = header.value_bits == RAW_VALUES ? raw_bits : header.value_bits;
     if (!separate_slice(d, header, remainder_bits)) return "it ends inside a slice";
     return join_slice(d, header, remainder_bits) ? NULL : "a weight is out of range";
 }
 
-static const char *read_slice(Decoder *d, int run_bits) {
+static const char *read_slice(WeightDecoder *d, int run_bits) {
     SliceHeader slice = {.run_bits = run_bits};
     slice.count = (int)take(d, 15) + 1;
     slice.value_bits = (int)take(d, 3);
@@ -284,7 +284,7 @@ static const char *read_slice(Decoder *d, int run_bits) {
 }
 
 const char *weight_stream_decode(Bytes stream, int16_t *weights, int64_t capacity, int64_t *count) {
-    Decoder d = {.stream = stream, .capacity = capacity};
+    WeightDecoder d = {.stream = stream, .capacity = capacity};
     d.weights = weights;
     DecodedSlice slice;
     d.slice = &slice;

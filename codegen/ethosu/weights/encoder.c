@@ -9,7 +9,8 @@ enum {
 
 WeightEncoder weight_encoder_start(Arena *arena, Arena *scratch, int64_t count, int64_t piece) {
     int16_t *batch = NEW_ARRAY(scratch, int16_t, MIN(count, BATCH_WEIGHTS + piece));
-    return (WeightEncoder){.scratch = scratch, .stream = weight_stream_new(arena, count), .batch = batch, .next = batch};
+    return (WeightEncoder){
+        .scratch = scratch, .stream = weight_stream_new(arena, count), .batch = batch, .next = batch};
 }
 
 static void compress_batch(WeightEncoder *encoder) {

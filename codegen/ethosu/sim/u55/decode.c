@@ -101,8 +101,7 @@ static void read_elementwise(CommandWalk *walk, Operation *kernel) {
         Operand type = kernel->operands[ETHOSU_IFM2] = read_type(walk, ETHOSU_IFM2);
         kernel->scalar = number(walk, ETHOSU_IFM2_SCALAR, type.is_signed) - type.zero_point;
     } else {
-        EthosuExtent extent = {broadcast.rows ? 1 : work->ofm.height,
-                               broadcast.columns ? 1 : work->ofm.width,
+        EthosuExtent extent = {broadcast.rows ? 1 : work->ofm.height, broadcast.columns ? 1 : work->ofm.width,
                                broadcast.channels ? 1 : work->ofm.depth};
         read_map(walk, kernel, ETHOSU_IFM2, extent);
         kernel->ifm2_start = parameter(walk, ETHOSU_IFM2_IB_START);
@@ -139,15 +138,15 @@ static bool read_activation(CommandWalk *walk, Operation *kernel) {
 
     // An 8-bit table has 256 results. A 16-bit one has 512 bases, each with its slope.
     int bytes = activation->bytes == 1 ? 256 * ofm->element_bytes : 512 * 4;
-    int start = walk->site.program->config->table_address +
-                (function - U55_FUNCTION_TABLE) * ETHOSU_TABLE_SLOT_BYTES;
+    int start = walk->site.program->config->table_address + (function - U55_FUNCTION_TABLE) * ETHOSU_TABLE_SLOT_BYTES;
     kernel->operands[OPERAND_TABLE] = plain_operand("lookup table", REGION_SHRAM, start, bytes);
     return true;
 }
 
 static bool read_kernel(CommandWalk *walk, Operation *kernel) {
     const EthosuConfig *config = walk->site.program->config;
-    if (ethosu_has_command(config, ETHOSU_PARALLEL_MODE) && parameter(walk, ETHOSU_PARALLEL_MODE) != config->cores - 1 && !walk->unset)
+    if (ethosu_has_command(config, ETHOSU_PARALLEL_MODE) &&
+        parameter(walk, ETHOSU_PARALLEL_MODE) != config->cores - 1 && !walk->unset)
         return fault(&walk->site, "PARALLEL_MODE must be %d on the %s", config->cores - 1, config->name);
 
     EthosuWork *work = &kernel->work;

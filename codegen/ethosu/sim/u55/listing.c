@@ -10,8 +10,7 @@ static void print_flag(Text *out, uint32_t value, uint32_t mask, const char *wor
 }
 
 static void print_precision(Text *out, EthosuCommand id, uint32_t value) {
-    uint32_t size =
-        ethosu_field(value, id == ETHOSU_OFM_PRECISION ? U55_PRECISION_OFM_SIZE : U55_PRECISION_IFM_SIZE);
+    uint32_t size = ethosu_field(value, id == ETHOSU_OFM_PRECISION ? U55_PRECISION_OFM_SIZE : U55_PRECISION_IFM_SIZE);
     text_printf(out, "%sint%d, %s", value & U55_PRECISION_SIGNED ? "" : "u", 8 << size,
                 value & U55_PRECISION_BRICKS ? "NHCWB16" : "NHWC");
     const char *rounding = ROUNDINGS[ethosu_field(value, U55_PRECISION_ROUNDING)];
@@ -19,14 +18,12 @@ static void print_precision(Text *out, EthosuCommand id, uint32_t value) {
         print_flag(out, value, U55_PRECISION_GLOBAL_SCALE, "global scale");
         text_printf(out, ", %s rounding", rounding);
     } else if (value & U55_PRECISION_OPERAND_MODE) {
-        text_printf(out, ", operand mode %u, %s rounding", ethosu_field(value, U55_PRECISION_OPERAND_MODE),
-                    rounding);
+        text_printf(out, ", operand mode %u, %s rounding", ethosu_field(value, U55_PRECISION_OPERAND_MODE), rounding);
     }
 }
 
 static void print_stride(Text *out, uint32_t value) {
-    text_printf(out, "%ux%u",
-                1 + ethosu_field(value, U55_STRIDE_Y_LOW) + 2 * ethosu_field(value, U55_STRIDE_Y_HIGH),
+    text_printf(out, "%ux%u", 1 + ethosu_field(value, U55_STRIDE_Y_LOW) + 2 * ethosu_field(value, U55_STRIDE_Y_HIGH),
                 1 + ethosu_field(value, U55_STRIDE_X_LOW) + 2 * ethosu_field(value, U55_STRIDE_X_HIGH));
     print_flag(out, value, U55_STRIDE_DILATE_Y, "rows dilated");
     print_flag(out, value, U55_STRIDE_DILATE_X, "columns dilated");
@@ -72,6 +69,7 @@ void u55_print_fields(Text *out, const DecodedCommand *command) {
     if (command->id == ETHOSU_POOL) text_append(out, POOL_MODES[command->parameter]);
     else if (command->id == ETHOSU_ELEMENTWISE) text_append(out, ELEMENTWISE_MODES[command->parameter]);
     else if (command->info->format == ETHOSU_FORMAT_FIELDS) print_fields(out, command->id, command->parameter);
-    else if (command->info->format == ETHOSU_FORMAT_SCALE) text_printf(out, "%u >> %u", command->payload, command->parameter);
+    else if (command->info->format == ETHOSU_FORMAT_SCALE)
+        text_printf(out, "%u >> %u", command->payload, command->parameter);
     else text_printf(out, "%u", command->parameter);
 }

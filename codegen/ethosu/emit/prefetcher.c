@@ -1,11 +1,16 @@
-// Keeps track of what is in SRAM as the launches go by, to find the gaps that stay free until a chunk has been used.
-#include "codegen/ethosu/emit/prefetch.h"
+// Starts loads earlier than was planned, where the DMA engine would otherwise be idle.
+//
+// The plan gave each chunk its room as late as it could. If the emitter has time for a load before then, the chunk
+// needs another place. This keeps track of what is in SRAM as the launches go by, lists the ranges that anything else
+// uses between now and the chunk's last use, and moves the chunk to the tightest gap between them. The region never
+// grows.
+#include "codegen/ethosu/emit/prefetcher.h"
 
 #include <stdlib.h>
 
-typedef struct FreeRange {
+typedef struct ByteRange {
     int64_t begin, end;
-} FreeRange;
+} ByteRange;
 
 struct Prefetcher {
     Plan *plan;
@@ -14,7 +19,7 @@ struct Prefetcher {
     int count, born;         // how many, and how many of them have begun
     VEC(Allocation *) alive; // those that have begun, less some that have ended
     VEC(const Load *) held;  // likewise the chunks that have been started
-    VEC(FreeRange) taken;
+    VEC(ByteRange) taken;
 };
 
 static int compare_blocks(const void *left, const void *right) {
@@ -22,23 +27,23 @@ static int compare_blocks(const void *left, const void *right) {
 }
 
 static int compare_ranges(const void *left, const void *right) {
-    const FreeRange *a = left, *b = right;
+    const ByteRange *a = left, *b = right;
     return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
 static void take_block(Prefetcher *prefetcher, const Allocation *block, int first, int last) {
-    FreeRange range = {INT64_MAX, INT64_MIN};
+    ByteRange range = {INT64_MAX, INT64_MIN};
     for (int i = 0; i < allocation_extent_count(block); i++) {
         Extent extent = allocation_extent(block, i);
         if (extent.last < first || extent.first > last) continue;
-        range = (FreeRange){MIN(range.begin, block->offset + extent.begin), MAX(range.end, block->offset + extent.end)};
+        range = (ByteRange){MIN(range.begin, block->offset + extent.begin), MAX(range.end, block->offset + extent.end)};
     }
     if (range.begin < range.end) vec_push(prefetcher->plan->arena, &prefetcher->taken, range);
 }
 
 static void take_chunk(Prefetcher *prefetcher, const Load *load) {
     vec_push(prefetcher->plan->arena, &prefetcher->taken,
-             (FreeRange){load->offset, load->offset + (int64_t)load->bytes.size});
+             (ByteRange){load->offset, load->offset + (int64_t)load->bytes.size});
 }
 
 // Lists what all else uses from launch `now` to the last use of the next load.
@@ -66,12 +71,12 @@ static void find_taken(Prefetcher *prefetcher, int now) {
     }
 }
 
-// Moves a chunk to the tightest gap that is free from launch `now` on. False if there is none.
+// Moves a chunk to the tightest gap that is free from launch `now` on. Returns false if there is none.
 static bool move_to_gap(Prefetcher *prefetcher, Load *load, int now) {
     int64_t size = plan_sram_bytes(prefetcher->plan), free_from = 0, tightest = INT64_MAX;
     find_taken(prefetcher, now);
-    vec_push(prefetcher->plan->arena, &prefetcher->taken, (FreeRange){size, size});
-    qsort(prefetcher->taken.items, (size_t)prefetcher->taken.count, sizeof(FreeRange), compare_ranges);
+    vec_push(prefetcher->plan->arena, &prefetcher->taken, (ByteRange){size, size});
+    qsort(prefetcher->taken.items, (size_t)prefetcher->taken.count, sizeof(ByteRange), compare_ranges);
     vec_each(range, &prefetcher->taken) {
         int64_t gap = range->begin - free_from;
         if (gap >= (int64_t)load->bytes.size && gap < tightest) {
@@ -93,6 +98,7 @@ bool prefetcher_start(Prefetcher *prefetcher, int now) {
     Plan *plan = prefetcher->plan;
     Load *load = prefetcher_next(prefetcher);
     if (load->start > now && !(load_is_chunk(load) && move_to_gap(prefetcher, load, now))) return false;
+    ASSERT(now <= load->first_use);
     load->start = now;
     prefetcher->next++;
     if (load_is_chunk(load)) vec_push(plan->arena, &prefetcher->held, load);
@@ -102,6 +108,6 @@ bool prefetcher_start(Prefetcher *prefetcher, int now) {
 Prefetcher *prefetcher_create(Plan *plan) {
     qsort(plan->blocks, (size_t)plan->block_count, sizeof *plan->blocks, compare_blocks);
     Prefetcher *prefetcher = NEW(plan->arena, Prefetcher);
-    *prefetcher = (Prefetcher){plan, .blocks = plan->blocks, .count = plan->block_count};
+    *prefetcher = (Prefetcher){.plan = plan, .blocks = plan->blocks, .count = plan->block_count};
     return prefetcher;
 }

@@ -3,10 +3,10 @@
 
 #include "codegen/ethosu/schedule/plan.h"
 
-typedef struct Booking Booking;
+typedef struct PrefetchPlan PrefetchPlan;
 
 // Adds the chunks to what `plan->blocks` use. One that is wanted again is kept instead of loaded, if there is room.
-Booking *booking_create(Plan *plan);
+PrefetchPlan *prefetch_plan_create(Plan *plan);
 // Fills in a block for each chunk, and returns the cycles that are then expected. Each begins as early as it must for
 // no kernel to wait, but at most `horizon` launches before its use, and only while all that is in use is within `room`.
-double booking_blocks(const Booking *booking, int64_t room, int horizon, Allocation *blocks);
+double prefetch_plan_blocks(const PrefetchPlan *prefetch, int64_t room, int horizon, Allocation *blocks);

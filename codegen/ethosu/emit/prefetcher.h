@@ -6,8 +6,8 @@
 typedef struct Prefetcher Prefetcher;
 
 Prefetcher *prefetcher_create(Plan *plan);
-// The first load that has not been started; NULL if there is none.
+// Returns the first load that has not been started, or NULL if there is none.
 Load *prefetcher_next(Prefetcher *prefetcher);
-// Starts that load at launch `now`, if need be in another gap than the one that was booked for it. False if it has no
-// place yet. Calls come in the order of time.
+// Starts that load at launch `now`, if need be in another gap than the one that was planned for it. Returns false if it
+// has no place yet. Calls come in the order of time.
 bool prefetcher_start(Prefetcher *prefetcher, int now);
