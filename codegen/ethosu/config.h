@@ -79,6 +79,7 @@ typedef enum EthosuDirection { ETHOSU_READ, ETHOSU_WRITE, ETHOSU_DIRECTION_COUNT
 typedef struct EthosuPort {
     const char *memory; // as Vela calls it: "Sram", "Dram", "OnChipFlash" or "OffChipFlash"
     double bytes_per_cycle;
+    int count; // of the ports that are used
     int burst_bytes;
     int latency[ETHOSU_DIRECTION_COUNT]; // in cycles
     int bursts_in_flight[ETHOSU_DIRECTION_COUNT];
