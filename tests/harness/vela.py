@@ -9,6 +9,12 @@ from importlib import metadata
 from pathlib import Path
 
 TARGETS = ["ethos-u55-32", "ethos-u55-64", "ethos-u55-128", "ethos-u55-256", "ethos-u65-256", "ethos-u65-512"]
+U85_TARGETS = [f"ethos-u85-{macs}" for macs in (128, 256, 512, 1024, 2048)]
+DEFAULT_BOARDS = {
+    "u55": ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
+    "u65": ("Ethos_U65_High_End", "Dedicated_Sram_384KB"),
+    "u85": ("Ethos_U85_SYS_DRAM_Mid", "Dedicated_Sram_384KB"),
+}
 CACHE = Path(os.environ.get("NPUS_VELA_CACHE", Path(__file__).parents[2] / "build/vela"))
 
 
@@ -28,13 +34,14 @@ def arm_config():
     return Path(metadata.distribution("ethos-u-vela").locate_file("ethosu/config_files/Arm/vela.ini"))
 
 
+def default_board(target):
+    """The system and the memory mode that npus assumes around `target`."""
+    return DEFAULT_BOARDS[target.split("-")[1]]
+
+
 def flags(target, optimise="Performance", memory_mode=None):
     """Vela's flags for the system that npus assumes around `target`."""
-    system, default_mode = (
-        ("Ethos_U65_High_End", "Dedicated_Sram_384KB")
-        if target.startswith("ethos-u65")
-        else ("Ethos_U55_High_End_Embedded", "Shared_Sram")
-    )
+    system, default_mode = default_board(target)
     return [
         "--config=Arm/vela.ini",
         f"--accelerator-config={target}",
