@@ -61,7 +61,8 @@ add_executable(npus ${cli_sources})
 target_link_libraries(npus npus_core)
 
 # libnpus exports only what npus.h declares.
-add_library(libnpus SHARED driver/npus.c)
+file(GLOB api_sources CONFIGURE_DEPENDS driver/api/*.c)
+add_library(libnpus SHARED ${api_sources})
 target_link_libraries(libnpus PRIVATE npus_core)
 target_link_options(libnpus PRIVATE -Wl,--version-script=${CMAKE_SOURCE_DIR}/driver/cmake/exports.map)
 set_target_properties(libnpus PROPERTIES OUTPUT_NAME npus VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -1,16 +1,18 @@
 // The function that is run or compiled, as the options want it.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "driver/model.h"
 #include "sema/ir/edges.h"
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
 #include "sema/quantise/quantise.h"
 
 Function *model_entry(NpusModel *model) {
-    Context *ctx = model->npus->ctx;
+    Context *ctx = model->session->ctx;
     const Module *module = model_module(model);
     if (!module) return NULL;
-    const char *wanted = model->npus->options.entry;
+    const char *wanted = model->is_shaped ? NULL : model->session->options->entry;
     Function *named = module_find(module, wanted ? wanted : "main"), *last_public = NULL;
     if (named && named->body) return named;
 
@@ -27,11 +29,13 @@ Function *model_entry(NpusModel *model) {
     return NULL;
 }
 
-bool read_dims(Npus *npus, const Function *function, DimBindings *dims) {
-    Context *ctx = npus->ctx;
+bool read_dims(const NpusModel *model, const Function *function, DimBindings *dims) {
+    if (model->is_shaped) return true;
+    const Session *session = model->session;
+    Context *ctx = session->ctx;
     Names defined = {0};
     vec_each(param, &function->params) type_collect_vars(ctx->arena, (*param)->type, true, &defined);
-    vec_each(item, &npus->options.dims) {
+    vec_each(item, &session->options->dims) {
         const char *equals = strchr(*item, '=');
         char *end = NULL;
         long long length = equals ? strtoll(equals + 1, &end, 10) : -1;
@@ -93,15 +97,49 @@ static Function *flatten_with_results(Context *ctx, Function *function, const ch
 }
 
 Function *model_flat_entry(NpusModel *model, bool needs_integers) {
-    Context *ctx = model->npus->ctx;
-    const Options *options = &model->npus->options;
+    Context *ctx = model->session->ctx;
+    const Options *options = model->session->options;
     Function *entry = model_entry(model);
     DimBindings dims = {0};
-    if (!entry || !read_dims(model->npus, entry, &dims)) return NULL;
+    if (!entry || !read_dims(model, entry, &dims)) return NULL;
     Function *flat = options->results ? flatten_with_results(ctx, entry, options->results, &dims)
                                       : function_flatten(ctx, entry, &dims);
     if (flat && options->random_weights && !function_invent_weights(ctx, flat)) return NULL;
-    if (flat && options->random_weights && needs_integers) flat = quantise_for_estimate(model->npus, flat);
-    if (flat && options->io && str_equal(options->io, "int8")) function_drop_float_edges(ctx, flat);
+    if (flat && options->random_weights && needs_integers) flat = quantise_for_estimate(model->session, flat);
+    if (flat && option_is(options->io, "int8")) function_drop_float_edges(ctx, flat);
     return flat;
+}
+
+static bool check_compilable(Context *ctx, const Node *node) {
+    if (node->kind == NODE_IF || node->kind == NODE_FUNCTION) {
+        error_at(ctx, node->span, "%s cannot be compiled: a command stream has no control flow", node_text(ctx, node));
+        return false;
+    }
+    if (node->kind == NODE_CONSTANT && !node_constant(node)) {
+        error_at(ctx, node->span, "this constant has no data");
+        if (node->constant.weight && node->constant.weight->file)
+            add_help(ctx, "there is no file `%s`; `--random-weights` stands in for it", node->constant.weight->file);
+        return false;
+    }
+    bool is_tensor = node->type->kind == TYPE_TENSOR;
+    Shape shape = type_to_shape(node->type);
+    if (node->kind == NODE_LITERAL ||
+        (type_is_static(node->type) &&
+         (is_tensor ? shape_fits(&shape, node->type->dtype.storage) : node->kind != NODE_PARAM)))
+        return true;
+    Names dims = {0};
+    type_collect_vars(ctx->arena, node->type, true, &dims);
+    error_at(ctx, node->span,
+             "%s is %s, and only tensors of a fixed shape and type, up to %" PRId64 " GiB, can be compiled",
+             node_text(ctx, node), type_text(ctx, node->type), MAX_TENSOR_BYTES >> 30);
+    if (dims.count && node->kind == NODE_PARAM) add_help(ctx, "fix the length with `--dim %s=...`", dims.items[0]);
+    note_provenance(ctx, node);
+    return false;
+}
+
+bool check_static(Context *ctx, Function *function) {
+    Nodes nodes = function_number(ctx->arena, function);
+    vec_each(node, &nodes)
+        if (!check_compilable(ctx, *node)) return false;
+    return true;
 }

@@ -1,93 +1,201 @@
+// The options that belong to no back end, and the search through everyone's.
 #include "driver/options.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-#define AT(field) offsetof(Options, field)
-
-const Option all_options[] = {
-    {"input", OPTION_STRINGS, AT(inputs), "IN.npy", "an input; one for each, in order", 'i'},
-    {"output", OPTION_STRINGS, AT(outputs), "FILE", "where a result goes", 'o'},
-    {"entry", OPTION_STRING, AT(entry), "NAME", "the function to use, if not `main` or the only public one"},
-    {"outputs", OPTION_STRING, AT(results), "NAME,...", "makes these inner values the results"},
-    {"dim", OPTION_STRINGS, AT(dims), "NAME=LENGTH", "fixes a symbolic dimension"},
-    {"io", OPTION_STRING, AT(io), "int8|float", "`int8` drops the float conversions at the edges"},
-    {"random-weights", OPTION_FLAG, AT(random_weights), NULL, "stands in for weights that do not exist yet"},
-    {"activations", OPTION_STRING, AT(activations), "int8|int16", "what to quantise activations to; int8 by default"},
-    {"percentile", OPTION_STRING, AT(percentile), "P", "ranges reach this percentile, such as 99.99, not the extremes"},
-    {"format", OPTION_STRING, AT(format), "text|json|dot", "`json` for diagnostics, or `dot` for a graph"},
-    {"rules", OPTION_STRINGS, AT(rules), "R.npus", "applies the rules of this file too"},
-    {"disable-rule", OPTION_STRINGS, AT(disabled_rules), "NAME", "turns a rule off"},
-    {"explain", OPTION_FLAG, AT(explain), NULL, "lists what fired where, and why a rule did not"},
-    {"target", OPTION_STRING, AT(target), "T", "a built-in name, such as ethos-u55-128, or a .npus file"},
-    {"optimise", OPTION_STRING, AT(optimise), "speed|size", "fewest cycles (the default) or least SRAM"},
-    {"sram", OPTION_COUNT, AT(sram), "BYTES", "the most SRAM to use; K and M are 1024 and 1024 * 1024"},
-    {"sweep", OPTION_FLAG, AT(sweep), NULL, "prints the trade between SRAM and cycles"},
-    {"power", OPTION_STRING, AT(power), "MODE", "a tile target's power mode"},
-    {"config", OPTION_STRINGS, AT(configs), "vela.ini", "a file of boards, as Vela reads them"},
-    {"system-config", OPTION_STRING, AT(system_config), "NAME", "the board's clocks and ports"},
-    {"memory-mode", OPTION_STRING, AT(memory_mode), "NAME", "which memory holds what"},
-    {"verify", OPTION_FLAG, AT(verify), NULL, "simulates the result and compares it with the source"},
-    {"emit", OPTION_STRING, AT(emit), "driver|tflite-array", "what a .c output is for: Arm's driver or TFLite Micro"},
-    {"self-test", OPTION_FLAG, AT(self_test), NULL, "adds to a .c output a test to run on the board"},
-    {"dump-after", OPTION_STRING, AT(dump_after), "model|quantise|simplify|lower|fuse|offload",
-     "prints the graph after a step"},
-    {"stats", OPTION_STRING, AT(stats), "S.json", "writes cycles, memory and what stays on the CPU"},
-    {"report", OPTION_STRING, AT(report), "R.html", "writes a page that shows where cycles and bytes go"},
-    {"depfile", OPTION_STRING, AT(depfile), "FILE.d", "writes the files that were read, for make or ninja"},
-    {"check", OPTION_FLAG, AT(check), NULL, "changes nothing, and fails if a file is not formatted"},
-    {"seed", OPTION_COUNT, AT(seed), "N", "for the values that are drawn"},
-    {"cases", OPTION_COUNT, AT(cases), "N", "how many cases to draw for each pattern"},
+static const Option COMMON_OPTIONS[] = {
+    {.name = "input",
+     .letter = 'i',
+     .kind = OPTION_STRINGS,
+     .offset = offsetof(Options, inputs),
+     .value = "IN.npy",
+     .commands = "quantize compile run",
+     .help = "an input; one for each, in order"},
+    {.name = "output",
+     .letter = 'o',
+     .kind = OPTION_STRINGS,
+     .offset = offsetof(Options, outputs),
+     .value = "FILE",
+     .commands = "import export quantize rewrite compile run",
+     .help = "where a result goes"},
+    {.name = "entry",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, entry),
+     .value = "NAME",
+     .commands = "export quantize compile run",
+     .help = "the function to use, if not `main` or the only public one"},
+    {.name = "outputs",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, results),
+     .value = "NAME,...",
+     .commands = "export compile run",
+     .help = "makes these inner values the results"},
+    {.name = "dim",
+     .kind = OPTION_STRINGS,
+     .offset = offsetof(Options, dims),
+     .value = "NAME=LENGTH",
+     .commands = "export quantize compile run",
+     .help = "fixes a symbolic dimension"},
+    {.name = "io",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, io),
+     .value = "int8|float",
+     .commands = "export quantize compile run",
+     .help = "`int8` drops the float conversions at the edges"},
+    {.name = "random-weights",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(Options, random_weights),
+     .commands = "export compile run",
+     .help = "stands in for weights that do not exist yet"},
+    {.name = "activations",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, activations),
+     .value = "int8|int16",
+     .commands = "quantize compile",
+     .help = "what to quantise activations to; int8 by default"},
+    {.name = "percentile",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, percentile),
+     .value = "P",
+     .commands = "quantize",
+     .help = "ranges reach this percentile, such as 99.99, not the extremes"},
+    {.name = "format",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, format),
+     .value = "text|json|dot",
+     .commands = "check print",
+     .help = "`json` for diagnostics, or `dot` for a graph"},
+    {.name = "rules",
+     .kind = OPTION_STRINGS,
+     .offset = offsetof(Options, rules),
+     .value = "R.npus",
+     .commands = "quantize rewrite compile",
+     .help = "applies the rules of this file too"},
+    {.name = "disable-rule",
+     .kind = OPTION_STRINGS,
+     .offset = offsetof(Options, disabled_rules),
+     .value = "NAME",
+     .commands = "quantize rewrite verify compile",
+     .help = "turns a rule off"},
+    {.name = "explain",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(Options, explain),
+     .commands = "rewrite compile",
+     .help = "lists what fired where, and why a rule did not"},
+    {.name = "target",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, target),
+     .value = "T",
+     .commands = "compile",
+     .help = "a built-in name, such as ethos-u55-128, or a .npus file"},
+    {.name = "optimise",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, optimise),
+     .value = "speed|size",
+     .commands = "compile",
+     .help = "fewest cycles (the default) or least SRAM"},
+    {.name = "sram",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(Options, sram),
+     .value = "BYTES",
+     .commands = "compile",
+     .help = "the most SRAM to use; K and M are 1024 and 1024 * 1024"},
+    {.name = "sweep",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(Options, sweep),
+     .commands = "compile",
+     .help = "prints the trade between SRAM and cycles"},
+    {.name = "verify",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(Options, verify),
+     .commands = "compile",
+     .help = "compares the stream with the source on five inputs, not one"},
+    {.name = "no-verify",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(Options, no_verify),
+     .commands = "quantize rewrite compile",
+     .help = "skips the checks of your rules and of the result"},
+    {.name = "dump-after",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, dump_after),
+     .value = "model|quantise|simplify|lower|fuse|offload",
+     .commands = "compile",
+     .help = "prints the graph after a step"},
+    {.name = "stats",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, stats),
+     .value = "S.json",
+     .commands = "compile run",
+     .help = "writes cycles, memory and what stays on the CPU"},
+    {.name = "report",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, report),
+     .value = "R.html",
+     .commands = "compile",
+     .help = "writes a page that shows where cycles and bytes go"},
+    {.name = "depfile",
+     .kind = OPTION_STRING,
+     .offset = offsetof(Options, depfile),
+     .value = "FILE.d",
+     .commands = "import export quantize rewrite compile",
+     .help = "writes the files that were read, for make or ninja"},
+    {.name = "check",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(Options, check),
+     .commands = "fmt",
+     .help = "changes nothing, and fails if a file is not formatted"},
+    {.name = "seed",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(Options, seed),
+     .value = "N",
+     .commands = "verify compile",
+     .help = "for the values that are drawn"},
+    {.name = "cases",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(Options, cases),
+     .value = "N",
+     .commands = "verify",
+     .help = "how many cases to draw for each pattern"},
     {0},
 };
 
-const Option *option_find(const char *name) {
-    for (const Option *option = all_options; option->name; option++)
-        if (str_equal(option->name, name)) return option;
-    return NULL;
+void options_init(Arena *arena, Options *options) {
+    *options = (Options){0};
+    for (int i = 0; i < BACKEND_COUNT; i++) options->of_backend[i] = arena_alloc(arena, 1, backends[i]->options_bytes);
 }
 
-bool list_has_word(const char *list, char separator, const char *word) {
-    for (const char *end;; list = end + 1) {
-        end = strchrnul(list, separator);
-        if ((size_t)(end - list) == strlen(word) && str_starts_with(list, word)) return true;
-        if (!*end) return false;
+OptionSlot options_slot(Options *options, int index) {
+    for (const Option *option = COMMON_OPTIONS; option->name; option++)
+        if (index-- == 0) return (OptionSlot){.option = option, .values = options};
+    for (int i = 0; i < BACKEND_COUNT; i++)
+        for (const Option *option = backends[i]->options; option->name; option++)
+            if (index-- == 0) return (OptionSlot){.option = option, .values = options->of_backend[i]};
+    return (OptionSlot){0};
+}
+
+bool options_set(Context *ctx, Options *options, const char *name, const char *value) {
+    NearName near = {.word = name};
+    OptionSlot slot;
+    for (int index = 0; (slot = options_slot(options, index)).option; index++) {
+        if (str_equal(slot.option->name, name)) return option_set(ctx, slot.values, slot.option, value);
+        near_name_consider(&near, slot.option->name);
     }
-}
-
-static bool read_count(const char *text, int64_t *count) {
-    static const struct {
-        const char *suffix;
-        int shift;
-    } units[] = {{"", 0}, {"K", 10}, {"k", 10}, {"KiB", 10}, {"M", 20}, {"MiB", 20}};
-    char *end;
-    errno = 0;
-    long long number = strtoll(text, &end, str_starts_with(text, "0x") ? 16 : 10);
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (str_equal(end, units[i].suffix))
-            return !errno && number > 0 && !__builtin_mul_overflow(number, 1 << units[i].shift, count);
+    error_in(ctx, NULL, "there is no option `%s`", name);
+    if (near.best) add_help(ctx, "did you mean `%s`?", near.best);
     return false;
 }
 
-bool option_set(Context *ctx, Options *options, const Option *option, const char *value) {
-    void *field = (char *)options + option->offset;
-    const char *kept = value ? intern(ctx, value) : NULL;
-    int64_t count = 0;
-    bool is_choice = option->kind == OPTION_STRING && strchr(option->value, '|');
-    if (value && (option->kind == OPTION_COUNT ? !read_count(value, &count)
-                                               : is_choice && !list_has_word(option->value, '|', value))) {
-        error_in(ctx, NULL, "`--%s` takes %s, not `%s`", option->name,
-                 is_choice ? option->value : "a whole number above 0", value);
-        return false;
-    }
-    switch (option->kind) {
-    case OPTION_FLAG: *(bool *)field = value; break;
-    case OPTION_STRING: *(const char **)field = kept; break;
-    case OPTION_COUNT: *(int64_t *)field = count; break;
-    case OPTION_STRINGS:
-        if (value) vec_push(ctx->arena, (Strings *)field, kept);
-        else *(Strings *)field = (Strings){0};
-        break;
+const void *options_of_backend(const Options *options, const Backend *backend) {
+    for (int i = 0; i < BACKEND_COUNT; i++)
+        if (backends[i] == backend) return options->of_backend[i];
+    return NULL;
+}
+
+bool options_suit_backend(Context *ctx, const Options *options, const Backend *backend) {
+    for (int i = 0; i < BACKEND_COUNT; i++) {
+        for (const Option *option = backends[i]->options; backends[i] != backend && option->name; option++) {
+            if (!option_is_set(options->of_backend[i], option)) continue;
+            error_in(ctx, NULL, "`--%s` is only for %s", option->name, backends[i]->hardware);
+            return false;
+        }
     }
     return true;
 }

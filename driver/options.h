@@ -1,53 +1,55 @@
-// The options of the command line and of the C API.
+// The options of the command line and of the C API. The rows in options.c say what each means.
 #pragma once
 
-#include "support/context.h"
+#include "codegen/backend.h"
+#include "support/option.h"
 
-typedef VEC(const char *) Strings;
-
-// A zeroed one has every default.
 typedef struct Options {
-    Strings inputs, outputs; // files
-    const char *entry, *results, *io, *format;
+    // These name files.
+    Strings inputs, outputs;
+    const char *stats, *report, *depfile;
+
+    // These choose the function to work on, and shape it.
+    const char *entry, *results, *io;
     Strings dims;
     bool random_weights;
+
+    // These are the quantiser's.
     const char *activations, *percentile;
 
+    // These concern rules.
     Strings rules, disabled_rules;
     bool explain;
+    int64_t cases;
 
-    const char *target, *optimise, *power;
+    // These concern compiling.
+    const char *target, *optimise, *dump_after;
     int64_t sram;
-    Strings configs;
-    const char *system_config, *memory_mode;
+    bool sweep;
 
-    bool verify, sweep, self_test, check;
-    const char *emit, *dump_after, *stats, *report, *depfile;
-    int64_t seed, cases;
+    // These concern the checks of a result.
+    bool verify, no_verify;
+    int64_t seed;
+
+    const char *format;
+    bool check;
+
+    void *of_backend[BACKEND_COUNT]; // Each back end has a struct of its own, which its table of options describes.
 } Options;
 
-typedef enum OptionKind {
-    OPTION_FLAG,    // a bool
-    OPTION_STRING,  // if `value` has a `|`, one of those words
-    OPTION_STRINGS, // may be repeated
-    OPTION_COUNT,   // an int64_t above 0, which may end in K or M
-} OptionKind;
+// An option, and the struct that holds its value.
+typedef struct OptionSlot {
+    const Option *option;
+    void *values;
+} OptionSlot;
 
-typedef struct Option {
-    const char *name;
-    OptionKind kind;
-    size_t offset;     // in Options
-    const char *value; // what help shows after the name
-    const char *help;
-    char letter; // or 0
-} Option;
+// Gives every option its default.
+void options_init(Arena *arena, Options *options);
+// Counts through the common options and then those of each back end. Past the last one, the slot is zeroed.
+OptionSlot options_slot(Options *options, int index);
+// Reports an unknown name, or a value that the option does not take. NULL for `value` restores the default.
+bool options_set(Context *ctx, Options *options, const char *name, const char *value);
 
-// Ends with a zeroed entry.
-extern const Option all_options[];
-
-// NULL if there is none.
-const Option *option_find(const char *name);
-// NULL for `value` restores the default. Reports a value that the option does not take.
-bool option_set(Context *ctx, Options *options, const Option *option, const char *value);
-// Whether `word` is one of those that `separator` divides `list` into.
-bool list_has_word(const char *list, char separator, const char *word);
+const void *options_of_backend(const Options *options, const Backend *backend);
+// Reports an option that is set and belongs to another back end, since it would have no effect.
+bool options_suit_backend(Context *ctx, const Options *options, const Backend *backend);

@@ -1,6 +1,6 @@
 #include "driver/reference.h"
 
-#include "sema/eval/builtins/builtin.h"
+#include "sema/vocabulary.h"
 
 static const char INTRODUCTION[] =
     "# Operators\n"
@@ -60,9 +60,7 @@ static void print_family(Text *out, const Op *family, const char *title) {
 
 void reference_print(Context *ctx, Text *out) {
     text_append(out, INTRODUCTION);
-#define OP_FAMILY(family, title) print_family(out, family, title);
-#include "sema/ops/families.h"
-#undef OP_FAMILY
+    vec_each(family, vocabulary_families(ctx)) print_family(out, family->ops, family->title);
     text_append(out, "\n## Compile-time functions\n\n| Function | Meaning |\n|---|---|\n");
     vec_each(item, builtin_all(ctx)) {
         const Builtin *builtin = *item;

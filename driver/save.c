@@ -1,85 +1,97 @@
 // Models as text and as files.
-#include "codegen/ethosu/firmware/c_output.h"
+#include "driver/dot.h"
 #include "driver/model.h"
+#include "driver/run/run.h"
+#include "driver/weights_file.h"
 #include "formats/kit/source.h"
-#include "formats/tflite/import/import.h"
+#include "formats/tflite/export/export.h"
 #include "sema/ir/print/print.h"
+#include "sema/ir/transform.h"
 
-bool model_text(NpusModel *model, Text *out) {
-    Context *ctx = model->npus->ctx;
-    if (model->ethosu) ethosu_disassemble(ctx, model->ethosu, out);
-    else if (model->tile) tile_disassemble(ctx, model->tile, out);
-    else if (model_module(model)) module_print(ctx, model->unit->module, &(PrintOptions){0}, out);
-    else return false;
+// A file that was compiled and left every operator to the CPU loads as a graph, but it can be listed too.
+static bool list_commands(NpusModel *model, Text *out) {
+    Context *ctx = model->session->ctx;
+    const Backend *backend =
+        model->backend || !model->file.bytes.data ? NULL : backend_of_file(&model->file, FILE_CPU_ONLY);
+    if (backend && !(model = model_of_file(model->session, backend, &model->file, NULL))) return false;
+    if (!model->backend) {
+        error_in(ctx, model->path, "this is a graph, with no commands to list: compile it first");
+        return false;
+    }
+    model->backend->list(ctx, model->program, out);
     return true;
 }
 
-static bool add_source(Context *ctx, const char *path, const char *text, const Weights *weights, OutputFiles *files) {
-    vec_push(ctx->arena, files, (OutputFile){path, {(const uint8_t *)text, strlen(text)}});
-    if (weights->in_order.count == 0) return true;
-    Bytes content = weights_to_file(ctx, weights);
-    vec_push(ctx->arena, files, (OutputFile){path_with_extension(ctx->arena, path, ".safetensors"), content});
-    return content.data;
-}
-
-static const char *weights_name(Context *ctx, const char *path) {
-    return path_with_extension(ctx->arena, path_basename(path), ".safetensors");
-}
-
-bool module_files(Context *ctx, const Module *module, const char *path, OutputFiles *files) {
-    Weights weights = {0};
-    Text text = {.arena = ctx->arena};
-    module_print(ctx, module, &(PrintOptions){.weights = &weights, .weights_path = weights_name(ctx, path)}, &text);
-    return add_source(ctx, path, text_string(&text), &weights, files);
-}
-
-bool source_files(Context *ctx, const Module *module, const char *comment, const char *path, OutputFiles *files) {
-    ModelSource source = model_source(ctx, module, comment, weights_name(ctx, path));
-    return add_source(ctx, path, source.text, &source.weights, files);
-}
-
-bool import_files(Context *ctx, const char *tflite_path, const char *path, OutputFiles *files) {
-    Bytes file;
-    if (!file_read(ctx, ctx->arena, tflite_path, NO_SPAN, &file)) return false;
-    const TfliteModel *tflite = tflite_read(ctx, ctx->arena, tflite_path, file);
-    const Module *module = tflite ? import_tflite(ctx, tflite, tflite_path) : NULL;
+bool model_text(NpusModel *model, NpusTextStyle style, Text *out) {
+    Context *ctx = model->session->ctx;
+    if (style == NPUS_TEXT_COMMANDS) return list_commands(model, out);
+    const Module *module = model_module(model);
     if (!module) return false;
-    const char *comment = format(ctx->arena, "Imported from %s.", path_basename(tflite_path));
-    return source_files(ctx, module, comment, path, files);
+    if (style == NPUS_TEXT_DOT) module_print_dot(ctx, module, out);
+    else module_print(ctx, module, &(PrintOptions){.abridged = style == NPUS_TEXT_ABRIDGED}, out);
+    return true;
 }
 
-static bool c_files(NpusModel *model, const char *path, OutputFiles *files) {
-    Npus *npus = model->npus;
-    const Options *options = &npus->options;
-    COutput output = {path, options->emit && str_equal(options->emit, "tflite-array"), options->self_test};
-    Tensors given = {0}, inputs = {0};
-    Types types = {0};
-    if (options->self_test && options->inputs.count) {
-        if (!read_inputs(npus, &given) || !model_input_types(model, &types) ||
-            !fit_inputs(npus->ctx, npus->ctx->arena, &types, &given, &options->inputs, 0, &inputs))
-            return false;
-        output.test_inputs = inputs.items;
+bool model_export(NpusModel *model, const char *path, OutputFiles *files) {
+    Context *ctx = model->session->ctx;
+    if (path_misleads(path, ".tflite")) {
+        error_in(ctx, path, "an exported model is written as .tflite");
+        return false;
     }
-    return c_output(npus->ctx, &model->system, model->file, &output, files);
+    Function *function = model_flat_entry(model, false);
+    OutputFile file = {.path = path};
+    if (!function || !check_static(ctx, function) || !function_fold_constants(ctx, function) ||
+        !export_function(ctx, function, model->file.tflite, &file.content))
+        return false;
+    vec_push(ctx->arena, files, file);
+    return true;
+}
+
+// Adds the text, and its weights beside it if it has any. In a pipe the text must stand alone.
+static bool graph_files(NpusModel *model, const char *path, OutputFiles *files) {
+    Context *ctx = model->session->ctx;
+    if (path_has_extension(path, ".tflite")) return model_export(model, path, files);
+    if (path_misleads(path, ".npus .py")) {
+        error_in(ctx, path, "a graph is written as .npus or .tflite");
+        return false;
+    }
+    const char *weights_path = path_with_extension(ctx->arena, path, ".safetensors");
+    Text text = {.arena = ctx->arena};
+    Weights weights = {0};
+    if (output_is_stream(ctx, path)) {
+        module_print(ctx, model->module, &(PrintOptions){0}, &text);
+    } else if (model->comment) {
+        ModelSource source = model_source(ctx, model->module, model->comment, path_basename(weights_path));
+        text_append(&text, source.text);
+        weights = source.weights;
+    } else {
+        PrintOptions beside = {.weights = &weights, .weights_path = path_basename(weights_path)};
+        module_print(ctx, model->module, &beside, &text);
+    }
+    vec_push(ctx->arena, files, (OutputFile){.path = path, .content = text_bytes(&text)});
+    return weights.in_order.count == 0 || add_weights_file(ctx, &weights, weights_path, files);
+}
+
+static bool compiled_files(NpusModel *model, const char *path, OutputFiles *files) {
+    Session *session = model->session;
+    SaveJob job = {.path = path, .options = options_of_backend(session->options, model->backend)};
+    if (session->options->inputs.count) {
+        Runner *runner = model_runner(model);
+        GivenInputs given = {0};
+        Tensors first;
+        if (!runner || !open_inputs(session, &given)) return false;
+        InputFeed feed = feed_start(session->ctx, session->ctx->arena, &runner->inputs, &given);
+        feed.is_quiet = true; // The check of the stream has read the same files.
+        if (!feed_read(&feed, session->ctx->arena, 0, &first)) return false;
+        job.test_inputs = first.items;
+        close_inputs(session, &given);
+    }
+    return model->backend->save(session->ctx, model->program, &job, files);
 }
 
 bool model_files(NpusModel *model, const char *path, OutputFiles *files) {
-    Context *ctx = model->npus->ctx;
-    const Options *options = &model->npus->options;
-    if (model->unit) return model_module(model) && module_files(ctx, model->unit->module, path, files);
-    bool is_c = str_ends_with(path, ".c") || str_ends_with(path, ".cc") || str_ends_with(path, ".cpp");
-    if (model->ethosu && is_c) return c_files(model, path, files);
-    if (is_c || str_ends_with(path, model->tile ? ".tflite" : ".npub") || str_ends_with(path, ".npus")) {
-        error_in(ctx, path, "a model for %s",
-                 model->tile ? "a tile NPU is written as .npub" : "an Ethos-U is written as .tflite or .c");
-        return false;
-    }
-    if (options->emit || options->self_test) {
-        error_in(ctx, path, "`--%s` needs an output that ends in .c", options->emit ? "emit" : "self-test");
-        return false;
-    }
-    vec_push(ctx->arena, files, (OutputFile){path, model->file});
-    return true;
+    if (model->backend) return compiled_files(model, path, files);
+    return model_module(model) && graph_files(model, path, files);
 }
 
 static void append_for_make(Text *out, const char *path) {
@@ -100,5 +112,5 @@ void add_depfile(Context *ctx, const char *path, OutputFiles *files) {
         append_for_make(&text, canonical_path(ctx, *input));
     }
     text_append(&text, "\n");
-    vec_push(ctx->arena, files, (OutputFile){path, text_bytes(&text)});
+    vec_push(ctx->arena, files, (OutputFile){.path = path, .content = text_bytes(&text)});
 }

@@ -6,11 +6,10 @@
 #include "support/json.h"
 
 bool model_statistics(NpusModel *model, Statistics *statistics) {
-    Context *ctx = model->npus->ctx;
+    Context *ctx = model->session->ctx;
     *statistics = model->compilation ? model->compilation->compiled.statistics : (Statistics){0};
     if (model->compilation) return true;
-    if (model->tile) return tile_measure(ctx, model->tile, statistics);
-    if (model->ethosu) return ethosu_measure(ctx, model->ethosu, &model->system, statistics);
+    if (model->backend) return model->backend->measure(ctx, model->program, statistics);
     error_in(ctx, model->path, "only a compiled model has cycles and sizes, and this one does not call an NPU");
     return false;
 }
@@ -66,8 +65,8 @@ static void list_cpu_operators(Context *ctx, const Statistics *statistics, Text 
 void statistics_summary(const NpusModel *model, const Statistics *statistics, Text *out) {
     Arena *arena = out->arena;
     text_printf(out, "%s on %s", model->path, statistics->target);
-    if (model->ethosu) text_printf(out, " (%s, %s)", model->system.name, model->system.memory_mode);
-    text_append(out, model->npus->options.random_weights ? ": estimates, from random weights\n" : "\n");
+    if (model->backend->board) text_printf(out, " (%s)", model->backend->board(model->session->ctx, model->program));
+    text_append(out, model->session->options->random_weights ? ": estimates, from random weights\n" : "\n");
 
     double cycles = (double)statistics->cycles, peak = cycles * (double)statistics->peak_macs_per_cycle;
     add_row(
@@ -76,10 +75,11 @@ void statistics_summary(const NpusModel *model, const Statistics *statistics, Te
     add_row(out, "MACs", statistics->macs,
             format(arena, "at %.0f%% of the peak", peak > 0 ? 100 * (double)statistics->macs / peak : 0));
     add_row(out, "SRAM", statistics->sram_bytes, "bytes");
-    const Figure *arena_size = find_figure(statistics, "arena_bytes"), *traffic = find_figure(statistics, "dram_bytes");
-    if (arena_size) add_row(out, "arena", (int64_t)arena_size->value, "bytes to reserve for tensors");
-    if (traffic) add_row(out, "DRAM", (int64_t)traffic->value, "bytes moved");
+    for (const FigureLabel *label = model->backend->figure_labels; label->name; label++) {
+        const Figure *figure = find_figure(statistics, label->name);
+        if (figure) add_row(out, label->label, (int64_t)figure->value, label->unit);
+    }
     add_row(out, "flash", statistics->flash_bytes,
             format(arena, "bytes of constants, and %s of commands", grouped(arena, statistics->command_bytes)));
-    list_cpu_operators(model->npus->ctx, statistics, out);
+    list_cpu_operators(model->session->ctx, statistics, out);
 }

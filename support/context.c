@@ -1,5 +1,7 @@
 #include "support/context.h"
 
+#include <fenv.h>
+#include <locale.h>
 #include <stdlib.h>
 
 typedef struct Cleanup {
@@ -33,13 +35,28 @@ void context_destroy(Context *ctx) {
     free(ctx);
 }
 
+// Nothing of the host's may change a result: neither a locale with a decimal comma, which would change how numbers are
+// read and printed, nor a mode of rounding or of flushing small floats. Both belong to the thread, and are put back.
 bool context_guard(Context *ctx, bool (*work)(Context *ctx, void *data), void *data) {
-    if (ctx->out_of_memory) return false;
+    locale_t plain = ctx->out_of_memory ? NULL : newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain) {
+        ctx->out_of_memory = true;
+        return false;
+    }
+    locale_t host_locale = uselocale(plain);
+    fenv_t host_floats;
+    fegetenv(&host_floats);
+    fesetenv(FE_DFL_ENV);
+
     jmp_buf recovery, *outer = ctx->recovery;
     volatile bool succeeded = false;
     ctx->recovery = &recovery;
     if (setjmp(recovery) == 0) succeeded = work(ctx, data);
     ctx->recovery = outer;
+
+    fesetenv(&host_floats);
+    uselocale(host_locale);
+    freelocale(plain);
     return succeeded;
 }
 

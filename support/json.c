@@ -28,21 +28,16 @@ static json_t *place_json(Context *ctx, Span span, const char *path, const char 
                      "end_line", end.line, "end_column", end.column);
 }
 
-const char *diagnostics_json(Context *ctx) {
-    json_t *all = json_array();
-    vec_each(item, &ctx->diagnostics) {
-        const Diagnostic *diagnostic = *item;
-        json_t *object = place_json(ctx, diagnostic->span, diagnostic->path, diagnostic->message);
-        json_t *labels = json_array(), *notes = json_array();
-        vec_each(label, &diagnostic->labels)
-            json_array_append_new(labels, place_json(ctx, label->span, NULL, label->message));
-        vec_each(note, &diagnostic->notes) json_array_append_new(notes, json_text(*note));
-        const Label *fix = &diagnostic->fix;
-        json_object_update_new(object,
-                               json_pack("{ss so so so so}", "severity", severity_name(diagnostic->severity), "labels",
-                                         labels, "notes", notes, "help", json_text(diagnostic->help), "fix",
-                                         fix->message ? place_json(ctx, fix->span, NULL, fix->message) : json_null()));
-        json_array_append_new(all, object);
-    }
-    return json_finish(ctx, all);
+json_t *diagnostic_json(Context *ctx, const Diagnostic *diagnostic) {
+    json_t *object = place_json(ctx, diagnostic->span, diagnostic->path, diagnostic->message);
+    json_t *labels = json_array(), *notes = json_array();
+    vec_each(label, &diagnostic->labels)
+        json_array_append_new(labels, place_json(ctx, label->span, NULL, label->message));
+    vec_each(note, &diagnostic->notes) json_array_append_new(notes, json_text(*note));
+    const Label *fix = &diagnostic->fix;
+    json_object_update_new(object,
+                           json_pack("{ss so so so so}", "severity", severity_name(diagnostic->severity), "labels",
+                                     labels, "notes", notes, "help", json_text(diagnostic->help), "fix",
+                                     fix->message ? place_json(ctx, fix->span, NULL, fix->message) : json_null()));
+    return object;
 }

@@ -9,5 +9,5 @@
 json_t *json_text(const char *text);
 // Takes the value over, and gives its text with a last newline.
 const char *json_finish(Context *ctx, json_t *value);
-// An array with an object for each diagnostic.
-const char *diagnostics_json(Context *ctx);
+// The diagnostic as docs/commands.md describes it.
+json_t *diagnostic_json(Context *ctx, const Diagnostic *diagnostic);

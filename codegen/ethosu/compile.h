@@ -1,7 +1,7 @@
 // The Ethos-U back end: from a lowered graph to a .tflite that TFLite Micro loads.
 #pragma once
 
-#include "codegen/compiled.h"
+#include "codegen/backend.h"
 #include "codegen/ethosu/config.h"
 #include "formats/tflite/file/tflite.h"
 
@@ -16,13 +16,6 @@ typedef struct EthosuJob {
 // Fills in `file`, `layers` and `buffers`, and of the statistics `cpu_operators`: the rest is read from the file.
 // If nothing fits `goal.sram_limit`, reports the smallest size that does and the layers that set it.
 bool ethosu_compile(Context *ctx, const EthosuJob *job, Compiled *compiled);
-
-// One trade between memory and time.
-typedef struct SweepPoint {
-    int64_t sram_bytes, cycles;
-} SweepPoint;
-
-typedef VEC(SweepPoint) Sweep;
 
 // From the smallest schedule to the fastest. Compiling with a point's size as the limit gives that point or a faster.
 bool ethosu_sweep(Context *ctx, const EthosuJob *job, Sweep *sweep);

@@ -5,102 +5,115 @@
 
 #define each_command(command) for (const Subcommand *command = all_commands; command->name; command++)
 #define each_option_of(option, command)                                                                                \
-    for (const Option *option = all_options; option->name; option++)                                                   \
-        if (list_has_word((command)->options, ' ', option->name))
+    for (OptionCursor option##_cursor = {0}, *option = &option##_cursor;                                               \
+         next_option(npus, (command), &option->position, &option->row);)
 
-static const char *option_synopsis(Arena *arena, const Option *option) {
-    const char *letter = option->letter ? format(arena, "-%c, ", option->letter) : "";
-    return format(arena, "%s--%s%s%s", letter, option->name, option->value ? " " : "",
-                  option->value ? option->value : "");
+typedef struct OptionCursor {
+    int position;
+    NpusOption row;
+} OptionCursor;
+
+typedef struct Synopsis {
+    char text[128];
+} Synopsis;
+
+// Gives "-i, --input IN.npy".
+static Synopsis option_synopsis(const NpusOption *option) {
+    Synopsis synopsis;
+    const char short_form[] = {'-', option->letter, ',', ' ', '\0'};
+    snprintf(synopsis.text, sizeof synopsis.text, "%s--%s%s%s", option->letter ? short_form : "", option->name,
+             option->value ? " " : "", option->value ? option->value : "");
+    return synopsis;
 }
 
-void print_overview(Text *out) {
-    text_append(out, "npus " SUMMARY ".\n\nUsage: npus COMMAND [OPTION]...\n\n");
-    each_command(command) text_printf(out, "  %-10s %s\n", command->name, command->summary);
-    text_append(out,
-                "\n`npus COMMAND --help` gives its options and an example, and `npus --version` the version.\n"
-                "A MODEL is a .npus or a .tflite file. The status is 0 for success, 1 for wrong input or a failed\n"
-                "check, and 2 for wrong usage.\n");
+static bool has_options(Npus *npus, const Subcommand *command) {
+    return next_option(npus, command, &(int){0}, &(NpusOption){0});
 }
 
-void print_command_help(const Subcommand *command, Text *out) {
+void print_overview(FILE *out) {
+    fputs("npus " SUMMARY ".\n\nUsage: npus COMMAND [OPTION]...\n\n", out);
+    each_command(command) fprintf(out, "  %-10s %s\n", command->name, command->summary);
+    fputs("\n`npus COMMAND --help` gives its options and an example, and `npus --version` the version.\n"
+          "A MODEL is a .npus or a .tflite file. The status is 0 for success, 1 for wrong input or a failed\n"
+          "check, and 2 for wrong usage.\n",
+          out);
+}
+
+void print_command_help(Npus *npus, const Subcommand *command, FILE *out) {
     enum { COLUMN = 26 };
-    text_printf(out, "Usage: npus %s %s%s\n\nIt %s.\n\n", command->name, command->operands,
-                command->options[0] ? " [OPTION]..." : "", command->summary);
+    fprintf(out, "Usage: npus %s %s%s\n\nIt %s.\n\n", command->name, command->operands,
+            has_options(npus, command) ? " [OPTION]..." : "", command->summary);
     each_option_of(option, command) {
-        const char *synopsis = option_synopsis(out->arena, option);
-        text_printf(out, "  %-*s", COLUMN, synopsis);
-        if (strlen(synopsis) > COLUMN) text_printf(out, "\n  %*s", COLUMN, "");
-        text_printf(out, " %s\n", option->help);
+        Synopsis synopsis = option_synopsis(&option->row);
+        fprintf(out, "  %-*s", COLUMN, synopsis.text);
+        if (strlen(synopsis.text) > COLUMN) fprintf(out, "\n  %*s", COLUMN, "");
+        fprintf(out, " %s\n", option->row.help);
     }
-    text_printf(out, "%sExample: %s\n", command->options[0] ? "\n" : "", command->example);
+    fprintf(out, "%sExample: %s\n", has_options(npus, command) ? "\n" : "", command->example);
 }
 
-static void add_roff(Text *out, const char *request, const char *text) {
-    text_append(out, request);
-    for (const char *c = text; *c; c++) text_printf(out, "%s%c", *c == '-' ? "\\" : "", *c);
-    text_append(out, "\n");
+static void add_roff(FILE *out, const char *request, const char *text) {
+    fputs(request, out);
+    for (const char *c = text; *c; c++) fprintf(out, "%s%c", *c == '-' ? "\\" : "", *c);
+    fputs("\n", out);
 }
 
-void print_manual(Text *out) {
-    text_printf(out,
-                ".TH NPUS 1 \"\" \"npus %s\"\n.SH NAME\nnpus \\- " SUMMARY "\n.SH SYNOPSIS\n.B npus\n"
-                "COMMAND [OPTION]...\n.SH DESCRIPTION\nA MODEL is a .npus or a .tflite file.\n"
-                "Cycles are modelled: nothing that npus makes has run on a board.\n.SH COMMANDS\n",
-                npus_version());
+void print_manual(Npus *npus, FILE *out) {
+    fprintf(out,
+            ".TH NPUS 1 \"\" \"npus %s\"\n.SH NAME\nnpus \\- " SUMMARY "\n.SH SYNOPSIS\n.B npus\n"
+            "COMMAND [OPTION]...\n.SH DESCRIPTION\nA MODEL is a .npus or a .tflite file.\n"
+            "Cycles are modelled: nothing that npus makes has run on a board.\n.SH COMMANDS\n",
+            npus_version());
     each_command(command) {
-        add_roff(out, ".SS npus ", format(out->arena, "%s %s", command->name, command->operands));
-        add_roff(out, "It ", format(out->arena, "%s.", command->summary));
+        fprintf(out, ".SS npus %s %s\nIt %s.\n", command->name, command->operands, command->summary);
         each_option_of(option, command) {
-            add_roff(out, ".TP\n.B ", option_synopsis(out->arena, option));
-            add_roff(out, "\\&", option->help);
+            add_roff(out, ".TP\n.B ", option_synopsis(&option->row).text);
+            add_roff(out, "\\&", option->row.help);
         }
         add_roff(out, ".PP\nExample: ", command->example);
     }
-    text_append(out, ".SH EXIT STATUS\n0 for success, 1 for wrong input or a failed check, and 2 for wrong usage.\n");
+    fputs(".SH EXIT STATUS\n0 for success, 1 for wrong input or a failed check, and 2 for wrong usage.\n", out);
 }
 
-static void print_bash(Text *out) {
-    text_append(out,
-                "_npus() {\n    local words=\n    if [ \"$COMP_CWORD\" = 1 ]; then\n        words=\"--help --version");
-    each_command(command) text_printf(out, " %s", command->name);
-    text_append(out, "\"\n    elif [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then\n        case ${COMP_WORDS[1]} in\n");
+static void print_bash(Npus *npus, FILE *out) {
+    fputs("_npus() {\n    local words=\n    if [ \"$COMP_CWORD\" = 1 ]; then\n        words=\"--help --version", out);
+    each_command(command) fprintf(out, " %s", command->name);
+    fputs("\"\n    elif [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then\n        case ${COMP_WORDS[1]} in\n", out);
     each_command(command) {
-        text_printf(out, "        %s) words=\"--help", command->name);
-        each_option_of(option, command) text_printf(out, " --%s", option->name);
-        text_append(out, "\" ;;\n");
+        fprintf(out, "        %s) words=\"--help", command->name);
+        each_option_of(option, command) fprintf(out, " --%s", option->row.name);
+        fputs("\" ;;\n", out);
     }
-    text_append(out,
-                "        esac\n    fi\n    COMPREPLY=($(compgen -W \"$words\" -- \"${COMP_WORDS[COMP_CWORD]}\"))\n}\n"
-                "complete -o default -F _npus npus\n");
+    fputs("        esac\n    fi\n    COMPREPLY=($(compgen -W \"$words\" -- \"${COMP_WORDS[COMP_CWORD]}\"))\n}\n"
+          "complete -o default -F _npus npus\n",
+          out);
 }
 
-static void print_zsh(Text *out) {
-    text_append(out, "#compdef npus\nif (( CURRENT == 2 )); then\n    compadd --");
-    each_command(command) text_printf(out, " %s", command->name);
-    text_append(out, "\nelif [[ $PREFIX == -* ]]; then\n    case $words[2] in\n");
+static void print_zsh(Npus *npus, FILE *out) {
+    fputs("#compdef npus\nif (( CURRENT == 2 )); then\n    compadd --", out);
+    each_command(command) fprintf(out, " %s", command->name);
+    fputs("\nelif [[ $PREFIX == -* ]]; then\n    case $words[2] in\n", out);
     each_command(command) {
-        text_printf(out, "    %s) compadd -- --help", command->name);
-        each_option_of(option, command) text_printf(out, " --%s", option->name);
-        text_append(out, " ;;\n");
+        fprintf(out, "    %s) compadd -- --help", command->name);
+        each_option_of(option, command) fprintf(out, " --%s", option->row.name);
+        fputs(" ;;\n", out);
     }
-    text_append(out, "    esac\nelse\n    _files\nfi\n");
+    fputs("    esac\nelse\n    _files\nfi\n", out);
 }
 
-static void print_fish(Text *out) {
+static void print_fish(Npus *npus, FILE *out) {
     each_command(command) {
-        text_printf(out, "complete -c npus -f -n __fish_use_subcommand -a %s -d \"%s\"\n", command->name,
-                    command->summary);
+        fprintf(out, "complete -c npus -f -n __fish_use_subcommand -a %s -d \"%s\"\n", command->name, command->summary);
         each_option_of(option, command)
-            text_printf(out, "complete -c npus -n '__fish_seen_subcommand_from %s' -l %s%s -d \"%s\"\n", command->name,
-                        option->name, option->value ? " -r" : "", option->help);
+            fprintf(out, "complete -c npus -n '__fish_seen_subcommand_from %s' -l %s%s -d \"%s\"\n", command->name,
+                    option->row.name, option->row.value ? " -r" : "", option->row.help);
     }
 }
 
-bool print_completions(const char *shell, Text *out) {
-    if (str_equal(shell, "bash")) print_bash(out);
-    else if (str_equal(shell, "zsh")) print_zsh(out);
-    else if (str_equal(shell, "fish")) print_fish(out);
+bool print_completions(Npus *npus, const char *shell, FILE *out) {
+    if (is_word(shell, "bash")) print_bash(npus, out);
+    else if (is_word(shell, "zsh")) print_zsh(npus, out);
+    else if (is_word(shell, "fish")) print_fish(npus, out);
     else return false;
     return true;
 }

@@ -1,5 +1,4 @@
-// What goes to standard error: diagnostics, and the progress of long steps.
-#include <stdio.h>
+// Shows diagnostics, and the progress of long steps.
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -8,41 +7,52 @@
 
 #define CLEAR_LINE "\r\033[K"
 
-typedef struct Progress {
+// The program has one terminal, so it has one line of progress.
+static struct {
     clock_t next_update;
     bool is_shown;
-} Progress;
+} progress;
 
 static bool is_terminal(void) {
-    const char *kind = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(kind && str_equal(kind, "dumb"));
+    return isatty(STDERR_FILENO) && !is_word(getenv("TERM"), "dumb");
+}
+
+bool wants_colour(void) {
+    return is_terminal() && !getenv("NO_COLOR");
 }
 
 static void show_progress(void *host, const char *step, int64_t done, int64_t total) {
-    Progress *progress = host;
-    if (clock() < progress->next_update) return;
-    *progress = (Progress){clock() + CLOCKS_PER_SEC / 10, true};
-    fprintf(stderr, CLEAR_LINE "%s: %.0f%%", step, 100 * (double)done / (double)MAX(total, 1));
+    (void)host;
+    if (clock() < progress.next_update) return;
+    progress.next_update = clock() + CLOCKS_PER_SEC / 10;
+    progress.is_shown = true;
+    fprintf(stderr, CLEAR_LINE "%s: %.0f%%", step, total > 0 ? 100 * (double)done / (double)total : 0);
 }
 
-void watch_progress(Context *ctx) {
+void watch_progress(Npus *npus) {
     if (!is_terminal()) return;
-    ctx->progress = show_progress;
-    ctx->host = COPY_ARRAY(ctx->arena, Progress, &(Progress){clock() + CLOCKS_PER_SEC / 2}, 1);
+    progress.next_update = clock() + CLOCKS_PER_SEC / 2; // A command that is over sooner shows none.
+    npus_on_progress(npus, show_progress, NULL);
 }
 
-void show_diagnostics(Context *ctx) {
+void show_diagnostics(Npus *npus) {
     enum { MOST_ERRORS = 100 };
-    if (ctx->host && ((Progress *)ctx->host)->is_shown) fputs(CLEAR_LINE, stderr);
-    bool colour = is_terminal() && !getenv("NO_COLOR");
+    if (progress.is_shown) fputs(CLEAR_LINE, stderr);
+    NpusDiagnosticStyle style = wants_colour() ? NPUS_DIAGNOSTIC_COLOUR : NPUS_DIAGNOSTIC_PLAIN;
     int errors = 0;
-    Text text = {.arena = ctx->arena};
-    vec_each(diagnostic, &ctx->diagnostics) {
-        errors += (*diagnostic)->severity == SEVERITY_ERROR;
-        if (errors > MOST_ERRORS) continue;
-        if (text.length) text_append(&text, "\n");
-        diagnostic_render(ctx, *diagnostic, colour, &text);
+    NpusDiagnostic diagnostic;
+    for (int i = 0; npus_diagnostic(npus, i, &diagnostic); i++) {
+        errors += is_word(diagnostic.severity, "error");
+        const char *text = errors <= MOST_ERRORS ? npus_diagnostic_text(npus, i, style) : NULL;
+        if (text) fprintf(stderr, "%s%s", i > 0 ? "\n" : "", text);
     }
-    if (errors > MOST_ERRORS) text_printf(&text, "\n%d more errors are not shown\n", errors - MOST_ERRORS);
-    fputs(text_string(&text), stderr);
+    if (errors > MOST_ERRORS) fprintf(stderr, "\n%d more errors are not shown\n", errors - MOST_ERRORS);
+}
+
+void print_diagnostics_as_json(Npus *npus, FILE *out) {
+    fputs("[", out);
+    const char *object;
+    for (int i = 0; (object = npus_diagnostic_text(npus, i, NPUS_DIAGNOSTIC_JSON)); i++)
+        fprintf(out, "%s%.*s", i > 0 ? ", " : "", (int)strlen(object) - 1, object); // Its last line break is left out.
+    fputs("]\n", out);
 }

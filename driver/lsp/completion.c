@@ -45,7 +45,7 @@ static void offer_meaning(Offers *offers, Name name, Meaning meaning) {
 
 static void offer_member(Offers *offers, Namespace *space, const char *rest) {
     Request *request = offers->request;
-    Eval eval = eval_new(&request->document->npus.loader);
+    Eval eval = eval_new(&request->document->session.loader);
     Name name = intern_range(request->ctx, rest, strcspn(rest, "."));
     Value value = namespace_find(&eval, space, name, NO_SPAN);
     if (value.kind != VALUE_NONE) offer_meaning(offers, name, (Meaning){value});

@@ -116,7 +116,7 @@ Meaning meaning_of(Request *request, Names path, uint32_t position) {
     if (path.count == 0) return (Meaning){UNKNOWN_VALUE};
     Document *document = request->document;
     const FileIndex *index = index_source(document, document->source);
-    Eval eval = eval_new(&document->npus.loader);
+    Eval eval = eval_new(&document->session.loader);
     Name root = path.items[0];
     Meaning meaning = {UNKNOWN_VALUE, symbol_find(table_at(index, position), root)};
     if (meaning.symbol) meaning.value = value_at(document, binding_before(index, meaning.symbol, position).start);

@@ -25,7 +25,7 @@ static void add_related(Document *document, json_t *related, Span span, const ch
         related, json_pack("{so so}", "location", location_json(document, span), "message", json_text(message)));
 }
 
-static json_t *diagnostic_json(Document *document, Arena *scratch, const Diagnostic *diagnostic) {
+static json_t *published_diagnostic(Document *document, Arena *scratch, const Diagnostic *diagnostic) {
     static const int severities[] = {[SEVERITY_ERROR] = 1, [SEVERITY_WARNING] = 2, [SEVERITY_NOTE] = 3};
     Text message = {.arena = scratch};
     json_t *related = json_array();
@@ -50,7 +50,7 @@ void publish_diagnostics(Document *document) {
     Context *ctx = document->ctx;
     json_t *list = json_array();
     for (int i = 0; i < document->diagnostic_count; i++)
-        json_array_append_new(list, diagnostic_json(document, ctx->arena, ctx->diagnostics.items[i]));
+        json_array_append_new(list, published_diagnostic(document, ctx->arena, ctx->diagnostics.items[i]));
     rpc_notify(document->server->out, "textDocument/publishDiagnostics",
                json_pack("{ss sI so}", "uri", document->uri, "version", document->version, "diagnostics", list));
 }
@@ -67,7 +67,7 @@ json_t *on_code_action(Request *request) {
             format(request->scratch, "%s `%s`", fix.span.start == fix.span.end ? "Insert" : "Change to", fix.message);
         json_array_append_new(actions, json_pack("{so ss sb s[o] s{s{s[o]}}}", "title", json_text(title), "kind",
                                                  "quickfix", "isPreferred", true, "diagnostics",
-                                                 diagnostic_json(document, request->scratch, diagnostic), "edit",
+                                                 published_diagnostic(document, request->scratch, diagnostic), "edit",
                                                  "changes", document->uri, edit_json(document, fix.span, fix.message)));
     }
     return actions;

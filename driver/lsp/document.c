@@ -34,10 +34,14 @@ static bool analyse_guarded(Context *ctx, void *data) {
     Document *document = data;
     document->source = source_add(ctx, document->path, document_bytes(document));
     if (!document->source) return false;
-    document->npus = (Npus){ctx, {ctx, &document->references, read_open_document, document->server}};
-    document->unit = load_source(&document->npus.loader, document->source);
-    document->is_sound =
-        unit_check_targets(&document->npus, document->unit) && rules_check(&document->npus.loader, document->unit);
+    options_init(ctx->arena, &document->options);
+    session_start(&document->session, ctx, &document->options);
+    Loader *loader = &document->session.loader;
+    loader->references = &document->references;
+    loader->read_source = read_open_document;
+    loader->host = document->server;
+    document->unit = load_source(loader, document->source);
+    document->is_sound = unit_check_targets(&document->session, document->unit) && rules_check(loader, document->unit);
     if (document->is_sound && document->unit->module) note_cpu_operators(document);
     document->diagnostic_count = diagnostics_mark(ctx);
     publish_diagnostics(document);

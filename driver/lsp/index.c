@@ -238,7 +238,7 @@ static void index_assignment(Indexer *x, const Stmt *stmt) {
 // A symbol that stands for a file, or NULL if the import finds none.
 static Symbol *find_module(Indexer *x, const char *name, int level) {
     FileName importer = {x->index->source->path, is_stdlib_source(x->index->source)};
-    FileName found = find_import(&x->document->npus.loader, importer, name, level);
+    FileName found = find_import(&x->document->session.loader, importer, name, level);
     const FileIndex *file = found.path ? index_file(x->document, found) : NULL;
     if (!file) return NULL;
     Symbol *module = new_symbol(x, (Identifier){NULL, {file->source->base, file->source->base}});
@@ -336,7 +336,7 @@ FileIndex *index_source(Document *document, Source *source) {
 FileIndex *index_file(Document *document, FileName file) {
     vec_each(source, &document->ctx->sources)
         if (is_same_file((*source)->path, file.path)) return index_source(document, *source);
-    Source *source = loader_read(&document->npus.loader, file);
+    Source *source = loader_read(&document->session.loader, file);
     return source ? index_source(document, source) : NULL;
 }
 

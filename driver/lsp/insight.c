@@ -16,7 +16,7 @@ static void run_rules(Document *document) {
         return;
     }
     int mark = diagnostics_mark(ctx);
-    RuleSet rules = {.loader = &document->npus.loader, .log = document->rule_log};
+    RuleSet rules = {.loader = &document->session.loader, .log = document->rule_log};
     if (rules_add(&rules, document->unit)) rewrite_module(&rules, PHASE_ANY, document->unit->module);
     const Diagnostic *error = diagnostics_retract(ctx, mark);
     if (error) document->rule_problem = format(ctx->arena, "the rules stop with an error: %s", error->message);
@@ -82,13 +82,14 @@ static const char *chosen_target(Document *document, Span comment) {
 void note_cpu_operators(Document *document) {
     Context *ctx = document->ctx;
     Span comment = find_target_comment(document->source);
-    Options *options = &document->npus.options;
-    *options = (Options){.target = chosen_target(document, comment), .random_weights = true};
+    Options *options = &document->options;
+    options->target = chosen_target(document, comment);
+    options->random_weights = options->no_verify = true; // Nothing that is slow may happen between two keystrokes.
     if (!options->target) return;
 
     int mark = diagnostics_mark(ctx);
     CpuOperators operators = {0};
-    model_cpu_operators(&(NpusModel){&document->npus, document->path, .unit = document->unit}, &operators);
+    model_cpu_operators(model_of_unit(&document->session, document->path, document->unit), &operators);
     // The file is sound, so what keeps it from compiling is no error of its own.
     Diagnostic *obstacle = diagnostics_retract(ctx, mark);
     if (obstacle) {

@@ -94,7 +94,7 @@ json_t *on_prepare_rename(Request *request) {
 static const char *rename_problem(Request *request, Occurrences found, const char *text) {
     if (!text || !is_identifier(text)) return "the new name is not an identifier";
     Name name = intern(request->ctx, text);
-    Eval eval = eval_new(&request->document->npus.loader);
+    Eval eval = eval_new(&request->document->session.loader);
     if (predefined(&eval, name).kind != VALUE_NONE) return format(request->scratch, "`%s` is built in", name);
     vec_each(occurrence, &found) {
         const Symbol *other = symbol_find((*occurrence)->table, name);

@@ -17,7 +17,8 @@ typedef struct Document {
 
     Context *ctx; // NULL if memory ran out
     Source *source;
-    Npus npus;
+    Options options;
+    Session session;
     Unit *unit;
     bool is_sound; // whether `npus check` would pass
     References references;

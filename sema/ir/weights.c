@@ -78,7 +78,7 @@ static void add_part(Context *ctx, Safetensors *content, const char *key, Scalar
     vec_push(ctx->arena, &content->tensors, (NamedTensor){key, part});
 }
 
-Bytes weights_to_file(Context *ctx, const Weights *weights) {
+Safetensors weights_as_stored(Context *ctx, const Weights *weights) {
     Safetensors content = {0};
     vec_each(weight, &weights->in_order) {
         vec_push(ctx->arena, &content.tensors, (NamedTensor){weight->key, *weight->tensor});
@@ -90,6 +90,11 @@ Bytes weights_to_file(Context *ctx, const Weights *weights) {
         if (quant->axis != PER_TENSOR)
             add_part(ctx, &content, part_key(ctx, weight->key, "axis"), SCALAR_INT32, 1, &quant->axis);
     }
+    return content;
+}
+
+Bytes weights_to_file(Context *ctx, const Weights *weights) {
+    Safetensors content = weights_as_stored(ctx, weights);
     Bytes file = {0};
     return safetensors_write(ctx, ctx->arena, &content, &file) ? file : (Bytes){0};
 }

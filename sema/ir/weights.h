@@ -21,5 +21,7 @@ const Tensor *weights_find(Context *ctx, const Weights *weights, const char *key
 
 // `file` must outlive the weights. `path` is for messages.
 bool weights_from_file(Context *ctx, const char *path, Bytes file, Weights *weights);
+// The plain tensors that the file holds.
+struct Safetensors weights_as_stored(Context *ctx, const Weights *weights);
 // Reports, and gives NULL for `data`, if the format cannot hold them.
 Bytes weights_to_file(Context *ctx, const Weights *weights);

@@ -1,4 +1,5 @@
-// Every family of operators, with its title and in its order in the reference. Who includes this defines OP_FAMILY.
+// Every family of portable operators, with its title and in its order in the reference. The file that includes this
+// defines OP_FAMILY.
 OP_FAMILY(structure_ops, "Structure")
 OP_FAMILY(unary_ops, "Functions of one element")
 OP_FAMILY(activation_ops, "Activations")
@@ -26,5 +27,3 @@ OP_FAMILY(sample_ops, "Sampling grids")
 OP_FAMILY(shape_ops, "Shapes, devices and markers")
 OP_FAMILY(opaque_ops, "Opaque calls and effects")
 OP_FAMILY(tflite_ops, "Unknown TFLite operators")
-OP_FAMILY(ethosu_ops, "Native operators of Ethos-U")
-OP_FAMILY(tile_ops, "Tile NPUs")

@@ -214,12 +214,13 @@ static const Tensor *widen(Arena *arena, const Tensor *tensor) {
     return wide;
 }
 
-Bytes npy_write(Arena *arena, const Tensor *tensor) {
-    if (!type_codes[tensor->dtype.storage]) tensor = widen(arena, tensor);
-    Scalar scalar = tensor->dtype.storage;
-    const char *dict =
-        format(arena, "{'descr': '%c%s', 'fortran_order': False, 'shape': %s, }", scalar_bytes(scalar) == 1 ? '|' : '<',
-               type_codes[scalar], shape_text(arena, &tensor->shape));
+const Tensor *npy_storable(Arena *arena, const Tensor *tensor) {
+    return type_codes[tensor->dtype.storage] ? tensor : widen(arena, tensor);
+}
+
+Text npy_write_header(Arena *arena, Scalar scalar, const Shape *shape) {
+    const char *dict = format(arena, "{'descr': '%c%s', 'fortran_order': False, 'shape': %s, }",
+                              scalar_bytes(scalar) == 1 ? '|' : '<', type_codes[scalar], shape_text(arena, shape));
     size_t start = MAGIC_BYTES + VERSION_BYTES + sizeof(uint16_t);
     size_t end = (size_t)round_up((int64_t)(start + strlen(dict) + 1), HEADER_ALIGNMENT);
     uint16_t length = (uint16_t)(end - start);
@@ -229,6 +230,12 @@ Bytes npy_write(Arena *arena, const Tensor *tensor) {
     text_append_bytes(&file, (uint8_t[]){1, 0}, VERSION_BYTES);
     text_append_bytes(&file, &length, sizeof length);
     text_printf(&file, "%-*s\n", length - 1, dict);
+    return file;
+}
+
+Bytes npy_write(Arena *arena, const Tensor *tensor) {
+    tensor = npy_storable(arena, tensor);
+    Text file = npy_write_header(arena, tensor->dtype.storage, &tensor->shape);
     text_append_bytes(&file, tensor->data, tensor_bytes(tensor));
     return text_bytes(&file);
 }

@@ -11,7 +11,12 @@ Tensor *npy_read(Context *ctx, Arena *arena, const char *path, Bytes file);
 // Writes the stored values. Floats that NumPy has no type for, such as bfloat16, are widened to float32.
 Bytes npy_write(Arena *arena, const Tensor *tensor);
 
-// The rest is for reading a file in parts.
+// The rest is for writing and reading a file in parts.
+
+// The tensor as `npy_write` would store it.
+const Tensor *npy_storable(Arena *arena, const Tensor *tensor);
+// All that comes before the elements. `scalar` is that of a storable tensor.
+Text npy_write_header(Arena *arena, Scalar scalar, const Shape *shape);
 
 typedef struct NpyHeader {
     Scalar scalar;

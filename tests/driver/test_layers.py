@@ -33,6 +33,20 @@ def test_includes_only_from_above(layer):
     assert [pair for pair in found if not pair[1].startswith(allowed)] == []
 
 
+def test_the_program_sees_only_the_public_header():
+    assert {header for _, header in includes("driver/cli")} == {"driver/cli/command.h", "driver/npus.h"}
+
+
+@pytest.mark.parametrize("backend", ["ethosu", "tile"])
+def test_nothing_outside_a_back_end_knows_it(backend):
+    folder = f"codegen/{backend}/"
+    outside = [pair for layer in LAYERS for pair in includes(layer) if not pair[0].startswith(folder)]
+    assert [pair for pair in outside if pair[1].startswith(folder)] == []
+    sources = (path for layer in LAYERS for path in (ROOT / layer).rglob("*.c"))
+    users = {str(path.relative_to(ROOT)) for path in sources if f"{backend}_backend" in path.read_text()}
+    assert users == {"codegen/backend.c", f"{folder}backend.c"}
+
+
 @pytest.mark.parametrize("simulator", ["codegen/ethosu/sim/", "codegen/tile/sim/"])
 def test_a_simulator_knows_nothing_of_code_generation(simulator):
     outside = [pair for pair in includes(simulator) if not pair[1].startswith(simulator)]

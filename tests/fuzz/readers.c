@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #include "codegen/tile/machine/npub.h"
+#include "driver/check/draw.h"
 #include "driver/lsp/lsp.h"
-#include "driver/run.h"
+#include "driver/run/run.h"
 #include "parser/format.h"
 #include "support/tensor/npy.h"
 
@@ -20,9 +21,9 @@ static bool is_small(const Type *type) {
 
 static bool is_quick(NpusModel *model) {
     Statistics statistics;
-    if (!model->unit) return model_statistics(model, &statistics) && statistics.cycles < 100000;
+    if (model->backend) return model_statistics(model, &statistics) && statistics.cycles < 100000;
     Function *entry = model_entry(model);
-    Nodes nodes = entry ? function_number(model->npus->ctx->arena, entry) : (Nodes){0};
+    Nodes nodes = entry ? function_number(model->session->ctx->arena, entry) : (Nodes){0};
     vec_each(node, &nodes)
         if (!is_small((*node)->type)) return false;
     return entry && nodes.count < 1000;
@@ -30,55 +31,56 @@ static bool is_quick(NpusModel *model) {
 
 static void use_model(NpusModel *model) {
     if (!model) return;
-    Context *ctx = model->npus->ctx;
-    Types types;
+    Context *ctx = model->session->ctx;
+    NpusTextStyle style = model->backend ? NPUS_TEXT_COMMANDS : NPUS_TEXT_SOURCE;
+    Runner *runner =
+        model_text(model, style, &(Text){.arena = ctx->arena}) && is_quick(model) ? model_runner(model) : NULL;
+    if (!runner) return;
     Tensors inputs = {0};
-    if (!model_text(model, &(Text){.arena = ctx->arena}) || !is_quick(model) || !model_input_types(model, &types))
-        return;
-    vec_each(type, &types) {
-        if ((*type)->kind != TYPE_TENSOR || !is_small(*type)) return;
-        vec_push(ctx->arena, &inputs, draw_input(ctx->arena, *type, 0, 1));
+    vec_each(input, &runner->inputs) {
+        if (input->type->kind != TYPE_TENSOR || !is_small(input->type)) return;
+        vec_push(ctx->arena, &inputs, draw_input(ctx->arena, input, DRAW_NOISE, REACH_WIDE, 1));
     }
-    model_run(model, &inputs, NULL, &(Tensors){0});
+    runner_step(runner, ctx->arena, inputs.items, &(Tensors){0});
 }
 
-static void read_source(Npus *npus, Bytes bytes) {
-    Source *source = source_add(npus->ctx, "input.npus", bytes);
-    if (source) format_source(npus->ctx, source, &(Text){.arena = npus->ctx->arena});
-    use_model(model_from_bytes(npus, "input.npus", bytes));
+static void read_source(Session *session, Bytes bytes) {
+    Source *source = source_add(session->ctx, "input.npus", bytes);
+    if (source) format_source(session->ctx, source, &(Text){.arena = session->ctx->arena});
+    use_model(model_from_bytes(session, "input.npus", bytes));
 }
 
-static void read_rules(Npus *npus, Bytes bytes) {
-    NpusModel *model = model_from_bytes(npus, "input.npus", bytes);
-    npus->options.explain = true;
+static void read_rules(Session *session, Bytes bytes) {
+    NpusModel *model = model_from_bytes(session, "input.npus", bytes);
     if (model && model_rewrite(model)) use_model(model);
 }
 
-static void read_tflite(Npus *npus, Bytes bytes) {
-    use_model(model_from_bytes(npus, "input.tflite", bytes));
+static void read_tflite(Session *session, Bytes bytes) {
+    use_model(model_from_bytes(session, "input.tflite", bytes));
 }
 
 // No changed byte would get past the old checksum.
-static void read_npub(Npus *npus, Bytes bytes) {
+static void read_npub(Session *session, Bytes bytes) {
     npub_seal((uint8_t *)bytes.data, bytes.size);
-    use_model(model_from_bytes(npus, "input.npub", bytes));
+    use_model(model_from_bytes(session, "input.npub", bytes));
 }
 
-static void read_npy(Npus *npus, Bytes bytes) {
-    const Tensor *tensor = npy_read(npus->ctx, npus->ctx->arena, "input.npy", bytes);
+static void read_npy(Session *session, Bytes bytes) {
+    const Tensor *tensor = npy_read(session->ctx, session->ctx->arena, "input.npy", bytes);
     if (!tensor) return;
-    const Tensor *again = npy_read(npus->ctx, npus->ctx->arena, "again.npy", npy_write(npus->ctx->arena, tensor));
+    const Tensor *again =
+        npy_read(session->ctx, session->ctx->arena, "again.npy", npy_write(session->ctx->arena, tensor));
     if (!again || !tensor_equal(tensor, again)) abort();
 }
 
-static void read_safetensors(Npus *npus, Bytes bytes) {
+static void read_safetensors(Session *session, Bytes bytes) {
     Weights weights = {0};
-    if (weights_from_file(npus->ctx, "input.safetensors", bytes, &weights)) weights_to_file(npus->ctx, &weights);
+    if (weights_from_file(session->ctx, "input.safetensors", bytes, &weights)) weights_to_file(session->ctx, &weights);
 }
 
 // Each line is one message, which spares the fuzzer the guessing of lengths. One that starts with `C` goes as it is.
-static void read_messages(Npus *npus, Bytes bytes) {
-    Text framed = {.arena = npus->ctx->arena};
+static void read_messages(Session *session, Bytes bytes) {
+    Text framed = {.arena = session->ctx->arena};
     for (size_t start = 0, length; start < bytes.size; start += length + 1) {
         const uint8_t *line = bytes.data + start, *end = memchr(line, '\n', bytes.size - start);
         length = end ? (size_t)(end - line) : bytes.size - start;
@@ -92,26 +94,26 @@ static void read_messages(Npus *npus, Bytes bytes) {
     fclose(out);
 }
 
-typedef struct Trial {
-    Npus *npus;
-    Bytes bytes;
-} Trial;
-
 static bool run_reader(Context *ctx, void *data) {
     static const struct {
         const char *name;
-        void (*read)(Npus *npus, Bytes bytes);
+        void (*read)(Session *session, Bytes bytes);
     } readers[] = {
         {"source", read_source}, {"rules", read_rules}, {"tflite", read_tflite},           {"stream", read_tflite},
         {"npub", read_npub},     {"npy", read_npy},     {"safetensors", read_safetensors}, {"server", read_messages},
     };
-    const Trial *trial = data;
+    const Bytes *bytes = data;
+    Options options;
+    options_init(ctx->arena, &options);
+    options.explain = true;
+    Session session;
+    session_start(&session, ctx, &options);
     const char *wanted = getenv("NPUS_READER");
-    uint8_t *aligned = arena_alloc(ctx->arena, trial->bytes.size / 16 + 1, 16);
-    memcpy(aligned, trial->bytes.data, trial->bytes.size);
+    uint8_t *aligned = arena_alloc(ctx->arena, bytes->size / 16 + 1, 16);
+    memcpy(aligned, bytes->data, bytes->size);
     for (size_t i = 0; wanted && i < COUNT_OF(readers); i++) {
         if (!str_equal(readers[i].name, wanted)) continue;
-        readers[i].read(trial->npus, (Bytes){aligned, trial->bytes.size});
+        readers[i].read(&session, (Bytes){aligned, bytes->size});
         for (int d = 0; d < MIN(ctx->diagnostics.count, 4); d++)
             diagnostic_render(ctx, ctx->diagnostics.items[d], false, &(Text){.arena = ctx->arena});
         return true;
@@ -120,8 +122,8 @@ static bool run_reader(Context *ctx, void *data) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    Trial trial = {npus_create(), {data, size}};
-    context_guard(trial.npus->ctx, run_reader, &trial);
-    npus_destroy(trial.npus);
+    Context *ctx = context_create();
+    context_guard(ctx, run_reader, &(Bytes){.data = data, .size = size});
+    context_destroy(ctx);
     return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/ethosu/ops/native.h"
+#include "sema/ops/quantised/table_sizes.h"
 
 // The values of `kind=`, from NATIVE_MAX_POOL and from NATIVE_MULTIPLY, and those of `rounding=`, `upscale=` and
 // `lut=`, each from the first member of its enumeration that has a name. All end with NULL.
@@ -9,9 +10,6 @@ extern const char *const native_pool_kinds[], *const native_elementwise_kinds[];
 extern const char *const native_roundings[], *const native_upscales[], *const native_curves[];
 
 enum {
-    BYTE_TABLE_ENTRIES = 256,
-    INT16_TABLE_SEGMENTS = 512,
-    INT16_SEGMENT_BITS = 7,
     NATIVE_MAX_WEIGHT = 255, // in magnitude, without its zero point
 };
 

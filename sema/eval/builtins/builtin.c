@@ -1,38 +1,6 @@
 #include "sema/eval/frame.h"
 #include "sema/ops/signature.h"
 
-static const Builtin *const FAMILIES[] = {
-#define BUILTIN_FAMILY(family) family,
-#include "sema/eval/builtins/families.h" // NOLINT(readability-duplicate-include)
-#undef BUILTIN_FAMILY
-};
-
-typedef struct Registry {
-    Builtins builtins;
-    Map by_name;
-} Registry;
-
-static const Registry *registry_of(Context *ctx) {
-    Registry *registry = map_get(&ctx->caches, FAMILIES);
-    if (registry) return registry;
-    registry = NEW(ctx->arena, Registry);
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        for (const Builtin *builtin = FAMILIES[i]; builtin->name; builtin++) {
-            vec_push(ctx->arena, &registry->builtins, builtin);
-            map_put(ctx->arena, &registry->by_name, intern(ctx, builtin->name), builtin);
-        }
-    map_put(ctx->arena, &ctx->caches, FAMILIES, registry);
-    return registry;
-}
-
-const Builtin *builtin_find(Context *ctx, const char *name) {
-    return map_get(&registry_of(ctx)->by_name, intern(ctx, name));
-}
-
-const Builtins *builtin_all(Context *ctx) {
-    return &registry_of(ctx)->builtins;
-}
-
 static const Signature *builtin_signature(Context *ctx, const Builtin *builtin) {
     const Signature *signature = map_get(&ctx->caches, &builtin->signature);
     if (signature) return signature;

@@ -1,4 +1,4 @@
-// Every family of builtins. builtin.h and builtin.c define BUILTIN_FAMILY.
+// Every family of builtins. The file that includes this defines BUILTIN_FAMILY.
 BUILTIN_FAMILY(fixed_point_builtins)
 BUILTIN_FAMILY(tvm_builtins)
 BUILTIN_FAMILY(python_builtins)

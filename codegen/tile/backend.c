@@ -1,0 +1,137 @@
+// The tile back end as the driver sees it.
+#include "codegen/backend.h"
+
+#include "codegen/tile/compile.h"
+#include "codegen/tile/sim/simulator.h"
+
+extern const Op tile_ops[]; // See ops/ops.c.
+
+typedef struct TileOptions {
+    const char *power;
+} TileOptions;
+
+static const Option OPTIONS[] = {
+    {.name = "power",
+     .kind = OPTION_STRING,
+     .offset = offsetof(TileOptions, power),
+     .value = "MODE",
+     .commands = "compile run",
+     .help = "a tile target's power mode"},
+    {0},
+};
+
+static const FigureLabel FIGURE_LABELS[] = {
+    {.name = "dram_bytes", .label = "DRAM", .unit = "bytes moved"},
+    {0},
+};
+
+// Compiling
+
+// The target's own file describes the whole chip.
+static const void *configure(Context *ctx, const CompileJob *job) {
+    (void)ctx;
+    return job->target;
+}
+
+static TileJob tile_job(const CompileJob *job) {
+    const TileOptions *options = job->options;
+    return (TileJob){.function = job->function,
+                     .refusals = job->refusals,
+                     .target = job->target,
+                     .power = options->power,
+                     .goal = job->goal};
+}
+
+static bool cpu_operators(Context *ctx, const CompileJob *job, CpuOperators *operators) {
+    TileJob own = tile_job(job);
+    return tile_cpu_operators(ctx, &own, operators);
+}
+
+static bool compile(Context *ctx, const CompileJob *job, Compiled *compiled) {
+    TileJob own = tile_job(job);
+    return tile_compile(ctx, &own, compiled) && tile_measure_compiled(ctx, compiled);
+}
+
+// Compiled files
+
+typedef struct LoadedNpub {
+    Bytes file;
+    TileProgram *program;
+} LoadedNpub;
+
+static FileKind recognise(const ModelFile *file) {
+    return tile_is_compiled(file->bytes) || path_has_extension(file->path, ".npub") ? FILE_COMPILED : FILE_FOREIGN;
+}
+
+static void *load(Context *ctx, const ModelFile *file, const void *options, const void *hardware) {
+    (void)hardware;
+    if (!tile_is_compiled(file->bytes)) {
+        error_in(ctx, file->path, "this is not a .npub file");
+        return NULL;
+    }
+    const char *power = ((const TileOptions *)options)->power;
+    LoadedNpub *loaded = NEW(ctx->arena, LoadedNpub);
+    *loaded = (LoadedNpub){.file = file->bytes, .program = tile_program_load(ctx, file->path, file->bytes)};
+    if (!loaded->program || (power && !tile_program_set_power(ctx, loaded->program, power))) return NULL;
+    return loaded;
+}
+
+static const TileProgram *program_of(const void *loaded) {
+    return ((const LoadedNpub *)loaded)->program;
+}
+
+static bool measure(Context *ctx, const void *program, Statistics *statistics) {
+    return tile_measure(ctx, program_of(program), statistics);
+}
+
+static void list(Context *ctx, const void *program, Text *out) {
+    tile_disassemble(ctx, program_of(program), out);
+}
+
+static bool save(Context *ctx, const void *program, const SaveJob *job, OutputFiles *files) {
+    if (path_misleads(job->path, ".npub")) {
+        error_in(ctx, job->path, "a model for a tile NPU is written as .npub");
+        return false;
+    }
+    vec_push(ctx->arena, files, (OutputFile){.path = job->path, .content = ((const LoadedNpub *)program)->file});
+    return true;
+}
+
+// Simulating
+
+static Tensors inputs(Context *ctx, const void *program) {
+    return tile_program_inputs(ctx, program_of(program));
+}
+
+static void *start(Context *ctx, const void *program) {
+    return tile_simulator_create(ctx, program_of(program));
+}
+
+static bool simulate(void *simulator, Arena *arena, const Tensor *const *given, Tensors *outputs) {
+    return tile_simulate(simulator, arena, given, outputs);
+}
+
+const Backend tile_backend = {
+    .hardware = "a tile NPU",
+    .operators = {.title = "Tile NPUs", .ops = tile_ops},
+    .options = OPTIONS,
+    .options_bytes = sizeof(TileOptions),
+
+    .describes = tile_is_target,
+    .check_target = tile_check_target,
+
+    .configure = configure,
+    .cpu_operators = cpu_operators,
+    .compile = compile,
+
+    .recognise = recognise,
+    .load = load,
+    .measure = measure,
+    .figure_labels = FIGURE_LABELS,
+    .list = list,
+    .save = save,
+
+    .inputs = inputs,
+    .start = start,
+    .simulate = simulate,
+};

@@ -1,0 +1,52 @@
+// Gathers the rules that the options name, and applies or tests them.
+#include "driver/model.h"
+#include "sema/rewrite/check.h"
+#include "sema/rewrite/fixpoint.h"
+#include "sema/rewrite/verify/verify.h"
+
+static bool disable_and_check(const Options *options, RuleSet *rules) {
+    vec_each(name, &options->disabled_rules)
+        if (!rules_disable(rules, *name)) return false;
+    return rules_check_before_running(rules);
+}
+
+// The user's rules come first, so they beat those of the target.
+bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rules) {
+    Session *session = model->session;
+    if (model->unit && !rules_add(rules, model->unit)) return false;
+    vec_each(path, &session->options->rules) {
+        const Unit *unit = unit_load_checked(session, *path);
+        if (!unit || !rules_add(rules, unit)) return false;
+        if (unit->rewriters.count == 0) warning_at(session->ctx, NO_SPAN, "`%s` has no `@R.rewriter`", *path);
+    }
+    if (target_unit && !rules_add(rules, target_unit)) return false;
+    return disable_and_check(session->options, rules);
+}
+
+bool model_rewrite(NpusModel *model) {
+    Session *session = model->session;
+    Module *module = model_module(model);
+    RewriteLog log = {0};
+    RuleSet rules = {.loader = &session->loader, .log = session->options->explain ? &log : NULL};
+    bool succeeded = module && gather_rules(model, NULL, &rules) && rewrite_module(&rules, PHASE_ANY, module);
+    if (succeeded && rules.log) log_report(session->ctx, &log);
+    model->runner = NULL;
+    return succeeded;
+}
+
+bool verify_rule_files(Session *session, const char *const *paths, int count, Text *summary) {
+    const Options *options = session->options;
+    RuleSet rules = {.loader = &session->loader};
+    for (int i = 0; i < count; i++) {
+        const Unit *unit = unit_load_checked(session, paths[i]);
+        if (!unit || !rules_add(&rules, unit)) return false;
+        if (unit->targets.count) rules.target = target_of(rules.loader, unit);
+    }
+    if (rules.rules.count == 0) {
+        error_in(session->ctx, count ? paths[0] : NULL, "there is no `@R.rewriter` to verify");
+        return false;
+    }
+    VerifyOptions drawing = {.seed = (uint64_t)options->seed,
+                             .cases = options->cases ? (int)MIN(options->cases, INT32_MAX) : DEFAULT_VERIFY_CASES};
+    return disable_and_check(options, &rules) && rules_verify(&rules, &drawing, summary);
+}

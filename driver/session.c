@@ -1,0 +1,45 @@
+// Starts sessions, and loads files of rules and targets into them.
+#include "driver/session.h"
+
+#include "sema/rewrite/check.h"
+#include "support/embedded.h"
+
+void session_start(Session *session, Context *ctx, const Options *options) {
+    *session = (Session){.ctx = ctx, .loader = {.ctx = ctx}, .options = options};
+    backends_add_vocabulary(ctx);
+}
+
+Unit *unit_check_targets(Session *session, Unit *unit) {
+    if (!unit || unit->has_failed || !targets_check(&session->loader, unit)) return NULL;
+    vec_each(class, &unit->targets) {
+        const Target *target = (*class)->unit == unit ? target_new(&session->loader, *class) : NULL;
+        const Backend *backend = target ? backend_of_target(target) : NULL;
+        if (backend && backend->check_target && !backend->check_target(target)) return NULL;
+    }
+    return unit;
+}
+
+Unit *unit_load_checked(Session *session, const char *path) {
+    return unit_check_targets(session, load_file(&session->loader, path));
+}
+
+// The built-in target `a-b` is the file stdlib/targets/a_b.npus.
+const Unit *unit_load_target(Session *session, const char *name) {
+    Context *ctx = session->ctx;
+    if (name && str_ends_with(name, ".npus")) return unit_load_checked(session, name);
+    Text known = {.arena = ctx->arena};
+    for (const EmbeddedFile *file = embedded_files; file->path; file++) {
+        const char *stem = path_with_extension(ctx->arena, path_basename(file->path), "");
+        if (!str_equal(file->path, format(ctx->arena, "stdlib/targets/%s.npus", stem))) continue;
+        char *spelling = (char *)format(ctx->arena, "%s", stem);
+        for (char *c; (c = strchr(spelling, '_'));) *c = '-';
+        text_printf(&known, "%s, ", spelling);
+        if (!name || !str_equal(name, spelling)) continue;
+        const Unit *unit = load_stdlib(&session->loader, format(ctx->arena, "targets.%s", stem));
+        return unit && !unit->has_failed ? unit : NULL;
+    }
+    if (name) error_in(ctx, NULL, "there is no target `%s`", name);
+    else error_in(ctx, NULL, "compiling needs a target");
+    add_help(ctx, "`--target` takes %sor a .npus file", text_string(&known));
+    return NULL;
+}

@@ -1,0 +1,22 @@
+// A session is one context with the files that have been loaded into it. A model, and all that is made from it, lives
+// in one session. Every function of the driver must run inside `context_guard`.
+#pragma once
+
+#include "driver/options.h"
+
+typedef struct Session {
+    Context *ctx;
+    Loader loader;
+    const Options *options;
+    Map piped_inputs; // This maps the path of each pipe that an input was read from to its RowReader.
+} Session;
+
+// Starts a session in a fresh context, with every back end's operators in its language.
+void session_start(Session *session, Context *ctx, const Options *options);
+
+// Returns the unit if it and its targets are sound. It may be NULL.
+Unit *unit_check_targets(Session *session, Unit *unit);
+// Loads a .npus file of any kind, and checks its targets too.
+Unit *unit_load_checked(Session *session, const char *path);
+// Loads the file of a target, which is named as `--target` takes it.
+const Unit *unit_load_target(Session *session, const char *name);
