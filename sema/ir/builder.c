@@ -39,7 +39,11 @@ Node *build_literal(Builder *builder, Value value, const Type *type) {
 Node *build_operand(Builder *builder, Value value) {
     Context *ctx = builder->ctx;
     switch (value.kind) {
-    case VALUE_NODE: return value.node;
+    case VALUE_NODE:
+        // A tuple of constants that was computed outside any function is in no block, so each user builds its own.
+        if (builder->position && node_is(value.node, "tuple") && !value.node->block)
+            return build_operand(builder, value.node->call.args[0]);
+        return value.node;
     case VALUE_ERROR: return NULL;
     case VALUE_TENSOR: return build_constant(builder, value.tensor);
     case VALUE_BOOL: return build_literal(builder, value, type_prim(ctx, SCALAR_BOOL));

@@ -110,7 +110,7 @@ static Node *expand_bias(Builder *builder, const Call *call) {
     if (!sums) return NULL;
 
     int spatial = ((const ConvolutionKind *)call->op->variant)->spatial, rank = 0;
-    Layout layout = arg_layout(&sums->call, "out_layout", data_letters(spatial));
+    Layout layout = arg_layout(call, "out_layout", data_letters(spatial)); // `sums` may have become a constant
     int64_t shape[MAX_RANK];
     for (int axis = 0; axis < layout.rank; axis++)
         if (layout.logical[axis] == spatial + 1) shape[rank++] = layout.blocks[axis] ? layout.blocks[axis] : -1;
