@@ -126,8 +126,8 @@ def batch_norm(d, op):
     shape, dtype = d.shape(2), d.choice(WIDE_FLOATS)
     axis = d.randrange(len(shape))
     operands = [d.tensor(shape, dtype), *(d.tensor([shape[axis]], dtype, 0.5, 2) for _ in range(4))]
-    options = d.some(epsilon=0.01, center=d.chance(), scale=d.chance(), momentum=0.3, training=d.chance())
-    return d.call(op, *operands, axis=axis, **options)
+    options = d.some(epsilon=0.01, center=d.chance(), scale=d.chance(), momentum=0.3)
+    return d.call(op, *operands, axis=axis, training=d.chance(), **options)
 
 
 @case("nn.layer_norm nn.rms_norm")

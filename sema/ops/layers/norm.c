@@ -85,6 +85,12 @@ static const Type *infer_batch_norm(Infer *in) {
     const Type *data = arg_type(in->call, "data");
     int axis;
     if (!infer_axis(in, "axis", data->rank, &axis) || !infer_coefficients(in, 4, &axis, 1)) return NULL;
+    // TVM's default is training, which a person who compiles for inference never means, and which fails in silence.
+    if (!arg_given(in->call, "training")) {
+        infer_error(in, NULL, "%s must say whether it is for inference: add `training=False`", infer_name(in));
+        add_note(in->ctx, "TVM's default, `training=True`, ignores the stored mean and variance and takes the batch's");
+        return NULL;
+    }
     const Type *fields[] = {data, arg_type(in->call, "moving_mean"), arg_type(in->call, "moving_var")};
     return type_tuple(in->ctx, fields, 3);
 }
@@ -267,9 +273,10 @@ static bool run_nll_loss(Run *run) {
 const Op norm_ops[] = {
     {"nn.batch_norm",
      AFFINE "moving_mean: Tensor, moving_var: Tensor, axis: int" OPTIONS
-            ", momentum: float = 0.1, training: bool = True",
-     "Normalises each channel, by the batch's own moments unless `training=False`. Gives (result, mean, variance).", 0,
-     infer_batch_norm, run_batch_norm},
+            ", momentum: float = 0.1, training: bool = None",
+     "Normalises each channel. `training` must be given: False takes the stored moments, and True the batch's own. "
+     "Gives (result, mean, variance).",
+     0, infer_batch_norm, run_batch_norm},
     {"nn.layer_norm", AFFINE "axes: ints" OPTIONS,
      "Gives zero mean and unit variance over `axes`, then scales and offsets along them.", 0, infer_over_axes,
      run_layer_norm},
