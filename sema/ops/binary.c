@@ -106,6 +106,8 @@ static const Type *infer_arithmetic(Infer *in) {
     DType dtype;
     bool fits = in->call->op->traits & OP_QUANTISED ? infer_rescaled(in, (const char *[]){"x1", "x2", NULL}, &dtype)
                                                     : infer_same_dtype(in, "x1", "x2", &dtype);
+    Arithmetic kind = *(const Arithmetic *)in->call->op->variant;
+    if (fits && (kind == ADD || kind == SUBTRACT)) fits = infer_sum_scales(in, "x1", "x2", dtype);
     return fits ? infer_broadcast(in, "x1", "x2", dtype) : NULL;
 }
 

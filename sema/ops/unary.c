@@ -308,8 +308,8 @@ const Op unary_ops[] = {
     BITS("isinf", "Whether each element is infinite.", real_is_infinite, .is_test = true),
     BITS("isnan", "Whether each element is NaN.", real_is_nan, .is_test = true),
     {"clip", "x: Tensor, min: number, max: number" OUT_DTYPE,
-     "Limits each element to a range, which is in real numbers for a quantised tensor.", RESCALES, infer_clip,
-     run_clip},
+     "Limits each element to a range, which is in real numbers for a quantised tensor. If they cross, `min` wins.",
+     RESCALES, infer_clip, run_clip},
     {0},
 };
 

@@ -91,7 +91,7 @@ class Library:
         names = [module.split(".")[-1] for module in modules if module.startswith("targets.")]
         files = [
             ast.parse((RULES / f"{name}.npus").read_text())
-            for name in ["common", "costs", *names, "../common/views", "table"]
+            for name in ["common", "costs", "overflow", *names, "../common/views", "table"]
         ]
         statements = [statement for file in files for statement in file.body]
         self.classes = [node for node in statements if isinstance(node, ast.ClassDef)]

@@ -19,13 +19,21 @@ COMPUTING, MOVING, WITHOUT_REFERENCE = {}, {}, {}
 
 
 class Graph:
-    """With `at_limits` one axis is long. With `any_type` it may hold what the reference kernels cannot run."""
+    """A graph that is being drawn, in one of these kinds or in none.
 
-    def __init__(self, rng, dtype, at_limits=False, any_type=False):
+    at_limits: one axis is long.
+    any_type: it may hold what the reference kernels cannot run.
+    extreme: scales may be millions of times too fine or too coarse, and biases near the ends of their type.
+    from_constants: it starts from a constant, so that some operators have no other operands.
+    """
+
+    def __init__(self, rng, dtype, at_limits=False, any_type=False, extreme=False, from_constants=False):
         self.rng = rng
         self.dtype = dtype
         self.at_limits = at_limits
         self.any_type = any_type
+        self.extreme = extreme
+        self.from_constants = from_constants
         self.max_elements = 15 * MAX_ELEMENTS if at_limits else MAX_ELEMENTS
         self.model = Model()
         self.tensors = []
@@ -60,6 +68,8 @@ class Graph:
         limits = np.iinfo(dtype)
         middle = (limits.min + limits.max + 1) // 2
         zero_point = self.pick([limits.min, middle, self.number(limits.min, limits.max), middle + self.number(-30, 30)])
+        if self.extreme and self.chance(0.6):
+            scale = min(max(scale * 2.0 ** self.number(-26, 26), 1e-12), 1e12)
         return Tensor(tuple(shape), dtype, float(scale * self.rng.uniform(0.6, 1.6)), zero_point * (dtype != "int16"))
 
     def fresh(self, like, constant=False):
@@ -128,6 +138,9 @@ def weights_and_bias(g, x, shape, axis, per_channel=True):
         w = g.model.constant(values, "int8", scale, axis=axis)
     is_wide = x.dtype == "int16"
     bias = g.rng.normal(0, (500_000 if is_wide else 2000) * math.sqrt(taps), channels)
+    if g.extreme and g.chance(0.5):
+        limit = 2.0 ** (g.number(36, 42) if is_wide else 31) - 1
+        bias[g.number(0, channels - 1)] = g.pick([-1, 1]) * (limit - 2 ** g.number(0, 28))
     b = g.model.constant(bias, "int64" if is_wide else "int32", np.float32(x.scale) * np.float32(scale))
     return w, b, x.scale * scale.mean() * 80 * math.sqrt(taps)
 
@@ -475,7 +488,8 @@ COMMON_MOVES = ["CONCATENATION", "RESHAPE", "TRANSPOSE", "STRIDED_SLICE", "PAD"]
 def grow(rng, dtype, operators, length, **kinds):
     """A graph of `length` draws, or None if none of them suited it."""
     g = Graph(rng, dtype, **kinds)
-    x = g.fresh(g.result(g.shape(), unit_scale(dtype, 12)))
+    x = g.fresh(g.result(g.shape(), unit_scale(dtype, 12)), g.from_constants)
+    g.tensors += [x] * g.from_constants
     for _ in range(length):
         is_moving = g.chance(0.45)
         choices = operators or ([*MOVING, *COMMON_MOVES] if is_moving else [*COMPUTING, *COMMON])
@@ -484,7 +498,8 @@ def grow(rng, dtype, operators, length, **kinds):
         x = next(filter(None, (ALL_MAKERS[g.pick(choices)](g, source) for _ in range(8))), x)
 
     read = {index for operator in g.model.graph.operators for index in operator.inputs}
-    made = [tensor for tensor in g.tensors if tensor not in g.model.inputs]
+    written = {index for operator in g.model.graph.operators for index in operator.outputs}
+    made = [tensor for tensor in g.tensors if tensor.index in written]
     outputs = [tensor for tensor in made if tensor.index not in read or g.chance(0.1)]
     return (g.model.finish(outputs), g.model.random_inputs(rng)) if outputs else None
 

@@ -7,6 +7,8 @@ content = model.finish([y])
 outputs = reference(content, model.random_inputs(rng))
 """
 
+import os
+import pickle
 import re
 from dataclasses import dataclass, replace
 
@@ -224,3 +226,21 @@ def reference(content, inputs):
     file = schema.Model.GetRootAs(content)
     builtins = [file.OperatorCodes(index).BuiltinCode() for index in range(file.OperatorCodesLength())]
     return run_litert(with_unsigned_sums(content) if schema.BuiltinOperator.SUM in builtins else content, inputs)
+
+
+def reference_if_any(content, inputs):
+    """Likewise, or None where the kernels refuse the model. They may do so by ending the process, so this forks."""
+    reading, writing = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            with os.fdopen(writing, "wb") as pipe:
+                pickle.dump(reference(content, inputs), pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        pickled = pipe.read()
+    os.waitpid(child, 0)
+    return pickle.loads(pickled) if pickled else None

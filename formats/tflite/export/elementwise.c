@@ -70,8 +70,10 @@ static int32_t export_clip(Exporter *exporter, const Call *call) {
     const ClipBuiltin *clip = clip_between(low, high);
     Tensor result = result_like(exporter);
     int32_t x = first_operand(exporter);
-    if (fusing_producer(exporter)) {
-        set_text(exporter, "fused_activation_function", clip->name);
+    TfliteOperator *layer = fusing_producer(exporter);
+    if (layer) {
+        vec_each(option, &layer->options)
+            if (str_equal(option->name, "fused_activation_function")) option->text = clip->name;
         return x;
     }
     bool has_builtin = result.dtype.quant ? result.dtype.storage == tensor_at(exporter, x).dtype.storage
@@ -79,6 +81,7 @@ static int32_t export_clip(Exporter *exporter, const Call *call) {
     if (clip && has_builtin) return EMIT(exporter, clip->name, result, x);
     x = rescaled(exporter, x);
     if (!isinf(low)) x = EMIT(exporter, "MAXIMUM", result, x, add_number(exporter, result.dtype, low));
+    high = fmax(low, high); // where the limits cross, the lower one wins
     return isinf(high) ? x : EMIT(exporter, "MINIMUM", result, x, add_number(exporter, result.dtype, high));
 }
 

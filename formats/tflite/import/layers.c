@@ -12,14 +12,26 @@ static Value padding(TfliteImporter *importer) {
     return TEXT(importer->builder, builtin_option_is(importer, "padding", "SAME") ? "same" : "valid");
 }
 
+// The type of an int16 layer's bias says how it rounds. Where there is no bias, an option says what the type would be.
+static Value absent_bias(TfliteImporter *importer) {
+    const Tensor *result = declared_result(importer);
+    const Node *weights = builtin_input(importer, 1);
+    if (result->dtype.storage != SCALAR_INT16 || weights->type->rank < 2 ||
+        !builtin_option_is(importer, "quantized_bias_type", "INT32"))
+        return NONE_VALUE;
+    Shape matrix = node_shape(weights);
+    bool is_linear = str_equal(importer->op->name, "FULLY_CONNECTED");
+    Shape channels = {.rank = 1, .dims = {shape_product(&matrix, 0, is_linear ? matrix.rank - 1 : 1)}};
+    return value_node(
+        build_constant(importer->builder, tensor_new(importer->ctx->arena, PLAIN(SCALAR_INT32), &channels)));
+}
+
 // TFLite reads a bias of any shape as a vector.
 static Value bias_at(TfliteImporter *importer, int index) {
     Node *bias = builtin_input(importer, index);
-    if (!bias) return NONE_VALUE;
-    Shape shape = node_shape(bias);
-    return shape_count(&shape)
-               ? value_node(with_shape(importer->builder, bias, &(Shape){.rank = 1, .dims = {shape_count(&shape)}}))
-               : NONE_VALUE;
+    Shape shape = bias ? node_shape(bias) : (Shape){0};
+    if (!bias || shape_count(&shape) == 0) return absent_bias(importer);
+    return value_node(with_shape(importer->builder, bias, &(Shape){.rank = 1, .dims = {shape_count(&shape)}}));
 }
 
 // TFLite's int8 convolutions take their weights as symmetric, whatever zero points the file gives them.

@@ -159,7 +159,7 @@ VECTORISED static void rescale_row(const Finish *finish, const uint64_t *sums, i
         for (int64_t c = 0; c < count; c++) {
             int64_t scaled =
                 rescale_wide((int64_t)(sums[c] + (uint64_t)bias[c]), (Multiplier){mantissas[c], exponents[c]});
-            steps[c] = (int32_t)clamp(scaled, INT32_MIN, INT32_MAX);
+            steps[c] = (int32_t)scaled; // TFLite cuts the result to 32 bits before it clamps
         }
 }
 

@@ -46,3 +46,21 @@ bool infer_rescaled(Infer *in, const char *const *operands, DType *result) {
     infer_set(in, "out_dtype", value_dtype(arena, *result));
     return true;
 }
+
+static bool has_scale(DType dtype) {
+    return dtype.quant && dtype.quant->scales;
+}
+
+bool infer_sum_scales(Infer *in, const char *first, const char *second, DType result) {
+    DType a = arg_type(in->call, first)->dtype, b = arg_type(in->call, second)->dtype;
+    if (!has_scale(a) || !has_scale(b) || !has_scale(result)) return true;
+    QuantisedFactors factors = quantised_factors(QUANTISED_ADD, a, b, result);
+    if (factors.out.exponent <= 0) return true;
+    bool is_first = dtype_scale(a, 0) >= dtype_scale(b, 0);
+    infer_error(in, is_first ? first : second, "%s cannot bring an operand of scale %g to a result of scale %g",
+                infer_name(in), dtype_scale(is_first ? a : b, 0), dtype_scale(result, 0));
+    add_note(in->ctx, "TFLite's integer arithmetic overflows unless an operand's scale is below %d times the result's",
+             1 << (factors.lift - 1));
+    add_help(in->ctx, "if the operand is a mask, give it a smaller fill value, or use `R.where`");
+    return false;
+}

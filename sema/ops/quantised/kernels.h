@@ -10,6 +10,9 @@
 // `out_dtype` in (by default with the first one's type) and gives it. If they are plain, checks that they agree and
 // that `out_dtype` is unset, and gives their type.
 bool infer_rescaled(Infer *in, const char *const *operands, DType *result);
+// For the type rule of a sum or difference with this `result`. TFLite has no arithmetic for a result whose scale is
+// far finer than an operand's, and ends the process. This reports such scales, and returns false.
+bool infer_sum_scales(Infer *in, const char *first, const char *second, DType result);
 
 // Whether there are kernels for a quantised type of this storage.
 static inline bool storage_has_kernels(Scalar storage) {

@@ -89,8 +89,8 @@ void quantised_leaky_relu(Run *run, const Tensor *x, double alpha) {
 
 void quantised_clip(Run *run, const Tensor *x, double low, double high) {
     Mapping mapping = mapping_of(run, x);
-    mapping.low = quantise_real(fmin(low, high), mapping.to, 0); // as on floats, `high` wins
-    mapping.high = quantise_real(high, mapping.to, 0);
+    mapping.low = quantise_real(low, mapping.to, 0);
+    mapping.high = quantise_real(fmax(low, high), mapping.to, 0); // where the limits cross, `low` wins, as on floats
     apply(run, x, &mapping, rescaled);
 }
 
