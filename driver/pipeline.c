@@ -56,14 +56,28 @@ static void spare_float_islands(RuleSet *rules, const Function *function) {
     rules_disable_standard(rules, PHASE_QUANTISE);
 }
 
-// Keeps the source as the check of the result will compare with it.
-static bool keep_source(Pipeline *pipeline, const Function *function) {
+static bool computes_floats(const Function *function) {
+    block_each(node, function->body)
+        if (scalar_is_float(node->type->dtype.storage)) return true;
+    return false;
+}
+
+// Runs one phase of rules. If they may have moved the results, the compiled model is to be compared with the graph as
+// they left it. So it is after the user's exact rules on floats, whose other roundings could tip a later comparison or
+// quantisation. Each firing of the user's rules has been checked by itself.
+static bool run_phase(Pipeline *pipeline, Phase phase, Function *function) {
+    RuleSet *rules = &pipeline->rules;
     Compilation *compilation = pipeline->compilation;
-    bool has_changed = false;
-    compilation->source = function_flatten(pipeline->ctx, function, NULL);
-    if (!compilation->source || !rewrite_inexact(&pipeline->rules, compilation->source, &has_changed)) return false;
-    if (has_changed) compilation->written = function_flatten(pipeline->ctx, function, NULL);
-    return true;
+    int64_t moving_firings = rules->moving_firings;
+    int firings = rules->log->firings.count;
+    bool succeeded = phase == PHASE_LOWER ? lower_function(rules, function, &pipeline->lowering)
+                                          : rewrite_function(rules, phase, function);
+    if (!succeeded || !compilation->source) return succeeded;
+    bool has_moved = rules->moving_firings > moving_firings;
+    bool has_rounded = phase == PHASE_MODEL && rules->log->firings.count > firings && computes_floats(function);
+    if (has_moved && !compilation->written) compilation->written = compilation->source;
+    if (has_moved || has_rounded) compilation->source = function_flatten(pipeline->ctx, function, NULL);
+    return compilation->source;
 }
 
 // Returns whether the pipeline goes on after this step.
@@ -88,18 +102,15 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     Function *function = model_flat_entry(pipeline->model, pipeline->backend->needs_integers);
     if (!function) return false;
     spare_float_islands(rules, function);
-    if (keeps_source && !keep_source(pipeline, function)) return false;
+    if (keeps_source && !(pipeline->compilation->source = function_flatten(ctx, function, NULL))) return false;
 
-    if (!rewrite_function(rules, PHASE_MODEL, function) || !finish_step(pipeline, "model", function)) return false;
+    if (!run_phase(pipeline, PHASE_MODEL, function) || !finish_step(pipeline, "model", function)) return false;
     function = function_flatten(ctx, function, NULL); // A replacement may have called a subroutine.
     if (!function || !check_static(ctx, function)) return false;
-    if (!rewrite_function(rules, PHASE_QUANTISE, function) || !finish_step(pipeline, "quantise", function))
-        return false;
-    if (!rewrite_function(rules, PHASE_SIMPLIFY, function) || !finish_step(pipeline, "simplify", function))
-        return false;
-    if (!lower_function(rules, function, &pipeline->lowering) || !finish_step(pipeline, "lower", function))
-        return false;
-    if (!rewrite_function(rules, PHASE_FUSE, function) || !finish_step(pipeline, "fuse", function)) return false;
+    if (!run_phase(pipeline, PHASE_QUANTISE, function) || !finish_step(pipeline, "quantise", function)) return false;
+    if (!run_phase(pipeline, PHASE_SIMPLIFY, function) || !finish_step(pipeline, "simplify", function)) return false;
+    if (!run_phase(pipeline, PHASE_LOWER, function) || !finish_step(pipeline, "lower", function)) return false;
+    if (!run_phase(pipeline, PHASE_FUSE, function) || !finish_step(pipeline, "fuse", function)) return false;
 
     if (pipeline->options->explain) log_report(ctx, rules->log);
     pipeline->job.function = pipeline->compilation->lowered = function;

@@ -13,6 +13,7 @@ static bool disable_and_check(const Options *options, RuleSet *rules) {
 // The user's rules come first, so they beat those of the target.
 bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rules) {
     Session *session = model->session;
+    rules->skips_checks = session->options->no_verify;
     if (model->unit && !rules_add(rules, model->unit)) return false;
     vec_each(path, &session->options->rules) {
         const Unit *unit = unit_load_checked(session, *path);

@@ -93,7 +93,7 @@ static Slot *store(Interpreter *self, const Node *node, Value value) {
     Slot *slot = NEW(self->arena, Slot);
     *slot = (Slot){value, .uses_left = node_use_count(node)};
     map_put(self->arena, &self->activation->slots, node, slot);
-    if (self->observer) self->observer->see(self->observer->data, node, value);
+    if (self->observer && self->observer->see) self->observer->see(self->observer->data, node, value);
     return slot;
 }
 
@@ -268,7 +268,9 @@ static bool run_call(Interpreter *self, const Node *node) {
     const Type *type = is_static || !call.op->run ? node->type : infer_again(self, node, &call);
     if (!type) return false;
     Arena *arena = arena_create(self->ctx);
-    result = run_kernel(self->ctx, arena, &call, type, node->span);
+    const Observer *observer = self->observer;
+    result = observer && observer->compute ? observer->compute(observer->data, arena, node, &call, type)
+                                           : run_kernel(self->ctx, arena, &call, type, node->span);
     // A symbolic type may assume what the data denies, as that a squeezed axis has length 1.
     if (result.kind == VALUE_ERROR || (!is_static && !check_type(self, result, node))) {
         arena_destroy(arena);

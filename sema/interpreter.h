@@ -5,10 +5,13 @@
 
 typedef VEC(const Tensor *) Tensors;
 
-// Sees each value as it is computed. The value lasts only for the call.
+// Takes part in a run. Either function may be NULL.
 typedef struct Observer {
+    // Sees each value as it is computed. The value lasts only for the call.
     void (*see)(void *data, const Node *node, Value value);
     void *data;
+    // Stands in for `run_kernel`, whose arguments it gets.
+    Value (*compute)(void *data, Arena *arena, const Node *node, const Call *call, const Type *type);
 } Observer;
 
 // Runs `function` on one value for each parameter, and puts the result in `arena`. A tensor may come with the plain

@@ -3,6 +3,7 @@
 #include "sema/rewrite/match/index.h"
 #include "sema/rewrite/match/overlap.h"
 #include "sema/rewrite/target.h"
+#include "sema/rewrite/verify/examples.h"
 
 // Runs both sides of a rule on its declared types. What depends on a match is unknown, and so is never an error.
 typedef struct Trial {
@@ -284,6 +285,7 @@ static bool check_rules(RuleSet *set, const Unit *unit, Severity severity) {
         const Unit *home = rule->definition->unit;
         ArenaMark empty = arena_mark(scratch);
         if (unit ? home == unit : !home->is_stdlib) is_sound &= check_rule(set, scratch, rule);
+        if (home == unit) is_sound &= examples_check(set->loader, rule);
         bool is_ready = is_sound && rule->is_built && !rule->has_failed;
         has_all &= is_ready || rule->is_disabled;
         for (int i = 0; is_ready && !rule->is_disabled && i < rule->patterns.count; i++) {

@@ -7,6 +7,7 @@
 #include "sema/rewrite/match/index.h"
 #include "sema/rewrite/replace.h"
 #include "sema/rewrite/target.h"
+#include "sema/rewrite/verify/firing.h"
 #include "sema/rewrite/worklist.h"
 
 // A rewrite that uses up a node of the source is progress, however many there are. Rules that feed only on what rules
@@ -79,6 +80,7 @@ static bool commit(Fixpoint *run, const Replacement *replacement) {
     const Matcher *matcher = &run->matcher;
     if (run->log) log_firing(run->ctx, run->log, matcher->pattern->owner, matcher->anchor);
     run->firings++;
+    run->set->moving_firings += rule_may_move_results(matcher->pattern->owner);
     const Place *position = place_of(&work->places, matcher->position);
     Place place = {.order = position->order, .region = position->region, .made_in = work->places.round};
     int first_new = work->places.all.count;
@@ -122,9 +124,12 @@ static bool try_pattern(Fixpoint *run, const Pattern *pattern, Node *node) {
     matcher->miss = run->log ? log_miss(run->log, pattern->owner) : NULL;
     if (!match_pattern(matcher, pattern, node) || !replacement_build(matcher, &replacement))
         return !matcher->has_failed;
-    if (table_accepts(run, &replacement)) return commit(run, &replacement);
+    bool is_wanted = table_accepts(run, &replacement);
+    Diagnostic *fault = is_wanted ? firing_check(run->set, matcher, &replacement) : NULL;
+    if (is_wanted && !fault) return commit(run, &replacement);
     replacement_discard(&replacement);
-    return true;
+    if (fault) firing_report(run->ctx, fault);
+    return !fault;
 }
 
 static void hand_out(Fixpoint *run, const Nodes *nodes) {
@@ -157,18 +162,18 @@ static bool run_rounds(Fixpoint *run) {
     }
 }
 
-static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog *log, Function *function,
-                      bool *changed) {
+static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, Function *function) {
     Context *ctx = set->loader->ctx;
+    RewriteLog *log = set->log;
     if (!index->patterns.count || !function->body) return true;
     int mark = diagnostics_mark(ctx);
-    Fixpoint run = {ctx,
-                    set,
-                    phase,
-                    index,
-                    log,
-                    matcher_new(set->loader, rules_target(set)),
-                    worklist_new(ctx, function, index->depth)};
+    Fixpoint run = {.ctx = ctx,
+                    .set = set,
+                    .phase = phase,
+                    .index = index,
+                    .log = log,
+                    .matcher = matcher_new(set->loader, rules_target(set)),
+                    .work = worklist_new(ctx, function, index->depth)};
     run.matcher.places = &run.work.places;
     run.allowance = BASE_ALLOWANCE + (int64_t)ALLOWANCE_PER_NODE * run.work.places.all.count;
     run.waiting = NEW_ARRAY(run.work.arena, Nodes, index->patterns.count);
@@ -176,7 +181,6 @@ static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog
     bool is_done = !run.matcher.has_failed && run_rounds(&run);
     run.work.places.sweep = 0;
     if (is_done && log && run.firings) log_survey(log, index, &run.matcher, function);
-    *changed |= run.firings > 0;
     matcher_destroy(&run.matcher);
     worklist_destroy(&run.work);
     function_assert_valid(ctx, function, phase_name(phase));
@@ -185,12 +189,11 @@ static bool run_index(RuleSet *set, Phase phase, PatternIndex *index, RewriteLog
 
 bool rewrite_function(RuleSet *set, Phase phase, Function *function) {
     PatternIndex *index = rules_index(set, phase);
-    bool changed = false;
     // Folding constants at the same time would turn the weights into floats before these rules had seen them.
     if (index && phase == PHASE_ANY && rules_index(set, PHASE_QUANTISE)->patterns.count &&
         !(rewrite_function(set, PHASE_MODEL, function) && rewrite_function(set, PHASE_QUANTISE, function)))
         return false;
-    return index && run_index(set, phase, index, set->log, function, &changed);
+    return index && run_index(set, phase, index, function);
 }
 
 bool rewrite_module(RuleSet *set, Phase phase, Module *module) {
@@ -199,15 +202,4 @@ bool rewrite_module(RuleSet *set, Phase phase, Module *module) {
         if (!rewrite_function(set, phase, module->functions.items[i])) return false;
     module_adopt_callees(set->loader->ctx, module);
     return true;
-}
-
-bool rewrite_inexact(RuleSet *set, Function *function, bool *changed) {
-    const PatternIndex *model = rules_index(set, PHASE_MODEL);
-    PatternIndex *quantise = rules_index(set, PHASE_QUANTISE), inexact = {0};
-    if (!model || !quantise) return false;
-    vec_each(pattern, &model->patterns)
-        if (((const Rule *)(*pattern)->owner)->inexact > 0) index_add(set->loader->ctx, &inexact, *pattern);
-    *changed = false;
-    return run_index(set, PHASE_MODEL, &inexact, NULL, function, changed) &&
-           run_index(set, PHASE_QUANTISE, quantise, NULL, function, changed);
 }

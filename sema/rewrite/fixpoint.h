@@ -8,7 +8,3 @@
 bool rewrite_function(RuleSet *set, Phase phase, Function *function);
 // Rewrites every function, and adopts the subroutines that replacements call.
 bool rewrite_module(RuleSet *set, Phase phase, Module *module);
-
-// Applies only what may change results: the inexact rules of PHASE_MODEL, then PHASE_QUANTISE. This makes, of a copy
-// of the source, the graph that a compiled model must equal. It logs nothing. `changed` tells whether any rule fired.
-bool rewrite_inexact(RuleSet *set, Function *function, bool *changed);

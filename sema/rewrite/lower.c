@@ -6,6 +6,7 @@
 #include "sema/ir/verifier.h"
 #include "sema/rewrite/match/index.h"
 #include "sema/rewrite/replace.h"
+#include "sema/rewrite/verify/firing.h"
 
 // How many rules may lower one another's results in turn, and how many replacements one source operator may cost.
 enum { MAX_LOWERING_DEPTH = 24, MAX_ATTEMPTS = 1 << 18 };
@@ -39,8 +40,9 @@ typedef struct Lowerer {
     VEC(Edit) journal;
     const Rule *stack[MAX_LOWERING_DEPTH];
     int attempts;
-    Map covered;     // nodes that an accepted user's entry takes with it
-    Map absorbables; // by producer
+    Map covered;       // nodes that an accepted user's entry takes with it
+    Map absorbables;   // by producer
+    Diagnostic *fault; // of the first wrong firing among the attempts in hand
     bool has_failed;
 } Lowerer;
 
@@ -133,6 +135,11 @@ static bool attempt(Lowerer *lowerer, const Pattern *pattern, Node *node, int de
     Nodes made = {COPY_ARRAY(lowerer->arena, Node *, replacement.made.items, replacement.made.count),
                   replacement.made.count};
     int edits = lowerer->journal.count, firings = log ? log->firings.count : 0;
+    // A wrong replacement that the target refuses does no harm, so it is reported only if it would be kept.
+    Diagnostic *earlier_fault = lowerer->fault;
+    if (!earlier_fault) lowerer->fault = firing_check(lowerer->set, matcher, &replacement);
+    int64_t moving_firings = lowerer->set->moving_firings;
+    lowerer->set->moving_firings += rule_may_move_results(rule);
     if (log) log_firing(lowerer->ctx, log, rule, node);
     lowerer->stack[depth] = rule;
     // Where a deeper rule makes nothing, the attempt around it may yet be undone, and its other nodes name the work.
@@ -142,6 +149,8 @@ static bool attempt(Lowerer *lowerer, const Pattern *pattern, Node *node, int de
     if (!lowerer->has_failed && lower_made(lowerer, made, depth, trail)) return true;
 
     undo(lowerer, edits, before, node);
+    lowerer->fault = earlier_fault;
+    lowerer->set->moving_firings = moving_firings;
     if (log) log_retract(log, firings);
     Miss *miss = log ? log_miss(log, rule) : NULL;
     if (miss && trail->depth)
@@ -213,6 +222,9 @@ static void lower_source_node(Lowerer *lowerer, Node *node) {
     if (!lower_node(lowerer, node, 0, &trail)) {
         map_put(lowerer->ctx->arena, &lowering->reasons, node, trail.text);
         restore_user(lowerer, node);
+    } else if (lowerer->fault) {
+        firing_report(lowerer->ctx, lowerer->fault);
+        lowerer->has_failed = true;
     } else if (absorbable && *use->slot != producer && !node_is_leaf(*use->slot)) {
         absorbable->result = *use->slot;
         map_put(lowerer->arena, &lowerer->absorbables, producer, absorbable);

@@ -36,6 +36,32 @@ static Value build_unless_dequantising(Eval *eval, Value callee, const Argument 
     return result;
 }
 
+typedef struct FoldTracer {
+    OperatorHook *build; // or NULL
+    Replacement *replacement;
+} FoldTracer;
+
+// Records the call behind each constant that is computed, since the rounding in that call is the replacement's too.
+static Value build_and_trace(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
+    const FoldTracer *tracer = eval->hook_data;
+    Value result = tracer->build ? tracer->build(eval, callee, arguments, count, span)
+                                 : eval_operator(eval, callee.op, arguments, count, span);
+    Builder *builder = eval->builder;
+    if (result.kind != VALUE_NODE || result.node->kind != NODE_CONSTANT || !builder || !builder->fold) return result;
+    const Node *before = builder->position->previous;
+    builder->fold = false;
+    Value call = eval_operator(eval, callee.op, arguments, count, span);
+    builder->fold = true;
+    // A constant that has uses was there before, and the call has merely picked it.
+    if (call.kind == VALUE_NODE && call.node->kind == NODE_CALL && !result.node->uses)
+        map_put(eval->arena, &tracer->replacement->folds, result.node, call.node);
+    while (builder->position->previous != before) {
+        vec_push(eval->arena, &tracer->replacement->folded_calls, builder->position->previous);
+        node_remove(builder->position->previous);
+    }
+    return result;
+}
+
 // One node for each root. False, with an error, if the value has another form.
 static bool split_result(Matcher *matcher, Builder *builder, Value value, Nodes *results) {
     Context *ctx = matcher->ctx;
@@ -130,7 +156,7 @@ static const char *objection(const Matcher *matcher, const Replacement *replacem
     return "the replacement is the same as what it would replace";
 }
 
-bool replacement_build(Matcher *matcher, Replacement *replacement) {
+static bool build(Matcher *matcher, bool traces_folds, Replacement *replacement) {
     Context *ctx = matcher->ctx;
     const Rule *rule = matcher->pattern->owner;
     Node *before = matcher->position->previous, *anchor = matcher->anchor;
@@ -147,10 +173,15 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
     eval.is_terse = !matcher->miss;
     eval.builder = &builder;
     if (rule->phase == PHASE_QUANTISE) eval.operator_hook = build_unless_dequantising;
+    *replacement = (Replacement){0};
+    FoldTracer tracer = {.build = eval.operator_hook, .replacement = replacement};
+    if (traces_folds) {
+        eval.operator_hook = build_and_trace;
+        eval.hook_data = &tracer;
+    }
     DimBindings dims = {0};
     Value *arguments = replacement_arguments(matcher, &eval, rule, &dims);
     Value value = run_side(matcher, &eval, rule->replacement, arguments, &dims);
-    *replacement = (Replacement){0};
     bool is_built = value.kind != VALUE_ERROR && !eval.refusal.message && !errors_since(ctx, mark) &&
                     split_result(matcher, &builder, value, &replacement->results);
     if (!is_built) replacement->results.count = 0;
@@ -186,6 +217,15 @@ bool replacement_build(Matcher *matcher, Replacement *replacement) {
     vec_each(met, &matcher->calls) vec_push(matcher->scratch, &matched, met->node);
     replacement->eliminated = provenance_hand_over(ctx, matcher->scratch, &matched, &replacement->made, origin);
     return true;
+}
+
+bool replacement_build(Matcher *matcher, Replacement *replacement) {
+    const Rule *rule = matcher->pattern->owner;
+    return build(matcher, !rule->definition->unit->is_stdlib, replacement);
+}
+
+bool replacement_build_traced(Matcher *matcher, Replacement *replacement) {
+    return build(matcher, true, replacement);
 }
 
 void replacement_discard(const Replacement *replacement) {

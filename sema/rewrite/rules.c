@@ -2,6 +2,7 @@
 
 #include "sema/rewrite/match/index.h"
 #include "sema/rewrite/target.h"
+#include "sema/rewrite/verify/examples.h"
 
 static const char *const PHASE_NAMES[] = {"model", "quantise", "simplify", "lower", "fuse", "any"};
 
@@ -28,9 +29,14 @@ Rule *rule_new(Context *ctx, Class *definition) {
         Value value = option->value;
         if (str_equal(option->key.string, "phase")) {
             if (!read_phase(ctx, rule, value)) return NULL;
+        } else if (str_equal(option->key.string, "changes_model") && value.kind == VALUE_BOOL) {
+            rule->changes_model = value.integer;
+        } else if (str_equal(option->key.string, "changes_model")) {
+            error_at(ctx, span, "`changes_model` must be True or False, not %s", value_text(ctx, value));
+            return NULL;
         } else if (!str_equal(option->key.string, "inexact")) {
             error_at(ctx, span, "@R.rewriter has no option `%s`", option->key.string);
-            add_help(ctx, "its options are `phase` and `inexact`");
+            add_help(ctx, "its options are `phase`, `inexact` and `changes_model`");
             return NULL;
         } else if (value_is_number(value) && value.kind != VALUE_BOOL && value_to_double(value) > 0) {
             rule->inexact = value_to_double(value);
@@ -135,9 +141,10 @@ static bool sort_methods(Context *ctx, Rule *rule) {
             rule->replacement = method;
         } else if (is_pattern_name(method->name)) {
             pattern_count++;
-        } else if (method->decorator.kind == DECORATOR_FUNCTION && !is_private(method)) {
+        } else if (method->decorator.kind == DECORATOR_FUNCTION && !is_private(method) && !is_example_method(method)) {
             error_at(ctx, method->span,
-                     "`%s` must be private: a rule's only public functions are its pattern and replacement",
+                     "`%s` must be private: a rule's only public functions are its pattern, its replacement and its "
+                     "examples",
                      method->name);
             add_help(ctx, "write `@R.function(private=True)`");
             return false;
@@ -165,6 +172,11 @@ bool rule_build(Loader *loader, Class *target, Rule *rule) {
     }
     rule->has_failed = false;
     return true;
+}
+
+bool rule_may_move_results(const Rule *rule) {
+    return rule->inexact > 0 || rule->changes_model ||
+           (rule->phase == PHASE_QUANTISE && rule->definition->unit->is_stdlib);
 }
 
 bool rule_runs_in(const Rule *rule, Phase phase) {

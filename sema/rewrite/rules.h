@@ -22,7 +22,8 @@ typedef VEC(Pattern *) Patterns;
 typedef struct Rule {
     Class *definition;
     Phase phase;
-    double inexact; // how far it may move a result, in steps of an integer type or relative to a float; else 0
+    double inexact;     // how far it may move a result, in steps of an integer type or relative to a float; else 0
+    bool changes_model; // it means to change results, so they are not compared
     bool is_disabled;
 
     // Filled by `rule_build`.
@@ -38,7 +39,13 @@ typedef struct RuleSet {
     VEC(Rule *) rules;
     Target *target;  // or NULL: what `R.this_target()` gives, and whose table `lower` and `fuse` obey
     RewriteLog *log; // or NULL: gathers what fired where
+    // Unless this is set, each firing of a rule from outside the standard library is run and compared first.
+    bool skips_checks;
+    // How many firings so far may have moved a result by more than rounding: see `rule_may_move_results`.
+    int64_t moving_firings;
+
     Map by_definition;
+    Map checked_firings; // by the hash of what was compared
     struct PatternIndex *indexes[PHASE_ANY + 1];
 } RuleSet;
 
@@ -62,6 +69,8 @@ Class *rules_target(const RuleSet *set);
 Rule *rule_new(Context *ctx, Class *definition);
 // Traces the rule's patterns and pairs them with its replacement, once. Reports what is wrong with them.
 bool rule_build(Loader *loader, Class *target, Rule *rule);
+// Whether it is inexact or changes the model, or is one of ours that turn float operators into quantised ones.
+bool rule_may_move_results(const Rule *rule);
 bool rule_runs_in(const Rule *rule, Phase phase);
 // Which parameter of the pattern gives the replacement's parameter `param` its value; -1 if none does.
 int rule_capture_index(const Rule *rule, const Pattern *pattern, int param);

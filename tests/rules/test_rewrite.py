@@ -323,7 +323,7 @@ class Cancel:
     def replacement(x):
         return R.zeros(x.shape, x.dtype)
 
-@R.rewriter
+@R.rewriter(changes_model=True)
 class Counted:
     def pattern(x: R.Tensor):
         assert R.uses(x) == {uses}

@@ -37,19 +37,80 @@ def test_every_standard_rule_is_verified(npus, full):
     assert verified == standard_rules(".")
 
 
-@pytest.mark.parametrize("name", ["examples.npus", "right.npus"])
-def test_right_rules_pass(npus, name):
-    found = verdicts(npus("verify", RULE_FILES / name))
-    assert found == dict.fromkeys(rule_names(RULE_FILES / name), "ok, 200 cases")
+@pytest.mark.parametrize("name", ["examples.npus", "right.npus", pytest.param("practice.npus", marks=pytest.mark.slow)])
+def test_right_rules_pass(npus, name, full):
+    for seed in range(1, 11 if full else 2):
+        found = verdicts(npus("verify", RULE_FILES / name, "--seed", seed))
+        assert list(found) == rule_names(RULE_FILES / name)
+        assert all(verdict.startswith("ok, ") for verdict in found.values())
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_wrong_rules_are_refuted(npus, seed):
-    names = rule_names(RULE_FILES / "wrong.npus")
-    process = npus("verify", RULE_FILES / "wrong.npus", "--seed", seed, status=1)
-    assert len(names) >= 20
-    assert verdicts(process) == dict.fromkeys(names, "WRONG")
-    assert process.stderr.count("counterexample:") == len(names)
+@pytest.mark.parametrize("name", ["wrong.npus", pytest.param("subtle.npus", marks=pytest.mark.slow)])
+def test_wrong_rules_are_refuted(npus, name, full):
+    names = rule_names(RULE_FILES / name)
+    assert len(names) >= 30
+    for seed in range(1, 11 if full else 2):
+        process = npus("verify", RULE_FILES / name, "--seed", seed, status=1)
+        assert verdicts(process) == dict.fromkeys(names, "WRONG")
+        assert process.stderr.count("counterexample:") == len(names)
+
+
+@pytest.mark.parametrize("path", sorted((RULE_FILES / "with_models").glob("*.npus")), ids=lambda path: path.stem)
+def test_rules_that_are_wrong_in_one_rare_way_are_refuted(npus, path):
+    assert verdicts(npus("verify", path, status=1)) == dict.fromkeys(rule_names(path), "WRONG")
+
+
+def verdict(npus, parameters, pattern, replacement, extra="", status=0):
+    names = ", ".join(re.findall(r"(\w+): R\.", parameters))
+    text = f"@R.rewriter\nclass Mine:\n    def pattern({parameters}):\n        return {pattern}\n"
+    text += f"    def replacement({names}):\n        return {replacement}\n{extra}"
+    process = npus("verify", npus.write("rule.npus", text), "--cases", 20, status=status)
+    return process.stdout.removeprefix("Mine: ").strip(), process.stderr
+
+
+@pytest.mark.parametrize(
+    ("parameters", "replacement", "expected"),
+    [
+        ('x: R.Tensor(dtype="int8")', "x * 2", "ok, proved for all 256 inputs"),
+        ('x: R.Tensor((3, 2), "int16")', "x * 2", "ok, proved for all 65536 inputs"),
+        ('x: R.Tensor(dtype="float16")', "x * 2", "ok, proved for all 65536 inputs"),
+        ('x: R.Tensor(("n",), "int8")', "x * (2 if n >= 0 else 3)", "ok, .* never drawn .*"),
+        ('x: R.Tensor(dtype="int32")', "x * 2", r"ok, \d+ cases; never drawn were lengths over \d+ and ranks over \d"),
+        ('x: R.Tensor((2,), "float32")', "x * 2", r"ok, \d+ cases; never drawn were most combinations of values"),
+    ],
+)
+def test_a_verdict_says_what_was_proved_and_what_was_never_drawn(npus, parameters, replacement, expected):
+    assert re.fullmatch(expected, verdict(npus, parameters, "x + x", replacement)[0])
+
+
+def example(name, body):
+    return f'    @R.function\n    def {name}(x: R.Tensor((4,), "float32")):\n        return {body}\n'
+
+
+@pytest.mark.parametrize(
+    ("examples", "message"),
+    [
+        ({"example": "R.exp(x + x)", "result": "R.exp(x * 2)", "unchanged_product": "x * x"}, None),
+        ({"example_a": "x + x", "result_a": "x * 3"}, "does not give `result_a`"),
+        ({"example_a": "x + 1"}, "does not fire in `example_a`"),
+        ({"unchanged": "R.exp(x + x)"}, "fires in `unchanged`"),
+    ],
+)
+def test_examples_are_run(npus, examples, message):
+    extra = "".join(example(*item) for item in examples.items())
+    line, report = verdict(npus, "x: R.Tensor", "x + x", "x * 2", extra, status=1 if message else 0)
+    assert line.startswith("FAILS ITS EXAMPLES" if message else "ok, 2 examples, ")
+    assert (message or "") in report
+
+
+def test_a_result_needs_its_example(npus):
+    assert "of no example" in verdict(npus, "x: R.Tensor", "x + x", "x * 2", example("result_b", "x"), status=1)[1]
+
+
+def test_examples_stand_in_for_cases_that_cannot_be_run(npus):
+    sides = ("x: R.Tensor", "R.exp(x)", 'R.call_pure_packed("fast_exp", x, ty_args=R.Tensor)')
+    assert verdict(npus, *sides, status=1)[0] == "NOT VERIFIED"
+    assert verdict(npus, *sides, example("example", "R.exp(x)"))[0].startswith("ok, 1 example, but no other case")
 
 
 def test_a_counterexample_is_small_and_real(npus):
@@ -64,7 +125,7 @@ def test_a_counterexample_is_small_and_real(npus):
         assert values.size <= 4
         np.save(npus.folder / f"{name}.npy", values)
         inputs += ["-i", f"{name}.npy"]
-    npus("rewrite", "case.npus", "--rules", "rule.npus", "-o", "after.npus")
+    npus("rewrite", "case.npus", "--rules", "rule.npus", "--no-verify", "-o", "after.npus")
     for model in ("case", "after"):
         npus("run", f"{model}.npus", *inputs, "-o", f"{model}.npy")
     assert not np.array_equal(np.load(npus.folder / "case.npy"), np.load(npus.folder / "after.npy"))

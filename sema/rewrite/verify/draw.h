@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sema/rewrite/match/pattern.h"
+#include "sema/rewrite/verify/literals.h"
 #include "support/random.h"
 
 enum { GENE_COUNT = 1024 };
@@ -10,9 +11,35 @@ enum { GENE_COUNT = 1024 };
 enum { VALUE_SEEDS = 1 << 20 };
 enum { SMALL_ELEMENTS = 1 << 12, LARGE_ELEMENTS = 1 << 18, MAX_DECLARED_ELEMENTS = 1 << 25 };
 
-// A gene of 0 always makes the simplest choice.
+// A way in which a case that has matched is made unusual. Rare features are not left to chance, and come one at a
+// time, since together they would seldom get past the guards.
+typedef enum Stress {
+    STRESS_NONE,
+    STRESS_EDGE,       // one length, attribute, constant, scale or zero point is at or beside a literal of the rule's
+    STRESS_LITERALS,   // the inputs hold the rule's literals and their neighbours
+    STRESS_TINY,       // all floats are tiny
+    STRESS_HUGE,       // one float tensor is near an end of its type's range
+    STRESS_NON_FINITE, // the inputs hold infinities and NaNs
+    STRESS_LONG_AXIS,
+    STRESS_EMPTY_AXIS,
+    STRESS_HIGH_RANK,
+    STRESS_PER_CHANNEL,
+    STRESS_RARE_TYPE, // an open element type is a narrow float or a wide unsigned integer
+    STRESS_COUNT,
+} Stress;
+
+// A place in the drawing of a case at which a stress can act.
+typedef struct StressSite {
+    Stress stress;
+    uint64_t place;
+} StressSite;
+
+typedef VEC(StressSite) StressSites;
+
 typedef struct Genome {
-    uint32_t genes[GENE_COUNT];
+    uint32_t genes[GENE_COUNT]; // a gene of 0 always makes the simplest choice
+    StressSite site;            // zeroed for an ordinary case
+    uint64_t stress_seed;       // decides what the stress does there
 } Genome;
 
 typedef struct Choice {
@@ -22,18 +49,16 @@ typedef struct Choice {
 
 typedef VEC(Choice) Choices;
 
-// The numbers that a rule's code mentions, which its guards are likely to turn on.
-typedef VEC(Value) Mentions;
-
 typedef struct Draw {
     Context *ctx;
     Arena *arena; // for all but the graph itself
     const Genome *genome;
-    const Mentions *mentions;
+    const Literals *literals;
     int64_t most_elements; // of a tensor whose shape the pattern does not state
     int64_t largest_attribute;
-    Choices choices; // as they were made
-    uint64_t topic;  // choices are counted within a topic, so that one more does not shift all that follow
+    Choices choices;   // as they were made
+    StressSites sites; // that have been passed
+    uint64_t topic;    // choices are counted within a topic, so that one more does not shift all that follow
     int count;
     Builder builder;
 } Draw;
@@ -65,6 +90,10 @@ typedef struct Sketch {
 void draw_topic(Draw *draw, uint64_t a, uint64_t b);
 // From 0 up to, but not including, `options`.
 int choose(Draw *draw, int options);
+// Notes that the stress could act here, and returns whether this is the site that the genome has chosen.
+bool draw_stress(Draw *draw, Stress stress);
+// Whether the genome's inputs hold literals far outside the range in which models work.
+bool draws_extreme_literals(const Genome *genome);
 // True one time in `odds`.
 bool draw_chance(Draw *draw, int odds);
 // From `low` to `high`, or now and then near a number that the rule mentions.

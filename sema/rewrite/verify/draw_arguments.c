@@ -98,7 +98,7 @@ static Want weight_want(Draw *draw, const Sketch *sketch) {
          is_transposed = strstr(sketch->call.op->name, "transpose");
     const char *layout =
         is_native(sketch) ? (is_depthwise ? "IHWO" : "OHWI") : arg_string(&sketch->call, "kernel_layout");
-    int64_t channels = channels_of(sketch), groups = is_depthwise ? channels : MAX(arg_int(&sketch->call, "groups"), 1);
+    int64_t channels = channels_of(sketch), groups = MAX(is_depthwise ? channels : arg_int(&sketch->call, "groups"), 1);
     int64_t each = is_depthwise || (groups > 1 && !draw_chance(draw, 3)) ? 1 : draw_length(draw);
     Shape shape = {(int)MIN(strlen(layout), MAX_RANK)};
     for (int i = 0; i < shape.rank; i++) {
@@ -221,7 +221,8 @@ Want draw_want(Draw *draw, const Sketch *sketch, int index) {
         if (is_op(sketch, "concat") && axis >= 0 && axis < shape.rank) shape.dims[axis] = draw_length(draw);
     } else if (str_equal(name, "indices")) {
         int64_t length = arg_given(call, "axis") ? length_of(sketch, arg_int(call, "axis")) : shape_count(&shape);
-        return (Want){UNKNOWN_RANK, .dtype = PLAIN(SCALAR_INT32), .high = (double)length - 0.5};
+        double low = draw_stress(draw, STRESS_EDGE) ? (double)-length : 0;
+        return (Want){.rank = UNKNOWN_RANK, .dtype = PLAIN(SCALAR_INT32), .low = low, .high = (double)length - 0.5};
     } else {
         shape = str_equal(name, "fill_value") ? (Shape){0} : draw_broadcast(draw, shape);
     }

@@ -26,13 +26,13 @@ static Value draw_leaf(Drawer *drawer, Name name, Want want) {
     Context *ctx = drawer->ctx;
     Case *drawn = drawer->drawn;
     Draw *draw = drawer->draw;
-    bool is_constant = draw_chance(draw, 6) || want.is_constant;
+    want.is_constant |= draw_chance(draw, 6);
     Tensor *tensor = draw_tensor(draw, want);
     if (!tensor) return ERROR_VALUE;
     drawn->work += tensor_count(tensor);
     if (want.is_declared && tensor_count(tensor) > SMALL_ELEMENTS / 16) drawn->stated_elements += tensor_count(tensor);
     vec_push(draw->arena, &drawn->tensors, tensor);
-    if (is_constant) return value_node(build_constant(&draw->builder, tensor));
+    if (want.is_constant) return value_node(build_constant(&draw->builder, tensor));
     vec_push(draw->arena, &drawn->inputs, value_tensor(tensor));
     return value_node(
         function_add_param(ctx, drawn->function, name, type_static(ctx, tensor->dtype, &tensor->shape), NO_SPAN));
@@ -73,7 +73,8 @@ static bool narrow_want(Drawer *drawer, const Type *type, Want *want) {
         if (!draw_dims(drawer, type, want, &shape)) return false;
         want->shape = shape;
     }
-    want->is_declared = type->dims != NULL;
+    bool is_stretched = drawer->draw->genome->site.stress == STRESS_LONG_AXIS;
+    want->is_declared = type->dims && !is_stretched;
     want->has_shape = type->dims || (want->has_shape && want->rank == type->rank);
     want->rank = type->rank;
     return true;
@@ -342,8 +343,8 @@ static Value draw_operand(Drawer *drawer, Term *term, Want want) {
     set_topic(drawer, term, 0);
     // Two wildcards may meet one value.
     const Nodes *params = &drawer->drawn->function->params;
-    if (draw_chance(drawer->draw, 24) && params->count && !want.is_constant)
-        return *known = value_node(vec_last(params));
+    bool may_share = params->count && !want.is_constant && drawer->draw->genome->site.stress != STRESS_HUGE;
+    if (draw_chance(drawer->draw, 24) && may_share) return *known = value_node(vec_last(params));
     Name name = term->name ? term->name : intern(drawer->ctx, "operand");
     if (term->repeat) name = intern(drawer->ctx, format(drawer->draw->arena, "%s%d", name, drawer->repetition));
     return *known = draw_typed(drawer, name, term->type, want);

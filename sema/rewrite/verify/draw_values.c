@@ -1,5 +1,6 @@
 // Numbers, element types and tensors, with their edge values.
 #include "sema/rewrite/verify/draw.h"
+#include "sema/rewrite/verify/fill.h"
 
 void draw_topic(Draw *draw, uint64_t a, uint64_t b) {
     draw->topic = hash_mix(hash_mix(1, a), b);
@@ -17,8 +18,48 @@ bool draw_chance(Draw *draw, int odds) {
     return choose(draw, odds) == odds - 1;
 }
 
-static Value draw_mention(Draw *draw) {
-    return draw->mentions->count ? draw->mentions->items[choose(draw, draw->mentions->count)] : NONE_VALUE;
+bool draw_stress(Draw *draw, Stress stress) {
+    StressSite site = {.stress = stress, .place = hash_mix(draw->topic, (uint64_t)draw->count)};
+    vec_push(draw->arena, &draw->sites, site);
+    return draw->genome->site.stress == stress && draw->genome->site.place == site.place;
+}
+
+// A stress reads no genes, so the rest of the case stays as it was when it matched.
+static Random stress_random(const Draw *draw) {
+    return (Random){draw->genome->stress_seed};
+}
+
+bool draws_extreme_literals(const Genome *genome) {
+    return genome->site.stress == STRESS_LITERALS && genome->stress_seed % 3 == 0;
+}
+
+// One of the rule's literals, or now and then its negative. `usual` if it has none.
+static double edge_literal(const Draw *draw, Random *random, double usual) {
+    if (!draw->literals->count) return usual;
+    double literal = value_to_double(draw->literals->items[random_int(random, 0, draw->literals->count - 1)]);
+    return random_int(random, 0, 5) ? literal : -literal;
+}
+
+// An integer from `low` to `high` at or beside one of the rule's literals, or `usual` if none is in that range.
+static int64_t edge_integer(const Draw *draw, int64_t usual, int64_t low, int64_t high) {
+    enum { TRIES = 4 };
+    Random random = stress_random(draw);
+    for (int i = 0; i < TRIES; i++) {
+        double edge = rint(edge_literal(draw, &random, 0)) + (double)random_int(&random, -1, 1);
+        if (edge >= (double)low && edge <= (double)high) return (int64_t)edge;
+    }
+    return usual;
+}
+
+static double edge_real(const Draw *draw, double usual) {
+    static const double FACTORS[] = {1, 1, 1.001, 0.999};
+    Random random = stress_random(draw);
+    double edge = edge_literal(draw, &random, usual) * FACTORS[random_int(&random, 0, COUNT_OF(FACTORS) - 1)];
+    return fabs(edge) < 1e6 ? edge : usual;
+}
+
+static Value draw_literal(Draw *draw) {
+    return draw->literals->count ? draw->literals->items[choose(draw, draw->literals->count)] : NONE_VALUE;
 }
 
 // A choice that is made once for the whole case.
@@ -32,9 +73,9 @@ static int choose_for_case(Draw *draw, int topic, int options) {
 
 // For a guard that asks for a huge number: the case has just past one that the rule mentions, and all else is least.
 static int64_t draw_lopsided(Draw *draw, int64_t low, int64_t high, int64_t largest) {
-    Value mention = draw->mentions->items[choose_for_case(draw, 4, draw->mentions->count)];
-    bool is_usable = mention.kind == VALUE_INT && mention.integer >= high && mention.integer < largest;
-    if (draw_chance(draw, 4) && is_usable) return mention.integer + 1 + choose_for_case(draw, 5, 2);
+    Value literal = draw->literals->items[choose_for_case(draw, 4, draw->literals->count)];
+    bool is_usable = literal.kind == VALUE_INT && literal.integer >= high && literal.integer < largest;
+    if (draw_chance(draw, 4) && is_usable) return literal.integer + 1 + choose_for_case(draw, 5, 2);
     return MIN(low + draw_chance(draw, 4), high);
 }
 
@@ -42,7 +83,7 @@ static int64_t draw_lopsided(Draw *draw, int64_t low, int64_t high, int64_t larg
 typedef enum Build { BUILD_USUAL, BUILD_LOPSIDED, BUILD_LARGE, BUILD_COUNT } Build;
 
 static Build build_of_case(Draw *draw) {
-    bool is_stuck = draw->largest_attribute == LARGE_ELEMENTS && draw->mentions->count;
+    bool is_stuck = draw->largest_attribute == LARGE_ELEMENTS && draw->literals->count;
     return is_stuck ? (Build)choose_for_case(draw, 3, BUILD_COUNT) : BUILD_USUAL;
 }
 
@@ -53,26 +94,28 @@ static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest
     if (draw_chance(draw, 16) || is_large_case) high *= 4;
     int64_t usual = low + choose(draw, (int)(high - low + 1));
     bool is_mentioned = draw_chance(draw, 10);
-    Value mention = draw_mention(draw);
+    Value literal = draw_literal(draw);
     int offset = CHOOSE_FROM(draw, int, 0, 1, 1, -1, 2);
-    bool is_usable = mention.kind == VALUE_INT && mention.integer <= largest && mention.integer + offset >= low;
-    return is_mentioned && is_usable ? mention.integer + offset : usual;
+    bool is_usable = literal.kind == VALUE_INT && literal.integer <= largest && literal.integer + offset >= low;
+    return is_mentioned && is_usable ? literal.integer + offset : usual;
 }
 
 int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
-    return draw_up_to(draw, low, high, draw->largest_attribute);
+    int64_t usual = draw_up_to(draw, low, high, draw->largest_attribute);
+    // A negative number is an edge too: it may crop where a positive one pads.
+    return draw_stress(draw, STRESS_EDGE) ? edge_integer(draw, usual, low ? low : -1, draw->largest_attribute) : usual;
 }
 
 double draw_real(Draw *draw) {
     double usual = CHOOSE_FROM(draw, double, 0, 1, -1, 2, 0.5, 6, -2, 0.1, 3, -0.25, 0.01, 1.5);
-    Value mention = draw_mention(draw);
-    return draw_chance(draw, 5) && value_is_number(mention) && fabs(value_to_double(mention)) < 1e6
-               ? value_to_double(mention)
-               : usual;
+    Value literal = draw_literal(draw);
+    if (draw_chance(draw, 5) && value_is_number(literal) && fabs(value_to_double(literal)) < 1e6)
+        usual = value_to_double(literal);
+    return draw_stress(draw, STRESS_EDGE) ? edge_real(draw, usual) : usual;
 }
 
 // A case has a few lengths that come up again and again, so that operands tend to fit and axes can be confused.
-int64_t draw_length(Draw *draw) {
+static int64_t draw_usual_length(Draw *draw) {
     int kind = choose(draw, 8);
     Build build = build_of_case(draw);
     int64_t fresh = draw_up_to(draw, 1, build == BUILD_LARGE ? 64 : 7, draw->most_elements);
@@ -81,7 +124,20 @@ int64_t draw_length(Draw *draw) {
     return 2 + choose_for_case(draw, kind == 4, 3);
 }
 
-static double draw_scale(Draw *draw, double near) {
+int64_t draw_length(Draw *draw) {
+    // These are just past where a block, a byte, the digits of a float16 or a 16-bit index run out.
+    static const int64_t LONG[] = {17, 33, 65, 130, 257, 300, 600, 1000, 2101, 70001};
+    int64_t usual = draw_usual_length(draw);
+    Random random = stress_random(draw);
+    int64_t long_length = LONG[random_int(&random, 0, COUNT_OF(LONG) - 1)];
+    if (draw_stress(draw, STRESS_LONG_AXIS)) return long_length;
+    if (draw_stress(draw, STRESS_EMPTY_AXIS)) return 0;
+    if (draw_stress(draw, STRESS_EDGE)) return edge_integer(draw, usual, 1, draw->most_elements);
+    // The other axes give way to a long one.
+    return draw->genome->site.stress == STRESS_LONG_AXIS && long_length >= 1000 ? MIN(usual, 2) : usual;
+}
+
+static double draw_usual_scale(Draw *draw, double near) {
     switch (choose(draw, 6)) {
     case 0: return near;
     case 1: return near * CHOOSE_FROM(draw, double, 2, 0.5, 4, 0.25);
@@ -90,11 +146,17 @@ static double draw_scale(Draw *draw, double near) {
     }
 }
 
+static double draw_scale(Draw *draw, double near) {
+    double usual = draw_usual_scale(draw, near), edge = edge_real(draw, usual);
+    return draw_stress(draw, STRESS_EDGE) && edge >= 0x1p-16 && edge <= 16 ? edge : usual;
+}
+
 static int32_t draw_zero_point(Draw *draw, Scalar storage) {
     int64_t low = scalar_min(storage), high = scalar_max(storage);
     if (scalar_bits(storage) > 8) return 0;
-    return (int32_t)CHOOSE_FROM(draw, int64_t, 0, low, (low + high + 1) / 2, high, low + choose(draw, 256),
+    int64_t usual = CHOOSE_FROM(draw, int64_t, 0, low, (low + high + 1) / 2, high, low + choose(draw, 256),
                                 low + choose(draw, 256));
+    return (int32_t)(draw_stress(draw, STRESS_EDGE) ? edge_integer(draw, low + 1, low, high) : usual);
 }
 
 DType draw_dtype(Draw *draw, DType partial, double scale) {
@@ -104,6 +166,11 @@ DType draw_dtype(Draw *draw, DType partial, double scale) {
         Scalar integer = CHOOSE_FROM(draw, Scalar, SCALAR_INT32, SCALAR_INT8, SCALAR_UINT8, SCALAR_INT32, SCALAR_INT16,
                                      SCALAR_INT64, SCALAR_BOOL);
         DType any = CHOOSE_FROM(draw, DType, PLAIN(SCALAR_FLOAT32), PLAIN(integer), quantised);
+        if (!partial.quant && draw_stress(draw, STRESS_RARE_TYPE)) {
+            static const Scalar RARE[] = {SCALAR_FLOAT16, SCALAR_BFLOAT16, SCALAR_FLOAT16, SCALAR_UINT16,
+                                          SCALAR_UINT32};
+            any = PLAIN(RARE[draw->genome->stress_seed % COUNT_OF(RARE)]);
+        }
         partial = partial.quant ? (DType){quantised.storage, partial.quant} : any;
     }
     const Quant *quant = partial.quant;
@@ -114,88 +181,133 @@ DType draw_dtype(Draw *draw, DType partial, double scale) {
     return dtype_quantised(draw->ctx->arena, partial.storage, scale, zero_point);
 }
 
-static DType draw_weight_dtype(Draw *draw, const Want *want) {
+// Gives `dtype` a scale for each index of `axis`, and a zero point for each if `has_zero_points`.
+static DType split_by_channel(Draw *draw, DType dtype, const Shape *shape, int axis, bool has_zero_points) {
+    int count = (int)shape->dims[axis];
+    float *scales = NEW_ARRAY(draw->ctx->arena, float, count);
+    int32_t *zero_points = NEW_ARRAY(draw->ctx->arena, int32_t, count);
+    Random random = {(uint64_t)choose(draw, 1 << 16)};
+    for (int i = 0; i < count; i++) {
+        scales[i] = (float)(dtype_scale(dtype, 0) * (0.5 + random_unit(&random)));
+        if (has_zero_points) zero_points[i] = (int32_t)(scalar_min(dtype.storage) + random_int(&random, 0, 255));
+    }
+    Quant *quant = NEW(draw->ctx->arena, Quant);
+    *quant = (Quant){.count = count, .axis = axis, .scales = scales, .zero_points = zero_points};
+    return (DType){.storage = dtype.storage, .quant = quant};
+}
+
+static DType draw_tensor_dtype(Draw *draw, const Want *want) {
     DType dtype = draw_dtype(draw, want->dtype, 1.0 / 64);
     const Quant *asked = want->dtype.quant;
     if (!dtype.quant || (asked && asked->scales)) return dtype;
-    bool must_split = asked && asked->axis != PER_TENSOR;
+    bool must_split = asked && asked->axis != PER_TENSOR, has_zero_points = false;
     int axis = must_split ? asked->axis : want->channel_axis;
     bool is_split = must_split || (want->is_weight && dtype.storage == SCALAR_INT8 && draw_chance(draw, 2));
-    if (!is_split || axis < 0 || axis >= want->shape.rank) {
-        bool is_symmetric = want->is_weight && dtype.storage != SCALAR_UINT8 && !draw_chance(draw, 8);
-        return is_symmetric ? dtype_quantised(draw->ctx->arena, dtype.storage, dtype_scale(dtype, 0), 0) : dtype;
+    if (want->shape.rank && draw_stress(draw, STRESS_PER_CHANNEL)) {
+        Random random = stress_random(draw);
+        if (!must_split) axis = (int)random_int(&random, 0, want->shape.rank - 1);
+        has_zero_points =
+            scalar_bits(dtype.storage) == 8 && !(asked && asked->zero_points) && random_int(&random, 0, 1);
+        is_split = true;
     }
-    int count = (int)want->shape.dims[axis];
-    float *scales = NEW_ARRAY(draw->ctx->arena, float, count);
-    Random random = {(uint64_t)choose(draw, 1 << 16)};
-    for (int i = 0; i < count; i++) scales[i] = (float)(dtype_scale(dtype, 0) * (0.5 + random_unit(&random)));
-    Quant *quant = NEW(draw->ctx->arena, Quant);
-    *quant = (Quant){count, axis, scales, NEW_ARRAY(draw->ctx->arena, int32_t, count)};
-    return (DType){dtype.storage, quant};
+    if (is_split && axis >= 0 && axis < want->shape.rank && want->shape.dims[axis] > 0)
+        return split_by_channel(draw, dtype, &want->shape, axis, has_zero_points);
+    bool is_symmetric = want->is_weight && dtype.storage != SCALAR_UINT8 && !draw_chance(draw, 8);
+    return is_symmetric ? dtype_quantised(draw->ctx->arena, dtype.storage, dtype_scale(dtype, 0), 0) : dtype;
 }
 
-typedef enum Filling { FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED, FILL_LARGE } Filling;
+// How the elements of a tensor are drawn under the genome's stress.
+static Fill draw_fill(Draw *draw, const Want *want, Scalar storage) {
+    Fill fill = {.scale = 1, .literals = draw->literals};
+    fill.filling = CHOOSE_FROM(draw, Filling, FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED,
+                               FILL_ANY, FILL_LARGE, FILL_QUARTERS);
+    fill.same = draw_real(draw);
+    bool is_float = scalar_is_float(storage);
+    bool is_edge = want->is_constant && draw_stress(draw, STRESS_EDGE);
+    bool is_huge = is_float && draw_stress(draw, STRESS_HUGE);
+    if (is_float) draw_stress(draw, STRESS_TINY);
+    if (is_float && !want->is_constant) draw_stress(draw, STRESS_NON_FINITE);
+    if (!want->is_constant) draw_stress(draw, STRESS_LITERALS);
 
-// Floats stay finite, and far from where a few products overflow: algebra is not expected to hold out there.
-static double float_element(Random *random, Filling filling, Scalar storage) {
-    double large = scalar_bits(storage) < 32 ? 8 : 100;
-    const double edges[] = {0, 1, -1, 0.5, -0.5, -0.0, large, -large, 1 / large, 2.5, -1.5, 6};
-    if (filling == FILL_EDGES) return edges[random_int(random, 0, COUNT_OF(edges) - 1)];
-    if (filling == FILL_LARGE) return random_normal(random) * (scalar_bits(storage) < 32 ? large : 1e5);
-    if (filling == FILL_SMALL) return (double)random_int(random, -3, 3);
-    return filling == FILL_POSITIVE ? 0.1 + 2 * random_unit(random) : 2 * random_normal(random);
+    Random for_case = stress_random(draw), for_tensor = {hash_mix(draw->genome->stress_seed, draw->topic)};
+    int variant = (int)random_int(&for_case, 0, 5);
+    bool is_spared = random_int(&for_tensor, 0, 3) == 0;
+    switch (draw->genome->site.stress) {
+    case STRESS_EDGE:
+    case STRESS_LONG_AXIS:
+        if (is_edge) fill.filling = variant % 2 ? FILL_LITERALS : FILL_NEAR_LITERALS;
+        // A guard on a length, or the lack of one, is often about a sum that overflows.
+        if (is_float || want->is_constant || variant > 1) break;
+        fill.filling = FILL_SAME;
+        fill.same = variant ? 0x1p62 : -0x1p62;
+        break;
+    case STRESS_LITERALS:
+        if (!want->is_constant) fill.filling = variant % 2 ? FILL_LITERALS : FILL_NEAR_LITERALS;
+        fill.takes_extreme_literals = draws_extreme_literals(draw->genome);
+        break;
+    case STRESS_TINY:
+        if (!want->is_constant || !is_spared) fill.scale = tiny_scale(storage, variant % 3);
+        if (is_float && fill.filling == FILL_LARGE) fill.filling = FILL_ANY;
+        break;
+    case STRESS_HUGE:
+        // At these sizes a square overflows, and a product with ordinary values does not. The range of float16 is so
+        // small that its tensors are all made large.
+        if (is_float) fill.filling = variant % 2 ? FILL_POSITIVE : FILL_ANY;
+        if (storage == SCALAR_FLOAT16) fill.scale = is_spared || want->is_constant ? 1 : 150;
+        else if (is_huge && scalar_bits(storage) > 8)
+            fill.scale = pow(storage == SCALAR_FLOAT64 ? 1e200 : 1e30, variant < 4 ? 1 : -1);
+        break;
+    case STRESS_NON_FINITE:
+        if (is_float && !want->is_constant && !is_spared) fill.filling = FILL_NON_FINITE;
+        break;
+    default: break;
+    }
+    return fill;
 }
 
-static int64_t integer_element(Random *random, Filling filling, DType dtype) {
-    int64_t low = scalar_min(dtype.storage), high = scalar_max(dtype.storage), zero = dtype_zero_point(dtype, 0);
-    const int64_t edges[] = {zero, zero + 1, zero - 1, low, high, low + 1, high - 1, high / 2 + 1};
-    int64_t value = filling == FILL_EDGES      ? edges[random_int(random, 0, COUNT_OF(edges) - 1)]
-                    : filling == FILL_SMALL    ? zero + random_int(random, -3, 3)
-                    : filling == FILL_POSITIVE ? zero + random_int(random, 1, 20)
-                                               : random_int(random, low, high);
-    return clamp(value, low, high);
-}
-
-static void fill_tensor(Draw *draw, Tensor *tensor, const Want *want) {
-    Scalar storage = tensor->dtype.storage;
-    Filling filling = CHOOSE_FROM(draw, Filling, FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED,
-                                  FILL_ANY, FILL_LARGE);
-    double same = draw_real(draw);
-    Random random = {hash_mix(draw->topic, (uint64_t)choose(draw, VALUE_SEEDS))};
+static void draw_elements(Draw *draw, Tensor *tensor, const Want *want) {
+    Fill fill = draw_fill(draw, want, tensor->dtype.storage);
+    Random random = {hash_mix(draw->topic + draw->genome->stress_seed, (uint64_t)choose(draw, VALUE_SEEDS))};
+    if (want->low == want->high) {
+        fill_tensor(tensor, &fill, &random);
+        return;
+    }
+    int64_t low = (int64_t)want->low, high = (int64_t)want->high;
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
-        Filling each = filling != FILL_MIXED ? filling : random_int(&random, 0, 2) ? FILL_ANY : FILL_EDGES;
-        if (want->low != want->high && scalar_is_float(storage))
+        if (scalar_is_float(tensor->dtype.storage))
             tensor_set(tensor, i, want->low * pow(want->high / want->low, random_unit(&random)));
-        else if (want->low != want->high)
+        else
             tensor_set_int(tensor, i,
-                           filling == FILL_SMALL ? clamp(0, (int64_t)want->low, (int64_t)want->high)
-                                                 : random_int(&random, (int64_t)want->low, (int64_t)want->high));
-        else if (scalar_is_float(storage))
-            tensor_set(tensor, i, each == FILL_SAME ? same : float_element(&random, each, storage));
-        else if (each == FILL_SAME)
-            tensor_set_int(
-                tensor, i,
-                clamp((int64_t)same + dtype_zero_point(tensor->dtype, 0), scalar_min(storage), scalar_max(storage)));
-        else tensor_set_int(tensor, i, integer_element(&random, each, tensor->dtype));
+                           fill.filling == FILL_SMALL ? clamp(0, low, high) : random_int(&random, low, high));
     }
+}
+
+static Shape draw_shape_of_rank(Draw *draw, int rank) {
+    int usual = CHOOSE_FROM(draw, int, 0, 1, 2, 3, 4, 2, 4, 2, 3, 5);
+    if (rank == UNKNOWN_RANK && draw_stress(draw, STRESS_HIGH_RANK)) {
+        Random random = stress_random(draw);
+        Shape shape = {.rank = (int)random_int(&random, 6, 8)};
+        for (int i = 0; i < shape.rank; i++) shape.dims[i] = random_int(&random, 1, i % 2 ? 3 : 2);
+        return shape;
+    }
+    Shape shape = {.rank = rank == UNKNOWN_RANK ? usual : rank};
+    for (int i = 0; i < shape.rank; i++) shape.dims[i] = draw_length(draw);
+    return shape;
 }
 
 Tensor *draw_tensor(Draw *draw, Want want) {
-    int rank = CHOOSE_FROM(draw, int, 0, 1, 2, 3, 4, 2, 4, 2, 3, 5);
-    Shape free = {want.rank == UNKNOWN_RANK ? rank : want.rank};
     uint64_t topic = draw->topic;
-    for (int i = 0; !want.has_shape && i < free.rank; i++) free.dims[i] = draw_length(draw);
-    if (!want.has_shape) want.shape = free;
+    if (!want.has_shape) want.shape = draw_shape_of_rank(draw, want.rank);
     if (!shape_fits(&want.shape, SCALAR_INT64) ||
         shape_count(&want.shape) > (want.is_declared ? MAX_DECLARED_ELEMENTS : draw->most_elements))
         return NULL;
     draw_topic(draw, topic, 1);
-    DType dtype = draw_weight_dtype(draw, &want);
+    DType dtype = draw_tensor_dtype(draw, &want);
     if (dtype_per_channel(dtype) &&
         (dtype.quant->axis >= want.shape.rank || want.shape.dims[dtype.quant->axis] != dtype.quant->count))
         return NULL;
     Tensor *tensor = tensor_new(draw->arena, dtype, &want.shape);
     draw_topic(draw, topic, 2);
-    fill_tensor(draw, tensor, &want);
+    draw_elements(draw, tensor, &want);
     return tensor;
 }

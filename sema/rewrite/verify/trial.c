@@ -1,0 +1,180 @@
+#include "sema/rewrite/verify/trial.h"
+
+#include "sema/rewrite/verify/exhaust.h"
+
+// Exhaustions stop once they have had this many combinations: 32 of the largest, which take some 0.1 s together.
+enum { MOST_EXHAUSTED_ELEMENTS = 32 << MOST_EXHAUSTED_BITS };
+
+// Whether the case has the unusual shape or type that its stress is for. Not every length that is drawn is used.
+static bool shows_stress(const Case *drawn, Stress stress) {
+    enum { LEAST_LONG = 17, LEAST_HIGH_RANK = 6 };
+    bool is_shown = stress < STRESS_LONG_AXIS || stress == STRESS_RARE_TYPE;
+    vec_each(each, &drawn->tensors) {
+        const Tensor *tensor = *each;
+        for (int i = 0; stress == STRESS_LONG_AXIS && i < tensor->shape.rank; i++)
+            is_shown |= tensor->shape.dims[i] >= LEAST_LONG;
+        is_shown |= stress == STRESS_EMPTY_AXIS && tensor_count(tensor) == 0;
+        is_shown |= stress == STRESS_HIGH_RANK && tensor->shape.rank >= LEAST_HIGH_RANK;
+        is_shown |= stress == STRESS_PER_CHANNEL && dtype_per_channel(tensor->dtype);
+    }
+    // What a window makes of an image without pixels is a convention, which no rule need keep.
+    block_each(node, drawn->function->body)
+        if (stress == STRESS_EMPTY_AXIS && node->kind == NODE_CALL && op_samples_image(node->call.op)) return false;
+    return is_shown;
+}
+
+// Draws, and draws again with the arguments that the pattern turns out to compute.
+static bool draw_match(Tester *tester, const Genome *genome, CaseTrial *trial) {
+    enum { MOST_REDRAWS = 4 };
+    Context *ctx = tester->ctx;
+    const Pattern *pattern = tester->pattern;
+    Matcher *matcher = &tester->matcher;
+    const char **reason = &trial->judgement.reason;
+    matcher->computed = NEW_ARRAY(tester->arena, Value, pattern->terms.count);
+    for (int i = 0; i < pattern->terms.count; i++) matcher->computed[i].kind = VALUE_UNKNOWN;
+    for (int redraws = 0; redraws < MOST_REDRAWS; redraws++) {
+        Draw draw = {.ctx = ctx,
+                     .arena = tester->arena,
+                     .genome = genome,
+                     .literals = &tester->literals,
+                     .most_elements = tester->most_elements,
+                     .largest_attribute = tester->largest_attribute};
+        int mark = diagnostics_mark(ctx);
+        bool is_drawn = draw_case(&draw, matcher->loader, pattern, matcher->computed, &trial->drawn);
+        const Diagnostic *error = diagnostics_retract(ctx, mark);
+        trial->choices = draw.choices;
+        trial->sites = draw.sites;
+        trial->progress = trial->drawn.calls;
+        if (!is_drawn) *reason = error ? error->message : "the operands do not suit the operators";
+        else if (!node_is_pure(trial->drawn.root)) *reason = "an impure call is never rewritten";
+        else if (!shows_stress(&trial->drawn, genome->site.stress)) *reason = "the case is an ordinary one";
+        if (*reason) return false;
+        *matcher->miss = (Miss){0};
+        if (match_pattern(matcher, pattern, trial->drawn.root)) return true;
+        if (matcher->miss->progress != PROGRESS_COMPUTED) break;
+    }
+    return false;
+}
+
+// Whether every float that was drawn is of an ordinary size, and no tensor is one value repeated.
+static bool is_typical(const Case *drawn) {
+    enum { LARGEST = 16, SAMPLED = 8 };
+    vec_each(each, &drawn->tensors) {
+        const Tensor *tensor = *each;
+        if (!scalar_is_float(tensor->dtype.storage)) return false;
+        if (ordinary_magnitude(tensor) > LARGEST) return false;
+        for (int64_t i = 0; i < MIN(tensor_count(tensor), SAMPLED); i++) {
+            double steps = tensor_get(tensor, i) * 100;
+            if (fabs(steps - rint(steps)) < 1e-3) return false;
+        }
+    }
+    return true;
+}
+
+static Leniency leniency_of(const Tester *tester, const Genome *genome, const CaseTrial *trial) {
+    Stress stress = genome->site.stress;
+    // On ordinary values, a rule may not make numbers of the pattern's NaNs: x / x is not 1.
+    bool is_extreme = stress == STRESS_TINY || stress == STRESS_HUGE || stress == STRESS_EMPTY_AXIS ||
+                      stress == STRESS_RARE_TYPE || draws_extreme_literals(genome);
+    // Spelling out a norm overflows where its kernel does not. In float32 no model comes near that, in float16 many do.
+    const RuleSide *pattern = &trial->sides.pattern;
+    bool spells_out = stress == STRESS_HUGE && pattern->has_composite && pattern->coarsest_float != SCALAR_FLOAT16;
+    return (Leniency){
+        .inexact = tester->rule->inexact,
+        .pattern_doubt = is_extreme ? DOUBT_POLES : DOUBT_OVERFLOWS,
+        .replacement_may_overflow = spells_out || stress == STRESS_RARE_TYPE || draws_extreme_literals(genome),
+        .is_typical = stress == STRESS_NONE && is_typical(&trial->drawn),
+    };
+}
+
+// Tries every input, where that can be done. A difference is then shown in the case's own shapes.
+static void exhaust(Tester *tester, Leniency leniency, CaseTrial *trial) {
+    Context *ctx = tester->ctx;
+    Exhaustion all;
+    if (!exhaustion_prepare(ctx, tester->arena, &trial->sides, &all)) return;
+    if (!map_get(&tester->exhausted, hash_key(all.hash))) {
+        if (tester->exhausted_elements >= MOST_EXHAUSTED_ELEMENTS) return;
+        const Value *vectors;
+        Judgement judgement = exhaustion_run(ctx, tester->arena, &all, leniency, &vectors);
+        if (judgement.verdict == VERDICT_DIFFERS && judgement.element >= 0) {
+            trial->inputs = exhaustion_spread(tester->arena, &trial->sides, vectors, judgement.element);
+            leniency.is_typical = false;
+            trial->judgement = compare_sides(ctx, &trial->sides, trial->inputs, leniency);
+            return;
+        }
+        tester->exhausted_elements += all.count;
+        if (judgement.verdict != VERDICT_AGREES) return;
+        map_put(ctx->arena, &tester->exhausted, hash_key(all.hash), tester);
+    }
+    trial->exhausted_inputs = all.count;
+    trial->exhaustion_hash = all.hash;
+}
+
+static void judge_match(Tester *tester, const Genome *genome, const Replacement *replacement, CaseTrial *trial) {
+    const Case *drawn = &trial->drawn;
+    Excerpt match = excerpt_of_match(tester->arena, &tester->matcher, replacement);
+    Value *inputs = NEW_ARRAY(tester->arena, Value, match.inputs.count);
+    for (int i = 0; i < match.inputs.count; i++)
+        for (int j = 0; j < drawn->function->params.count; j++)
+            if (drawn->function->params.items[j] == match.inputs.items[i]) inputs[i] = drawn->inputs.items[j];
+    trial->inputs = inputs;
+    trial->progress = PROGRESS_DRAWN + PROGRESS_REPLACEMENT + 1;
+    if (!sides_of_match(tester->ctx, tester->arena, &match, NULL, &trial->sides)) return;
+    if (trial->sides.pattern.work + trial->sides.replacement.work > tester->most_work) {
+        trial->progress = PROGRESS_DRAWN + PROGRESS_REPLACEMENT;
+        trial->judgement.reason = "the case is too large to run";
+        return;
+    }
+    Leniency leniency = leniency_of(tester, genome, trial);
+    trial->judgement = compare_sides(tester->ctx, &trial->sides, inputs, leniency);
+    // A run that fails on an empty tensor, as R.max does, is no more silent than an error in the rule's code.
+    if (trial->judgement.has_failed && genome->site.stress == STRESS_EMPTY_AXIS)
+        trial->judgement.verdict = VERDICT_NO_CASE;
+    if (trial->judgement.verdict == VERDICT_DIFFERS && tester->rule->changes_model && trial->judgement.element >= 0)
+        trial->judgement.verdict = VERDICT_AGREES;
+    bool is_rare = genome->site.stress == STRESS_RARE_TYPE || genome->site.stress == STRESS_EMPTY_AXIS;
+    if (trial->judgement.verdict == VERDICT_AGREES && !is_rare && !tester->rule->changes_model)
+        exhaust(tester, leniency, trial);
+}
+
+// An error in a rule's own code refutes it, unless the pattern itself cannot be run: computing with constants may fail
+// just as the model would. Nor does it on shapes and constants that hardly a model has, as it would stop a compilation
+// and so do no silent harm. A reshape with a -1 fails on an empty tensor, for one.
+static bool is_refuted_by_error(Tester *tester, const Genome *genome, const CaseTrial *trial) {
+    Stress stress = genome->site.stress;
+    if (stress == STRESS_EMPTY_AXIS || stress == STRESS_LONG_AXIS || stress == STRESS_HUGE || stress == STRESS_TINY)
+        return false;
+    int mark = diagnostics_mark(tester->ctx);
+    interpret(tester->ctx, tester->arena, trial->drawn.function, trial->drawn.inputs.items, NULL);
+    return !diagnostics_retract(tester->ctx, mark);
+}
+
+CaseTrial try_genome(Tester *tester, const Genome *genome) {
+    Context *ctx = tester->ctx;
+    Matcher *matcher = &tester->matcher;
+    arena_rewind(tester->arena, tester->empty);
+    CaseTrial trial = {0};
+    Miss miss = {0};
+    Replacement replacement;
+    matcher->miss = &miss;
+    matcher->has_failed = false;
+    int mark = diagnostics_mark(ctx);
+    if (draw_match(tester, genome, &trial) && replacement_build_traced(matcher, &replacement)) {
+        judge_match(tester, genome, &replacement, &trial);
+        replacement_discard(&replacement);
+    } else if (!trial.judgement.reason) {
+        trial.progress = PROGRESS_DRAWN + miss.progress;
+        trial.judgement.reason = miss.reason;
+    }
+    trial.error = diagnostics_retract(ctx, mark);
+    if (trial.error && is_refuted_by_error(tester, genome, &trial)) trial.judgement.verdict = VERDICT_DIFFERS;
+    matcher->miss = NULL;
+    return trial;
+}
+
+// A case that is not run costs only its drawing, which counts where the pattern has made that large.
+int64_t trial_work(const CaseTrial *trial) {
+    enum { DECLINED_SHARE = 64 }; // of the work, for a replacement that gives up
+    if (trial->progress < PROGRESS_DRAWN + PROGRESS_REPLACEMENT) return trial->drawn.stated_elements;
+    return trial->drawn.work / (trial->progress == PROGRESS_DRAWN + PROGRESS_REPLACEMENT ? DECLINED_SHARE : 1);
+}
