@@ -1,6 +1,8 @@
 // The C API: the way through, two sessions at once, and running out of memory.
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "driver/npus.h"
 #include "tests/unit/unit.h"
@@ -78,6 +80,65 @@ static void reports_as_data(void **state) {
     npus_destroy(npus);
 }
 
+static const char FLOAT_MODEL[] = "@R.function\n"
+                                  "def main(x: R.Tensor((1,4), 'float32')):\n"
+                                  "    return x + x\n";
+
+static void works_from_bytes(void **state) {
+    (void)state;
+    Npus *npus = npus_create();
+    const char *formatted = npus_format(npus, "given.npus", FLOAT_MODEL);
+    assert_non_null(strstr(formatted, "(1, 4), \"float32\""));
+    assert_true(npus_set(npus, "target", "ethos-u55-128"));
+    NpusModel *model = npus_load_bytes(npus, "given.npus", formatted, strlen(formatted));
+    assert_true(npus_export(model, "exported.tflite"));
+    NpusModel *compiled = npus_compile(npus_load(npus, "twice.npus"));
+    assert_non_null(strstr(npus_summary(compiled), "bit for bit"));
+    assert_non_null(strstr(npus_report(compiled), "<html"));
+    assert_null(npus_report(model));
+    int count;
+    const NpusTrade *trades = npus_sweep(npus_load(npus, "twice.npus"), &count);
+    assert_true(count > 0 && trades[0].cycles > 0);
+    npus_destroy(npus);
+}
+
+static void held_files_are_written_all_or_none(void **state) {
+    (void)state;
+    Npus *npus = npus_create();
+    for (int has_folder = 0; has_folder < 2; has_folder++) {
+        NpusModel *model = npus_load(npus, "twice.npus");
+        npus_hold_files(npus);
+        assert_true(npus_save(model, "held.npus") &&
+                    npus_save_text(npus, has_folder ? "note" : "missing/note", "text"));
+        npus_free(model);
+        assert_int_not_equal(access("held.npus", F_OK), 0);
+        assert_int_equal(npus_write_held_files(npus, NULL), has_folder);
+        assert_int_equal(access("held.npus", F_OK) == 0, has_folder);
+    }
+    assert_true(npus_diff(npus, "held.npus", "twice.npus"));
+    npus_destroy(npus);
+}
+
+// The sanitizers have an allocator of their own, whose bytes `mallinfo2` does not count.
+static void freeing_gives_memory_back(void **state) {
+    (void)state;
+    enum { ROUNDS = 8 };
+    Npus *npus = npus_create();
+    assert_true(npus_set(npus, "target", "ethos-u55-128"));
+    assert_null(npus_load(npus, "wrong.npus"));
+    size_t at_start = mallinfo2().uordblks, while_held = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        NpusModel *model = npus_load(npus, "twice.npus"), *compiled = npus_compile(model);
+        npus_free(model);
+        assert_non_null(npus_statistics(compiled));
+        if (round == 0) while_held = mallinfo2().uordblks;
+        npus_free(compiled);
+    }
+    assert_true(mallinfo2().uordblks - at_start <= (while_held - at_start) / 2);
+    assert_non_null(strstr(npus_diagnostic_text(npus, 0, NPUS_DIAGNOSTIC_JSON), "\"line\": 3"));
+    npus_destroy(npus);
+}
+
 static void *work(void *successes) {
     for (int round = 0; round < 4; round++) {
         Npus *npus = npus_create();
@@ -122,6 +183,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(describes_inputs_and_saves),
         cmocka_unit_test(reports_as_data),
+        cmocka_unit_test(works_from_bytes),
+        cmocka_unit_test(held_files_are_written_all_or_none),
+        cmocka_unit_test(freeing_gives_memory_back),
         cmocka_unit_test(works_on_two_threads),
         cmocka_unit_test(survives_failed_allocations),
     };
