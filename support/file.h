@@ -10,6 +10,9 @@ typedef struct OutputFile {
     const char *path; // `-` is standard output.
     Bytes content;
     FILE *rest; // If set, all that this temporary file holds follows `content`.
+    // If this is set instead, it is called with `pieces` for what follows `content`, until it returns no bytes.
+    Bytes (*next_piece)(void *pieces);
+    void *pieces;
     // This is set for a file that the user did not name, such as the weights beside a model. It says whether npus
     // wrote what is there now. If not, the file is someone's work, and is not replaced.
     bool (*may_replace)(Context *ctx, Bytes existing, Bytes content);

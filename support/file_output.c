@@ -85,6 +85,8 @@ static int write_bytes(int descriptor, Bytes bytes) {
 
 static int write_content(int descriptor, const OutputFile *file) {
     int failure = write_bytes(descriptor, file->content);
+    for (Bytes piece; !failure && file->next_piece && (piece = file->next_piece(file->pieces)).size;)
+        failure = write_bytes(descriptor, piece);
     if (failure || !file->rest) return failure;
     if (fseek(file->rest, 0, SEEK_SET) != 0) return errno;
     uint8_t buffer[COPY_BYTES];

@@ -8,6 +8,12 @@ foreach(source ${programs})
     add_dependencies(test_programs ${name})
 endforeach()
 
+# The simulator behind the interface of Arm's driver, for the tests of firmware.
+add_library(simulated_driver SHARED ethosu/firmware/simulated_driver.c)
+target_link_libraries(simulated_driver PRIVATE npus_core)
+set_target_properties(simulated_driver PROPERTIES C_VISIBILITY_PRESET default)
+add_dependencies(test_programs simulated_driver)
+
 # It makes allocations fail, one by one.
 target_link_options(api_test PRIVATE -pthread -Wl,--wrap=malloc,--wrap=calloc)
 

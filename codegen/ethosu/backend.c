@@ -3,6 +3,7 @@
 
 #include "codegen/ethosu/compile.h"
 #include "codegen/ethosu/firmware/c_output.h"
+#include "codegen/ethosu/firmware/runtime.h"
 #include "codegen/ethosu/ops/vocabulary.h"
 #include "codegen/ethosu/sim/simulator.h"
 #include "codegen/ethosu/vela_ini.h"
@@ -11,7 +12,7 @@
 typedef struct EthosuOptions {
     Strings configs;
     const char *system_config, *memory_mode;
-    const char *emit;
+    const char *state, *emit;
     bool self_test;
 } EthosuOptions;
 
@@ -34,6 +35,12 @@ static const Option OPTIONS[] = {
      .value = "NAME",
      .commands = "compile run",
      .help = "which memory holds what"},
+    {.name = "state",
+     .kind = OPTION_STRING,
+     .offset = offsetof(EthosuOptions, state),
+     .value = "in-place|resource",
+     .commands = "compile",
+     .help = "where state is kept: in the arena, or in resource variables for an older runtime"},
     {.name = "emit",
      .kind = OPTION_STRING,
      .offset = offsetof(EthosuOptions, emit),
@@ -69,24 +76,28 @@ static bool cpu_absorbs(const Node *producer, const Node *user) {
     return tflite_fuses_with_producer(user);
 }
 
-static const EthosuSystem *read_system(Context *ctx, const EthosuConfig *config, const EthosuOptions *options) {
+static const EthosuSystem *read_system(Context *ctx, const EthosuConfig *config, const EthosuOptions *options,
+                                       const Bytes *recorded) {
     EthosuBoard board = {.files = options->configs.items,
                          .file_count = options->configs.count,
                          .system_config = options->system_config,
-                         .memory_mode = options->memory_mode};
+                         .memory_mode = options->memory_mode,
+                         .recorded = recorded ? *recorded : (Bytes){0}};
     EthosuSystem *system = NEW(ctx->arena, EthosuSystem);
     return ethosu_read_system(ctx, config, &board, system) ? system : NULL;
 }
 
 static const void *configure(Context *ctx, const CompileJob *job) {
-    return read_system(ctx, config_of_target(job->target), job->options);
+    return read_system(ctx, config_of_target(job->target), job->options, NULL);
 }
 
 static EthosuJob ethosu_job(const CompileJob *job) {
+    const EthosuOptions *options = job->options;
     return (EthosuJob){.function = job->function,
                        .refusals = job->refusals,
                        .system = job->hardware,
                        .goal = job->goal,
+                       .uses_resource_variables = option_is(options->state, "resource"),
                        .source = job->source};
 }
 
@@ -123,7 +134,8 @@ static void *load(Context *ctx, const ModelFile *file, const void *options, cons
     if (!loaded->program) return NULL;
     const EthosuConfig *config = ethosu_program_config(loaded->program);
     if (hardware) loaded->system = hardware;
-    else if (config) loaded->system = read_system(ctx, config, options);
+    else if (config)
+        loaded->system = read_system(ctx, config, options, tflite_metadata(loaded->tflite, ETHOSU_BOARD_METADATA));
     else loaded->system = NEW(ctx->arena, EthosuSystem); // A file that never calls the NPU needs no board.
     return loaded->system ? loaded : NULL;
 }
@@ -170,6 +182,8 @@ static bool save(Context *ctx, const void *program, const SaveJob *job, OutputFi
         error_in(ctx, job->path, "`--%s` needs an output that ends in .c", options->emit ? "emit" : "self-test");
         return false;
     }
+    RuntimeNeeds needs = runtime_needs(ctx, loaded->tflite);
+    runtime_report_needs(ctx, job->path, &needs);
     vec_push(ctx->arena, files, (OutputFile){.path = job->path, .content = loaded->file});
     return true;
 }

@@ -68,6 +68,7 @@ static void spill(BudgetSeries *series, int64_t budget) {
 
 static Program *build_program(Context *ctx, const EthosuJob *job, const Partition *partition,
                               PlacementOptions options) {
+    options.uses_resource_variables = job->uses_resource_variables;
     Program *program = ethosu_program_build(ctx, job->function, partition, job->system, options);
     if (program) ethosu_choose_layouts(program);
     return program;

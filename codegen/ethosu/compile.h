@@ -10,7 +10,8 @@ typedef struct EthosuJob {
     const Map *refusals; // from each call that the offload table refused to the reason (a string)
     const EthosuSystem *system;
     Goal goal;
-    const TfliteModel *source; // that the function was imported from, for its names and metadata; may be NULL
+    bool uses_resource_variables; // for all state, where by default the NPU updates what it can in place
+    const TfliteModel *source;    // that the function was imported from, for its names and metadata; may be NULL
 } EthosuJob;
 
 // Fills in `file`, `layers` and `buffers`, and of the statistics `cpu_operators`: the rest is read from the file.

@@ -70,7 +70,9 @@ def test_a_firmware_build_follows_its_model(prefix, tmp_path, need):
     (project / "filters.npus").write_text("GAIN = 4\n")
     model.write_text("from filters import GAIN\n" + model.read_text().replace("1 / 4", "1 / GAIN"))
     shell(
-        f"cmake -B build -G Ninja --toolchain cortex-m55.cmake -DETHOSU_DRIVER={ROOT}/tests/firmware", project, prefix
+        f"cmake -B build -G Ninja --toolchain cortex-m55.cmake -DETHOSU_DRIVER={ROOT}/tests/ethosu/firmware",
+        project,
+        prefix,
     )
     assert "warning" not in shell("ninja -C build", project, prefix)
     assert "sobel_run" in shell("arm-none-eabi-nm build/libedges.a", project, prefix)

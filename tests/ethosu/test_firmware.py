@@ -29,22 +29,23 @@ DRIVER_FAILED, DAMAGED, WRONG_OUTPUT = -1, -3, -4
 class Board:
     """Builds net.c into programs for the host."""
 
-    def __init__(self, npus, driver):
+    def __init__(self, npus):
         self.npus = npus
         self.folder = npus.folder
-        self.driver = driver
+        self.driver = npus.build / "tests/libsimulated_driver.so"
 
     def compile(self, model, target, *flags):
         self.npus("compile", model, "--target", target, "-o", "net.c", *flags)
         self.target = target
 
-    def run(self, body, given=b"", npu=None):
+    def run(self, body, given=b"", npu=None, defines=(), **environment):
         """Runs `body` as the body of `main`, and returns what it printed."""
         self.npus.write("main.c", f'#include <stdio.h>\n#include "net.h"\nint main(void) {{ {body} return 0; }}')
-        libraries = [self.npus.build / "libnpus_core.a", "-lstdc++", "-ljansson", "-linih", "-lm", "-lgcov"]
-        subprocess.run(["cc", "-c", *STRICT, "net.c"], cwd=self.folder, check=True)
-        subprocess.run(["cc", "main.c", "net.o", self.driver, *libraries], cwd=self.folder, check=True)
-        environment = {"NPU": npu or self.target}
+        subprocess.run(["cc", "-c", *STRICT, *defines, "net.c"], cwd=self.folder, check=True)
+        subprocess.run(
+            ["cc", "main.c", "net.o", self.driver, f"-Wl,-rpath,{self.driver.parent}"], cwd=self.folder, check=True
+        )
+        environment["NPU"] = npu or self.target
         return subprocess.run(
             [self.folder / "a.out"], input=given, env=environment, stdout=subprocess.PIPE, check=True
         ).stdout
@@ -62,8 +63,8 @@ class Board:
     def assert_gives(self, inferences, expected):
         assert self.infer(inferences, expected) == b"".join(value.tobytes() for value in expected)
 
-    def self_test(self, npu=None):
-        return int(self.run('printf("%d", net_self_test());', npu=npu))
+    def self_test(self, **board):
+        return int(self.run('printf("%d", net_self_test());', **board))
 
     def flip_bit(self, array, index):
         source = self.folder / "net.c"
@@ -73,16 +74,9 @@ class Board:
         source.write_text(f"{text[: start + byte.start(1)]}{int(byte[1], 16) ^ 1:02x}{text[start + byte.end(1) :]}")
 
 
-@pytest.fixture(scope="session")
-def driver(tmp_path_factory):
-    path = tmp_path_factory.mktemp("firmware") / "driver.o"
-    subprocess.run(["cc", "-c", f"-I{ROOT}", ROOT / "tests/ethosu/firmware/simulated_driver.c", "-o", path], check=True)
-    return path
-
-
 @pytest.fixture
-def host(npus, driver):
-    return Board(npus, driver)
+def host(npus):
+    return Board(npus)
 
 
 def small_model(folder, name="input", tail=None):
@@ -144,6 +138,18 @@ def test_the_self_test_tells_its_failures_apart(host):
     host.flip_bit("test_output0", 5)
     host.flip_bit("constants", 700)
     assert host.self_test() == DAMAGED
+
+
+def test_fast_memory_that_the_driver_lacks_is_an_error(host, data):
+    host.compile(data / "models/micro_speech.tflite", U65, "--self-test")
+    promised = ["-DNET_DRIVER_HAS_FAST_MEMORY"]
+    assert host.self_test(defines=promised, FAST_MEMORY="yes") == 0
+    assert host.self_test(defines=promised) == DRIVER_FAILED
+
+
+def test_fast_memory_that_the_model_does_not_use_does_no_harm(host):
+    host.compile(small_model(host.folder)[0], U65, "--self-test", *board(U65, "Shared_Sram"))
+    assert host.self_test(FAST_MEMORY="yes") == 0
 
 
 def test_the_array_is_the_tflite(host):

@@ -109,7 +109,8 @@ def test_the_board_sets_the_cycles(npus, data):
 
     default = cycles()
     arms = ["--config", vela.arm_config(), "--memory-mode", "Shared_Sram", "--system-config"]
-    assert cycles(*arms, "Ethos_U55_High_End_Embedded") == default
+    # Arm's file gives this system half the reads in flight that its virtual platform has.
+    assert cycles(*arms, "Ethos_U55_High_End_Embedded") > default
     assert cycles(*arms, "Ethos_U55_Deep_Embedded") == cycles("--system-config", "Ethos_U55_Deep_Embedded") > default
     assert cycles("--memory-mode", "Sram_Only") < default
 

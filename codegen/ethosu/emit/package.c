@@ -1,5 +1,7 @@
 // Writes a plan as a .tflite: the CPU's operators and an `ethos-u` operator for each call, all in one arena plan.
+#include "codegen/ethosu/firmware/runtime.h"
 #include "codegen/ethosu/schedule/plan.h"
+#include "codegen/ethosu/vela_ini.h"
 #include "formats/tflite/export/export.h"
 
 typedef struct Packager {
@@ -10,8 +12,14 @@ typedef struct Packager {
 } Packager;
 
 static int32_t add_bytes(Packager *packager, const char *name, const void *data, int64_t size) {
-    TfliteTensor tensor = {name, {PLAIN(SCALAR_UINT8), {1, {size}}, (void *)data}};
-    return export_add_tensor(packager->exporter, tensor);
+    Tensor value = {.dtype = PLAIN(SCALAR_UINT8), .shape = {.rank = 1, .dims = {size}}, .data = (void *)data};
+    return export_add_tensor(packager->exporter, (TfliteTensor){.name = name, .value = value});
+}
+
+// A driver that has fast memory puts the fast region there. One that has none leaves it where the file plans it, so the
+// file plans it after all else, and the results are right either way.
+static int64_t fast_region_offset(const Plan *plan) {
+    return round_up(plan->region_bytes[ETHOSU_REGION_ARENA], ETHOSU_ALIGNMENT);
 }
 
 static void add_shared_tensors(Packager *packager) {
@@ -25,11 +33,11 @@ static void add_shared_tensors(Packager *packager) {
     packager->constants = add_bytes(packager, "npus_constants", constants, size);
     packager->scratch = add_bytes(packager, "npus_scratch", NULL, plan->region_bytes[ETHOSU_REGION_ARENA]);
     export_place(packager->exporter, packager->scratch, 0);
+    // Arm's firmware knows a file without a fast region by its listing the arena twice.
     packager->fast_scratch = packager->scratch;
-    const EthosuSystem *system = plan->program->system;
-    if (!system->config->driver_checks_fast_region && !ethosu_has_fast_region(system)) return;
+    if (!ethosu_has_fast_region(plan->program->system)) return;
     packager->fast_scratch = add_bytes(packager, "npus_scratch_fast", NULL, plan->region_bytes[ETHOSU_REGION_FAST]);
-    export_place(packager->exporter, packager->fast_scratch, 0);
+    export_place(packager->exporter, packager->fast_scratch, (int32_t)fast_region_offset(plan));
 }
 
 static void add_call(Packager *packager, int index) {
@@ -57,6 +65,15 @@ static bool nodes_contain(const Nodes *nodes, const Node *node) {
     return false;
 }
 
+static bool npu_updates_state(const Program *program) {
+    vec_each(call, &program->calls) {
+        vec_each(variable, &program->variables) {
+            if (call->segment && nodes_contain(&call->inputs, *variable)) return true;
+        }
+    }
+    return false;
+}
+
 static void place_tensors(const Packager *packager) {
     const Program *program = packager->plan->program;
     vec_each(item, &program->buffers) {
@@ -78,19 +95,19 @@ static bool fits_file(const Plan *plan) {
                  ETHOSU_MAX_STREAM_BYTES);
         return false;
     }
-    for (size_t region = 0; region < COUNT_OF(plan->region_bytes); region++) {
-        if (plan->region_bytes[region] <= INT32_MAX) continue;
-        error_at(ctx, span, "the model needs %lld bytes in one piece, and a .tflite can describe at most %d",
-                 (long long)plan->region_bytes[region], INT32_MAX);
-        return false;
-    }
-    return true;
+    int64_t arena_bytes = fast_region_offset(plan) + plan->region_bytes[ETHOSU_REGION_FAST];
+    int64_t largest = MAX(arena_bytes, plan->region_bytes[ETHOSU_REGION_CONSTANTS]);
+    if (largest <= INT32_MAX) return true;
+    error_at(ctx, span, "the model needs %lld bytes in one piece, and a .tflite can describe at most %d",
+             (long long)largest, INT32_MAX);
+    return false;
 }
 
 bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file) {
     const Program *program = plan->program;
     if (!fits_file(plan)) return false;
-    Packager packager = {plan, plan->arena, exporter_create(program->ctx, program->function, source)};
+    Packager packager = {
+        .plan = plan, .arena = plan->arena, .exporter = exporter_create(program->ctx, program->function, source)};
     vec_each(param, &program->variables) export_state_in_place(packager.exporter, *param);
     bool is_complete = true;
     int calls = 0;
@@ -102,5 +119,10 @@ bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file) {
     if (!is_complete) return false;
     if (calls < program->calls.count) add_call(&packager, calls);
     place_tensors(&packager);
+    if (npu_updates_state(program)) runtime_guard_state_in_place(packager.exporter, program->system->config);
+    if (program->calls.count) {
+        Bytes board = ethosu_record_system(plan->arena, program->system);
+        export_add_metadata(packager.exporter, (TfliteMetadata){.name = ETHOSU_BOARD_METADATA, .data = board});
+    }
     return exporter_finish(packager.exporter, file);
 }

@@ -1,11 +1,12 @@
-// Noise at full scale drives many networks to their rails, where a fault changes nothing. So fainter noise is tried
-// too.
+// Noise at full scale saturates many networks, and a fault then changes nothing in their output. So fainter noise is
+// tried too, and the self-test keeps the input whose output has the most different values.
 #include "codegen/ethosu/firmware/test_vector.h"
 
 #include "codegen/ethosu/sim/program.h"
 #include "support/random.h"
 
-enum { ATTEMPTS = 4 };
+// Each attempt has a third of the strength of the one before, so the last spreads over 9 of the 256 values of int8.
+enum { ATTEMPTS = 4, FADING = 3 };
 
 // `strength` is the share of the type's range, or of -1 to 1, that the noise spreads over.
 static const Tensor *noise(Arena *arena, const Tensor *like, double strength, Random *random) {
@@ -25,7 +26,7 @@ static const Tensor *noise(Arena *arena, const Tensor *like, double strength, Ra
     return tensor;
 }
 
-// How many different bytes each output holds, added up.
+// Counts the different bytes that each output holds, and adds the counts up.
 static int variety(const Tensors *outputs) {
     int count = 0;
     vec_each(output, outputs) {
@@ -48,7 +49,7 @@ bool test_vector_make(Context *ctx, const EthosuProgram *program, const EthosuSy
                       const Tensor *const *inputs, TestVector *vector) {
     EthosuSimulator *simulator = ethosu_simulator_create(ctx, program, system);
     if (!simulator) return false;
-    *vector = (TestVector){inputs};
+    *vector = (TestVector){.inputs = inputs};
     if (inputs) return simulate_from_reset(ctx, simulator, vector);
 
     const TfliteIndices *indices = &program->graph->inputs;
@@ -56,8 +57,8 @@ bool test_vector_make(Context *ctx, const EthosuProgram *program, const EthosuSy
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         const Tensor **tensors = NEW_ARRAY(ctx->arena, const Tensor *, indices->count);
         for (int i = 0; i < indices->count; i++)
-            tensors[i] = noise(ctx->arena, program_tensor(program, indices->items[i]), pow(3, -attempt), &random);
-        TestVector candidate = {tensors};
+            tensors[i] = noise(ctx->arena, program_tensor(program, indices->items[i]), pow(FADING, -attempt), &random);
+        TestVector candidate = {.inputs = tensors};
         if (!simulate_from_reset(ctx, simulator, &candidate)) return false;
         if (!vector->inputs || variety(&candidate.outputs) > variety(&vector->outputs)) *vector = candidate;
     }

@@ -354,7 +354,7 @@ static int readers_of(const Partition *partition, const Node *node) {
 static void update_state(Placer *placer, NpuCall *call) {
     Program *program = placer->program;
     const Nodes *params = &program->function->params, *results = &program->partition.results;
-    int count = function_state_count(program->function);
+    int count = program->options.uses_resource_variables ? 0 : function_state_count(program->function);
     Nodes hidden = {0};
     for (int i = 0; i < count; i++) {
         Node *param = params->items[params->count - count + i], *next = results->items[results->count - count + i];

@@ -61,8 +61,9 @@ typedef struct NpuCall {
 
 // Choices that are made before any schedule, and can be judged only by one.
 typedef struct PlacementOptions {
-    bool reorders;           // the NPU's nodes need not keep the order of the source
-    bool copies_early_parts; // a part of a concat that is made long before the others waits in a buffer of its own
+    bool reorders;                // the NPU's nodes need not keep the order of the source
+    bool copies_early_parts;      // a part of a concat that is made long before the others waits in a buffer of its own
+    bool uses_resource_variables; // the user's choice: no call updates state in place
 } PlacementOptions;
 
 // What has been worked out for one program of a function, and holds for the others.

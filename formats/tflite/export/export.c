@@ -19,6 +19,14 @@ Exporter *exporter_create(Context *ctx, Function *function, const TfliteModel *s
     return exporter;
 }
 
+void export_keep_tensor(Exporter *exporter, int32_t tensor) {
+    vec_push(exporter->ctx->arena, &exporter->unused, tensor);
+}
+
+void export_add_metadata(Exporter *exporter, TfliteMetadata entry) {
+    vec_push(exporter->ctx->arena, &exporter->model.metadata, entry);
+}
+
 static ExportFunction *find_export(const char *op) {
     const Export *const tables[] = {layer_exports, movement_exports, elementwise_exports};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
@@ -96,6 +104,7 @@ static void drop_unused_tensors(Exporter *exporter) {
         renumber(arena, &op->intermediates, numbers, &kept);
     }
     renumber(arena, &graph->outputs, numbers, &kept);
+    renumber(arena, &exporter->unused, numbers, &kept);
     const TfliteTensor *tensors = COPY_ARRAY(arena, TfliteTensor, graph->tensors.items, graph->tensors.count);
     const int32_t *offsets = COPY_ARRAY(arena, int32_t, exporter->offsets.items, exporter->offsets.count);
     graph->tensors.count = exporter->offsets.count = kept.count;
@@ -137,7 +146,8 @@ static void keep_names(Exporter *exporter, const TfliteModel *source) {
     const TfliteSubgraph *old = &source->subgraphs.items[0];
     TfliteSubgraph *graph = &exporter->graph;
     vec_each(entry, &source->metadata)
-        if (!str_equal(entry->name, plan_name)) vec_push(arena, &exporter->model.metadata, *entry);
+        if (!str_equal(entry->name, plan_name) && !tflite_metadata(&exporter->model, entry->name))
+            export_add_metadata(exporter, *entry);
     if (old->inputs.count != graph->inputs.count || old->outputs.count != graph->outputs.count) return;
     for (int i = 0; i < old->outputs.count; i++)
         graph->tensors.items[graph->outputs.items[i]].name = old->tensors.items[old->outputs.items[i]].name;

@@ -24,6 +24,10 @@ int32_t export_tensor(Exporter *exporter, const Node *node);
 // These two are for the caller's own operators.
 int32_t export_add_tensor(Exporter *exporter, TfliteTensor tensor);
 void export_add_operator(Exporter *exporter, TfliteOperator op);
+// Keeps a tensor in the file although no operator uses it.
+void export_keep_tensor(Exporter *exporter, int32_t tensor);
+// It takes the place of an entry of that name in the source.
+void export_add_metadata(Exporter *exporter, TfliteMetadata entry);
 
 // State is a resource variable, read before the first operator and assigned after the last. This makes a state
 // parameter a variable tensor instead, which the caller's own operators update in place; see `state_starts_reset`.

@@ -13,6 +13,7 @@ struct Exporter {
     Map tensors;              // by node: a tensor for its value, or for each of its fields
     TfliteIndices offsets;    // in the arena, by tensor
     TfliteIndices kept_apart; // the state of CPU operators, which the runtime keeps outside the plan
+    TfliteIndices unused;     // tensors that stay in the file without a use
     const Node *node;         // the call in hand
     const char *refusal;      // why that cannot be written
 };

@@ -250,6 +250,10 @@ struct Reader {
             return fail("the file has format version %u, not %u", model->version(), schema::SCHEMA_VERSION);
         if (length(model->subgraphs()) == 0) return fail("the model has no subgraph");
 
+        // A zip archive without a comment ends in a record of this length, which starts with a signature.
+        constexpr size_t ZIP_END_BYTES = 22;
+        result->has_attached_files =
+            file.size > ZIP_END_BYTES && memcmp(file.data + file.size - ZIP_END_BYTES, "PK\5\6", 4) == 0;
         result->description = text_of(model->description());
         auto read_metadata = [&](const schema::Metadata *one, TfliteMetadata *to) {
             to->name = text_of(one->name());

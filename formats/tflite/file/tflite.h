@@ -37,7 +37,7 @@ typedef struct TfliteOption {
 
 typedef struct TfliteOperator {
     const char *name;                             // of the builtin, such as "CONV_2D"; "CUSTOM" for a custom operator
-    int version;                                  // 0 is written as 1
+    int version;                                  // raised to the first that runtimes know, if it is lower
     TfliteIndices inputs, outputs, intermediates; // tensors of the subgraph; only an input may be TFLITE_NO_TENSOR
     VEC(TfliteOption) options; // reading gives every field but absent strings and lists; writing needs only some
     const char *custom_name;   // such as "ethos-u"; NULL for a builtin
@@ -75,6 +75,7 @@ typedef struct TfliteModel {
     VEC(TfliteSubgraph) subgraphs; // at least one, and the first is the one that runs
     VEC(TfliteMetadata) metadata;
     VEC(TfliteSignature) signatures;
+    bool has_attached_files; // such as labels, in a zip archive after the model; they are neither read nor written
 } TfliteModel;
 
 // Whether `file` begins as a .tflite does.
@@ -93,6 +94,13 @@ const char *tflite_operator_fault(Arena *arena, const TfliteOperator *op);
 
 // NULL if the operator has no such option.
 const TfliteOption *tflite_option(const TfliteOperator *op, const char *name);
+
+// NULL if the model has no entry of that name.
+static inline const Bytes *tflite_metadata(const TfliteModel *model, const char *name) {
+    for (int i = 0; i < model->metadata.count; i++)
+        if (str_equal(model->metadata.items[i].name, name)) return &model->metadata.items[i].data;
+    return NULL;
+}
 
 static inline const char *tflite_operator_name(const TfliteOperator *op) {
     return op->custom_name ? op->custom_name : op->name;

@@ -120,14 +120,20 @@ struct Writer {
         return schema::CreateTensor(out, shape, type_of(tensor), buffer, name, quantisation, tensor.is_variable);
     }
 
+    // A runtime takes a range of versions of each builtin, and runs one kernel for all of them. The range starts at 1
+    // for all but BROADCAST_TO, whose first version was withdrawn.
+    static int version_of(const TfliteOperator &op) {
+        return MAX(op.version, str_equal(op.name, "BROADCAST_TO") ? 2 : 1);
+    }
+
     uint32_t write_code(const TfliteOperator &op, Builtin builtin) {
         for (uint32_t i = 0; i < code_count; i++)
-            if (str_equal(coded[i]->name, op.name) && coded[i]->version == op.version &&
+            if (str_equal(coded[i]->name, op.name) && version_of(*coded[i]) == version_of(op) &&
                 (!op.custom_name || tflite_is_custom(coded[i], op.custom_name)))
                 return i;
         auto short_code = int8_t(MIN(int(builtin), LARGEST_SHORT_CODE));
         codes[code_count] =
-            schema::CreateOperatorCode(out, short_code, write_text(op.custom_name), MAX(op.version, 1), builtin);
+            schema::CreateOperatorCode(out, short_code, write_text(op.custom_name), version_of(op), builtin);
         coded[code_count] = &op;
         return code_count++;
     }

@@ -184,6 +184,10 @@ Module *import_subgraph(TfliteImporter *importer, const TfliteSubgraph *graph) {
 
 static void warn_of_what_is_lost(Context *ctx, const TfliteModel *model, const char *path) {
     const TfliteSubgraph *graph = &model->subgraphs.items[0];
+    if (model->has_attached_files) {
+        warning_at(ctx, NO_SPAN, "the files that are zipped onto the model, such as labels, are left out")->path = path;
+        add_help(ctx, "`unzip` takes them from the original");
+    }
     vec_each(signature, &model->signatures)
         if (signature->subgraph != 0)
             warning_at(ctx, NO_SPAN, "the signature `%s` is left out, as npus takes only the first subgraph",

@@ -1,4 +1,5 @@
-// The simulator behind the driver's interface. The environment variable NPU names the NPU that the board has.
+// The simulator behind the driver's interface. The environment variable NPU names the NPU that the board has, and
+// FAST_MEMORY, if it is set, gives the driver fast memory.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -48,7 +49,13 @@ static bool run_job(Context *ctx, TfliteTensor tensors[TENSOR_COUNT]) {
 int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payload_bytes, uint64_t *bases,
                      const size_t *sizes, int count, void *user) {
     (void)user;
+    static _Alignas(ETHOSU_ALIGNMENT) uint8_t fast_memory[384 << 10];
     if (!driver->is_reserved) return -1;
+    if (getenv("FAST_MEMORY")) {
+        if (count <= ETHOSU_REGION_FAST) abort(); // older drivers would write past the end of `bases`
+        if (sizes[ETHOSU_REGION_FAST] > sizeof fast_memory) return -1;
+        bases[ETHOSU_REGION_FAST] = (uintptr_t)fast_memory;
+    }
     TfliteTensor tensors[TENSOR_COUNT] = {{"payload", {PLAIN(SCALAR_UINT8), {1, {payload_bytes}}, (void *)payload}}};
     for (int region = 0; CONSTANTS + region < TENSOR_COUNT; region++) {
         Tensor memory = {PLAIN(SCALAR_UINT8), {1, {0}}};
