@@ -61,18 +61,23 @@ build() {
     fi
 }
 
-# use_python REQUIREMENTS: puts on the path a virtual environment with the packages that this file pins.
-# It is made once for each list of them.
+# use_python REQUIREMENTS [REQUIREMENTS WITHOUT DEPENDENCIES]: puts on the path a virtual environment with the packages
+# that these files pin. It is made once for each list of them.
 use_python() {
     local venv
-    venv=$cache/venv-$(cat tests/requirements.txt "$1" <(python3 --version) | sha256sum | cut -c1-16)
+    venv=$cache/venv-$(cat tests/requirements.txt "$@" <(python3 --version) | sha256sum | cut -c1-16)
     if [[ ! -f $venv/complete ]]; then
         echo "Installing the Python packages of $1 in $venv" >&2
         python3 -m venv --clear "$venv"
         "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$1"
+        (($# == 1)) || "$venv/bin/pip" install --quiet --disable-pip-version-check --no-deps -r "$2"
         touch "$venv/complete"
     fi
     export PATH=$venv/bin:$PATH NPUS_VELA_CACHE=${NPUS_VELA_CACHE:-$cache/vela}
+}
+
+use_peers() {
+    use_python tests/requirements-all.txt tests/requirements-files.txt
 }
 
 run_pytest() {
@@ -88,7 +93,7 @@ run_quick_tests() {
 
 run_all_tests() {
     need build test all
-    use_python tests/requirements-all.txt
+    use_peers
     build build "all test_programs"
     build build/asan "npus test_programs" -DNPUS_SANITIZE=ON
     editors/setup.sh
@@ -113,7 +118,7 @@ run_clang_tidy() {
 
 run_lint() {
     need build test lint
-    use_python tests/requirements-all.txt
+    use_peers
     build build "all test_programs"
     editors/setup.sh extension
     sources '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
@@ -128,7 +133,7 @@ run_lint() {
 
 run_benchmarks() {
     need build test all
-    use_python tests/requirements-all.txt
+    use_peers
     build build "all test_programs"
     local topics=("$@") file topic
     if ((${#topics[@]} == 0)); then
@@ -143,7 +148,7 @@ run_benchmarks() {
 
 run_fuzzers() {
     need build test fuzz
-    use_python tests/requirements-all.txt
+    use_peers
     build build all
     CC=clang CXX=clang++ build build/fuzz fuzz_readers -DNPUS_SANITIZE=ON -DNPUS_FUZZ=ON
     (cd tests && python -m fuzz.run "$@")
@@ -151,7 +156,7 @@ run_fuzzers() {
 
 run_coverage() {
     need build test all coverage
-    use_python tests/requirements-all.txt
+    use_peers
     build build/coverage "all test_programs" -DNPUS_COVERAGE=ON
     editors/setup.sh
     find build/coverage -name '*.gcda' -delete

@@ -61,7 +61,9 @@ def test_the_list_of_kernels_is_that_of_the_pinned_tflite_micro():
 
 
 def test_litert_takes_the_version_of_a_broadcast(npus):
-    npus.write("net.npus", '@R.function\ndef main(x: R.Tensor((1, 3), "float32")):\n    return R.broadcast_to(x, (2, 3))\n')
+    npus.write(
+        "net.npus", '@R.function\ndef main(x: R.Tensor((1, 3), "float32")):\n    return R.broadcast_to(x, (2, 3))\n'
+    )
     compile_and_tell(npus, "net.npus")
     assert "BROADCAST_TO" in npus("dis", "out.tflite").stdout
     (found,) = run_litert((npus.folder / "out.tflite").read_bytes(), [np.float32([[1, 2, 3]])])
