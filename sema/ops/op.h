@@ -4,6 +4,7 @@
 #include "sema/ir/graph.h"
 
 typedef struct Builder Builder;
+typedef struct OpGuesses OpGuesses;
 
 // What a type rule works on. It may bring `call->args` into normal form, and must leave a normal form as it is.
 typedef struct Infer {
@@ -52,6 +53,8 @@ struct Op {
     Node *(*expand)(Builder *builder, const Call *call);
     bool (*expands)(const Call *call);
     const void *variant; // tells apart operators that share a type rule or kernel
+    // For a back end's own operator: how `npus verify` finds arguments that suit it. It may be NULL.
+    const OpGuesses *guesses;
 };
 
 // Whether the node is a call of an operator that has any of `traits`.

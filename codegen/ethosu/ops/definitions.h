@@ -44,3 +44,6 @@ bool native_fit_bent_line(const int32_t *results, DType input, DType output, Ben
 
 // The reference kernel of them all.
 bool native_run(Run *run);
+
+// guesses.c
+extern const OpGuesses window_guesses, depthwise_guesses, elementwise_guesses;

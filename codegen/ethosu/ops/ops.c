@@ -318,27 +318,27 @@ static bool run_join_words(Run *run) {
 
 const Op ethosu_ops[] = {
     {"ethosu.conv2d", CONVOLUTION, "An Ethos-U convolution of NHWC `x` with OHWI weights, and its output stage.",
-     NATIVE(infer_convolution, NATIVE_CONV)},
+     NATIVE(infer_convolution, NATIVE_CONV), .guesses = &window_guesses},
     {"ethosu.depthwise_conv2d", CONVOLUTION, "An Ethos-U convolution of each channel alone, with 1HWC weights.",
-     NATIVE(infer_convolution, NATIVE_DEPTHWISE)},
+     NATIVE(infer_convolution, NATIVE_DEPTHWISE), .guesses = &depthwise_guesses},
     {"ethosu.coded_conv2d", "x: Tensor, codes: Tensor, bias: Tensor = None, *, channels: int, " STAGE,
      "An Ethos-U 1x1 convolution whose weights the model computes, as the bytes of an uncompressed weight stream.",
-     NATIVE(infer_coded_convolution, NATIVE_CONV)},
+     NATIVE(infer_coded_convolution, NATIVE_CONV), .guesses = &window_guesses},
     {"ethosu.pool",
      "x: Tensor, *, kind: str, size: ints = (1, 1), strides: ints = (1, 1), padding: ints = (0, 0, 0, 0), "
      "upscale: str = None, raw: bool = False, " STAGE,
      "An Ethos-U pool: \"max\", \"average\" (a sum, unless padded) or \"sum\" (of channels). `raw` ignores zero "
      "points.",
-     NATIVE(infer_pool, NATIVE_MAX_POOL)},
+     NATIVE(infer_pool, NATIVE_MAX_POOL), .guesses = &window_guesses},
     {"ethosu.elementwise",
      "a: Tensor, b: Tensor = None, *, kind: str, align: value = None, factors: ints = (1, 1), " STAGE,
      "An Ethos-U \"add\", \"subtract\", \"multiply\", \"min\", \"max\", \"shr\", \"shl\", \"abs\", \"leaky_relu\" or "
      "\"clz\".",
-     NATIVE(infer_elementwise, NATIVE_MULTIPLY)},
+     NATIVE(infer_elementwise, NATIVE_MULTIPLY), .guesses = &elementwise_guesses},
     {"ethosu.identity", "x: Tensor, *, " STAGE,
      "An Ethos-U copy through the output stage: it scales, adds the zero point, clamps and looks up.",
-     NATIVE(infer_identity, NATIVE_IDENTITY)},
+     NATIVE(infer_identity, NATIVE_IDENTITY), .guesses = &elementwise_guesses},
     {"ethosu.join_words", "x: Tensor", "Views pairs of int32, the low word first, as the int64 that an Ethos-U lacks.",
-     OP_EXTENSION, infer_join_words, run_join_words},
+     OP_EXTENSION, infer_join_words, run_join_words, .guesses = &elementwise_guesses},
     {0},
 };

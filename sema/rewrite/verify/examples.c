@@ -4,7 +4,7 @@
 #include "sema/ir/transform.h"
 #include "sema/rewrite/explain.h"
 #include "sema/rewrite/fixpoint.h"
-#include "sema/rewrite/verify/compare.h"
+#include "sema/rewrite/verify/judge/compare.h"
 
 static const char EXAMPLE[] = "example", RESULT[] = "result", UNCHANGED[] = "unchanged";
 

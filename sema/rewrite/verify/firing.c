@@ -4,8 +4,8 @@
 // parameters if need be. Only a difference that is left then can really happen, and is an error.
 #include "sema/rewrite/verify/firing.h"
 
-#include "sema/rewrite/verify/exhaust.h"
-#include "sema/rewrite/verify/fill.h"
+#include "sema/rewrite/verify/draw/fill.h"
+#include "sema/rewrite/verify/judge/exhaust.h"
 
 // A check spends about so many multiplications, which is some 50 ms, unless its fewest trials need more.
 static const double WORK_PER_CHECK = 1e8;

@@ -1,6 +1,6 @@
 #include "sema/rewrite/verify/trial.h"
 
-#include "sema/rewrite/verify/exhaust.h"
+#include "sema/rewrite/verify/judge/exhaust.h"
 
 // Exhaustions stop once they have had this many combinations: 32 of the largest, which take some 0.1 s together.
 enum { MOST_EXHAUSTED_ELEMENTS = 32 << MOST_EXHAUSTED_BITS };

@@ -1,8 +1,8 @@
 // Turns one genome into a verdict: draws its case, matches the pattern, builds the replacement and compares the two.
 #pragma once
 
-#include "sema/rewrite/verify/compare.h"
-#include "sema/rewrite/verify/draw.h"
+#include "sema/rewrite/verify/draw/draw.h"
+#include "sema/rewrite/verify/judge/compare.h"
 
 // A trial whose case was well typed has come at least this far.
 enum { PROGRESS_DRAWN = 1 << 12 };

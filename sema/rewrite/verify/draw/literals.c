@@ -1,4 +1,4 @@
-#include "sema/rewrite/verify/literals.h"
+#include "sema/rewrite/verify/draw/literals.h"
 
 #include <math.h>
 

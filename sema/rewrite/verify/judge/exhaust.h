@@ -1,7 +1,7 @@
 // Tries every input of an elementwise rule, where there are few enough.
 #pragma once
 
-#include "sema/rewrite/verify/compare.h"
+#include "sema/rewrite/verify/judge/compare.h"
 
 // The inputs of one element may have this many bits together: two of 8 bits, or one of 16.
 enum { MOST_EXHAUSTED_BITS = 16 };

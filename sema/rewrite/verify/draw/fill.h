@@ -1,7 +1,7 @@
 // Fills tensors with the kinds of values that bring out a rule's mistakes.
 #pragma once
 
-#include "sema/rewrite/verify/literals.h"
+#include "sema/rewrite/verify/draw/literals.h"
 #include "support/random.h"
 
 typedef enum Filling {

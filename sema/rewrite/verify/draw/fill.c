@@ -1,4 +1,4 @@
-#include "sema/rewrite/verify/fill.h"
+#include "sema/rewrite/verify/draw/fill.h"
 
 #define PICK(random, array) ((array)[random_int((random), 0, COUNT_OF(array) - 1)])
 

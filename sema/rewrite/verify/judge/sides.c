@@ -1,7 +1,7 @@
-#include "sema/rewrite/verify/sides.h"
+#include "sema/rewrite/verify/judge/sides.h"
 
 #include "sema/ir/transform.h"
-#include "sema/rewrite/verify/rounding.h"
+#include "sema/rewrite/verify/judge/rounding.h"
 
 // Whether the interpreter can run a call that stands in a flat function.
 static bool is_runnable(const Node *node) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sema/rewrite/match/pattern.h"
-#include "sema/rewrite/verify/literals.h"
+#include "sema/rewrite/verify/draw/literals.h"
 #include "support/random.h"
 
 enum { GENE_COUNT = 1024 };
@@ -78,15 +78,7 @@ typedef struct Want {
 
 #define ANY_TENSOR ((Want){.rank = UNKNOWN_RANK})
 
-// A call whose arguments are being drawn. Those not drawn yet have their defaults.
-typedef struct Sketch {
-    Call call;
-    bool has_first;
-    const Type *first; // of its first tensor; a float scalar until that is drawn
-    Shape shape;       // of `first`
-    Want want;         // of its result
-} Sketch;
-
+// Starts a new topic, which `a` and `b` name.
 void draw_topic(Draw *draw, uint64_t a, uint64_t b);
 // From 0 up to, but not including, `options`.
 int choose(Draw *draw, int options);
@@ -107,14 +99,6 @@ int64_t draw_length(Draw *draw);
 DType draw_dtype(Draw *draw, DType partial, double scale);
 // NULL if it would be too large.
 Tensor *draw_tensor(Draw *draw, Want want);
-
-// What suits parameter `index` of a call: a tensor, or any other value.
-Want draw_want(Draw *draw, const Sketch *sketch, int index);
-Value draw_attribute(Draw *draw, const Sketch *sketch, int index);
-// How many tensors suit a parameter that takes several.
-int draw_operand_count(Draw *draw, const Sketch *sketch);
-// Whether the parameter is drawn after the operands, and not before all but the first.
-bool is_drawn_late(const OpParam *param);
 
 // A function that computes what a pattern describes.
 typedef struct Case {

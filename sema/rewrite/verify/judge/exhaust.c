@@ -1,4 +1,4 @@
-#include "sema/rewrite/verify/exhaust.h"
+#include "sema/rewrite/verify/judge/exhaust.h"
 
 #include "sema/ir/transform.h"
 

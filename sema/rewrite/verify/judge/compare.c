@@ -1,6 +1,6 @@
 // Integers must be equal, and floats close for their own size. Elements that are not become suspects, and both sides
 // are then run with noise (see rounding.c) until that has explained every suspect or plainly will not.
-#include "sema/rewrite/verify/compare.h"
+#include "sema/rewrite/verify/judge/compare.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 // Builds a graph after a pattern's terms, drawing whatever those leave open.
-#include "sema/rewrite/verify/draw.h"
+#include "sema/rewrite/verify/draw/sketch.h"
 
 typedef struct Drawer {
     Draw *draw;
@@ -189,13 +189,6 @@ static Value settle_rest(Drawer *drawer, const Term *rest, Name name, Value draw
     return drawn;
 }
 
-// An optional operand that the pattern leaves open is there in half the cases.
-static bool leaves_out(Draw *draw, const Sketch *sketch, const OpParam *param) {
-    const char *kind = arg_string(&sketch->call, "kind");
-    if (kind && str_equal(param->name, "b")) return strstr("abs leaky_relu clz", kind) != NULL;
-    return !param->is_required && !draw_chance(draw, 2);
-}
-
 // For a parameter that takes several tensors, where the pattern does not spell out their list.
 static Value draw_several(Drawer *drawer, Sketch *sketch, int index) {
     Draw *draw = drawer->draw;
@@ -219,7 +212,7 @@ static Value draw_operand_argument(Drawer *drawer, const Form *form, Sketch *ske
     if (!term && !is_spread && !form->rest) return param->fallback;
     bool is_open =
         !term || term->kind == TERM_ANY || (term->kind == TERM_ATTR && drawer->values[term->id].kind == VALUE_UNKNOWN);
-    if (is_open && leaves_out(draw, sketch, param))
+    if (is_open && draw_absence(draw, sketch, param))
         return term ? settle_attribute(drawer, term, NONE_VALUE) : NONE_VALUE;
     if (is_open && param->kind == PARAM_TENSORS && !is_spread) return draw_several(drawer, sketch, index);
     Want want = draw_want(draw, sketch, index);
@@ -314,7 +307,7 @@ static Value draw_call(Drawer *drawer, Term *term, Want want) {
         for (int i = 0; i < signature->count; i++) {
             const OpParam *param = &signature->params[i];
             int turn = param_is_operand(param)         ? (i == 0 ? 0 : 3)
-                       : is_drawn_late(param)          ? 4
+                       : is_drawn_late(op, param)      ? 4
                        : strstr(param->name, "layout") ? 1
                                                        : 2;
             if (turn != pass) continue;

@@ -2,7 +2,7 @@
 // difference of large terms may lose all its digits, while its neighbour is exact. So a side is run again with random
 // errors a little larger than rounding's, and each element is allowed as much as those move it. That follows
 // cancellation, long sums and ties in a comparison alike, and needs no error formula for each operator.
-#include "sema/rewrite/verify/rounding.h"
+#include "sema/rewrite/verify/judge/rounding.h"
 
 #include <float.h>
 

@@ -1,6 +1,6 @@
 // Numbers, element types and tensors, with their edge values.
-#include "sema/rewrite/verify/draw.h"
-#include "sema/rewrite/verify/fill.h"
+#include "sema/rewrite/verify/draw/draw.h"
+#include "sema/rewrite/verify/draw/fill.h"
 
 void draw_topic(Draw *draw, uint64_t a, uint64_t b) {
     draw->topic = hash_mix(hash_mix(1, a), b);
@@ -45,7 +45,9 @@ static int64_t edge_integer(const Draw *draw, int64_t usual, int64_t low, int64_
     enum { TRIES = 4 };
     Random random = stress_random(draw);
     for (int i = 0; i < TRIES; i++) {
-        double edge = rint(edge_literal(draw, &random, 0)) + (double)random_int(&random, -1, 1);
+        // Zero is an edge of every rule.
+        double literal = random_int(&random, 0, 7) ? rint(edge_literal(draw, &random, 0)) : 0;
+        double edge = literal + (double)random_int(&random, -1, 1);
         if (edge >= (double)low && edge <= (double)high) return (int64_t)edge;
     }
     return usual;
@@ -103,7 +105,7 @@ static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest
 int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
     int64_t usual = draw_up_to(draw, low, high, draw->largest_attribute);
     // A negative number is an edge too: it may crop where a positive one pads.
-    return draw_stress(draw, STRESS_EDGE) ? edge_integer(draw, usual, low ? low : -1, draw->largest_attribute) : usual;
+    return draw_stress(draw, STRESS_EDGE) ? edge_integer(draw, usual, -1, draw->largest_attribute) : usual;
 }
 
 double draw_real(Draw *draw) {

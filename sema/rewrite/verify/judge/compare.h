@@ -1,8 +1,8 @@
 // Runs both sides of a match on the same inputs, and judges the results element by element.
 #pragma once
 
-#include "sema/rewrite/verify/rounding.h"
-#include "sema/rewrite/verify/sides.h"
+#include "sema/rewrite/verify/judge/rounding.h"
+#include "sema/rewrite/verify/judge/sides.h"
 
 // What a comparison lets pass, beyond rounding.
 typedef struct Leniency {
