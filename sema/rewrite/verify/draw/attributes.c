@@ -113,7 +113,7 @@ static Value draw_layout(Draw *draw, const Sketch *sketch, const char *name) {
     return value_string(draw->ctx, format(draw->arena, "%.*s%s%s%s", before, form, letters, form + before + 1, block));
 }
 
-static Value draw_word(Draw *draw, const Sketch *sketch, const OpParam *param) {
+static Value draw_word(Draw *draw, const OpParam *param) {
     static const char *const words[][2] = {
         {"pad_mode", "constant constant constant reflect symmetric replicate circular"},
         {"method", "nearest_neighbor linear nearest_neighbor linear cubic"},
@@ -208,7 +208,7 @@ Value draw_attribute(Draw *draw, const Sketch *sketch, int index) {
     if (strstr(param->name, "layout") && sketch_spatial_axes(sketch)) return draw_layout(draw, sketch, param->name);
     switch (param->kind) {
     case PARAM_SHAPE: return draw_shape(draw, sketch);
-    case PARAM_STRING: return draw_word(draw, sketch, param);
+    case PARAM_STRING: return draw_word(draw, param);
     case PARAM_DTYPE: return draw_result_dtype(draw, sketch, param);
     case PARAM_BOOL:
         return value_bool(draw_chance(draw, 3) != (param->fallback.kind == VALUE_BOOL && param->fallback.integer));
