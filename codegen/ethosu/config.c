@@ -12,9 +12,9 @@ static const EthosuSystem u55_system = {
                            .latency = {32, 32},
                            .bursts_in_flight = {8, 8}},
     .ports[ETHOSU_AXI1] = {.memory = "OffChipFlash",
-                           .bytes_per_cycle = 1,
+                           .bytes_per_cycle = 1.12, // nominally 1: see `follow_virtual_platform` in vela_ini.c
                            .count = 1,
-                           .burst_bytes = 128,
+                           .burst_bytes = 64,
                            .latency = {64, 64},
                            .bursts_in_flight = {2, 2}},
     .constants_port = ETHOSU_AXI1,

@@ -1,6 +1,7 @@
 // What the sections and keys of Vela's .ini files mean. ini_sections.c reads the files.
 #include "codegen/ethosu/vela_ini.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -214,17 +215,33 @@ static EthosuPort reference_port(const EthosuConfig *config, int memory) {
     return ethosu_default_system(has_memory).ports[ETHOSU_AXI1];
 }
 
+// The logs of Arm's virtual platform show two things that its settings do not say. A U55 or U65 asks for at most eight
+// beats in a burst. And the platform allows flash so many beats in each window of cycles, but lets a burst that has
+// begun finish, so a nominal byte a cycle comes to 1.12.
+static void follow_virtual_platform(const EthosuConfig *config, EthosuPort *port) {
+    enum { MAX_BURST_BEATS = 8, FLASH_WINDOW_CYCLES = 400 };
+    const double tolerance = 1e-6; // A rate that is whole already must stay as it is.
+    port->burst_bytes = MIN(port->burst_bytes, MAX_BURST_BEATS * config->beat_bytes);
+    if (port->memory != MEMORIES[OFF_CHIP_FLASH]) return;
+    double bursts = port->bytes_per_cycle * FLASH_WINDOW_CYCLES / port->burst_bytes;
+    if (bursts < 1) return;
+    double whole_bursts_rate = ceil(bursts - tolerance) * port->burst_bytes / FLASH_WINDOW_CYCLES;
+    port->bytes_per_cycle = MIN(whole_bursts_rate, config->beat_bytes);
+}
+
 static EthosuPort read_port(Context *ctx, const IniSections *lookup_order, const EthosuConfig *config,
                             const char *key) {
     int kind = read_choice(ctx, lookup_order, key, MEMORIES);
     const char *memory = MEMORIES[kind];
     EthosuPort port = reference_port(config, kind);
     port.memory = memory;
+    if (kind == OFF_CHIP_FLASH) port.burst_bytes = 128; // as in Arm's file, before the NPU's own limit
     double clock_scale = read_number(ctx, lookup_order, format(ctx->arena, "%s_clock_scale", memory),
                                      (NumberRange){.low = 1e-4, .high = 1e3}, 1);
     port.bytes_per_cycle = config->beat_bytes * MIN(clock_scale, 1); // the bus moves at most one beat in a cycle
     int burst_bytes = read_count(ctx, lookup_order, memory, "burst_length", port.burst_bytes);
     port.burst_bytes = MAX(burst_bytes, config->beat_bytes);
+    if (config->architecture->id == ETHOSU_GENERATION_U55) follow_virtual_platform(config, &port);
 
     static const char *const latency_keys[] = {[ETHOSU_READ] = "read_latency", [ETHOSU_WRITE] = "write_latency"};
     static const char *const burst_keys[] = {[ETHOSU_READ] = "max_reads", [ETHOSU_WRITE] = "max_writes"};

@@ -100,7 +100,7 @@ def test_state_lasts_over_a_series_of_inferences(npus, data):
 def test_timing_is_near_the_virtual_platforms(npus, data, name):
     statistics = run_vector(npus, data, f"{name}/u55-128")
     for counter, measured in zip(COUNTERS, MEASURED[name], strict=True):
-        assert statistics[counter] == pytest.approx(measured, rel=0.05 if counter == "cycles" else 0.10), counter
+        assert statistics[counter] == pytest.approx(measured, rel=0.03), counter
 
 
 def test_the_board_sets_the_cycles(npus, data):

@@ -21,9 +21,10 @@ typedef struct EthosuTraffic {
 } EthosuTraffic;
 
 typedef struct EthosuCost {
-    double cycles; // from start to end, fill and drain included
-    double fill;   // before the first block can be computed
-    double drain;  // after the last has been; BLOCKDEP can overlap it with the next kernel's fill
+    double cycles;       // from start to end, fill and drain included
+    double fill;         // before the first block can be computed
+    double drain;        // after the last has been; BLOCKDEP can overlap it with the next kernel's fill
+    double least_cycles; // that the same results would take with any block, any cutting and ports without limit
     EthosuTraffic ports[ETHOSU_PORT_COUNT];
     EthosuBound bound;
     int64_t macs; // that the result needs, without those spent on rounding up to the array

@@ -64,8 +64,15 @@ typedef struct EthosuAccess {
     int element_bytes;
     bool bricks;      // NHCWB16
     int64_t stride_x; // in bytes; only NHWC has one
+    int alignment;    // the largest power of two, up to ETHOSU_ALIGNMENT, that divides the address of each row
     EthosuBroadcast broadcast;
 } EthosuAccess;
+
+// The largest power of two that divides both numbers, of which the first is an alignment.
+static inline int common_alignment(int alignment, int64_t bytes) {
+    int64_t bits = alignment | bytes;
+    return (int)(bits & -bits);
+}
 
 // A kernel's window along one axis.
 typedef struct EthosuWindow {

@@ -1,4 +1,6 @@
-// The timeline of a command stream. Kernels come first on a port, then the fetch of commands, then DMA.
+// The timeline of a command stream, as a flow: between two events the kernel, the fetch of commands and the DMA each
+// go at a steady share of their full speed. The fetch takes what the kernel leaves of its port, and comes before the
+// DMA. The DMA takes what the kernel leaves too, but half of a port in any case, and the kernel then slows down.
 #include "codegen/ethosu/hardware/timeline.h"
 
 #include <math.h>
@@ -7,6 +9,11 @@ enum { PREFETCH_BYTES = 256, WORD_BYTES = 4 };
 
 // Less work than this, in cycles, is what rounding has left over.
 static const double NEGLIGIBLE = 1e-4;
+// Likewise for a share of a port.
+static const double ROUNDING = 1e-9;
+
+// Two users that both want all of a port take turns.
+static const double FAIR_SHARE = 0.5;
 
 static double fetch_cycles(const EthosuSystem *system, double bytes) {
     return bytes / system->ports[system->constants_port].bytes_per_cycle;
@@ -20,24 +27,34 @@ static void add_traffic(EthosuTimeline *timeline, const EthosuCost *cost) {
     }
 }
 
-// Finds the share of each port that the kernels leave now. Returns when that next changes.
-static double spare_shares(const EthosuTimeline *timeline, double spare[ETHOSU_PORT_COUNT]) {
-    for (int port = 0; port < ETHOSU_PORT_COUNT; port++) spare[port] = 1;
+// The kernel that runs now, or NULL. It lowers `*until` to the start of one that is yet to run.
+static EthosuLoad *running_kernel(EthosuTimeline *timeline, double *until) {
     for (int i = 0; i < ETHOSU_KERNELS_IN_FLIGHT; i++) {
-        const EthosuLoad *load = &timeline->kernels[i];
+        EthosuLoad *load = &timeline->kernels[i];
         if (load->time.end <= timeline->now) continue;
-        if (load->time.start > timeline->now) return load->time.start;
-        for (int port = 0; port < ETHOSU_PORT_COUNT; port++) spare[port] = MAX(1 - load->share[port], 0);
-        return load->time.end;
+        if (load->time.start <= timeline->now) return load;
+        *until = MIN(*until, load->time.start);
+        break;
     }
-    return INFINITY;
+    return NULL;
 }
 
-static double transfer_speed(const EthosuTransfer *transfer, const double spare[ETHOSU_PORT_COUNT]) {
+// The share of its full speed that a user of the ports reaches, if it may take so much of each.
+static double speed_within(const double wanted[ETHOSU_PORT_COUNT], const double allowed[ETHOSU_PORT_COUNT]) {
     double speed = 1;
     for (int port = 0; port < ETHOSU_PORT_COUNT; port++)
-        if (transfer->share[port] > 0) speed = MIN(speed, spare[port] / transfer->share[port]);
+        if (wanted[port] > allowed[port] + ROUNDING) speed = MIN(speed, allowed[port] / wanted[port]);
     return speed;
+}
+
+// Puts off the end of the running kernel, and the kernel that follows it.
+static void delay_kernels(EthosuTimeline *timeline, EthosuLoad *running, double cycles) {
+    running->time.end += cycles;
+    for (EthosuLoad *next = running + 1; next < timeline->kernels + ETHOSU_KERNELS_IN_FLIGHT; next++) {
+        double overrun = MAX(running->time.end - next->time.start, 0);
+        next->time.start += overrun;
+        next->time.end += overrun;
+    }
 }
 
 static void retire_transfer(EthosuTimeline *timeline) {
@@ -46,34 +63,55 @@ static void retire_transfer(EthosuTimeline *timeline) {
     memmove(timeline->transfers, timeline->transfers + 1, (size_t)timeline->transfer_count * sizeof(EthosuTransfer));
 }
 
-// Lets time pass until `limit`, or until no more than `backlog` of the commands is unfetched, or until some rate
+// The share of its full speed at which each user of the ports goes.
+typedef struct Speeds {
+    double kernel, fetch, dma;
+} Speeds;
+
+// `kernel` and `transfer` are NULL if none is under way.
+static Speeds share_ports(const EthosuTimeline *timeline, const EthosuLoad *kernel, const EthosuTransfer *transfer) {
+    static const double IDLE[ETHOSU_PORT_COUNT] = {0};
+    const double *kernel_share = kernel ? kernel->share : IDLE, *dma_share = transfer ? transfer->share : IDLE;
+    EthosuPortId constants_port = timeline->system->constants_port;
+    Speeds speeds = {0};
+    if (timeline->unfetched > NEGLIGIBLE) speeds.fetch = MAX(1 - kernel_share[constants_port], 0);
+
+    double allowed[ETHOSU_PORT_COUNT];
+    for (int port = 0; port < ETHOSU_PORT_COUNT; port++) allowed[port] = MAX(1 - kernel_share[port], FAIR_SHARE);
+    allowed[constants_port] = MAX(allowed[constants_port] - speeds.fetch, 0);
+    if (transfer) speeds.dma = speed_within(dma_share, allowed);
+
+    for (int port = 0; port < ETHOSU_PORT_COUNT; port++) allowed[port] = 1 - speeds.dma * dma_share[port];
+    allowed[constants_port] -= speeds.fetch;
+    speeds.kernel = speed_within(kernel_share, allowed);
+    return speeds;
+}
+
+// Lets time pass until `limit`, or until no more than `backlog` of the commands is unfetched, or until some speed
 // changes.
 static void step(EthosuTimeline *timeline, double limit, double backlog) {
-    double spare[ETHOSU_PORT_COUNT];
-    double until = spare_shares(timeline, spare);
-    until = MIN(until, limit);
-
-    double fetch_speed = 0, dma_speed = 0;
-    if (timeline->unfetched > NEGLIGIBLE) {
-        fetch_speed = spare[timeline->system->constants_port];
-        spare[timeline->system->constants_port] = 0;
-        if (fetch_speed > 0) until = MIN(until, timeline->now + (timeline->unfetched - backlog) / fetch_speed);
-    }
+    double until = limit;
+    EthosuLoad *kernel = running_kernel(timeline, &until);
     EthosuTransfer *transfer = timeline->transfer_count ? &timeline->transfers[0] : NULL;
     if (transfer && transfer->ready > timeline->now) {
         until = MIN(until, transfer->ready);
-    } else if (transfer) {
-        dma_speed = transfer_speed(transfer, spare);
-        if (dma_speed > 0) until = MIN(until, timeline->now + transfer->left / dma_speed);
+        transfer = NULL;
     }
+    Speeds speeds = share_ports(timeline, kernel, transfer);
+    double kernel_done = kernel ? timeline->now + (kernel->time.end - timeline->now) / speeds.kernel : INFINITY;
+    until = MIN(until, kernel_done);
+    if (speeds.fetch > 0) until = MIN(until, timeline->now + (timeline->unfetched - backlog) / speeds.fetch);
+    if (transfer && speeds.dma > 0) until = MIN(until, timeline->now + transfer->left / speeds.dma);
 
     // Late in an absurdly long stream, what is left may be too little to move the clock. It must still get done.
     if (until <= timeline->now) until = nextafter(timeline->now, INFINITY);
     double elapsed = until - timeline->now;
     timeline->now = until;
-    timeline->unfetched = MAX(timeline->unfetched - elapsed * fetch_speed, 0);
-    if (dma_speed > 0) {
-        transfer->left -= elapsed * dma_speed;
+    if (kernel && speeds.kernel < 1) delay_kernels(timeline, kernel, elapsed * (1 - speeds.kernel));
+    if (kernel && until >= kernel_done) kernel->time.end = until; // whatever rounding has made of it
+    timeline->unfetched = MAX(timeline->unfetched - elapsed * speeds.fetch, 0);
+    if (transfer && speeds.dma > 0) {
+        transfer->left -= elapsed * speeds.dma;
         if (transfer->left <= NEGLIGIBLE) retire_transfer(timeline);
     }
 }
@@ -135,8 +173,9 @@ void ethosu_timeline_dma(EthosuTimeline *timeline, const EthosuCost *cost, Ethos
 }
 
 void ethosu_timeline_wait_kernels(EthosuTimeline *timeline, int unfinished) {
-    if (unfinished < ETHOSU_KERNELS_IN_FLIGHT)
-        advance_to(timeline, timeline->kernels[ETHOSU_KERNELS_IN_FLIGHT - 1 - unfinished].time.end);
+    if (unfinished >= ETHOSU_KERNELS_IN_FLIGHT) return;
+    const EthosuLoad *awaited = &timeline->kernels[ETHOSU_KERNELS_IN_FLIGHT - 1 - unfinished];
+    while (timeline->now < awaited->time.end) step(timeline, INFINITY, 0);
 }
 
 void ethosu_timeline_wait_dmas(EthosuTimeline *timeline, int unfinished) {

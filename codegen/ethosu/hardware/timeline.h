@@ -8,7 +8,7 @@ typedef struct EthosuInterval {
     double start, end;
 } EthosuInterval;
 
-// A DMA that has been issued. It gets whatever time the kernels and the commands leave on its ports.
+// A DMA that has been issued. It shares its ports with the kernels and the commands.
 typedef struct EthosuTransfer {
     EthosuInterval *record;          // the caller's, or NULL
     double share[ETHOSU_PORT_COUNT]; // of each port's time that it takes at full speed
@@ -36,6 +36,7 @@ typedef struct EthosuTimeline {
 EthosuTimeline ethosu_timeline_start(const EthosuSystem *system);
 // Fetches and runs command words. Every word goes through here, those of the operations below included.
 void ethosu_timeline_words(EthosuTimeline *timeline, int words);
+// Returns when the kernel runs if no DMA slows it down.
 EthosuInterval ethosu_timeline_kernel(EthosuTimeline *timeline, const EthosuCost *cost, int blockdep);
 // A DMA's end depends on what follows it, so `record`, unless NULL, is filled in by a later call.
 void ethosu_timeline_dma(EthosuTimeline *timeline, const EthosuCost *cost, EthosuInterval *record);

@@ -18,15 +18,20 @@ typedef struct PortMoves {
     double bursts[ETHOSU_PORT_COUNT][ETHOSU_DIRECTION_COUNT];
 } PortMoves;
 
-// PortMoves `count` runs of consecutive bytes, each in whole beats and bursts.
+// Moves `count` runs of consecutive bytes. A run costs every beat that it touches, and may start at any multiple of
+// `alignment`, so this counts the mean over those starts. A lone run starts at an odd multiple.
 static inline void move_runs(const EthosuSystem *system, PortMoves *moves, int region, EthosuDirection direction,
-                             double count, double bytes) {
+                             double count, double bytes, int alignment) {
     EthosuPortId port = ethosu_region_port(system, region);
-    moves->beats[port][direction] += count * ceil(bytes / system->config->beat_bytes);
+    int beat_bytes = system->config->beat_bytes, unit = MIN(alignment, beat_bytes);
+    int lead = count == 1 && unit < beat_bytes ? unit : 0;
+    unit += lead;
+    double touched = ceil((lead + bytes) / unit) * unit + beat_bytes - unit;
+    moves->beats[port][direction] += count * touched / beat_bytes;
     moves->bursts[port][direction] += count * ceil(bytes / system->ports[port].burst_bytes);
 }
 
-// PortMoves bytes in runs so long that their ends do not matter.
+// Moves bytes in runs so long that their ends do not matter.
 static inline void move_stream(const EthosuSystem *system, PortMoves *moves, int region, EthosuDirection direction,
                                double bytes) {
     EthosuPortId port = ethosu_region_port(system, region);
@@ -41,20 +46,30 @@ static inline void move_box(const EthosuSystem *system, PortMoves *moves, const 
         int brick_bytes = divide_up(depth, ETHOSU_BRICK) * ETHOSU_BRICK * map->element_bytes;
         move_stream(system, moves, map->region, direction, rows * columns * brick_bytes);
     } else if (map->stride_x == pixel_bytes && (direction == ETHOSU_READ || depth <= ETHOSU_BRICK)) {
-        move_runs(system, moves, map->region, direction, rows, columns * pixel_bytes);
+        move_runs(system, moves, map->region, direction, rows, columns * pixel_bytes, map->alignment);
     } else {
-        move_runs(system, moves, map->region, direction, rows * columns, pixel_bytes);
+        move_runs(system, moves, map->region, direction, rows * columns, pixel_bytes,
+                  common_alignment(map->alignment, columns > 1 ? map->stride_x : 0));
     }
 }
 
-// A port is bound by its bytes, or by how many bursts it can wait for at once.
+// Reads and writes share the rate of a memory, unless that answers at once and as fast as the bus can go.
+static inline bool reads_while_writing(const EthosuSystem *system, const EthosuPort *port) {
+    return port->latency[ETHOSU_READ] == 0 && port->bytes_per_cycle >= system->config->beat_bytes * port->count;
+}
+
+// A port is bound by its bytes, or by how many bursts it can have under way: each holds its place for the latency and
+// for its own beats.
 static inline double port_cycles(const EthosuSystem *system, const PortMoves *moves, EthosuPortId id) {
     const EthosuPort *port = &system->ports[id];
-    double beats = moves->beats[id][ETHOSU_READ] + moves->beats[id][ETHOSU_WRITE];
-    double cycles = beats * system->config->beat_bytes / port->bytes_per_cycle;
+    const double *beats = moves->beats[id];
+    int beat_bytes = system->config->beat_bytes;
+    double limiting = reads_while_writing(system, port) ? MAX(beats[ETHOSU_READ], beats[ETHOSU_WRITE])
+                                                        : beats[ETHOSU_READ] + beats[ETHOSU_WRITE];
+    double cycles = limiting * beat_bytes / port->bytes_per_cycle;
     for (int direction = 0; direction < ETHOSU_DIRECTION_COUNT; direction++) {
-        double waiting = moves->bursts[id][direction] * port->latency[direction] / port->bursts_in_flight[direction];
-        cycles = MAX(cycles, waiting);
+        double held = moves->bursts[id][direction] * port->latency[direction] + beats[direction];
+        cycles = MAX(cycles, held / port->bursts_in_flight[direction]);
     }
     return cycles;
 }

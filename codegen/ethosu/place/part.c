@@ -50,6 +50,16 @@ static void set_computed_weights(const Step *step, EthosuWork *work) {
     }
 }
 
+// The alignment of the rows that the hardware sees in a part of a map.
+static int row_alignment(const Step *step, const FeatureMap *map, Part part) {
+    if (map->bricks) return ETHOSU_ALIGNMENT;
+    Part used = step_part_used(step, (EthosuMapRole)(map - step->maps), part);
+    int64_t start = map->offset + used.row * map->stride_y + used.channel * scalar_bytes(map->type);
+    int rows = step->is_sideways ? map->size.width : used.rows;
+    int64_t stride = step->is_sideways ? map->stride_x : map->stride_y;
+    return common_alignment(ETHOSU_ALIGNMENT, start | (rows > 1 ? stride : 0));
+}
+
 EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
     ASSERT(part.row >= 0 && part.rows > 0 && part.row + part.rows <= step_whole(step).rows);
     Part used;
@@ -66,7 +76,8 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
         work.maps[map - step->maps] = (EthosuAccess){.region = map->buffer->region,
                                                      .element_bytes = scalar_bytes(map->type),
                                                      .bricks = map->bricks,
-                                                     .stride_x = map->stride_x};
+                                                     .stride_x = map->stride_x,
+                                                     .alignment = row_alignment(step, map, part)};
     }
     work.maps[ETHOSU_IFM2].broadcast = step->broadcast;
     if (step->is_sideways) turn_sideways(step, &work);

@@ -55,8 +55,8 @@ static uint64_t hash_work(const EthosuWork *work) {
     hash = hash_bytes(hash_bytes(hash, &work->y, sizeof work->y), &work->x, sizeof work->x);
     hash = hash_bytes(hash, &work->maps[ETHOSU_IFM2].broadcast, sizeof(EthosuBroadcast));
     for (const EthosuAccess *map = work->maps; map < work->maps + ETHOSU_MAP_COUNT; map++)
-        hash =
-            hash_mix(hash_mix(hash, (uint64_t)map->stride_x), map->region << 8 | map->element_bytes << 1 | map->bricks);
+        hash = hash_mix(hash_mix(hash, (uint64_t)map->stride_x),
+                        map->alignment << 16 | map->region << 8 | map->element_bytes << 1 | map->bricks);
     return hash;
 }
 

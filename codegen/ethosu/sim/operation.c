@@ -24,6 +24,7 @@ void read_addressing(CommandWalk *walk, Operation *kernel, EthosuMapRole role) {
     access->element_bytes = map->element_bytes;
     access->bricks = map->bricks;
     access->stride_x = map->stride_x;
+    access->alignment = common_alignment(ETHOSU_ALIGNMENT, map->base[0] | (map->extent.height > 1 ? map->stride_y : 0));
 }
 
 static bool read_operation(CommandWalk *walk, Operation *operation) {

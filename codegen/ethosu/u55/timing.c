@@ -1,27 +1,38 @@
 // The cost of a kernel. Its blocks pass through a pipeline (fetch, MAC array, output stage, store), and each takes the
-// time of its slowest_stage stage. Blocks differ only where the output's edges cut them, so at most eight kinds are
-// costed.
+// time of its slowest stage. Blocks differ only where the output's edges cut them, so at most eight kinds are costed.
+//
+// The rates are those of Vela's tables. What a block fetches, and how a port serves it, is inferred from the counters
+// of Arm's virtual platform; docs/simulator.md compares the two.
 #include "codegen/ethosu/u55/timing.h"
 
 #include "codegen/ethosu/hardware/traffic.h"
 
 enum {
-    FIXED_CYCLES = 100, // of every kernel and DMA
-    STEP_CYCLES = 4,    // for which the MAC array works on one micro-block
-    DEEP_SLICE = 32,    // input channels that a convolution holds at once
-    SHALLOW_SLICE = 16, // likewise for 16 bits, or part-kernel-first
+    WEIGHT_BYTES_IN_FLIGHT = 1024, // that each core's decoder asks for before the first of them arrive
+    STEP_CYCLES = 4,               // for which the MAC array works on one micro-block
+    DEEP_SLICE = 32,               // input channels that a convolution holds at once
+    SHALLOW_SLICE = 16,            // likewise for 16 bits, or part-kernel-first
 };
+
+// These three are fitted to the virtual platform's cycles, and nothing else is.
+enum {
+    FIXED_CYCLES = 64, // of every kernel and DMA
+    BLOCK_CYCLES = 12, // of every block
+};
+static const double OUTPUT_SLOWDOWN_256 = 1.12; // of the output stage of a core of 256 MACs
 
 // What all blocks of a kernel have in common.
 typedef struct Kernel {
     const EthosuSystem *system;
     const EthosuWork *work;
-    bool sums_depth;          // a block reads every input channel
-    int slice, jobs;          // the depth of an input slice, and how many a block takes
-    EthosuExtent micro_block; // as the array is used
-    double steps;             // for each group of output channels
-    double output_rate;       // cycles for each element
-    double latency;           // of reading the input
+    bool sums_depth;                     // a block reads every input channel
+    int slice, jobs;                     // the depth of an input slice, and how many a block takes
+    EthosuExtent micro_block;            // as the array is used
+    double steps;                        // for each group of output channels
+    double output_rate;                  // cycles for each element
+    double latency;                      // of reading the input
+    double fetch_share;                  // of the blocks that fetch their input; the others find it in SHRAM
+    EthosuAccess maps[ETHOSU_MAP_COUNT]; // with the alignment of the rows of a block
 } Kernel;
 
 typedef struct BlockCost {
@@ -78,8 +89,27 @@ static double output_rate(const EthosuConfig *config, const EthosuWork *work) {
     else if (elementwise ? work->mode == ETHOSU_EW_MUL : work->accumulator == ETHOSU_ACC_INT40)
         rates = work->maps[ETHOSU_OFM].element_bytes == 4 ? wide_product : product;
 
-    double rate = rates[bit_length((uint64_t)(config->macs / config->cores)) - bit_length(32)];
-    return work->function ? MAX(rate, 1) : rate;
+    int core_macs = config->macs / config->cores;
+    double rate = rates[bit_length((uint64_t)core_macs) - bit_length(32)];
+    if (work->function) rate = MAX(rate, 1);
+    return core_macs == 256 ? OUTPUT_SLOWDOWN_256 * rate : rate;
+}
+
+// A block's row starts where the block before it, or the padding, leaves off.
+static EthosuAccess access_by_blocks(const EthosuWork *work, EthosuMapRole role) {
+    EthosuAccess map = work->maps[role];
+    if (map.bricks || work->block.width >= work->ofm.width) return map;
+    int columns = role == ETHOSU_IFM ? work->block.width * work->x.stride | work->x.pad_before : work->block.width;
+    map.alignment = common_alignment(map.alignment, columns * map.stride_x);
+    return map;
+}
+
+// The two input buffers hold all that a convolution reads for one position, if that is at most two slices of one
+// sub-kernel. All the blocks in depth then use what the first has fetched.
+static bool keeps_input(const Kernel *kernel) {
+    const EthosuWork *work = kernel->work;
+    return work->operation == ETHOSU_CONV && kernel->jobs <= 2 &&
+           work->y.taps * work->y.dilation <= ETHOSU_SUB_KERNEL && work->x.taps * work->x.dilation <= ETHOSU_SUB_KERNEL;
 }
 
 static Kernel describe_kernel(const EthosuSystem *system, const EthosuWork *work) {
@@ -94,6 +124,8 @@ static Kernel describe_kernel(const EthosuSystem *system, const EthosuWork *work
         kernel.micro_block.width *= kernel.micro_block.height;
         kernel.micro_block.height = 1;
     }
+    kernel.fetch_share = keeps_input(&kernel) ? 1.0 / divide_up(work->ofm.depth, work->block.depth) : 1;
+    for (EthosuMapRole role = 0; role < ETHOSU_MAP_COUNT; role++) kernel.maps[role] = access_by_blocks(work, role);
     kernel.steps = array_steps(work, kernel.jobs);
     kernel.output_rate = output_rate(system->config, work);
     kernel.latency = latency_of(system, work->maps[ETHOSU_IFM].region, ETHOSU_READ);
@@ -106,15 +138,16 @@ static Kernel describe_kernel(const EthosuSystem *system, const EthosuWork *work
 
 static void fetch_inputs(const Kernel *kernel, const BlockRun *y, const BlockRun *x, int depth, PortMoves *moves) {
     const EthosuWork *work = kernel->work;
-    const EthosuAccess *ifm = &work->maps[ETHOSU_IFM];
+    const EthosuAccess *ifm = &kernel->maps[ETHOSU_IFM];
     if (kernel->sums_depth) {
         int whole = work->ifm_depth / kernel->slice, rest = work->ifm_depth % kernel->slice;
-        if (whole) move_box(kernel->system, moves, ifm, ETHOSU_READ, y->input * whole, x->input, kernel->slice);
-        if (rest) move_box(kernel->system, moves, ifm, ETHOSU_READ, y->input, x->input, rest);
+        double rows = y->input * kernel->fetch_share;
+        if (whole) move_box(kernel->system, moves, ifm, ETHOSU_READ, rows * whole, x->input, kernel->slice);
+        if (rest) move_box(kernel->system, moves, ifm, ETHOSU_READ, rows, x->input, rest);
     } else {
         move_box(kernel->system, moves, ifm, ETHOSU_READ, y->input, x->input, depth);
     }
-    const EthosuAccess *ifm2 = &work->maps[ETHOSU_IFM2];
+    const EthosuAccess *ifm2 = &kernel->maps[ETHOSU_IFM2];
     if (reads_second_input(work))
         move_box(kernel->system, moves, ifm2, ETHOSU_READ, ifm2->broadcast.rows ? 1 : y->size,
                  ifm2->broadcast.columns ? 1 : x->size, ifm2->broadcast.channels ? 1 : depth);
@@ -128,7 +161,7 @@ static BlockCost cost_block(const Kernel *kernel, const BlockRun *y, const Block
 
     fetch_inputs(kernel, y, x, depth, &block.moves);
     block.fetch = slower_port_cycles(system, &block.moves);
-    move_box(system, &block.moves, &work->maps[ETHOSU_OFM], ETHOSU_WRITE, y->size, x->size, depth);
+    move_box(system, &block.moves, &kernel->maps[ETHOSU_OFM], ETHOSU_WRITE, y->size, x->size, depth);
 
     int plane = divide_up(y->size, micro->height) * divide_up(x->size, micro->width);
     int groups = divide_up(divide_up(depth, system->config->cores), micro->depth);
@@ -146,16 +179,23 @@ static BlockCost cost_block(const Kernel *kernel, const BlockRun *y, const Block
     block.stages[ETHOSU_BOUND_OUTPUT_STAGE] = kernel->output_rate * y->size * x->size * groups * micro->depth;
     block.stages[ETHOSU_BOUND_AXI0] = port_cycles(system, &block.moves, ETHOSU_AXI0);
     block.stages[ETHOSU_BOUND_AXI1] = port_cycles(system, &block.moves, ETHOSU_AXI1);
+    if (work_has_weights(work)) {
+        double bytes = (double)depth / work->ofm.depth * (double)work->weight_bytes;
+        double waiting = bytes * latency_of(system, work->weight_region, ETHOSU_READ) /
+                         (WEIGHT_BYTES_IN_FLIGHT * system->config->cores);
+        double *port = &block.stages[ETHOSU_BOUND_AXI0 + ethosu_region_port(system, work->weight_region)];
+        *port = MAX(*port, waiting);
+    }
 
     // One of the two input buffers is asked for, filled and used before it can be asked for again.
     double use = work->operation == ETHOSU_ELEMENTWISE
                      ? block.stages[ETHOSU_BOUND_OUTPUT_STAGE]
                      : MAX(block.stages[ETHOSU_BOUND_MACS], block.stages[ETHOSU_BOUND_WEIGHT_DECODER]);
-    block.stages[ETHOSU_BOUND_LATENCY] = (kernel->jobs * kernel->latency + block.fetch + use) / 2;
+    block.stages[ETHOSU_BOUND_LATENCY] = (kernel->fetch_share * kernel->jobs * kernel->latency + block.fetch + use) / 2;
     return block;
 }
 
-// Fill and drain are what the ends of the pipeline add to the time of the slowest_stage stage.
+// Fill and drain are what the ends of the pipeline add to the time of the slowest stage.
 
 static double fill_cycles(const Kernel *kernel, const BlockCost *first) {
     double latency = kernel->latency;
@@ -171,6 +211,17 @@ static double drain_cycles(const Kernel *kernel, const BlockCost *last) {
            MIN(before, last->stages[ETHOSU_BOUND_OUTPUT_STAGE]);
 }
 
+// The output stage takes every result, and the MAC array every product. A depthwise kernel has one input channel for
+// each output, so it can use only that share of the array.
+static double least_cycles(const Kernel *kernel, int64_t macs) {
+    const EthosuConfig *config = kernel->system->config;
+    const EthosuWork *work = kernel->work;
+    double results = (double)work->ofm.height * work->ofm.width * work->ofm.depth;
+    double macs_per_cycle = (double)config->macs / work->maps[ETHOSU_IFM].element_bytes;
+    if (work->operation == ETHOSU_DEPTHWISE) macs_per_cycle /= ETHOSU_IFM_GROUP;
+    return MAX((double)macs / macs_per_cycle, results * kernel->output_rate / config->cores);
+}
+
 EthosuCost u55_kernel_cost(const EthosuSystem *system, const EthosuWork *work) {
     Kernel kernel = describe_kernel(system, work);
     BlockRun rows[2], columns[2], depths[2];
@@ -181,6 +232,7 @@ EthosuCost u55_kernel_cost(const EthosuSystem *system, const EthosuWork *work) {
     find_inputs(columns, column_kinds, &work->x, work->upscale);
 
     EthosuCost cost = {.macs = needed_macs(work)};
+    cost.least_cycles = least_cycles(&kernel, cost.macs);
     double spent[ETHOSU_BOUND_COUNT] = {0};
     int kinds = row_kinds * column_kinds * depth_kinds;
     for (int kind = 0; kind < kinds; kind++) {
@@ -189,7 +241,7 @@ EthosuCost u55_kernel_cost(const EthosuSystem *system, const EthosuWork *work) {
         BlockCost block = cost_block(&kernel, y, x, z->size);
         double count = (double)y->count * x->count * z->count;
         EthosuBound bound = slowest_stage(block.stages);
-        spent[bound] += count * block.stages[bound];
+        spent[bound] += count * (block.stages[bound] + BLOCK_CYCLES);
         add_moves(&cost, system, &block.moves, count);
         if (kind == 0) cost.fill = fill_cycles(&kernel, &block);
         if (kind == kinds - 1) cost.drain = drain_cycles(&kernel, &block);
@@ -202,11 +254,16 @@ EthosuCost u55_kernel_cost(const EthosuSystem *system, const EthosuWork *work) {
 
 EthosuCost u55_dma_cost(const EthosuSystem *system, int source_region, int target_region, int64_t bytes) {
     PortMoves moves = {0};
-    move_runs(system, &moves, source_region, ETHOSU_READ, 1, (double)bytes);
-    if (target_region != ETHOSU_TO_TABLES) move_runs(system, &moves, target_region, ETHOSU_WRITE, 1, (double)bytes);
+    move_runs(system, &moves, source_region, ETHOSU_READ, 1, (double)bytes, ETHOSU_ALIGNMENT);
+    if (target_region != ETHOSU_TO_TABLES)
+        move_runs(system, &moves, target_region, ETHOSU_WRITE, 1, (double)bytes, ETHOSU_ALIGNMENT);
 
     EthosuCost cost = {.fill = FIXED_CYCLES + latency_of(system, source_region, ETHOSU_READ)};
     add_moves(&cost, system, &moves, 1);
+    // Kernels mostly read, so where a memory writes at the same time, the DMA's writes are not in their way.
+    for (int port = 0; port < ETHOSU_PORT_COUNT; port++)
+        if (!moves.beats[port][ETHOSU_READ] && reads_while_writing(system, &system->ports[port]))
+            cost.ports[port].busy = 0;
     double spent[ETHOSU_BOUND_COUNT] = {
         [ETHOSU_BOUND_AXI0] = cost.ports[ETHOSU_AXI0].busy,
         [ETHOSU_BOUND_AXI1] = cost.ports[ETHOSU_AXI1].busy,
