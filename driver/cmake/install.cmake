@@ -23,7 +23,7 @@ install(FILES ${SHARE}/npus.1 DESTINATION share/man/man1)
 install(FILES ${SHARE}/npus.bash DESTINATION share/bash-completion/completions RENAME npus)
 install(FILES ${SHARE}/_npus DESTINATION share/zsh/vendor-completions)
 install(FILES ${SHARE}/npus.fish DESTINATION share/fish/vendor_completions.d)
-install(FILES README.md LICENSE DESTINATION share/doc/npus)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/npus)
 install(DIRECTORY docs examples DESTINATION share/doc/npus USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY stdlib DESTINATION share/npus)
 install(DIRECTORY editors/neovim editors/helix editors/vscode DESTINATION share/npus/editors OPTIONAL

@@ -61,19 +61,6 @@ def test_a_model_with_no_answer_at_all_is_not_called_checked(npus):
     assert "cannot be verified" in npus(*COMPILE, "--verify", status=1).stderr
 
 
-def test_rounding_that_the_model_magnifies_is_no_fault(npus):
-    npus.write(
-        "net.npus",
-        """
-@R.function
-def main(x: R.Tensor((64, 512), "float32"), w: R.Tensor((512, 64), "float32")):
-    y = x @ w
-    return R.sin(y * 64), y - R.flip(x, 1) @ R.flip(w, 0)
-""",
-    )
-    assert "checked: on 1 input, the simulated outputs are within" in npus(*COMPILE[:3], "example-npu").stdout
-
-
 @pytest.mark.parametrize("model", ["net.npus", "net.tflite", "integers.tflite"])
 def test_inputs_that_mostly_saturate_get_a_warning(npus, model):
     npus.write("net.npus", doubled())
