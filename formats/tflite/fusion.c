@@ -16,9 +16,16 @@ bool clip_limits(const Node *node, double *low, double *high) {
     return true;
 }
 
+// A product with one plain constant matrix is a FULLY_CONNECTED. Any other is a BATCH_MATMUL, which fuses nothing.
+static bool is_fully_connected(const Node *node) {
+    if (!node_is(node, "matmul")) return false;
+    const Tensor *matrix = node_constant(node_operand(node, 1));
+    return matrix && !matrix->dtype.quant && matrix->shape.rank == 2;
+}
+
 // Whether the call is one that TFLite runs as an operator with a bias, and has its channels last.
 static bool is_layer_with_bias(const Node *node) {
-    if (node_is(node, "matmul")) return node_constant(node_operand(node, 1)) != NULL;
+    if (is_fully_connected(node)) return true;
     bool is_convolution = node_is(node, "nn.conv2d") || node_is(node, "nn.conv2d_transpose");
     return is_convolution && arg_is(&node->call, "out_layout", "NHWC");
 }
@@ -32,13 +39,13 @@ static bool adds_float_bias(const Node *add) {
 
 bool tflite_fuses_with_producer(const Node *node) {
     // These become the builtins that have the option `fused_activation_function`.
-    static const char *const producers[] = {"add",           "divide",        "linear",    "matmul",
-                                            "multiply",      "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose",
-                                            "nn.max_pool2d", "subtract",      NULL};
+    static const char *const producers[] = {
+        "add",           "divide",   "linear", "multiply", "nn.avg_pool2d", "nn.conv2d", "nn.conv2d_transpose",
+        "nn.max_pool2d", "subtract", NULL};
     if (node->kind != NODE_CALL || node->operand_count == 0) return false;
     const Node *producer = node_operand(node, 0);
-    if (!node_is_any(producer, producers) || node_use_count(producer) != 1 || !type_equal(producer->type, node->type))
-        return false;
+    bool can_fuse = node_is_any(producer, producers) || is_fully_connected(producer);
+    if (!can_fuse || node_use_count(producer) != 1 || !type_equal(producer->type, node->type)) return false;
     if (node_is(node, "add")) return adds_float_bias(node);
     double low, high;
     const ClipBuiltin *clip = clip_limits(node, &low, &high) ? clip_between(low, high) : NULL;

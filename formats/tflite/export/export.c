@@ -63,8 +63,11 @@ static void write_call(Exporter *exporter, const Node *node) {
     if (exporter->graph.operators.count == operators && !is_fused)
         EMIT(exporter, "RESHAPE", result, value,
              add_ints(exporter, result.shape.dims, (Shape){.rank = 1, .dims = {result.shape.rank}}));
+    // The operator that wrote the value now writes the node's own tensor. A fused call's need not be the last.
     int32_t own = export_tensor(exporter, node);
-    vec_last(&exporter->graph.operators).outputs.items[0] = own;
+    TfliteOperator *writer = &vec_last(&exporter->graph.operators);
+    while (is_fused && (writer->outputs.count == 0 || writer->outputs.items[0] != value)) writer--;
+    writer->outputs.items[0] = own;
 }
 
 bool export_call(Exporter *exporter, const Node *node) {

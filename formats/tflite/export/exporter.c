@@ -138,11 +138,19 @@ void set_text(Exporter *exporter, const char *name, const char *text) {
 }
 
 TfliteOperator *fusing_producer(Exporter *exporter) {
-    if (!tflite_fuses_with_producer(exporter->node) || exporter->graph.operators.count == 0) return NULL;
-    TfliteOperator *op = &vec_last(&exporter->graph.operators);
-    const TfliteOption *activation = tflite_option(op, "fused_activation_function");
-    bool is_open = activation && str_equal(activation->text, "NONE");
-    return is_open && op->outputs.items[0] == export_tensor(exporter, node_operand(exporter->node, 0)) ? op : NULL;
+    if (!tflite_fuses_with_producer(exporter->node)) return NULL;
+    int32_t tensor = export_tensor(exporter, node_operand(exporter->node, 0));
+    // Other operators may have been written since. And a layer may end in a transpose or a crop, which an activation
+    // or a bias can as well come before.
+    for (int i = exporter->graph.operators.count - 1; i >= 0; i--) {
+        TfliteOperator *op = &exporter->graph.operators.items[i];
+        if (op->outputs.count != 1 || op->outputs.items[0] != tensor) continue;
+        if (tflite_option(op, "fused_activation_function")) return op;
+        if (!str_equal(op->name, "TRANSPOSE") && !str_equal(op->name, "SLICE") && !str_equal(op->name, "RESHAPE"))
+            break;
+        tensor = op->inputs.items[0];
+    }
+    return NULL;
 }
 
 int32_t reshaped(Exporter *exporter, int32_t tensor, DType dtype, Shape shape) {
