@@ -1,4 +1,8 @@
-// From the bytes of a block that each step touches to those that are in use when.
+// Works out which bytes of a block are in use when, from those that each step touches.
+//
+// A byte matters from when it is first written until it is last read. Stripes go through a block in order, so that is
+// well described by two ranges at each step: one round all that has been touched so far, and one round all that will
+// be. What lies in both is in use.
 #include "codegen/memory.h"
 
 static Extent hull(Extent a, Extent b) {

@@ -13,15 +13,20 @@ def long_function(bindings):
     return "\n".join([*lines, f"        R.output(v{bindings - 1})", f"    return v{bindings - 1}", ""])
 
 
+def usage_of(command, cwd=None):
+    process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return usage
+
+
 def cpu_seconds(command, repeats, cwd=None):
     """The processor time of the cheapest of several runs."""
+    usages = [usage_of(command, cwd) for _ in range(repeats)]
+    return min(usage.ru_utime + usage.ru_stime for usage in usages)
 
-    def once():
-        process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-        return usage.ru_utime + usage.ru_stime
 
-    return min(once() for _ in range(repeats))
+def peak_kilobytes(command):
+    return usage_of(command).ru_maxrss

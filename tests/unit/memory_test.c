@@ -88,9 +88,39 @@ static void random_plans_are_sound(void **state) {
     }
 }
 
+static void many_long_lives_are_packed_soundly(void **state) {
+    enum { COUNT = 2500, STEPS = 3000 };
+    Context *ctx = *state;
+    Random random = {3};
+    Allocation *blocks = NEW_ARRAY(ctx->arena, Allocation, COUNT);
+    for (Allocation *block = blocks; block < blocks + COUNT; block++) {
+        block->size = random_int(&random, 1, 3000);
+        block->first = (int)random_int(&random, 0, STEPS);
+        block->last = block->first + (int)random_int(&random, 0, random_int(&random, 0, 1) ? STEPS : 3);
+    }
+    const int64_t *use = memory_use(ctx->arena, blocks, COUNT, 2 * STEPS + 1, ALIGNMENT);
+    int64_t peak = 0;
+    for (int step = 0; step <= 2 * STEPS; step++) peak = MAX(peak, use[step]);
+    assert_in_range(checked_plan(ctx->arena, blocks, COUNT), peak, peak + peak / 8);
+}
+
+// Each block is kept for the way back, as in a U-Net, or for a fixed delay, as in a queue.
+static void a_stack_or_queue_of_many_blocks_wastes_nothing(void **state) {
+    enum { COUNT = 1500, DELAY = 500, BYTES = 48 };
+    Context *ctx = *state;
+    Allocation *blocks = NEW_ARRAY(ctx->arena, Allocation, COUNT);
+    for (int i = 0; i < COUNT; i++) blocks[i] = (Allocation){.size = BYTES, .first = i, .last = 2 * COUNT - i};
+    assert_int_equal(checked_plan(ctx->arena, blocks, COUNT), COUNT * BYTES);
+    for (int i = 0; i < COUNT; i++) blocks[i].last = i + DELAY - 1;
+    assert_int_equal(checked_plan(ctx->arena, blocks, COUNT), DELAY * BYTES);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        UNIT_TEST(a_chain_needs_its_two_largest_neighbours), UNIT_TEST(an_output_takes_the_place_of_consumed_input),
-        UNIT_TEST(room_that_is_always_full_is_packed_without_a_gap), UNIT_TEST(random_plans_are_sound)};
+    const struct CMUnitTest tests[] = {UNIT_TEST(a_chain_needs_its_two_largest_neighbours),
+                                       UNIT_TEST(an_output_takes_the_place_of_consumed_input),
+                                       UNIT_TEST(room_that_is_always_full_is_packed_without_a_gap),
+                                       UNIT_TEST(random_plans_are_sound),
+                                       UNIT_TEST(many_long_lives_are_packed_soundly),
+                                       UNIT_TEST(a_stack_or_queue_of_many_blocks_wastes_nothing)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
