@@ -38,6 +38,8 @@ typedef struct EthosuGeneration {
 
     // Registers
 
+    // Whether every DMA_WAIT must leave none unfinished, as in all the streams of Arm's compiler for this generation.
+    bool waits_for_all_dmas;
     // Writes what a stream must begin with.
     void (*begin_stream)(struct Stream *stream);
     // Sets every register that a kernel reads, but BLOCKDEP.

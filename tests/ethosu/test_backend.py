@@ -80,7 +80,7 @@ def test_only_what_cannot_be_made_in_place_is_copied(npus, result, copies):
     assert sorted(kernels(listing)) == ["CONV"] * 4 + ["POOL"] * copies
 
 
-@pytest.mark.parametrize("view", ["x[:, 1:5, ::2, 3:12]", "x[:, ::-1]", "R.reshape(x, (2, 9, 1, 32))"])
+@pytest.mark.parametrize("view", ["x[:, 1:5, ::2, 3:12]", "R.reshape(x, (2, 9, 1, 32))"])
 def test_a_kernel_reads_through_a_view(npus, view):
     _, listing = build(npus, IMAGE, f"return layer({view}, 8)")
     assert kernels(listing) == ["CONV"]
@@ -113,10 +113,16 @@ def test_no_register_is_set_to_what_it_holds(npus, target):
     assert len(writes) > len(held)
 
 
-def test_a_negative_stride_has_40_bits_as_in_velas_streams(npus):
-    build(npus, IMAGE, "return layer(x[:, ::-1], 8)")
-    ifm_stride_y = 0x4005
-    assert struct.pack("<HHi", ifm_stride_y, 0x00FF, -6 * 16) in (npus.folder / "out.tflite").read_bytes()
+def test_a_reversal_writes_backwards_with_a_stride_of_40_bits_as_in_velas_streams(npus):
+    _, listing = build(npus, IMAGE, "return layer(x[:, ::-1], 8)")
+    assert kernels(listing) == ["POOL", "CONV"]
+    ofm_stride_y = 0x4015
+    assert struct.pack("<HHi", ofm_stride_y, 0x00FF, -6 * 16) in (npus.folder / "out.tflite").read_bytes()
+
+
+def test_two_classes_are_swapped_with_no_negative_stride(npus):
+    _, listing = build(npus, "x: R.Tensor((1, 2), Q)", "return R.nn.softmax(x)")
+    assert not re.search(r"STRIDE_\w +-", listing)
 
 
 # Schedules

@@ -65,6 +65,21 @@ def convolution(g, shape, *window):
     return convolve(g, source(g, *shape), *window)
 
 
+@case("WidePadding", ((3, 3), [40, 2], [3, 0]), ((1, 1), [1, 1], [1, 1]), ((2, 3), [0, 2], [1, 5]))
+def padding_as_wide_as_the_kernel(g, taps, rows, columns):
+    x = source(g, 1, 5, 6, 9)
+    padded = g.op("PAD", [x, [[0, 0], rows, columns, [0, 0]]], x.like((1, 5 + sum(rows), 6 + sum(columns), 9)))
+    return convolve(g, padded, 4, taps, padding="VALID")
+
+
+@case("Flip", (1,), (2,), (3,))
+def reversed_then_computed(g, axis):
+    x = source(g, 1, 7, 9, 16)
+    flipped = g.op("REVERSE_V2", [x, [axis]], x.like())
+    summed = [flipped, convolve(g, g.op("REVERSE_V2", [x, [1]], x.like()), None, (3, 3))]
+    return g.op("ADD", summed, g.result(x.shape, 2 * x.scale), fused_activation_function="NONE")
+
+
 @case("LargePaddedAverage", ("AVERAGE", (1, 14, 13, 3), (11, 9), (2, 1), "SAME"))
 @case("LongStride", ("AVERAGE", (1, 20, 60, 3), (5, 5), (5, 5), "VALID"), ("MAX", (2, 9, 9, 3), (4, 4), (4, 4), "SAME"))
 @case("Sideways", ("MAX", (1, 300, 9, 9), (257, 1), (1, 1), "VALID"))
@@ -286,7 +301,7 @@ def test_factored_sums_are_exact_for_every_pair(npus, builtin):
         content = g.model.finish([g.model.op(builtin, [a, b], result, fused_activation_function="NONE")])
         factored += "`FactorSum` rewrote" in compile_explained(npus, content, "ethos-u55-128")[0]
         assert_gives(npus, inputs, reference(content, inputs))
-    assert factored >= 9
+    assert factored == 12
 
 
 def test_an_operator_past_every_limit_says_why_it_stays_on_the_cpu(npus):

@@ -304,7 +304,7 @@ def prelu(g, x, builtin):
 @maker(COMPUTING, "RELU", "RELU6", "RELU_N1_TO_1")
 @maker(COMPUTING, "RELU_0_TO_1", "HARD_SWISH", "GELU", dtypes=["int8", "uint8"])
 @maker(COMPUTING, "ABS", dtypes=["int8", "int16"])
-@maker(WITHOUT_REFERENCE, "NEG", dtypes=[])
+@maker(WITHOUT_REFERENCE, "NEG", "ELU", dtypes=[])
 def activation(g, x, builtin):
     if builtin == "RELU_N1_TO_1" and x.dtype == "int16" and not g.any_type:
         return None

@@ -1,6 +1,7 @@
 // Hand-assembled command streams: a legal one for each kind of operation, and one for each error of the checker.
 #include <stdlib.h>
 
+#include "codegen/ethosu/sim/avoided.h"
 #include "codegen/ethosu/sim/simulator.h"
 #include "codegen/ethosu/u55/weights.h"
 #include "tests/unit/unit.h"
@@ -71,6 +72,10 @@ static const Case CASES[] = {
     {BASE "POOL=1 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=3 BLOCKDEP=3 POOL=1", "POOL", "BLOCKDEP is 3 and may be at most 1"},
     {BASE "POOL=1 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=7 BLOCKDEP=1 POOL=1", "POOL", "BLOCKDEP is 1 and may be at most 0"},
     {BASE "POOL=1 KERNEL_WAIT=0 " NEXT_KERNEL "OFM_BLK_HEIGHT_M1=7 BLOCKDEP=3 POOL=1"},
+
+    // What Linux's driver refuses
+    {BASE "IFM_UPSCALE=2 POOL=0", "POOL", "a max pool cannot insert zeros"},
+    {BASE "IFM_UPSCALE=1 OFM_DEPTH_M1=0 POOL=2", "POOL", "a sum over channels cannot upscale"},
 
     // Blocks and SHRAM
     {BASE "OFM_BLK_WIDTH_M1=2 POOL=1", "POOL", "not a multiple of the micro-block"},
@@ -271,6 +276,38 @@ static void test_each_stream_is_judged_rightly(void **state) {
     assert_int_equal(wrong, 0);
 }
 
+// The first kernel makes one pixel at 0x400, which the second repeats over its result.
+#define REPEATS_LAST_RESULT                                                                                            \
+    BASE "OFM_HEIGHT_M1=0 OFM_WIDTH_M1=0 POOL=1 " WITH_SCALAR                                                          \
+         "OFM_BASE0=0x800 IFM2_BROADCAST=3 IFM2_REGION=1 IFM2_BASE0=0x400 IFM2_BASE1=0 IFM2_BASE2=0 IFM2_BASE3=0 "     \
+         "IFM2_WIDTH0_M1=0 IFM2_HEIGHT0_M1=0 IFM2_HEIGHT1_M1=0 IFM2_STRIDE_X=16 IFM2_STRIDE_Y=16 IFM2_STRIDE_C=16 "    \
+         "IFM2_IB_START=6 IFM_IB_END=10 AB_START=10 "
+
+static void test_our_own_streams_may_not_have_what_arm_avoids(void **state) {
+    Context *ctx = *state;
+    static const Case cases[] = {
+        {.stream = WEIGHTED "KERNEL_HEIGHT_M1=1 IFM_PAD_TOP=1 CONV"},
+        {.stream = WEIGHTED "KERNEL_HEIGHT_M1=1 IFM_PAD_TOP=2 CONV", .words = "padding as wide as the kernel"},
+        {.stream = WEIGHTED "IFM_PAD_RIGHT=1 CONV", .words = "padding as wide as the kernel"},
+        {.stream = BASE "OFM_BASE0=0x780 OFM_STRIDE_Y=-128 POOL=1"},
+        {.stream = BASE "IFM_BASE0=0x380 IFM_STRIDE_Y=-128 POOL=1", .words = "a negative stride of an input"},
+        {.stream = WITH_SCALAR "OPA_SCALE=32767 ELEMENTWISE=1"},
+        {.stream = WITH_SCALAR "OPA_SCALE=32768 OPB_SCALE=32768 ELEMENTWISE=1"},
+        {.stream = WITH_SCALAR "OPB_SCALE=32768 ELEMENTWISE=2", .words = "unequal factors"},
+        {.stream = REPEATS_LAST_RESULT "ELEMENTWISE=1"},
+        {.stream = REPEATS_LAST_RESULT "BLOCKDEP=1 IFM2_BASE0=0x410 ELEMENTWISE=1"},
+        {.stream = REPEATS_LAST_RESULT "BLOCKDEP=1 ELEMENTWISE=1", .words = "a broadcast operand that was just made"},
+        {.stream = DMA(0) DMA(0x1000) "DMA_WAIT=0", .target = "ethos-u65-256"},
+        {.stream = DMA(0) DMA(0x1000) "DMA_WAIT=1", .words = "leaves a DMA unfinished", .target = "ethos-u65-256"},
+    };
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        const EthosuProgram *program = ethosu_program_load(ctx, "test", wrap(ctx, c->target, c->stream, 0));
+        bool is_clear = ethosu_check_avoided_settings(ctx, program);
+        if (c->words) assert_reported(ctx, c->words);
+        else assert_true(is_clear);
+    }
+}
+
 // 576 taps of 127 times 0x7F7F make 2,387,608,128, which needs 33 bits.
 static void test_a_convolution_needs_an_accumulator_that_holds_its_sum(void **state) {
     Context *ctx = *state;
@@ -338,6 +375,7 @@ static void test_an_illegal_kernel_is_still_listed(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(test_each_stream_is_judged_rightly),
+        UNIT_TEST(test_our_own_streams_may_not_have_what_arm_avoids),
         UNIT_TEST(test_a_convolution_needs_an_accumulator_that_holds_its_sum),
         UNIT_TEST(test_what_the_driver_refuses),
         UNIT_TEST(test_an_illegal_kernel_is_still_listed),

@@ -24,6 +24,7 @@ typedef struct CallEmitter {
     KernelBoxes kernels[ETHOSU_KERNELS_IN_FLIGHT];
     Box transfers[ETHOSU_MAX_DMAS_IN_FLIGHT];
     int kernel_count, transfer_count;
+    int transfer_user; // the launch that the newest DMA is for
     EthosuTimeline timeline;
     int timed_words;
 } CallEmitter;
@@ -70,13 +71,23 @@ static void wait_for_kernels(CallEmitter *emitter, int unfinished) {
     emitter->kernel_count = unfinished;
 }
 
+static void wait_for_dmas(CallEmitter *emitter, int unfinished) {
+    operation(emitter, ETHOSU_DMA_WAIT, unfinished);
+    ethosu_timeline_wait_dmas(&emitter->timeline, unfinished);
+    emitter->transfer_count = unfinished;
+}
+
 static void wait_for_transfers(CallEmitter *emitter, const KernelBoxes *footprint) {
-    for (int i = 0; i < emitter->transfer_count; i++) {
-        if (!touches(footprint, &emitter->transfers[i])) continue;
-        operation(emitter, ETHOSU_DMA_WAIT, i);
-        ethosu_timeline_wait_dmas(&emitter->timeline, i);
-        emitter->transfer_count = i;
-    }
+    for (int i = 0; i < emitter->transfer_count; i++)
+        if (touches(footprint, &emitter->transfers[i]))
+            wait_for_dmas(emitter, emitter->generation->waits_for_all_dmas ? 0 : i);
+}
+
+// How many DMAs may be unfinished when one for the launch `user` starts. Where a wait is always for all of them, one
+// for an earlier launch is waited for first, or that launch would have to wait for the new one too.
+static int dmas_beside(const CallEmitter *emitter, int user) {
+    if (emitter->generation->waits_for_all_dmas && emitter->transfer_user != user) return 0;
+    return emitter->timeline.system->config->dmas_in_flight - 1;
 }
 
 // Emits a DMA for the launch `user`. `touched` holds its target, and its source unless that is constant.
@@ -87,6 +98,10 @@ static void emit_transfer(CallEmitter *emitter, Box source, Box target, Box touc
     for (int i = 0; i < emitter->kernel_count; i++)
         if (touches(&emitter->kernels[i], &touched)) wait_for_kernels(emitter, i);
     wait_for_transfers(emitter, &(KernelBoxes){.boxes = {touched}, .count = 1});
+    // A full engine holds the new DMA back by itself.
+    int allowed = dmas_beside(emitter, user);
+    if (emitter->transfer_count > allowed && allowed < system->config->dmas_in_flight - 1)
+        wait_for_dmas(emitter, allowed);
 
     EthosuCost cost = ethosu_dma_cost(system, source.region, target.region, target.run);
     operation(emitter, ETHOSU_DMA_START, 0);
@@ -94,6 +109,7 @@ static void emit_transfer(CallEmitter *emitter, Box source, Box target, Box touc
     vec_push(plan->arena, &plan->command_users, user);
     memmove(emitter->transfers + 1, emitter->transfers, sizeof emitter->transfers - sizeof(Box));
     emitter->transfers[0] = touched;
+    emitter->transfer_user = user;
     emitter->transfer_count = MIN(emitter->transfer_count + 1, system->config->dmas_in_flight);
 }
 
@@ -131,11 +147,11 @@ static double emit_kernel(CallEmitter *emitter, int index) {
 }
 
 // Starting a DMA holds up the commands until the engine is free. That must not keep the next kernel from following on.
-static bool would_hold_up(const CallEmitter *emitter, double kernel_end) {
+static bool would_hold_up(const CallEmitter *emitter, const Load *load, double kernel_end) {
     enum { LOAD_WORDS = 10, KERNEL_WORDS = 30 }; // the command words that typically go before each
     EthosuTimeline trial = emitter->timeline;
     ethosu_timeline_words(&trial, LOAD_WORDS);
-    ethosu_timeline_wait_dmas(&trial, trial.system->config->dmas_in_flight - 1);
+    ethosu_timeline_wait_dmas(&trial, dmas_beside(emitter, load->first_use));
     ethosu_timeline_words(&trial, KERNEL_WORDS);
     return trial.now > kernel_end;
 }
@@ -167,7 +183,7 @@ static void emit_launch(CallEmitter *emitter, int now, int end) {
     double kernel_end = emit_kernel(emitter, now);
     while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + MAX_LOAD_HORIZON)) {
         bool can_wait = load->first_use > now + 1;
-        if (can_wait && (would_hold_up(emitter, kernel_end) || would_delay_codes(emitter, load, now, kernel_end)))
+        if (can_wait && (would_hold_up(emitter, load, kernel_end) || would_delay_codes(emitter, load, now, kernel_end)))
             break;
         if (!prefetcher_start(prefetcher, now)) break;
         emit_load(emitter, load);

@@ -1,73 +1,67 @@
-// A PReLU of an 8-bit value can be a sum of two taps: the value's negative part, and the result for its positive part.
-// The taps share a scale, and a weight has only 9 bits, so this searches for weights that change no result.
+// Finds the depthwise convolution that gives exactly one channel of an 8-bit PReLU.
+//
+// A PReLU is a line that bends at zero. It can be a sum of two taps: the value's negative part, and the result for its
+// positive part. The taps share one scale, and a weight has only 9 bits, so the ratio of the weights must come close
+// enough to that of the two slopes to change none of the 256 results. The search goes through the weights whose ratio
+// is near enough, largest first, and for each narrows down the scale until it is found or none is left.
 #include <math.h>
 #include <stdlib.h>
 
 #include "codegen/ethosu/ops/definitions.h"
+#include "codegen/ethosu/ops/interval.h"
 #include "sema/ops/quantised/fixed_point.h"
 
-enum { MOST_BIAS = 64, BELOW = 0, ABOVE = 1 };
+enum { NEGATIVE_TAP, POSITIVE_TAP };
 
-static const double STEEPEST = 512; // any slope above this saturates at once
+// The search's bias, in magnitude. It is at most a quarter of the positive tap's weight, so a quarter of a step.
+enum { MAX_BIAS = 64 };
 
-typedef struct Interval {
-    double low, high;
-} Interval;
+static const double MAX_SLOPE = 512; // one step of the input then takes any result past its limits
 
-// For each stored input, the tap that is not zero, its value, and the sums that would round to the right result.
-typedef struct Point {
+// One stored input: the tap that is not zero for it, that tap's value, and the sums that round to the right result.
+typedef struct BentLinePoint {
     int tap, value;
-    Interval result;
-} Point;
+    RealInterval result;
+} BentLinePoint;
 
-static double middle(Interval interval) {
-    return (interval.low + interval.high) / 2;
-}
-
-// Keeps of `factor` what takes `value` into `wanted`.
-static inline void narrow(Interval *factor, double value, Interval wanted) {
-    if (value == 0) {
-        if (wanted.low > 0 || wanted.high <= 0) factor->high = -INFINITY;
-        return;
-    }
-    double inverse = 1 / value;
-    double low = (value > 0 ? wanted.low : wanted.high) * inverse,
-           high = (value > 0 ? wanted.high : wanted.low) * inverse;
-    factor->low = MAX(factor->low, low);
-    factor->high = MIN(factor->high, high);
-}
-
-// Whether some scale makes a line exact. A point that shows that none does moves forward, to be asked sooner next time.
-static bool find_scale(Point *points, BentLine *line) {
-    Interval factor = {0x1p-20, STEEPEST};
+// Sets the line's scale, if any makes it exact. A point that shows that none does moves to the front, as it is likely
+// to rule out the next line too.
+static bool find_scale(BentLinePoint *points, BentLine *line) {
+    RealInterval scales = {.low = 0x1p-20, .high = MAX_SLOPE};
     for (int i = 0; i < BYTE_TABLE_ENTRIES; i++) {
-        Point point = points[i];
-        narrow(&factor, line->weights[point.tap] * point.value + line->bias, point.result);
-        if (factor.high >= factor.low * (1 + 0x1p-28)) continue; // wide enough for a multiplier of 31 bits
+        BentLinePoint point = points[i];
+        interval_narrow(&scales, line->weights[point.tap] * point.value + line->bias, point.result);
+        if (interval_holds_multiplier(scales)) continue;
         memmove(points + 1, points, (size_t)i * sizeof *points);
         points[0] = point;
         return false;
     }
-    Multiplier nearest = multiplier_of(middle(factor));
-    line->scale = (NativeScale){(uint32_t)nearest.mantissa, 31 - nearest.exponent};
+    Multiplier nearest = multiplier_of(interval_middle(scales));
+    line->scale = (NativeScale){.multiplier = (uint32_t)nearest.mantissa, .shift = 31 - nearest.exponent};
     return true;
 }
 
-static bool find_line(Point *points, BentLine *line) {
-    Interval slopes[2] = {{-STEEPEST, STEEPEST}, {0.5, 2}};
-    for (const Point *point = points; point < points + BYTE_TABLE_ENTRIES; point++)
-        if (point->value) narrow(&slopes[point->tap], point->value, point->result);
-    double below = middle(slopes[BELOW]), above = middle(slopes[ABOVE]), ratio = below / above;
-    double doubt = (fabs(slopes[BELOW].high - below) + fabs(ratio * (slopes[ABOVE].high - above))) / above;
-    int longest = (int)(NATIVE_MAX_WEIGHT / MAX(fabs(ratio), 1));
+static bool find_line(BentLinePoint *points, BentLine *line) {
+    // The positive tap holds the result already, so its slope is about 1.
+    RealInterval slopes[2] = {
+        [NEGATIVE_TAP] = {.low = -MAX_SLOPE, .high = MAX_SLOPE}, [POSITIVE_TAP] = {.low = 0.5, .high = 2}};
+    for (const BentLinePoint *point = points; point < points + BYTE_TABLE_ENTRIES; point++)
+        if (point->value) interval_narrow(&slopes[point->tap], point->value, point->result);
+    double below = interval_middle(slopes[NEGATIVE_TAP]), above = interval_middle(slopes[POSITIVE_TAP]);
+    double ratio = below / above;
+    double ratio_error =
+        (fabs(slopes[NEGATIVE_TAP].high - below) + fabs(ratio * (slopes[POSITIVE_TAP].high - above))) / above;
+    int largest_weight = (int)(NATIVE_MAX_WEIGHT / MAX(fabs(ratio), 1));
 
-    // Where TFLite rounds twice, no line through zero may fit. A bias tilts the line, and so lets more ratios fit too.
-    for (int n = slopes[BELOW].high <= slopes[BELOW].low; n <= 2 * MOST_BIAS; n++) {
-        int bias = n % 2 ? (n + 1) / 2 : -n / 2;
-        for (int unit = longest; unit > 0; unit--) {
-            int weight = (int)(ratio * unit + copysign(0.5, ratio));
-            if (fabs(weight - ratio * unit) > doubt * unit + abs(bias) / 32.0) continue;
-            *line = (BentLine){{[BELOW] = weight, [ABOVE] = unit}, bias};
+    // Where TFLite rounds twice, no line through zero may fit. A bias tilts the line, and so lets more ratios fit too:
+    // by about its size over 32, which is a typical distance from zero. The biases are 0, 1, -1, 2, -2 and so on.
+    bool needs_bias = slopes[NEGATIVE_TAP].high <= slopes[NEGATIVE_TAP].low;
+    for (int attempt = needs_bias ? 1 : 0; attempt <= 2 * MAX_BIAS; attempt++) {
+        int bias = attempt % 2 ? (attempt + 1) / 2 : -attempt / 2;
+        for (int positive = largest_weight; positive > 0; positive--) {
+            int negative = (int)(ratio * positive + copysign(0.5, ratio));
+            if (fabs(negative - ratio * positive) > ratio_error * positive + abs(bias) / 32.0) continue;
+            *line = (BentLine){.weights = {[NEGATIVE_TAP] = negative, [POSITIVE_TAP] = positive}, .bias = bias};
             if (find_scale(points, line)) return true;
         }
     }
@@ -76,16 +70,16 @@ static bool find_line(Point *points, BentLine *line) {
 
 bool native_fit_bent_line(const int32_t *results, DType input, DType output, BentLine *line) {
     int32_t input_zero = dtype_zero_point(input, 0), output_zero = dtype_zero_point(output, 0);
-    int64_t least = scalar_min(output.storage), greatest = scalar_max(output.storage);
-    Point points[BYTE_TABLE_ENTRIES];
-    for (int i = 0, x = (int)scalar_min(input.storage) - input_zero; i < BYTE_TABLE_ENTRIES; i++, x++) {
-        int y = results[i] - output_zero;
-        points[i] = (Point){x > 0 ? ABOVE : BELOW,
-                            x > 0 ? y : x,
-                            {results[i] == least ? -INFINITY : y - 0.5, results[i] == greatest ? INFINITY : y + 0.5}};
+    int64_t least = scalar_min(output.storage) - output_zero, greatest = scalar_max(output.storage) - output_zero;
+    BentLinePoint points[BYTE_TABLE_ENTRIES];
+    for (int i = 0; i < BYTE_TABLE_ENTRIES; i++) {
+        int x = (int)scalar_min(input.storage) + i - input_zero, y = results[i] - output_zero;
+        points[i] = (BentLinePoint){.tap = x > 0 ? POSITIVE_TAP : NEGATIVE_TAP,
+                                    .value = x > 0 ? y : x,
+                                    .result = interval_rounding_to(y, least, greatest)};
     }
     if (!find_line(points, line)) return false;
     // The hardware takes the input's zero point from both taps.
-    line->bias += line->weights[ABOVE] * (input_zero - output_zero);
+    line->bias += line->weights[POSITIVE_TAP] * (input_zero - output_zero);
     return true;
 }

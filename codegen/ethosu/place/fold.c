@@ -301,15 +301,33 @@ static double step_count(const Folder *folder) {
     return count;
 }
 
+// Keeps a copy from reading along an axis with a negative stride, which Arm's compiler never does. It reads forwards
+// and writes backwards instead, as that compiler's reversals do. Two elements are just copied one by one, since Linux's
+// driver takes no negative stride at all.
+static void read_forwards(Folder *folder, Axis *axis, int64_t offsets[OPERANDS]) {
+    if (axis->length == 1 || axis->strides[FIRST] >= 0) return;
+    if (axis->length == 2) {
+        add_axis(&folder->loops, *axis);
+        *axis = UNIT_AXIS;
+        return;
+    }
+    for (int i = 0; i < OPERANDS; i++) {
+        offsets[i] += (axis->length - 1) * axis->strides[i];
+        axis->strides[i] = -axis->strides[i];
+    }
+}
+
 static void finish(Folder *folder) {
     Program *program = folder->program;
+    int64_t offsets[OPERANDS];
+    for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
+    read_forwards(folder, &folder->y, offsets);
+    read_forwards(folder, &folder->x, offsets);
     if (program->steps.count + step_count(folder) > ETHOSU_MAX_STEPS) {
         if (!program->too_long_at) program->too_long_at = folder->step.node;
         return;
     }
     ASSERT(folder->y.length > 0 && folder->x.length > 0 && folder->z.length > 0);
-    int64_t offsets[OPERANDS];
-    for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
     int first = program->steps.count;
     push_loops(folder, 0, offsets);
     for (int i = first; i < program->steps.count; i++) orient(program->system->config, &program->steps.items[i]);
@@ -387,7 +405,7 @@ static bool turn_rows(Folder folder, View input) {
     Axis rows = vec_pop(&folder.loops);
     int along = 0;
     while (along < folder.loops.count && folder.loops.items[along].strides[FIRST] != in_bytes) along++;
-    if (along == folder.loops.count || rows.strides[RESULT] != out_bytes) return false;
+    if (along == folder.loops.count || rows.strides[RESULT] != out_bytes || rows.strides[FIRST] < 0) return false;
     folder.x = take_axis(&folder.loops, along);
     folder.y = (Axis){1, {[FIRST] = rows.strides[FIRST]}};
     int64_t cycles = ceil_div(rows.length, LANES) * (KERNEL_CYCLES + folder.x.length * THIN_ELEMENT_CYCLES * in_bytes);

@@ -238,6 +238,7 @@ static void spread_operand(Placer *placer, const Node *node, View inputs[2]) {
 
 static bool can_read(const NativeCall *call, const View *view) {
     if (call->kind == NATIVE_IDENTITY) return true;
+    if (view_runs_backwards(view)) return false; // only a copy can be turned round to read forwards
     if (!native_is_elementwise(call->kind)) return view_has_channels(view) && !repeats_within(view, &view->shape);
     return view_has_channels(view) || view_repeats_along(view, view->shape.rank - 1);
 }

@@ -28,12 +28,19 @@ static inline bool view_has_channels(const View *view) {
     return last < 0 || view->shape.dims[last] == 1 || view->strides[last] == scalar_bytes(view->type);
 }
 
+static inline bool view_runs_backwards(const View *view) {
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->shape.dims[axis] > 1 && view->strides[axis] < 0) return true;
+    return false;
+}
+
 static inline bool view_repeats_along(const View *view, int axis) {
     return view->shape.dims[axis] > 1 && view->strides[axis] == 0;
 }
 
 // Appends the steps of a native call, whose operands are in its own order. The views of a call that has a window
-// must have channels, and not repeat. Of two operands, one must repeat only where the other does.
+// must have channels, and not repeat. Only those of an identity may run backwards. Of two operands, one must repeat
+// only where the other does.
 void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
                       const View *output);
 // Appends the steps that copy elements of any type between views of one shape.

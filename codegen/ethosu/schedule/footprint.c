@@ -133,7 +133,24 @@ static bool any_meet(const Box *a, int a_count, const Box *b, int b_count) {
     return false;
 }
 
+// Whether a kernel repeats an operand that lies within the bytes which the kernel before it writes.
+static bool repeats_last_result(const Plan *plan, const Launch *previous, const Launch *launch) {
+    const EthosuBroadcast *broadcast = &launch->work.maps[ETHOSU_IFM2].broadcast;
+    if (!broadcast->rows && !broadcast->columns && !broadcast->channels) return false;
+    Box read[2], written[2];
+    int reads = launch_boxes(plan, launch, ETHOSU_IFM2, read),
+        writes = launch_boxes(plan, previous, ETHOSU_OFM, written);
+    for (const Box *a = read; a < read + reads; a++)
+        for (const Box *b = written; b < written + writes; b++)
+            if (a->region == b->region && a->base < box_end(b) && b->base < box_end(a)) return true;
+    return false;
+}
+
 int launch_blockdep(const Plan *plan, const Launch *previous, const Launch *launch) {
+    // It is not known when the hardware fetches an operand that it repeats, or in which order it writes a reversed
+    // result. Arm's compiler lets no job start early in either case.
+    const FeatureMap *result = &previous->step->maps[ETHOSU_OFM];
+    if (repeats_last_result(plan, previous, launch) || result->stride_y < 0 || result->stride_x < 0) return 0;
     // This kernel would work in the banks that the last one's table is still being read from.
     if (plan->program->system->config->tables_share_banks && step_has_table(previous->step) &&
         !step_has_table(launch->step))

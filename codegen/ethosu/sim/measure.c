@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "codegen/ethosu/hardware/timeline.h"
+#include "codegen/ethosu/sim/avoided.h"
 #include "codegen/ethosu/sim/operation.h"
 
 // A kernel or a DMA, and when it runs.
@@ -196,7 +197,8 @@ bool ethosu_measure_compiled(Context *ctx, const EthosuSystem *system, Compiled 
     const TfliteModel *model = tflite_read(ctx, ctx->arena, path, compiled->file);
     const EthosuProgram *program = model ? ethosu_program_load(ctx, path, model) : NULL;
     Measurement measurement;
-    if (!program || !time_program(ctx, program, system, &measurement)) return false;
+    if (!program || !ethosu_check_avoided_settings(ctx, program) || !time_program(ctx, program, system, &measurement))
+        return false;
     if (measurement.operations.count != compiled->statistics.timeline.count) {
         error_in(ctx, path, "internal error: the streams hold %d kernels and DMAs, and the back end listed %d",
                  measurement.operations.count, compiled->statistics.timeline.count);

@@ -103,6 +103,7 @@ const EthosuGeneration ethosu_u55_generation = {
     .estimate_weights = estimate_weights,
     .encode_weights = encode_weights,
     .same_weight_order = same_weight_order,
+    .waits_for_all_dmas = true,
     .begin_stream = u55_begin_stream,
     .set_kernel = u55_set_kernel,
     .set_transfer = u55_set_transfer,

@@ -26,6 +26,11 @@ static bool check_window(const Operation *kernel) {
     if (work->y.stride > MAX_STRIDE || work->x.stride > MAX_STRIDE) return fault(site, "a stride may be at most 3");
     if (work->upscale && (work->y.stride > 1 || work->x.stride > 1 || work->operation == ETHOSU_ELEMENTWISE))
         return fault(site, "upscaling needs a window with a stride of 1");
+    // Linux's driver refuses both of these.
+    if (work_is_pool(work, ETHOSU_POOL_MAX) && work->upscale == ETHOSU_UPSCALE_ZEROS)
+        return fault(site, "a max pool cannot insert zeros");
+    if (work_is_pool(work, ETHOSU_POOL_REDUCE_SUM) && work->upscale)
+        return fault(site, "a sum over channels cannot upscale");
     if (is_pool && (work->y.dilation > 1 || work->x.dilation > 1)) return fault(site, "a pool cannot be dilated");
     if (height > (is_pool ? MAX_POOL_HEIGHT : MAX_CONV_HEIGHT) ||
         (int64_t)height * width > (is_pool ? MAX_POOL_AREA : MAX_CONV_AREA))
