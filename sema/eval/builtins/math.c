@@ -1,6 +1,7 @@
-// Functions of numbers: Python's `math`, and its rounding.
+// Functions of numbers: Python's `math` and its rounding, and linear algebra.
 #include <math.h>
 
+#include "sema/eval/builtins/svd.h"
 #include "sema/eval/frame.h"
 
 typedef enum Function1 { SQRT, EXP, LOG, LOG2, TANH, ERF, SIN, COS, FLOOR, CEIL, TRUNCATE, ROUND } Function1;
@@ -72,6 +73,9 @@ const Builtin math_builtins[] = {
     {"math.gcd", "*integers: ints", "The greatest common divisor.", greatest_common_divisor},
     {"math.frexp", "x: float", "`(m, e)` such that `x == m * 2**e` and `0.5 <= abs(m) < 1`.", fraction_and_exponent},
     {"math.isfinite", "x: float", "Whether a number is neither infinite nor NaN.", is_finite},
+    {"R.linalg.svd", "matrix",
+     "`(u, s, vh)` of a constant, such that it is `(u * s) @ vh`, with the singular values `s` from the largest down.",
+     builtin_svd},
     {"math.pi", NULL, "3.14159...", constant, 0},
     {"math.e", NULL, "2.71828...", constant, 1},
     {"math.inf", NULL, "Infinity.", constant, 2},
