@@ -112,7 +112,7 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     if (!run_phase(pipeline, PHASE_LOWER, function) || !finish_step(pipeline, "lower", function)) return false;
     if (!run_phase(pipeline, PHASE_FUSE, function) || !finish_step(pipeline, "fuse", function)) return false;
 
-    if (pipeline->options->explain) log_report(ctx, rules->log);
+    if (rules->log->is_explained) log_report(ctx, rules->log);
     pipeline->job.function = pipeline->compilation->lowered = function;
     return finish_step(pipeline, "offload", function);
 }

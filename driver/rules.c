@@ -14,6 +14,10 @@ static bool disable_and_check(const Options *options, RuleSet *rules) {
 bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rules) {
     Session *session = model->session;
     rules->skips_checks = session->options->no_verify;
+    if (rules->log) {
+        rules->log->shows_standard = true;
+        rules->log->is_explained = session->options->explain;
+    }
     if (model->unit && !rules_add(rules, model->unit)) return false;
     vec_each(path, &session->options->rules) {
         const Unit *unit = unit_load_checked(session, *path);
@@ -28,7 +32,8 @@ bool model_rewrite(NpusModel *model) {
     Session *session = model->session;
     Module *module = model_module(model);
     RewriteLog log = {0};
-    RuleSet rules = {.loader = &session->loader, .log = session->options->explain ? &log : NULL};
+    RuleSet rules = {.loader = &session->loader,
+                     .log = session->options->explain ? &log : NULL};
     bool succeeded = module && gather_rules(model, NULL, &rules) && rewrite_module(&rules, PHASE_ANY, module);
     if (succeeded && rules.log) log_report(session->ctx, &log);
     model->runner = NULL;

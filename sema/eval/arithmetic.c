@@ -166,6 +166,13 @@ Value eval_binary(Eval *eval, Operator op, Argument left, Argument right, Span s
     return number_binary(eval, op, a, b, span);
 }
 
+Value eval_fold(Eval *eval, Operator op, const Argument *operands, int count, Span span) {
+    Value total = operands[0].value;
+    for (int i = 1; i < count; i++)
+        total = eval_binary(eval, op, (Argument){.value = total, .span = span}, operands[i], span);
+    return total;
+}
+
 Value eval_unary(Eval *eval, Operator op, Value operand, Span span) {
     operand = plain(operand);
     if (is_void(operand)) return passed_on(operand);

@@ -33,7 +33,10 @@ static void hint_name(const Eval *eval, Value value, const Expr *target) {
 static bool assign_items(Eval *eval, const Expr *target, Value value) {
     int starred = -1;
     for (int i = 0; i < target->count; i++) starred = target->items[i]->kind == EXPR_STARRED ? i : starred;
-    if (eval->is_tracing && (value.kind == VALUE_NODE || value.kind == VALUE_UNKNOWN)) {
+    // A pattern's calls are known by their places, so it must take a tuple apart in the same way each time it runs.
+    bool is_traced_tuple = eval->pattern_hook && starred < 0 && value.kind == VALUE_NODE &&
+                           value.node->type->kind == TYPE_TUPLE && value.node->type->count == target->count;
+    if (value.kind == VALUE_UNKNOWN || is_traced_tuple || (eval->is_tracing && value.kind == VALUE_NODE)) {
         for (int i = 0; i < target->count; i++) {
             Argument whole = {NULL, value, target->span}, index = {NULL, value_int(i), target->items[i]->span};
             const Expr *part = i == starred ? target->items[i]->value : target->items[i];

@@ -35,6 +35,20 @@ typedef struct Refusal {
 // `callee` is a VALUE_OP, or the unknown value that stands for an `R.Op` parameter.
 typedef Value OperatorHook(Eval *eval, Value callee, const Argument *arguments, int count, Span span);
 
+// What a pattern can say beyond calls of operators.
+typedef enum PatternForm {
+    PATTERN_CHOICE,  // `a or b`
+    PATTERN_SUM,     // `sum(terms)`, in any order and grouping
+    PATTERN_PRODUCT, // `math.prod(factors)`, likewise
+    PATTERN_NEAR,    // `R.near(number, tolerance)`
+} PatternForm;
+
+// Operands are tried in every order, and this many have 40,320. A longer sum is matched only as it is written.
+enum { MAX_REGROUPED_OPERANDS = 8 };
+
+// Takes over those forms. It gets the alternatives, the terms, the factors, or the number and its tolerance.
+typedef Value PatternHook(Eval *eval, PatternForm form, const Argument *arguments, int count, Span span);
+
 struct Eval {
     Context *ctx;
     Loader *loader;
@@ -53,7 +67,10 @@ struct Eval {
     bool is_tracing;
     bool has_skipped_guards; // whether tracing has passed an assert
     OperatorHook *operator_hook;
-    void *hook_data;
+    // Set while a pattern is traced, and while it runs again for its guards. In that second run, whatever belongs to
+    // an alternative that did not match is unknown.
+    PatternHook *pattern_hook;
+    void *hook_data; // for both hooks
 
     int64_t steps_left;
     int depth;
@@ -75,6 +92,8 @@ Value eval_call(Eval *eval, Value callee, const Argument *arguments, int count, 
 // What a call of an operator does when there is no hook. A number beside a tensor takes its element type, or
 // refuses if that cannot hold it.
 Value eval_operator(Eval *eval, const Op *op, const Argument *arguments, int count, Span span);
+// Combines one or more operands from left to right by a binary operator, as `a + b + c` does.
+Value eval_fold(Eval *eval, Operator op, const Argument *operands, int count, Span span);
 // An @R.function as a value of the graph, and a lambda as an index map. Anything else stays as it is.
 Value lower_closure(Eval *eval, Value value, Span span);
 // Evaluates an annotation of one of the closure's parameters, or of its result: a VALUE_TYPE or a `Wildcard`.

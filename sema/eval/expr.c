@@ -195,9 +195,20 @@ static Value eval_call_expr(Eval *eval, const Expr *expr) {
     return is_sound ? eval_call(eval, callee, arguments.items, arguments.count, expr->span) : ERROR_VALUE;
 }
 
+// In a pattern, `a or b` on values of the graph matches either.
+static Value eval_choice(Eval *eval, const Expr *expr, Value left) {
+    Argument alternatives[] = {{.value = left, .span = expr->left->span}, eval_argument(eval, expr->right)};
+    if (failed(alternatives[1].value)) return ERROR_VALUE;
+    return eval->pattern_hook(eval, PATTERN_CHOICE, alternatives, COUNT_OF(alternatives), expr->span);
+}
+
 static Value eval_logical(Eval *eval, const Expr *expr) {
     Value left = eval_expr(eval, expr->left);
     bool decides = expr->op == OPERATOR_OR;
+    bool is_absent = left.kind == VALUE_UNKNOWN && eval->pattern_hook && !eval->is_tracing;
+    if (decides && eval->pattern_hook && (left.kind == VALUE_NODE || is_absent)) return eval_choice(eval, expr, left);
+    // The rest of a guard must hold even where its first part speaks of an alternative that did not match.
+    if (is_absent) return eval_expr(eval, expr->right);
     // Where the left side cannot be proved, the right one may still decide.
     if (left.kind == VALUE_DIM && dim_is_comparison(*left.dim))
         return join_truths(eval, decides, left, eval_expr(eval, expr->right), expr->right->span);

@@ -24,7 +24,25 @@ static bool define_by_scalar(Context *ctx, GraphBody *graph, Name name) {
     return is_defined;
 }
 
+static bool type_has_choices(const Type *type) {
+    for (int i = 0; i < type->count; i++)
+        if (type_has_choices(type->fields[i])) return true;
+    return type->choices || (type->result && type_has_choices(type->result));
+}
+
+static bool holds_pattern_type(Value value) {
+    if (value_is_sequence(value))
+        vec_each(item, value.list)
+            if (holds_pattern_type(*item)) return true;
+    return value.kind == VALUE_TYPE && type_has_choices(value.type);
+}
+
 bool check_dims_defined(Eval *eval, Value value, Span span) {
+    if (!eval->is_tracing && holds_pattern_type(value)) {
+        error_at(eval->ctx, span, "only in a pattern may a type have `...` or a set of element types");
+        add_help(eval->ctx, "leave out what is not known, as in `R.Tensor(dtype=\"float32\")`, or name the lengths");
+        return false;
+    }
     Names used = {0};
     if (eval->graph) value_collect_vars(eval->arena, value, &used);
     vec_each(name, &used) {

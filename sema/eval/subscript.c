@@ -171,6 +171,7 @@ static Value subscript_node(Eval *eval, Argument owner, Argument index, Span spa
 Value eval_subscript(Eval *eval, Argument owner, Argument index, Span span) {
     Value value = owner.value;
     if (failed(value) || failed(index.value)) return ERROR_VALUE;
+    if (!eval->is_tracing && value_holds(index.value, VALUE_UNKNOWN)) return UNKNOWN_VALUE;
     if (value.kind == VALUE_NODE) return subscript_node(eval, owner, index, span);
     if (is_void(value) || is_void(index.value)) return UNKNOWN_VALUE;
     if (value_is_sequence(value) || value.kind == VALUE_STRING) return index_items(eval, value, index.value, span);

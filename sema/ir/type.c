@@ -55,6 +55,32 @@ const Type *type_with_dtype(Context *ctx, const Type *type, DType dtype) {
     return keep(ctx, changed);
 }
 
+static bool has_ellipsis(const Type *type) {
+    return type->choices && type->choices->has_ellipsis;
+}
+
+// The axis of a tensor of that rank which the written length `index` describes.
+static int axis_of_written(const TypeChoices *choices, int index, int rank) {
+    return index < choices->ellipsis_at ? index : rank - (choices->dim_count - index);
+}
+
+const Type *type_choose(Context *ctx, const Type *type, int dtype_index, const Dim *skipped, int skipped_count) {
+    const TypeChoices *choices = type->choices;
+    if (!choices) return type;
+    Type chosen = *type;
+    chosen.choices = NULL;
+    if (choices->dtype_count) chosen.dtype = choices->dtypes[dtype_index];
+    if (choices->has_ellipsis) {
+        Dim dims[MAX_RANK];
+        chosen.rank = choices->dim_count + skipped_count;
+        ASSERT(chosen.rank <= MAX_RANK);
+        for (int i = 0; i < choices->dim_count; i++) dims[axis_of_written(choices, i, chosen.rank)] = choices->dims[i];
+        for (int i = 0; i < skipped_count; i++) dims[choices->ellipsis_at + i] = skipped[i];
+        chosen.dims = keep_dims(ctx, chosen.rank, dims);
+    }
+    return keep(ctx, chosen);
+}
+
 Name device_named(Context *ctx, const char *text) {
     if (!strchr(text, ':')) return intern(ctx, format(ctx->arena, "%s:0", text));
     return intern_range(ctx, text, strlen(text) - (str_ends_with(text, ":global") ? strlen(":global") : 0));
@@ -111,8 +137,21 @@ int64_t type_bytes(const Type *type) {
     return bytes;
 }
 
+static bool choices_equal(const TypeChoices *a, const TypeChoices *b) {
+    if (!a || !b) return a == b;
+    if (a->dtype_count != b->dtype_count || a->has_ellipsis != b->has_ellipsis || a->dim_count != b->dim_count ||
+        a->ellipsis_at != b->ellipsis_at)
+        return false;
+    for (int i = 0; i < a->dtype_count; i++)
+        if (!dtype_equal(a->dtypes[i], b->dtypes[i])) return false;
+    for (int i = 0; i < a->dim_count; i++)
+        if (!dim_equal(a->dims[i], b->dims[i])) return false;
+    return true;
+}
+
 bool type_equal(const Type *a, const Type *b) {
     if (a == b) return true;
+    if (!choices_equal(a->choices, b->choices)) return false;
     if (a->kind != b->kind || a->rank != b->rank || !a->dims != !b->dims || !dtype_equal(a->dtype, b->dtype) ||
         a->device != b->device || a->count != b->count || a->is_pure != b->is_pure)
         return false;
@@ -151,6 +190,10 @@ Fit dtype_fit(DType found, DType wanted) {
     return both(quant_part_fit(a, a->scales, b, b->scales), quant_part_fit(a, a->zero_points, b, b->zero_points));
 }
 
+static Fit length_fit(Dim found, Dim wanted) {
+    return dim_equal(found, wanted) ? FIT_ALWAYS : dim_differs(found, wanted) ? FIT_NEVER : FIT_MAYBE;
+}
+
 static Fit shape_fit(const Type *found, const Type *wanted) {
     if (wanted->rank == UNKNOWN_RANK) return FIT_ALWAYS;
     if (found->rank == UNKNOWN_RANK) return FIT_MAYBE;
@@ -158,10 +201,21 @@ static Fit shape_fit(const Type *found, const Type *wanted) {
     if (!wanted->dims) return FIT_ALWAYS;
     if (!found->dims) return FIT_MAYBE;
     Fit fit = FIT_ALWAYS;
-    for (int axis = 0; axis < found->rank; axis++) {
-        if (dim_equal(found->dims[axis], wanted->dims[axis])) continue;
-        fit = both(fit, dim_differs(found->dims[axis], wanted->dims[axis]) ? FIT_NEVER : FIT_MAYBE);
+    for (int axis = 0; axis < found->rank; axis++) fit = both(fit, length_fit(found->dims[axis], wanted->dims[axis]));
+    return fit;
+}
+
+static Fit choices_fit(const Type *found, const TypeChoices *choices) {
+    Fit fit = choices->dtype_count ? FIT_NEVER : FIT_ALWAYS;
+    for (int i = 0; i < choices->dtype_count; i++) {
+        Fit member = dtype_fit(found->dtype, choices->dtypes[i]);
+        fit = MAX(fit, member);
     }
+    if (choices->dim_count == 0) return fit;
+    if (found->rank != UNKNOWN_RANK && found->rank < choices->dim_count) return FIT_NEVER;
+    if (!found->dims) return both(fit, FIT_MAYBE);
+    for (int i = 0; i < choices->dim_count; i++)
+        fit = both(fit, length_fit(found->dims[axis_of_written(choices, i, found->rank)], choices->dims[i]));
     return fit;
 }
 
@@ -182,6 +236,7 @@ Fit type_fit(const Type *found, const Type *wanted) {
     if (found->kind == TYPE_CALLABLE) return callable_fit(found, wanted);
     if (found->count != wanted->count) return FIT_NEVER;
     Fit fit = both(dtype_fit(found->dtype, wanted->dtype), shape_fit(found, wanted));
+    if (wanted->choices) fit = both(fit, choices_fit(found, wanted->choices));
     if (wanted->device && wanted->device != found->device) fit = both(fit, found->device ? FIT_NEVER : FIT_MAYBE);
     for (int i = 0; i < found->count; i++) fit = both(fit, type_fit(found->fields[i], wanted->fields[i]));
     return fit;
@@ -202,13 +257,28 @@ const Type *type_join(Context *ctx, const Type *a, const Type *b) {
     return keep(ctx, join);
 }
 
-void type_bind_dims(Context *ctx, const Type *declared, const Type *found, DimBindings *bindings) {
-    if (declared->kind != found->kind || declared->rank != found->rank || declared->count != found->count) return;
-    for (int axis = 0; found->dims && axis < known_dims(declared); axis++) {
-        Name variable = dim_as_var(declared->dims[axis]);
-        if (variable && !dim_lookup(bindings, variable))
-            vec_push(ctx->arena, bindings, (DimBinding){variable, found->dims[axis]});
+static void bind_dim(Context *ctx, Dim declared, Dim found, DimBindings *bindings) {
+    Name variable = dim_as_var(declared);
+    if (variable && !dim_lookup(bindings, variable))
+        vec_push(ctx->arena, bindings, (DimBinding){.variable = variable, .value = found});
+}
+
+static void bind_around_ellipsis(Context *ctx, const TypeChoices *choices, const Type *found, DimBindings *bindings) {
+    // Two patterns' types are compared where a replacement repeats an annotation.
+    bool is_alike = has_ellipsis(found) && found->choices->dim_count == choices->dim_count;
+    for (int i = 0; i < choices->dim_count; i++) {
+        if (is_alike) bind_dim(ctx, choices->dims[i], found->choices->dims[i], bindings);
+        else if (known_dims(found) >= choices->dim_count)
+            bind_dim(ctx, choices->dims[i], found->dims[axis_of_written(choices, i, found->rank)], bindings);
     }
+}
+
+void type_bind_dims(Context *ctx, const Type *declared, const Type *found, DimBindings *bindings) {
+    if (declared->kind != found->kind || declared->count != found->count) return;
+    if (has_ellipsis(declared)) bind_around_ellipsis(ctx, declared->choices, found, bindings);
+    if (declared->rank != found->rank) return;
+    for (int axis = 0; found->dims && axis < known_dims(declared); axis++)
+        bind_dim(ctx, declared->dims[axis], found->dims[axis], bindings);
     for (int i = 0; declared->kind == TYPE_TUPLE && i < declared->count; i++)
         type_bind_dims(ctx, declared->fields[i], found->fields[i], bindings);
 }
@@ -220,6 +290,13 @@ static const Type *change_dims(Context *ctx, const Type *type, DimsChange *chang
     if (type->kind == TYPE_ANY || type_is_static(type)) return type;
     Type changed = *type;
     if (known_dims(type) > 0) changed.dims = change(ctx, type, data);
+    if (has_ellipsis(type)) {
+        TypeChoices *choices = COPY_ARRAY(ctx->arena, TypeChoices, type->choices, 1);
+        choices->dims =
+            change(ctx, &(Type){.kind = TYPE_SHAPE, .rank = choices->dim_count, .dims = choices->dims}, data);
+        if (!choices->dims) choices->dim_count = choices->ellipsis_at = 0;
+        changed.choices = choices;
+    }
     if (type->kind == TYPE_PRIM && !changed.dims) changed.rank = UNKNOWN_RANK;
     const Type **fields = NEW_ARRAY(ctx->arena, const Type *, MAX(type->count, 0));
     for (int i = 0; i < type->count; i++) fields[i] = change_dims(ctx, type->fields[i], change, data);
@@ -252,8 +329,10 @@ const Type *type_forget_dims(Context *ctx, const Type *type, const Names *known)
 }
 
 void type_collect_vars(Arena *arena, const Type *type, bool defining, Names *names) {
-    for (int axis = 0; axis < known_dims(type); axis++)
-        if (!defining || dim_as_var(type->dims[axis])) dim_collect_vars(arena, type->dims[axis], names);
+    const Dim *dims = has_ellipsis(type) ? type->choices->dims : type->dims;
+    int count = has_ellipsis(type) ? type->choices->dim_count : known_dims(type);
+    for (int i = 0; i < count; i++)
+        if (!defining || dim_as_var(dims[i])) dim_collect_vars(arena, dims[i], names);
     for (int i = 0; type->kind == TYPE_TUPLE && i < type->count; i++)
         type_collect_vars(arena, type->fields[i], defining, names);
 }

@@ -10,6 +10,18 @@ enum { UNKNOWN_RANK = -1 };
 // Tuples that hold tuples could double in size with each binding, and walking their types would never end.
 enum { MAX_TYPE_PARTS = 1 << 20, MAX_TYPE_DEPTH = 32 };
 
+// What only the type of a pattern's tensor can say. The type's own fields leave the same things unknown, so code that
+// ignores this sees a wider type.
+typedef struct TypeChoices {
+    const DType *dtypes; // any of these, as in `dtype=("float16", "float32")`
+    int dtype_count;     // 0 if there is no such set
+
+    // For a shape such as `("n", ..., "c")`: the lengths that are written, and how many stand before the `...`.
+    bool has_ellipsis;
+    const Dim *dims;
+    int dim_count, ellipsis_at;
+} TypeChoices;
+
 typedef struct Type {
     TypeKind kind;
     int rank;        // of a tensor or shape, or UNKNOWN_RANK
@@ -21,7 +33,8 @@ typedef struct Type {
     bool is_pure;     // of a callable
     bool is_constant; // R.Constant: in a pattern, matches only values known at compile time
     const struct Type *const *fields;
-    const struct Type *result; // of a callable
+    const struct Type *result;  // of a callable
+    const TypeChoices *choices; // NULL except in a pattern
 } Type;
 
 // The constructors copy the arrays that they are given. `dims` may be NULL.
@@ -36,6 +49,9 @@ const Type *type_tuple(Context *ctx, const Type *const *fields, int count);
 const Type *type_callable(Context *ctx, const Type *const *params, int count, const Type *result, bool is_pure);
 const Type *type_with_dtype(Context *ctx, const Type *type, DType dtype);
 const Type *type_with_device(Context *ctx, const Type *type, Name device);
+// One of the types that a pattern's type stands for: that with element type `dtype_index` of its set, and with
+// `skipped_count` lengths for its `...`. The rank must not come to more than MAX_RANK.
+const Type *type_choose(Context *ctx, const Type *type, int dtype_index, const Dim *skipped, int skipped_count);
 // The one spelling of a device: "cuda" and "cuda:0:global" are both "cuda:0".
 Name device_named(Context *ctx, const char *text);
 

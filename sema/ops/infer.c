@@ -219,9 +219,11 @@ static const Type *finish_result(Infer *in, const Type *type, Name device) {
         if (dim_is_static(type->dims[axis]) && type->dims[axis].value < 0)
             return infer_error(in, NULL, "%s would give the shape %s, which has a negative length", infer_name(in),
                                dims_text(in->ctx, type->dims, type->rank));
-    if (type->is_constant) {
+    // Checking a rule runs type rules on its parameters' types, whose limits say nothing of a result.
+    if (type->is_constant || type->choices) {
         Type plain = *type;
         plain.is_constant = false;
+        plain.choices = NULL;
         type = COPY_ARRAY(in->ctx->arena, Type, &plain, 1);
     }
     if (!device || type->device) return type;

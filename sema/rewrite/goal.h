@@ -8,9 +8,9 @@ typedef struct MatchGoal {
     bool (*step)(Matcher *matcher, const struct MatchGoal *goal);
     Term *term;
     Value found;
-    Node *holder;   // the node that has `found` as an argument
-    Span call_span; // of the shorthand that `term` is the expansion of
-    int number;     // for the step's own use
+    Node *holder;  // the node that has `found` as an argument
+    Term *written; // the TERM_EITHER that `term` is a spelling of, or NULL
+    int number;    // for the step's own use
     const struct MatchGoal *next;
 } MatchGoal;
 
@@ -44,6 +44,12 @@ bool match_repeated(Matcher *matcher, const MatchGoal *goal, List *items);
 // Where the operands that a form's `*xs` takes end, as an index of a parameter.
 int spread_end(const Form *form, const Call *call);
 
+// The call that `goal` has found, if a pattern may look into it. Otherwise NULL.
+Node *open_call(Matcher *matcher, const MatchGoal *goal);
+// The step that matches a sum or a product in any grouping.
+bool match_chain(Matcher *matcher, const MatchGoal *goal);
+// Whether what the goal has found is the number of its TERM_LITERAL.
+bool number_matches(Matcher *matcher, const MatchGoal *goal);
 // The step that finds a separate pattern's outputs, of which the anchor is one.
 bool match_outputs(Matcher *matcher, const MatchGoal *goal);
 
@@ -54,7 +60,9 @@ bool values_agree(Value expected, Value found);
 bool check_deferred(Matcher *matcher, Checkpoint from);
 // Whether the call has the `expected` arguments, once those are in normal form.
 bool check_arguments(Matcher *matcher, const Met *met, Value *expected, int progress);
+// Item `index` of a tuple. A lone value stands for every item, as `strides=2` does.
+Value element_or_whole(Value value, int index);
 // The argument of a matched call for a parameter, as the pattern sees it.
 Value met_argument(const Met *met, int index);
-// Runs the pattern again on what it matched.
+// Runs the pattern again on what it matched, for its guards and the arguments that it computes.
 bool check_guards(Matcher *matcher);

@@ -116,7 +116,7 @@ typedef struct Pooling {
 static bool find_windows(Translator *translator, const Call *call, const int *axes, Pooling *pool) {
     int spatial = pool->shape.rank - 2;
     int64_t taps[MAX_SPATIAL];
-    bool is_adaptive = arg_ints(call, "pool_size", taps, MAX_SPATIAL) == 0;
+    bool is_adaptive = arg_ints(LENIENT(call), "pool_size", taps, MAX_SPATIAL) == 0;
     for (int i = 0; i < pool->shape.rank; i++) pool->windows[i] = NO_WINDOW;
     for (int i = 0; i < spatial; i++) {
         int axis = axes[2 + i];

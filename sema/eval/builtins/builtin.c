@@ -17,7 +17,7 @@ Value call_builtin(Eval *eval, const Builtin *builtin, Value self, const Argumen
     for (int i = -1; i < count && !builtin->only_holds; i++) {
         Value value = i < 0 ? self : arguments[i].value;
         if (!spend_on_value(eval, value, span)) return ERROR_VALUE;
-        if (eval->is_tracing && value_holds(value, VALUE_UNKNOWN)) return UNKNOWN_VALUE;
+        if ((eval->is_tracing || eval->pattern_hook) && value_holds(value, VALUE_UNKNOWN)) return UNKNOWN_VALUE;
     }
     Value args[MAX_OP_PARAMS];
     Span spans[MAX_OP_PARAMS];

@@ -39,6 +39,20 @@ static Value operators_with_trait(BuiltinCall *call) {
     return ops;
 }
 
+static Value near_number(BuiltinCall *call) {
+    Eval *eval = call->eval;
+    if (!eval->pattern_hook && !eval->is_tracing) return builtin_error(call, "can stand only in a pattern");
+    if (!value_is_number(call->args[0])) {
+        builtin_error(call, "needs a number that is known before the match");
+        add_help(call->ctx, "take the constant as a parameter, and compare its `.value` in a guard");
+        return ERROR_VALUE;
+    }
+    if (!value_is_number(call->args[1]) || !(value_to_double(call->args[1]) > 0 && value_to_double(call->args[1]) < 1))
+        return builtin_error(call, "needs a `tolerance` above 0 and below 1, which is relative to the number");
+    Argument arguments[] = {{.value = call->args[0]}, {.value = call->args[1]}};
+    return eval->pattern_hook ? eval->pattern_hook(eval, PATTERN_NEAR, arguments, 2, call->span) : call->args[0];
+}
+
 static Value this_target(BuiltinCall *call) {
     if (call->eval->is_tracing) return UNKNOWN_VALUE;
     return call->eval->target ? value_object(call->eval->target)
@@ -76,6 +90,8 @@ const Builtin definition_builtins[] = {
     {"R.Attr", NULL, "In a pattern, matches an attribute or an element of one.", wildcard, WILDCARD_ATTR},
     {"R.Attrs", NULL, "In a pattern, matches all the attributes that a call does not name.", wildcard, WILDCARD_ATTRS},
     {"R.Op", "*operators", "In a pattern, matches any of these operators.", wildcard, WILDCARD_OP},
+    {"R.near", "number, tolerance = 1e-5", "In a pattern, matches a float within a relative tolerance of a number.",
+     near_number, .only_holds = true},
     {"R.pointwise", NULL, "The operators that map each element of one tensor on its own.", operators_with_trait,
      OP_POINTWISE},
     {"R.views", NULL, "The operators that only reshape, transpose or slice one tensor.", operators_with_trait, OP_VIEW},

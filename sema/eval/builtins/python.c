@@ -165,12 +165,24 @@ static Value extreme(BuiltinCall *call) {
     return is_void(best_key) ? passed_on(best_key) : best;
 }
 
+// In a pattern, a sum or a product of values of the graph matches them in any order and grouping.
+static Value fold_in_pattern(BuiltinCall *call, const List *items, bool has_start) {
+    VEC(Argument) operands = {0};
+    if (has_start) vec_push(call->eval->arena, &operands, (Argument){.value = call->args[1], .span = call->spans[1]});
+    vec_each(item, items) vec_push(call->eval->arena, &operands, (Argument){.value = *item, .span = call->spans[0]});
+    PatternForm form = call->builtin->variant == OPERATOR_ADD ? PATTERN_SUM : PATTERN_PRODUCT;
+    return call->eval->pattern_hook(call->eval, form, operands.items, operands.count, call->span);
+}
+
 static Value fold(BuiltinCall *call) {
     Value items = items_of(call, 0);
     if (is_void(items)) return passed_on(items);
+    bool has_start = call->spans[1].start != call->span.start;
+    int count = items.list->count + has_start;
+    if (call->eval->pattern_hook && count > 1 && count <= MAX_REGROUPED_OPERANDS && value_holds(items, VALUE_NODE))
+        return fold_in_pattern(call, items.list, has_start);
     // A sum of tensors starts with the first of them, and not with a 0 to add to it.
-    bool starts_with_item =
-        items.list->count && items.list->items[0].kind == VALUE_NODE && call->spans[1].start == call->span.start;
+    bool starts_with_item = items.list->count && items.list->items[0].kind == VALUE_NODE && !has_start;
     Value total = starts_with_item ? items.list->items[0] : call->args[1];
     for (int i = starts_with_item; i < items.list->count; i++)
         total = eval_binary(call->eval, (Operator)call->builtin->variant, (Argument){NULL, total, call->span},

@@ -75,18 +75,69 @@ bool check_channels(Eval *eval, const Type *type, Span span) {
     return false;
 }
 
+// Takes the `...` out of the shape of a pattern's tensor, and notes where it stood.
+static bool take_ellipsis(BuiltinCall *call, TypeChoices *choices) {
+    Value shape = call->args[0];
+    if (!value_is_sequence(shape) || !value_holds(shape, VALUE_ELLIPSIS)) return true;
+    call->args[0] = value_new_list(call->eval->arena);
+    vec_each(item, shape.list) {
+        if (item->kind != VALUE_ELLIPSIS) {
+            vec_push(call->eval->arena, call->args[0].list, *item);
+            continue;
+        }
+        if (choices->has_ellipsis)
+            return !failed(eval_error(call->eval, call->spans[0], "a shape can have only one `...`"));
+        choices->has_ellipsis = true;
+        choices->ellipsis_at = call->args[0].list->count;
+    }
+    return true;
+}
+
+// Checks an element type as the argument of any `dtype` parameter is checked.
+static bool bind_dtype(BuiltinCall *call, Value given, Value *dtype) {
+    Signature signature = {.params = &(OpParam){.name = "dtype", .kind = PARAM_DTYPE}, .count = 1};
+    Callee callee = {.signature = &signature, .prefix = "", .name = call->builtin->name, .span = call->span};
+    Argument argument = {.value = given, .span = call->spans[1]};
+    return signature_bind(call->ctx, call->eval->arena, &callee, &argument, 1, dtype, &(Span){0});
+}
+
+// Reads argument 1 as one element type, or as a set of them for `choices`.
+static bool read_dtypes(BuiltinCall *call, DType *dtype, TypeChoices *choices) {
+    Value given = call->args[1];
+    bool is_set = value_is_sequence(given);
+    List items = is_set ? *given.list : (List){.items = &given, .count = 1};
+    if (is_set && items.count == 0)
+        return !failed(eval_error(call->eval, call->spans[1], "this set of types is empty"));
+    DType *dtypes = is_set ? NEW_ARRAY(call->ctx->arena, DType, items.count) : dtype;
+    for (int i = 0; i < items.count; i++) {
+        Value item = NONE_VALUE;
+        if (items.items[i].kind != VALUE_NONE && !bind_dtype(call, items.items[i], &item)) return false;
+        if (item.kind == VALUE_DTYPE) dtypes[i] = *item.dtype;
+    }
+    if (is_set) *choices = (TypeChoices){.dtypes = dtypes, .dtype_count = items.count};
+    return true;
+}
+
 static Value tensor_type(BuiltinCall *call) {
     Value *args = call->args;
     if ((args[0].kind == VALUE_STRING || args[0].kind == VALUE_DTYPE) && args[1].kind == VALUE_NONE) {
         args[1] = args[0];
         args[0] = NONE_VALUE;
-        if (!param_coerce(call->ctx, call->eval->arena, PARAM_DTYPE, &args[1]))
-            return builtin_expected(call, 1, "an element type");
     }
-    const Type *shape = read_shape(call, 3);
+    DType dtype = PLAIN(SCALAR_UNKNOWN);
+    TypeChoices choices = {0};
+    const Type *shape =
+        read_dtypes(call, &dtype, &choices) && take_ellipsis(call, &choices) ? read_shape(call, 3) : NULL;
     if (!shape) return ERROR_VALUE;
-    Type *type = (Type *)type_tensor(call->ctx, args[1].kind == VALUE_DTYPE ? *args[1].dtype : PLAIN(SCALAR_UNKNOWN),
-                                     shape->rank, shape->dims);
+    Type *type = (Type *)type_tensor(call->ctx, dtype, shape->rank, shape->dims);
+    if (choices.has_ellipsis) {
+        choices.dims = type->dims;
+        choices.dim_count = type->rank;
+        type->dims = NULL;
+        type->rank = UNKNOWN_RANK;
+    }
+    if (choices.has_ellipsis || choices.dtype_count)
+        type->choices = COPY_ARRAY(call->ctx->arena, TypeChoices, &choices, 1);
     type->is_constant = call->builtin->variant;
     if (args[2].kind == VALUE_STRING) {
         type->device = module_device(call->eval, args[2].string, call->spans[2]);
@@ -292,7 +343,7 @@ static Value index_map(BuiltinCall *call) {
     return (Value){VALUE_INDEX_MAP, .index_map = map};
 }
 
-#define TENSOR_PARAMS "shape = None, dtype: dtype = None, vdevice: str = None, ndim: int = -1"
+#define TENSOR_PARAMS "shape = None, dtype = None, vdevice: str = None, ndim: int = -1"
 
 const Builtin type_builtins[] = {
     {"R.Tensor", TENSOR_PARAMS, "The type of a tensor. What is left out may be anything.", tensor_type, false},

@@ -22,6 +22,23 @@ static void start_argument(Text *out, int *count, const char *keyword) {
     text_append(out, keyword);
 }
 
+static void print_dims_with_ellipsis(Text *out, const TypeChoices *choices, bool as_strings) {
+    int before = choices->ellipsis_at, after = choices->dim_count - before;
+    text_append(out, "(");
+    print_dims(out, choices->dims, before, as_strings);
+    text_printf(out, "%s...%s", before ? ", " : "", after ? ", " : before ? "" : ",");
+    print_dims(out, choices->dims + before, after, as_strings);
+    text_append(out, ")");
+}
+
+static void print_dtype_set(Text *out, const TypeChoices *choices, TypeStyle style) {
+    for (int i = 0; i < choices->dtype_count; i++) {
+        text_append(out, i ? ", " : "(");
+        dtype_print(out, choices->dtypes[i], style == TYPE_IN_MESSAGE);
+    }
+    text_append(out, choices->dtype_count == 1 ? ",)" : ")");
+}
+
 static void print_tensor(Text *out, const Type *type, TypeStyle style) {
     int count = 0;
     text_append(out, type->is_constant ? "R.Constant" : "R.Tensor");
@@ -29,7 +46,14 @@ static void print_tensor(Text *out, const Type *type, TypeStyle style) {
         start_argument(out, &count, "");
         print_dims_tuple(out, type->dims, type->rank, style == TYPE_IN_SIGNATURE);
     }
-    if (type->dtype.storage != SCALAR_UNKNOWN || type->dtype.quant) {
+    if (type->choices && type->choices->has_ellipsis) {
+        start_argument(out, &count, "");
+        print_dims_with_ellipsis(out, type->choices, style == TYPE_IN_SIGNATURE);
+    }
+    if (type->choices && type->choices->dtype_count) {
+        start_argument(out, &count, "dtype=");
+        print_dtype_set(out, type->choices, style);
+    } else if (type->dtype.storage != SCALAR_UNKNOWN || type->dtype.quant) {
         start_argument(out, &count, "dtype=");
         dtype_print(out, type->dtype, style == TYPE_IN_MESSAGE);
     }

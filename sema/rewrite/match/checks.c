@@ -1,8 +1,12 @@
-// What is checked once the structure of a match stands: dimensions, attributes in normal form, and guards.
+// Compares a pattern's values with the graph's: numbers while the structure is matched, and dimensions and attributes
+// once it stands.
+#include <math.h>
+
 #include "sema/rewrite/goal.h"
 
-static bool number_is_constant(Value number, const Tensor *tensor) {
-    if (tensor->shape.rank != 0 || tensor->dtype.quant) return false;
+// Whether the one element of a constant is the number, once that is rounded to the constant's type.
+static bool element_is(const Tensor *tensor, Value number) {
+    if (tensor->dtype.quant) return false;
     Scalar storage = tensor->dtype.storage;
     if (scalar_is_float(storage))
         return value_equal(value_float(scalar_round(storage, value_to_double(number))),
@@ -25,7 +29,7 @@ bool values_agree(Value expected, Value found) {
         if (value_is_sequence(expected) && node_is(found.node, "tuple"))
             return values_agree(expected, found.node->call.args[0]);
         const Tensor *tensor = node_constant(found.node);
-        if (tensor && value_is_number(expected)) return number_is_constant(expected, tensor);
+        if (tensor && value_is_number(expected)) return tensor->shape.rank == 0 && element_is(tensor, expected);
         const Tensor *wanted = expected.kind == VALUE_NODE ? node_constant(expected.node) : NULL;
         return tensor && wanted && tensor_equal(wanted, tensor);
     }
@@ -38,24 +42,66 @@ bool values_agree(Value expected, Value found) {
     return true;
 }
 
+// Whether a call would have the same type with a scalar in place of its operand of one element. That holds where it
+// broadcasts against a tensor of at least its own rank, and not, say, where it is an index.
+static bool acts_as_scalar(Context *ctx, const Node *holder, const Node *operand) {
+    const Tensor *tensor = node_constant(operand);
+    Node scalar = {.kind = NODE_CONSTANT, .type = type_tensor(ctx, tensor->dtype, 0, NULL)};
+    scalar.constant.tensor = &(Tensor){.dtype = tensor->dtype, .data = tensor->data};
+    Value args[MAX_OP_PARAMS];
+    Call call = {.op = holder->call.op, .signature = holder->call.signature, .args = args};
+    bool is_replaced = false;
+    for (int i = 0; i < call.signature->count; i++) {
+        args[i] = holder->call.args[i];
+        if (call.signature->params[i].kind != PARAM_TENSOR || args[i].kind != VALUE_NODE ||
+            node_resolve(args[i].node) != operand)
+            continue;
+        args[i] = value_node(&scalar);
+        is_replaced = true;
+    }
+    int mark = diagnostics_mark(ctx);
+    const Type *type = is_replaced ? call_infer(ctx, &call, NO_SPAN, NULL) : NULL;
+    diagnostics_retract(ctx, mark);
+    return type && type->rank != UNKNOWN_RANK && type_equal(type, holder->type);
+}
+
+static bool is_near(const Term *term, double found) {
+    double wanted = value_to_double(term->value);
+    return fabs(found - wanted) <= term->tolerance * fabs(wanted);
+}
+
+bool number_matches(Matcher *matcher, const MatchGoal *goal) {
+    const Term *term = goal->term;
+    Value found = unwrapped(goal->found);
+    if (found.kind != VALUE_NODE)
+        return value_equal(term->value, found) || (found.kind == VALUE_FLOAT && is_near(term, found.real));
+    const Tensor *tensor = node_constant(found.node);
+    if (!tensor || tensor_count(tensor) != 1) return false;
+    bool is_float = scalar_is_float(tensor->dtype.storage);
+    if (!element_is(tensor, term->value) && !(is_float && term->tolerance && is_near(term, tensor_get(tensor, 0))))
+        return false;
+    return tensor->shape.rank == 0 || acts_as_scalar(matcher->ctx, goal->holder, found.node);
+}
+
 Value met_argument(const Met *met, int index) {
     return met->node->call.args[met->is_swapped && index < 2 ? 1 - index : index];
 }
 
-static Value element(Value value, int index) {
+Value element_or_whole(Value value, int index) {
     return value_is_sequence(value) && index < value.list->count ? value.list->items[index] : value;
 }
 
 // The argument that a term asks for. Where it asks for nothing, or has been matched already, that is `found`.
 static Value expected_argument(Matcher *matcher, const Term *term, Value found) {
-    if (term->kind == TERM_LITERAL)
+    bool is_matched = term->tolerance || (value_is_number(term->value) && found.kind == VALUE_NODE);
+    if (term->kind == TERM_LITERAL && !is_matched)
         return term->has_dims ? value_freeze(matcher->ctx, term->value, &matcher->dims) : term->value;
     if (term->kind != TERM_LIST || found.kind == VALUE_NODE) return found;
     vec_each(item, &term->items)
         if ((*item)->repeat == REPEAT_ITEM) return found;
     Value list = value_tuple(matcher->scratch, NULL, term->items.count);
     for (int i = 0; i < term->items.count; i++)
-        list.list->items[i] = expected_argument(matcher, term->items.items[i], element(found, i));
+        list.list->items[i] = expected_argument(matcher, term->items.items[i], element_or_whole(found, i));
     return list;
 }
 
@@ -170,8 +216,7 @@ static bool check_limit(Matcher *matcher, const Limit *limit, int progress) {
     vec_each(name, &used) is_known &= dim_lookup(&matcher->dims, *name) != NULL;
     Fit fit = is_known ? type_fit(limit->found, type_substitute(ctx, term->type, &matcher->dims)) : FIT_MAYBE;
     return fit == FIT_ALWAYS ||
-           MISS(matcher, progress, term->span, limit->span,
-                "the shape or type differs: `%s` meets %s, which is not %s%s%s",
+           MISS(matcher, progress, term->span, limit->span, "the model gives `%s` the type %s, which is not %s%s%s",
                 term->name ? term->name : "R.match_cast", type_text(ctx, limit->found),
                 fit == FIT_MAYBE ? "provably " : "", type_text(ctx, term->type), dims_note(matcher, term->type));
 }
@@ -188,125 +233,6 @@ bool check_deferred(Matcher *matcher, Checkpoint from) {
         if (met->term->kind == TERM_CALL && !check_attributes(matcher, met, progress++)) return false;
     }
     return true;
-}
-
-typedef struct Replay {
-    Matcher *matcher;
-    bool *is_taken; // by matched call
-    bool has_differed;
-} Replay;
-
-static bool reads_operands(const Node *node, Value value) {
-    if (value_is_sequence(value))
-        vec_each(item, value.list)
-            if (!reads_operands(node, *item)) return false;
-    if (value.kind != VALUE_NODE || value.node->kind == NODE_CONSTANT) return true;
-    for (int i = 0; i < node->operand_count; i++)
-        if (node_resolve(node_operand(node, i)) == value.node) return true;
-    return false;
-}
-
-// The matched call that the pattern's code is making again. A helper or a loop makes several in one place: they are
-// told apart by their operands, and then by the order in which they were traced.
-static const Met *replayed_call(Replay *replay, const Argument *arguments, int count, Span span) {
-    const Matcher *matcher = replay->matcher;
-    int best = -1;
-    bool best_fits = false;
-    for (int i = 0; i < matcher->calls.count; i++) {
-        const Met *met = &matcher->calls.items[i];
-        if (replay->is_taken[i] || met->call_span.start != span.start || met->call_span.end != span.end) continue;
-        bool fits = true;
-        for (int j = 0; fits && j < count; j++) fits = reads_operands(met->node, arguments[j].value);
-        if (best >= 0 && (fits != best_fits ? best_fits : matcher->calls.items[best].term->id <= met->term->id))
-            continue;
-        best = i;
-        best_fits = fits;
-    }
-    if (best < 0) return NULL;
-    replay->is_taken[best] = true;
-    return &matcher->calls.items[best];
-}
-
-static bool holds_computed(const Term *term) {
-    if (term->kind == TERM_LIST)
-        vec_each(item, &term->items)
-            if (holds_computed(*item)) return true;
-    return term->kind == TERM_COMPUTED;
-}
-
-static Value without_ellipses(Arena *arena, Value value, Value found) {
-    if (value.kind == VALUE_ELLIPSIS) return found;
-    if (!value_is_sequence(value)) return value;
-    Value list = value_tuple(arena, value.list->items, value.list->count);
-    for (int i = 0; i < list.list->count; i++)
-        list.list->items[i] = without_ellipses(arena, value.list->items[i], element(found, i));
-    return list;
-}
-
-static bool check_computed(Matcher *matcher, const Met *met, const Argument *arguments, int count) {
-    const Form *form = term_form(matcher->ctx, met->term, met->node->call.op);
-    int *places = NEW_ARRAY(matcher->scratch, int, count);
-    place_arguments(form->signature, arguments, count, places);
-    Value expected[MAX_OP_PARAMS] = {0};
-    for (int i = 0; i < form->signature->count; i++) expected[i] = met_argument(met, i);
-    for (int i = 0, position = 0; i < count; i++) {
-        int index = places[i];
-        if (index < 0) {
-            const Value *found = dict_get_string(expected[form->signature->count - 1].dict, arguments[i].keyword);
-            if (!found || !values_agree(without_ellipses(matcher->scratch, arguments[i].value, *found), *found))
-                return false;
-        } else if (form->signature->params[index].is_rest) {
-            Value found = element(expected[index], position++);
-            if (!values_agree(without_ellipses(matcher->scratch, arguments[i].value, found), found)) return false;
-        } else if (form->args[index] && holds_computed(form->args[index])) {
-            expected[index] = without_ellipses(matcher->scratch, arguments[i].value, expected[index]);
-            if (matcher->computed)
-                matcher->computed[form->args[index]->id] = value_freeze(matcher->ctx, expected[index], NULL);
-        }
-    }
-    return check_arguments(matcher, met, expected, PROGRESS_COMPUTED);
-}
-
-static Value replay_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
-    Replay *replay = eval->hook_data;
-    if (str_equal(callee.op->name, "match_cast") && count == 2) return arguments[0].value;
-    const Met *met = replayed_call(replay, arguments, count, span);
-    if (!met) return eval_operator(eval, callee.op, arguments, count, span); // a guard computes with constants
-    bool is_computed = false;
-    vec_each(argument, &met->term->arguments) is_computed |= holds_computed(argument->term);
-    if (!is_computed || check_computed(replay->matcher, met, arguments, count)) return value_node(met->node);
-    replay->has_differed = true;
-    return eval_refuse(eval, span, "an argument differs");
-}
-
-bool check_guards(Matcher *matcher) {
-    Context *ctx = matcher->ctx;
-    Replay replay = {matcher, NEW_ARRAY(matcher->scratch, bool, matcher->calls.count)};
-    Eval eval = rule_eval(matcher->loader, matcher->target, matcher->scratch);
-    eval.is_terse = !matcher->miss;
-    eval.operator_hook = replay_call;
-    eval.hook_data = &replay;
-    int64_t before = matcher->steps;
-    int mark = diagnostics_mark(ctx);
-    Value result = run_side(matcher, &eval, matcher->pattern->definition, matcher->captures, &matcher->dims);
-    if (errors_since(ctx, mark)) {
-        add_label(ctx, matcher->anchor->span, "while the pattern was matched with %s", node_text(ctx, matcher->anchor));
-        matcher->has_failed = true;
-        return false;
-    }
-    if (result.kind != VALUE_ERROR && !eval.refusal.message) return true;
-    if (replay.has_differed) return false;
-    return record_refusal(matcher, PROGRESS_GUARDS + (int)MIN(matcher->steps - before, PROGRESS_GUARDS - 1),
-                          &eval.refusal);
-}
-
-Value run_side(Matcher *matcher, Eval *eval, Closure *side, const Value *values, const DimBindings *dims) {
-    int64_t steps = eval->steps_left;
-    Value result = eval_body(eval, side, values, dims);
-    matcher->steps += steps - eval->steps_left;
-    for (int i = 0; matcher->places && i < eval->counted.count; i++)
-        matcher->places->has_watched = place_of(matcher->places, eval->counted.items[i])->is_watched = true;
-    return result;
 }
 
 bool record_miss(Matcher *matcher, int progress, Span pattern_span, Span span, const char *format, ...) {

@@ -120,8 +120,9 @@ Term *term_uncast(Term *term) {
 }
 
 Term *term_call(Term *term) {
-    term = term_uncast(term);
-    return term->kind == TERM_EITHER ? term->items.items[0] : term;
+    while (term->kind == TERM_CAST || term->kind == TERM_EITHER || term->kind == TERM_CHOICE)
+        term = term->items.items[0];
+    return term;
 }
 
 const char *term_ops_text(Context *ctx, const Term *call) {
@@ -140,7 +141,7 @@ const char *term_ops_text(Context *ctx, const Term *call) {
 
 bool term_has_root(Term *term, const Op *op) {
     term = term_uncast(term);
-    if (term->kind == TERM_EITHER)
+    if (term->kind == TERM_EITHER || term->kind == TERM_CHOICE)
         return term_has_root(term->items.items[0], op) || term_has_root(term->items.items[1], op);
     return term->kind == TERM_LIST ? str_equal(op->name, "tuple") : term_accepts_op(term, op);
 }

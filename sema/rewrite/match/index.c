@@ -49,7 +49,7 @@ static const void *shape_key(const Type *type) {
 // together; for narrower floats see `is_coarse`.
 static const void *number_key(Value value) {
     const Tensor *tensor = value.kind == VALUE_NODE ? node_constant(value.node) : NULL;
-    if (tensor && tensor->shape.rank == 0) value = value_float(tensor_get(tensor, 0));
+    if (tensor && tensor_count(tensor) == 1) value = value_float(tensor_get(tensor, 0));
     if (!value_is_number(value)) return NULL;
     return hash_key(value_hash(value_float(scalar_round(SCALAR_FLOAT32, value_to_double(value)))));
 }
@@ -91,7 +91,7 @@ static Trie *descend_call(Context *ctx, Trie *trie, Term *call, const Op *op, Pr
         } else if (term->kind == TERM_VALUE && term->type) {
             trie = descend(ctx, trie, probe, PROBE_ELEMENTS, elements_key(term->type));
             trie = descend(ctx, trie, probe, PROBE_SHAPE, shape_key(term->type));
-        } else if (term->kind == TERM_LITERAL &&
+        } else if (term->kind == TERM_LITERAL && !term->tolerance &&
                    (kind == PARAM_TENSOR || kind == PARAM_NUMBER || kind == PARAM_FLOAT)) {
             trie = descend(ctx, trie, probe, PROBE_NUMBER, number_key(term->value));
         }

@@ -1,4 +1,6 @@
 // The structure of a match: operators, operands, and what the wildcards stand for.
+#include <math.h>
+
 #include "sema/rewrite/goal.h"
 
 // Each commutative operator in a pattern can double the work.
@@ -51,8 +53,13 @@ static Span found_span(const MatchGoal *goal) {
 static const char *found_text(Context *ctx, Value found) {
     if (found.kind != VALUE_NODE) return value_text(ctx, found);
     const Tensor *tensor = node_constant(found.node);
-    if (!tensor || tensor->shape.rank) return node_text(ctx, found.node);
-    return format(ctx->arena, "the %s constant %.9g", dtype_text(ctx->arena, tensor->dtype), tensor_get(tensor, 0));
+    if (found.node->kind == NODE_CALL && !found.node->name && !node_has_trait(found.node, OP_STRUCTURAL))
+        return format(ctx->arena, "the result of %s", callee_text(ctx, found.node));
+    if (!tensor || tensor_count(tensor) != 1) return node_text(ctx, found.node);
+    if (tensor->shape.rank)
+        return format(ctx->arena, "the %s constant %.8g of shape %s", dtype_text(ctx->arena, tensor->dtype),
+                      tensor_get(tensor, 0), shape_text(ctx->arena, &tensor->shape));
+    return format(ctx->arena, "the %s constant %.8g", dtype_text(ctx->arena, tensor->dtype), tensor_get(tensor, 0));
 }
 
 #define FAIL(matcher, goal, ...)                                                                                       \
@@ -98,8 +105,7 @@ static bool match_type(Matcher *matcher, const MatchGoal *goal) {
     return true;
 }
 
-// The call that `goal` has found, if a pattern may look into it.
-static Node *open_call(Matcher *matcher, const MatchGoal *goal) {
+Node *open_call(Matcher *matcher, const MatchGoal *goal) {
     if (goal->found.kind != VALUE_NODE || goal->found.node->kind != NODE_CALL) return NULL;
     Node *node = goal->found.node;
     if (!matcher->places) return node;
@@ -258,8 +264,8 @@ static bool match_call(Matcher *matcher, const MatchGoal *goal) {
     Node *node = open_call(matcher, goal);
     if (!node || !term_accepts_op(term, node->call.op))
         return MISS(matcher, structure_progress(matcher) + (node ? count_alike_operands(term, node) : 0), term->span,
-                    found_span(goal), "the operator differs: %s is not %s", found_text(ctx, goal->found),
-                    term_ops_text(ctx, term));
+                    found_span(goal), "the pattern has %s where the model has %s", term_ops_text(ctx, term),
+                    found_text(ctx, goal->found));
     const Op *op = node->call.op;
     const Form *form = term_form(ctx, term, op);
     if (form->misfit) return FAIL(matcher, goal, "R.%s %s", op->name, form->misfit);
@@ -267,7 +273,7 @@ static bool match_call(Matcher *matcher, const MatchGoal *goal) {
     const MatchGoal *next = goal->next;
     if (term->callee) next = goal_before(matcher, term->callee, (Value){VALUE_OP, .op = op}, node, next);
 
-    Met met = {term, node, goal->call_span.end ? goal->call_span : term->span};
+    Met met = {.term = term, .node = node, .written = goal->written ? goal->written : term->is_inner ? NULL : term};
     Checkpoint start = checkpoint(matcher);
     if (match_arguments(matcher, form, met, next)) return true;
     bool can_swap = op->traits & OP_COMMUTATIVE && !values_agree(node->call.args[0], node->call.args[1]);
@@ -277,16 +283,49 @@ static bool match_call(Matcher *matcher, const MatchGoal *goal) {
     return match_arguments(matcher, form, met, next);
 }
 
-static bool match_either(Matcher *matcher, const MatchGoal *goal) {
+// Tries the spellings of TERM_EITHER, or the alternatives of TERM_CHOICE, in order.
+static bool match_any_item(Matcher *matcher, const MatchGoal *goal) {
+    bind_term(matcher, goal->term->id, goal->found);
     Checkpoint start = checkpoint(matcher);
     vec_each(option, &goal->term->items) {
         MatchGoal inner = *goal;
         inner.term = *option;
-        inner.call_span = goal->term->span;
+        inner.written = goal->term->kind == TERM_EITHER ? goal->term : NULL;
         if (match_term(matcher, &inner)) return true;
         if (!may_retry(matcher)) break;
         go_back(matcher, start);
     }
+    return false;
+}
+
+// Whether a float constant is so near the pattern's number that the model probably only prints it with fewer digits.
+static bool is_rounding_of(const Term *term, Value found) {
+    const Tensor *tensor = found.kind == VALUE_NODE ? node_constant(found.node) : NULL;
+    if (!tensor || tensor_count(tensor) != 1 || !scalar_is_float(tensor->dtype.storage) ||
+        !value_is_number(term->value))
+        return false;
+    double wanted = value_to_double(term->value), gap = fabs(tensor_get(tensor, 0) - wanted);
+    return gap < 0.01 * fabs(wanted) && scalar_round(tensor->dtype.storage, wanted) != tensor_get(tensor, 0);
+}
+
+static bool match_literal(Matcher *matcher, const MatchGoal *goal) {
+    Context *ctx = matcher->ctx;
+    const Term *term = goal->term;
+    // An exact attribute waits for its normal form.
+    bool is_judged = term->tolerance || (goal->found.kind == VALUE_NODE && !term->has_dims);
+    if (!is_judged ||
+        (value_is_number(term->value) ? number_matches(matcher, goal) : values_agree(term->value, goal->found)))
+        return solve(matcher, goal->next);
+    // Meeting a constant comes closer than meeting anything else.
+    bool is_constant = goal->found.kind == VALUE_NODE && node_constant(goal->found.node);
+    int progress = structure_progress(matcher) + is_constant;
+    if (!matcher->miss || progress <= matcher->miss->progress) return false;
+    const char *kind = term->tolerance ? "a number near " : value_is_number(term->value) ? "the number " : "";
+    record_miss(matcher, progress, term->span, found_span(goal), "the pattern has %s%s where the model has %s", kind,
+                found_text(ctx, term->value), found_text(ctx, goal->found));
+    if (is_rounding_of(term, goal->found))
+        matcher->miss->help = term->tolerance ? "give `R.near` a wider `tolerance`"
+                                              : "`R.near(number)` matches a constant that has fewer digits";
     return false;
 }
 
@@ -339,26 +378,24 @@ static bool match_again(Matcher *matcher, const MatchGoal *goal) {
 }
 
 bool match_term(Matcher *matcher, const MatchGoal *given) {
-    Context *ctx = matcher->ctx;
     MatchGoal goal = *given;
     Term *term = goal.term;
     goal.found = ungrouped(matcher, term, goal.found);
     if (goal.found.kind == VALUE_NODE) goal.found.node = node_resolve(goal.found.node);
-    if ((term_is_parameter(term) || term->kind == TERM_CALL) && is_bound(matcher, term))
-        return match_again(matcher, &goal);
+    bool is_one_value =
+        term_is_parameter(term) || term->kind == TERM_CALL || term->kind == TERM_EITHER || term->kind == TERM_CHOICE;
+    if (is_one_value && is_bound(matcher, term)) return match_again(matcher, &goal);
     switch (term->kind) {
     case TERM_CALL: return match_call(matcher, &goal);
     case TERM_LIST: return match_list(matcher, &goal);
-    case TERM_EITHER: return match_either(matcher, &goal);
+    case TERM_EITHER:
+    case TERM_CHOICE: return match_any_item(matcher, &goal);
+    case TERM_CHAIN: return match_chain(matcher, &goal);
     case TERM_CAST:
         if (!match_type(matcher, &goal)) return false;
         goal.term = term->items.items[0];
         return match_term(matcher, &goal);
-    case TERM_LITERAL:
-        // An attribute waits for its normal form.
-        if (goal.found.kind == VALUE_NODE && !term->has_dims && !values_agree(term->value, goal.found))
-            return FAIL(matcher, &goal, "%s is not %s", found_text(ctx, goal.found), found_text(ctx, term->value));
-        break;
+    case TERM_LITERAL: return match_literal(matcher, &goal);
     case TERM_ANY:
     case TERM_COMPUTED: break;
     default:
@@ -368,13 +405,26 @@ bool match_term(Matcher *matcher, const MatchGoal *given) {
     return solve(matcher, goal.next);
 }
 
+// Gives a value to the parameters of one kind that stand only in alternatives which did not match.
+static void fill_absent(Matcher *matcher, TermKind kind, Value value) {
+    for (int i = 0; i < matcher->pattern->definition->params.count; i++) {
+        const Term *param = matcher->pattern->terms.items[i];
+        if (param->kind != kind || matcher->captures[i].kind != VALUE_UNKNOWN) continue;
+        matcher->captures[i] = param == matcher->pattern->spread ? value_tuple(matcher->scratch, NULL, 0) : value;
+    }
+}
+
 static bool finish(Matcher *matcher, const MatchGoal *goal) {
     (void)goal;
     const Pattern *pattern = matcher->pattern;
     if (!check_deferred(matcher, (Checkpoint){0})) return false;
     matcher->captures = COPY_ARRAY(matcher->scratch, Value, matcher->bound, pattern->definition->params.count);
     if (pattern->spread) matcher->captures[pattern->spread->id] = matcher->bound[pattern->terms.count];
-    return !pattern->must_replay || check_guards(matcher);
+    if (pattern->has_choices) fill_absent(matcher, TERM_ATTRS, value_new_dict(matcher->scratch));
+    if (pattern->must_replay && !check_guards(matcher)) return false;
+    for (TermKind kind = TERM_VALUE; pattern->has_choices && kind <= TERM_OP; kind++)
+        fill_absent(matcher, kind, NONE_VALUE);
+    return true;
 }
 
 bool match_pattern(Matcher *matcher, const Pattern *pattern, Node *node) {

@@ -9,7 +9,8 @@
 typedef struct Met {
     Term *term;
     Node *node;
-    Span call_span;  // if the pattern's code got this node from a call: that call's span
+    // What the pattern's code made, where that is this node. NULL for a node within a shorthand or a regrouped sum.
+    const Term *written;
     bool is_swapped; // its first two operands
 } Met;
 

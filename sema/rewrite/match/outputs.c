@@ -78,6 +78,9 @@ static bool gather(Search *search, Term *term, Nodes *nodes) {
         search->most_uses = MAX(search->most_uses, node_reader_count(bound.node));
         return true;
     }
+    // Either alternative may lack the values that are bound, and a chain's operands may stand at any depth in it.
+    if (term->kind == TERM_CHOICE || (term->kind == TERM_EITHER && term->items.items[1]->kind == TERM_CHAIN))
+        return false;
     bool is_found = false;
     vec_each(item, &term->items)
         if (!is_found || term->kind == TERM_EITHER) is_found |= gather(search, *item, nodes);

@@ -48,8 +48,11 @@ static bool type_covers(Cover *cover, const Term *general, const Term *specific)
     const Type *found = specific->type;
     if (!found)
         return wanted->kind == TYPE_TENSOR && wanted->rank == UNKNOWN_RANK && !wanted->is_constant &&
-               wanted->dtype.storage == SCALAR_UNKNOWN && !wanted->dtype.quant;
+               !wanted->choices && wanted->dtype.storage == SCALAR_UNKNOWN && !wanted->dtype.quant;
     if (wanted->is_constant && !found->is_constant) return false;
+    for (int i = 0; found->choices && i < found->choices->dtype_count; i++)
+        if (found->choices->dtypes[i].quant) return false;
+    if (wanted->choices && found->dtype.quant) return false;
     // A rule for any tensor may decline a quantised one, and type_fit needs the scales of what it judges.
     if (found->dtype.quant && !(wanted->dtype.quant && (!wanted->dtype.quant->scales || found->dtype.quant->scales) &&
                                 (!wanted->dtype.quant->zero_points || found->dtype.quant->zero_points)))
@@ -65,7 +68,8 @@ static bool argument_covers(Cover *cover, const Form *general, const Form *speci
     const OpParam *param = &general->signature->params[index];
     if (wide && narrow) return covers(cover, wide, narrow);
     if (!wide && general->rest) return true;
-    if (!wide && narrow) return narrow->kind == TERM_LITERAL && value_equal(narrow->value, param->fallback);
+    if (!wide && narrow)
+        return narrow->kind == TERM_LITERAL && !narrow->tolerance && value_equal(narrow->value, param->fallback);
     if (wide && (wide->kind == TERM_ANY || (wide->kind == TERM_ATTR && !cover->images[wide->id]))) {
         cover->images[wide->id] = wide; // so that a second use of it covers nothing
         return true;
@@ -117,7 +121,10 @@ static bool covers(Cover *cover, Term *general, Term *specific) {
     case TERM_EITHER:
         return specific->kind == TERM_EITHER && covers(cover, general->items.items[0], specific->items.items[0]);
     case TERM_LITERAL:
-        return specific->kind == TERM_LITERAL && !general->has_dims && value_equal(general->value, specific->value);
+        return specific->kind == TERM_LITERAL && !general->has_dims && value_equal(general->value, specific->value) &&
+               general->tolerance >= specific->tolerance;
+    case TERM_CHOICE:
+    case TERM_CHAIN:
     case TERM_COMPUTED: return false;
     case TERM_LIST:
         if (specific->kind != TERM_LIST || specific->items.count != general->items.count) return false;
@@ -169,6 +176,11 @@ static bool types_overlap(const Term *a, const Term *b) {
 }
 
 static bool terms_overlap(Context *ctx, Term *a, Term *b) {
+    if (term_uncast(b)->kind == TERM_CHOICE && term_uncast(a)->kind != TERM_CHOICE) return terms_overlap(ctx, b, a);
+    if (term_uncast(a)->kind == TERM_CHOICE) {
+        const Terms *alternatives = &term_uncast(a)->items;
+        return terms_overlap(ctx, alternatives->items[0], b) || terms_overlap(ctx, alternatives->items[1], b);
+    }
     a = term_call(a);
     b = term_call(b);
     if (a->kind == TERM_LITERAL && b->kind == TERM_LITERAL) return value_equal(a->value, b->value);

@@ -16,8 +16,10 @@ typedef enum TermKind {
     TERM_CALL,
     TERM_LIST,     // `items`, against a tuple of attributes or of operands
     TERM_CAST,     // items[0], limited to `type`
-    TERM_EITHER,   // a shorthand: items[0] as it is written, or items[1] as it expands
-    TERM_LITERAL,  // `value`
+    TERM_EITHER,   // one computation in two spellings: items[0] as it is written, or items[1] as it expands or regroups
+    TERM_CHOICE,   // `a or b`: the first of `items` that matches. They may compute different things
+    TERM_CHAIN,    // `items` combined by ops[0] in any order and grouping. It stands only as items[1] of TERM_EITHER
+    TERM_LITERAL,  // `value`, or any number within `tolerance` of it
     TERM_ANY,      // `...`
     TERM_COMPUTED, // depends on the match, so it is compared when the pattern is run again for its guards
 } TermKind;
@@ -51,10 +53,13 @@ struct Term {
     int id; // its place among the pattern's terms
     Span span;
     Repeat repeat;
-    bool has_dims; // its type or value uses the pattern's dimensions
-    Name name;     // of a parameter
+    bool is_inner;     // of a call that only a shorthand or a sum has made, and the pattern's code never saw
+    bool is_in_choice; // it is within an alternative, so a match may do without it
+    bool has_dims;     // its type or value uses the pattern's dimensions
+    Name name;         // of a parameter
     const Type *type;
     Value value;
+    double tolerance; // relative; 0 for an exact match
     Terms items;
 
     Ops ops;      // of a call or R.Op; empty for any operator
@@ -73,6 +78,7 @@ struct Pattern {
     Names dims;       // that its types define
     int depth;        // of calls within calls
     bool must_replay; // whether it may have guards, or computed arguments
+    bool has_choices; // whether it has a TERM_CHOICE
     bool is_separate; // the items of `result` match separate bindings, and not a tuple
     // For a separate pattern.
     int *output_kinds; // by output. Those of one kind are taken in the order of the graph
@@ -98,7 +104,7 @@ bool term_has_root(Term *term, const Op *op);
 int count_alike_operands(const Term *call, const Node *node);
 // The term within any casts.
 Term *term_uncast(Term *term);
-// The call that a cast or a shorthand is written as.
+// The call that a cast or a shorthand is written as. Of a choice, that of its first alternative.
 Term *term_call(Term *term);
 // "R.add", or "R.add or R.subtract".
 const char *term_ops_text(Context *ctx, const Term *call);

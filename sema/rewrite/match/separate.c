@@ -21,7 +21,8 @@ static bool is_shared(const Terms *outputs, const Term *part) {
 
 // Whether the types differ only in the names of dimensions.
 static bool types_are_alike(const Type *a, const Type *b) {
-    if (!a || !b || a->kind != TYPE_TENSOR || b->kind != TYPE_TENSOR) return a == b || (a && b && type_equal(a, b));
+    if (!a || !b || a->kind != TYPE_TENSOR || b->kind != TYPE_TENSOR || a->choices || b->choices)
+        return a == b || (a && b && type_equal(a, b));
     if (a->rank != b->rank || !a->dims != !b->dims || a->is_constant != b->is_constant ||
         a->dtype.storage != b->dtype.storage || !a->dtype.quant != !b->dtype.quant)
         return false;
@@ -35,7 +36,8 @@ static bool terms_are_alike(const Terms *outputs, const Term *a, const Term *b) 
     if (a == b) return true;
     if (a->kind != b->kind || a->items.count != b->items.count || a->arguments.count != b->arguments.count ||
         a->ops.count != b->ops.count || a->callee != b->callee || !value_equal(a->value, b->value) ||
-        !types_are_alike(a->type, b->type) || is_shared(outputs, a) || is_shared(outputs, b))
+        a->tolerance != b->tolerance || !types_are_alike(a->type, b->type) || is_shared(outputs, a) ||
+        is_shared(outputs, b))
         return false;
     for (int i = 0; i < a->ops.count; i++)
         if (a->ops.items[i] != b->ops.items[i]) return false;
@@ -77,7 +79,7 @@ Pattern *pattern_separate(Context *ctx, const Pattern *pattern) {
     vec_each(output, outputs) {
         TermKind kind = term_uncast(*output)->kind;
         bool is_alone = (*output)->repeat == REPEAT_NONE || outputs->count == 1;
-        if ((kind != TERM_CALL && kind != TERM_EITHER) || !is_alone) return NULL;
+        if ((kind != TERM_CALL && kind != TERM_EITHER && kind != TERM_CHOICE) || !is_alone) return NULL;
     }
     Pattern *separate = COPY_ARRAY(ctx->arena, Pattern, pattern, 1);
     separate->is_separate = true;

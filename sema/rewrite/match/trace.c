@@ -88,6 +88,7 @@ static Term *expanded_term(Tracer *tracer, Node *node, Span span) {
     for (int i = 0; i < call->signature->count; i++)
         arguments[i] = (Argument){call->signature->params[i].name, call->args[i], span};
     Term *term = call_term(tracer, (Value){VALUE_OP, .op = call->op}, arguments, call->signature->count, span);
+    term->is_inner = true;
     map_put(tracer->ctx->arena, &tracer->terms, node, term);
     return term;
 }
@@ -186,6 +187,36 @@ static bool is_cast(Value callee, const Argument *arguments, int count) {
            arguments[1].value.kind == VALUE_TYPE;
 }
 
+// Whether the term is a call that no integer can come out of, as `R.sigmoid(x)` is.
+static bool is_float_function(Context *ctx, Term *term) {
+    term = term_call(term);
+    if (term->kind != TERM_CALL || term->ops.count != 1 || !(term->ops.items[0]->traits & OP_POINTWISE)) return false;
+    if (term->arguments.count != 1) return false;
+    Node integers = {.kind = NODE_PARAM, .type = type_tensor(ctx, PLAIN(SCALAR_INT32), UNKNOWN_RANK, NULL)};
+    Builder builder = builder_at_end(ctx, function_new(ctx, NULL, term->span)->body);
+    int mark = diagnostics_mark(ctx);
+    BUILD(&builder, term->ops.items[0]->name, OPERAND(&integers));
+    return diagnostics_retract(ctx, mark);
+}
+
+// People write `a | b` for a choice, and it would be a pattern that never matches.
+static bool check_bitwise_or(Context *ctx, const Term *call) {
+    if (call->ops.count != 1 || !str_equal(call->ops.items[0]->name, "bitwise_or")) return true;
+    vec_each(argument, &call->arguments) {
+        if (!is_float_function(ctx, argument->term)) continue;
+        error_at(ctx, call->span, "`|` is `R.bitwise_or`, which does not take floats");
+        add_help(ctx, "for a choice between two patterns, write `a or b`");
+        return false;
+    }
+    return true;
+}
+
+static bool check_size(const Tracer *tracer, Span span) {
+    if (tracer->pattern->terms.count <= MAX_PATTERN_TERMS) return true;
+    error_at(tracer->ctx, span, "this pattern is too large: it has more than %d parts", MAX_PATTERN_TERMS);
+    return false;
+}
+
 static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     Tracer *tracer = eval->hook_data;
     Context *ctx = tracer->ctx;
@@ -198,10 +229,7 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
         add_help(ctx, "a plain `def` becomes part of the pattern that calls it");
         return ERROR_VALUE;
     }
-    if (tracer->pattern->terms.count > MAX_PATTERN_TERMS) {
-        error_at(ctx, span, "this pattern is too large: it has more than %d parts", MAX_PATTERN_TERMS);
-        return ERROR_VALUE;
-    }
+    if (!check_size(tracer, span)) return ERROR_VALUE;
     if (is_cast(callee, arguments, count)) {
         Term *cast = term_around(tracer, TERM_CAST, term_of(tracer, arguments[0].value, span), NULL, span);
         set_type(tracer, cast, arguments[1].value.type);
@@ -213,7 +241,7 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
         if (lowered[i].value.kind == VALUE_ERROR) return ERROR_VALUE;
     }
     Term *term = call_term(tracer, callee, lowered, count, span);
-    if (!check_call(ctx, term)) return ERROR_VALUE;
+    if (!check_call(ctx, term) || !check_bitwise_or(ctx, term)) return ERROR_VALUE;
     if (callee.kind == VALUE_OP && callee.op->expand) {
         Term *expansion = expansion_term(tracer, callee.op, arguments, count, span);
         if (expansion) term = term_around(tracer, TERM_EITHER, term, expansion, span);
@@ -224,6 +252,65 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
         }
     }
     return placeholder(tracer, term);
+}
+
+static void mark_in_choice(Term *term) {
+    if (term->is_in_choice) return;
+    term->is_in_choice = true;
+    vec_each(item, &term->items) mark_in_choice(*item);
+    vec_each(argument, &term->arguments) mark_in_choice(argument->term);
+}
+
+static Term *choice_term(Tracer *tracer, Term *first, Term *second, Span span) {
+    if (second->kind == TERM_COMPUTED || second->kind == TERM_ATTRS || second->kind == TERM_OP) {
+        error_at(tracer->ctx, span, "each side of `or` must be a call, a value of the graph or a fixed number");
+        return NULL;
+    }
+    tracer->pattern->has_choices = true;
+    mark_in_choice(first);
+    mark_in_choice(second);
+    return term_around(tracer, TERM_CHOICE, first, second, span);
+}
+
+// A sum or a product is matched as it is written, from left to right, and failing that in any other grouping.
+static Term *chain_term(Tracer *tracer, const Op *op, const Terms *operands, Span span) {
+    ASSERT(operands->count <= MAX_REGROUPED_OPERANDS);
+    Term *written = operands->items[0];
+    for (int i = 1; i < operands->count; i++) {
+        Argument pair[] = {{.value = unknown(written)}, {.value = unknown(operands->items[i])}};
+        written = call_term(tracer, (Value){.kind = VALUE_OP, .op = op}, pair, COUNT_OF(pair), span);
+        written->is_inner = true;
+    }
+    Term *chain = term_new(tracer, TERM_CHAIN, span);
+    chain->ops = written->ops;
+    chain->items = *operands;
+    return term_around(tracer, TERM_EITHER, written, chain, span);
+}
+
+static Value trace_form(Eval *eval, PatternForm form, const Argument *arguments, int count, Span span) {
+    Tracer *tracer = eval->hook_data;
+    Context *ctx = tracer->ctx;
+    if (!check_size(tracer, span)) return ERROR_VALUE;
+    if (form == PATTERN_NEAR) {
+        Term *near = term_of(tracer, arguments[0].value, span);
+        near->tolerance = value_to_double(arguments[1].value);
+        return placeholder(tracer, near);
+    }
+    Terms operands = {0};
+    for (int i = 0; i < count; i++) {
+        Term *operand = term_of(tracer, arguments[i].value, arguments[i].span);
+        if (operand->repeat != REPEAT_NONE && form == PATTERN_CHOICE) {
+            error_at(ctx, span, "the items of `*%s` cannot stand in a choice", tracer->pattern->spread->name);
+            return ERROR_VALUE;
+        }
+        if (operand->repeat != REPEAT_NONE)
+            return eval_fold(eval, form == PATTERN_SUM ? OPERATOR_ADD : OPERATOR_MULTIPLY, arguments, count, span);
+        vec_push(ctx->arena, &operands, operand);
+    }
+    Term *term = form == PATTERN_CHOICE
+                     ? choice_term(tracer, operands.items[0], operands.items[1], span)
+                     : chain_term(tracer, op_find(ctx, form == PATTERN_SUM ? "add" : "multiply"), &operands, span);
+    return term ? placeholder(tracer, term) : ERROR_VALUE;
 }
 
 // Makes the term for a parameter. False if its annotation is wrong.
@@ -289,6 +376,7 @@ static int measure(Pattern *pattern, Term *term, int *depths) {
     }
     if (term->callee) measure(pattern, term->callee, depths);
     pattern->must_replay |= term->kind == TERM_COMPUTED;
+    if (term->kind == TERM_CHAIN) depth += term->items.count - 1;
     return depths[term->id] = depth + (term->kind == TERM_CALL || term->kind == TERM_LIST);
 }
 
@@ -305,13 +393,21 @@ static int count_whole_tuples(Context *ctx, const Pattern *pattern) {
     return count;
 }
 
+// Whether the term is a call in each of its alternatives.
+static bool is_computation(Term *term) {
+    term = term_uncast(term);
+    if (term->kind != TERM_CHOICE) return term->kind == TERM_CALL || term->kind == TERM_EITHER;
+    return is_computation(term->items.items[0]) && is_computation(term->items.items[1]);
+}
+
 static bool check_result(Context *ctx, Pattern *pattern) {
     const Closure *definition = pattern->definition;
     const Term *result = term_uncast(pattern->result);
-    if (result->kind != TERM_CALL && result->kind != TERM_LIST && result->kind != TERM_EITHER) {
+    if (result->kind != TERM_LIST && !is_computation(pattern->result)) {
         error_at(ctx, definition->span, "a pattern must return a call of an operator, or a tuple of those");
         if (result->kind == TERM_COMPUTED)
-            add_help(ctx, "it cannot choose its calls by what it matches: write each choice as a `pattern_NAME`");
+            add_help(ctx,
+                     "it cannot choose its calls by what it matches: write `a or b`, or a `pattern_NAME` for each");
         return false;
     }
     if (result->repeat != REPEAT_NONE) {
@@ -365,6 +461,7 @@ Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void 
 
     eval.is_tracing = true;
     eval.operator_hook = trace_call;
+    eval.pattern_hook = trace_form;
     eval.hook_data = &tracer;
     int mark = diagnostics_mark(ctx);
     Value result = eval_body(&eval, definition, values, &dims);

@@ -57,9 +57,25 @@ static bool draw_dims(Drawer *drawer, const Type *type, const Want *want, Shape 
     return true;
 }
 
+// One of the types that a set of element types, or a shape with `...`, stands for: that which suits `want`, if any
+// does.
+static const Type *draw_choices(Draw *draw, const Type *type, const Want *want) {
+    const TypeChoices *choices = type->choices;
+    int dtype_index = choices->dtype_count ? choose(draw, choices->dtype_count) : 0;
+    for (int i = 0; i < choices->dtype_count; i++)
+        if (dtype_fit(want->dtype, choices->dtypes[i]) == FIT_ALWAYS) dtype_index = i;
+    bool suits = want->has_shape && want->rank >= choices->dim_count;
+    int count = suits ? want->rank - choices->dim_count : choose(draw, MIN(4, MAX_RANK - choices->dim_count + 1));
+    Dim skipped[MAX_RANK];
+    for (int i = 0; i < count; i++)
+        skipped[i] = dim_const(suits ? want->shape.dims[choices->ellipsis_at + i] : draw_length(draw));
+    return type_choose(draw->ctx, type, dtype_index, skipped, count);
+}
+
 // What a declared type says overrides what would suit.
 static bool narrow_want(Drawer *drawer, const Type *type, Want *want) {
     if (!type || type->kind != TYPE_TENSOR) return true;
+    if (type->choices) type = draw_choices(drawer->draw, type, want);
     DType stated = type->dtype, suited = want->dtype;
     bool is_open =
         stated.quant && !stated.quant->scales && !stated.quant->zero_points && stated.quant->axis == PER_TENSOR;
@@ -331,6 +347,9 @@ static Value draw_operand(Drawer *drawer, Term *term, Want want) {
         set_topic(drawer, term, 0);
         return narrow_want(drawer, term->type, &want) ? draw_operand(drawer, term->items.items[0], want) : ERROR_VALUE;
     case TERM_EITHER: return draw_operand(drawer, term->items.items[0], want);
+    case TERM_CHOICE:
+        set_topic(drawer, term, 0);
+        return *known = draw_operand(drawer, term->items.items[choose(drawer->draw, term->items.count)], want);
     default: break;
     }
     set_topic(drawer, term, 0);
