@@ -32,8 +32,7 @@ bool model_rewrite(NpusModel *model) {
     Session *session = model->session;
     Module *module = model_module(model);
     RewriteLog log = {0};
-    RuleSet rules = {.loader = &session->loader,
-                     .log = session->options->explain ? &log : NULL};
+    RuleSet rules = {.loader = &session->loader, .log = session->options->explain ? &log : NULL};
     bool succeeded = module && gather_rules(model, NULL, &rules) && rewrite_module(&rules, PHASE_ANY, module);
     if (succeeded && rules.log) log_report(session->ctx, &log);
     model->runner = NULL;

@@ -23,7 +23,8 @@ def functions(cases):
     text = ""
     for index, case in enumerate(cases):
         x, expression = case if isinstance(case, tuple) else (F32, case)
-        text += f"@R.function\ndef f{index}(x: {x}, y: {F32}, z: {F32}):\n    r{index} = {expression}\n    return r{index}\n\n\n"
+        text += f"@R.function\ndef f{index}(x: {x}, y: {F32}, z: {F32}):\n"
+        text += f"    r{index} = {expression}\n    return r{index}\n\n\n"
     return text
 
 
@@ -166,7 +167,8 @@ def test_a_tuple_can_be_unpacked_before_a_guard(npus):
         return R.nn.silu(a) * b
     """
     text = rule('x: R.Tensor(("n", "d"), "float32")', body, "R.nn.silu(x[:, : d // 3]) * x[:, d // 3 : 2 * d // 3]", "")
-    main = '@R.function\ndef main(x: R.Tensor((2, 9), "float32")):\n    a, b, c = R.split(x, 3, axis=-1)\n    return R.nn.silu(a) * b\n'
+    main = '@R.function\ndef main(x: R.Tensor((2, 9), "float32")):\n'
+    main += "    a, b, c = R.split(x, 3, axis=-1)\n    return R.nn.silu(a) * b\n"
     assert "R.split" not in npus("rewrite", npus.write("m.npus", text + main)).stdout
     assert "Rule: ok" in npus("verify", "m.npus").stdout
 
