@@ -42,7 +42,7 @@ if(NPUS_FUZZ)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson inih zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson inih zlib libprotobuf-c)
 
 # Each file here adds its generated code to GENERATED_SOURCES.
 file(GLOB generators CONFIGURE_DEPENDS driver/cmake/generate_*.cmake)

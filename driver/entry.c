@@ -29,12 +29,8 @@ Function *model_entry(NpusModel *model) {
     return NULL;
 }
 
-bool read_dims(const NpusModel *model, const Function *function, DimBindings *dims) {
-    if (model->is_shaped) return true;
-    const Session *session = model->session;
+bool parse_dims(const Session *session, DimBindings *dims) {
     Context *ctx = session->ctx;
-    Names defined = {0};
-    vec_each(param, &function->params) type_collect_vars(ctx->arena, (*param)->type, true, &defined);
     vec_each(item, &session->options->dims) {
         const char *equals = strchr(*item, '=');
         char *end = NULL;
@@ -44,14 +40,21 @@ bool read_dims(const NpusModel *model, const Function *function, DimBindings *di
             return false;
         }
         Name name = intern_range(ctx, *item, (size_t)(equals - *item));
-        if (!names_contain(&defined, name) || dim_lookup(dims, name)) {
-            error_at(ctx, function->span,
-                     dim_lookup(dims, name) ? "`--dim` gives `%s` twice" : "the parameters have no dimension `%s`",
-                     name);
-            return false;
-        }
-        vec_push(ctx->arena, dims, (DimBinding){name, dim_const(length)});
+        if (dim_lookup(dims, name)) return !error_in(ctx, NULL, "`--dim` gives `%s` twice", name);
+        vec_push(ctx->arena, dims, (DimBinding){.variable = name, .value = dim_const(length)});
     }
+    return true;
+}
+
+bool read_dims(const NpusModel *model, const Function *function, DimBindings *dims) {
+    if (model->is_shaped || model->is_imported) return true;
+    Context *ctx = model->session->ctx;
+    if (!parse_dims(model->session, dims)) return false;
+    Names defined = {0};
+    vec_each(param, &function->params) type_collect_vars(ctx->arena, (*param)->type, true, &defined);
+    vec_each(binding, dims)
+        if (!names_contain(&defined, binding->variable))
+            return !error_at(ctx, function->span, "the parameters have no dimension `%s`", binding->variable);
     return true;
 }
 

@@ -1,8 +1,8 @@
 // Loads models of every kind.
 #include "driver/model.h"
 
+#include "formats/format.h"
 #include "formats/kit/source.h"
-#include "formats/tflite/import/import.h"
 
 static NpusModel *model_new(Session *session, const char *path) {
     NpusModel *model = NEW(session->ctx->arena, NpusModel);
@@ -41,11 +41,16 @@ static const char *import_comment(Context *ctx, const char *path) {
     return format(ctx->arena, "Imported from %s.", path_basename(path));
 }
 
+static Module *import_file(Session *session, const ModelFormat *format, const ModelFile *file) {
+    ImportRequest request = {.path = file->path, .file = file->bytes, .loader = &session->loader};
+    return parse_dims(session, &request.dims) ? format->import(session->ctx, &request) : NULL;
+}
+
 // An imported model is checked as the text that `import` would write, so messages and reports have lines to point at.
-static Unit *load_imported(Session *session, const ModelFile *file) {
+static Unit *load_imported(Session *session, const ModelFormat *model_format, const ModelFile *file) {
     static const char WEIGHTS_PATH[] = "<imported>.safetensors";
     Context *ctx = session->ctx;
-    const Module *module = import_tflite(ctx, file->tflite, file->path);
+    const Module *module = import_file(session, model_format, file);
     if (!module) return NULL;
     ModelSource *imported = NEW(ctx->arena, ModelSource);
     *imported = model_source(ctx, module, import_comment(ctx, file->path), WEIGHTS_PATH);
@@ -75,9 +80,12 @@ NpusModel *model_from_bytes(Session *session, const char *path, Bytes bytes) {
     if (backend)
         return options_suit_backend(ctx, session->options, backend) ? model_of_file(session, backend, &file, NULL)
                                                                     : NULL;
-    if (!file.tflite) return load_text(session, &file);
-    NpusModel *model = model_of_unit(session, path, load_imported(session, &file));
-    if (model) model->file = file;
+    const ModelFormat *model_format = model_format_of(path, bytes);
+    if (!model_format) return load_text(session, &file);
+    NpusModel *model = model_of_unit(session, path, load_imported(session, model_format, &file));
+    if (!model) return NULL;
+    model->file = file;
+    model->is_imported = true;
     return model;
 }
 
@@ -96,8 +104,13 @@ NpusModel *model_import(Session *session, const char *path) {
     ModelFile *file = &model->file;
     file->path = model->path;
     if (!file_read(ctx, ctx->arena, path, NO_SPAN, &file->bytes)) return NULL;
-    file->tflite = tflite_read(ctx, ctx->arena, path, file->bytes);
-    model->module = file->tflite ? import_tflite(ctx, file->tflite, path) : NULL;
+    const ModelFormat *model_format = model_format_of(path, file->bytes);
+    if (!model_format) {
+        error_in(ctx, path, "this is not a %s model", model_extensions_text(ctx->arena));
+        return NULL;
+    }
+    model->module = import_file(session, model_format, file);
+    model->is_imported = true;
     model->comment = import_comment(ctx, path);
     return model->module ? model : NULL;
 }

@@ -26,6 +26,7 @@ struct NpusModel {
     Module *module;      // This is NULL for a file that holds only rules or targets.
     const Unit *unit;    // This holds its own rules. It is NULL for a graph that npus has made.
     const char *comment; // If set, the graph is saved in the form that people edit, and opens with this.
+    bool is_imported;    // It is another tool's model, and its importer has applied the option `dim`.
     bool is_shaped;      // The options that choose and shape the entry function have been applied already.
 
     // A compiled model has these.
@@ -58,6 +59,8 @@ Function *model_entry(NpusModel *model);
 // `needs_integers`, the last of those also quantises a float model.
 Function *model_flat_entry(NpusModel *model, bool needs_integers);
 // Reads the option `dim`.
+bool parse_dims(const Session *session, DimBindings *dims);
+// Gives the lengths that are still to be put into `function`, and reports a name that its parameters lack.
 bool read_dims(const NpusModel *model, const Function *function, DimBindings *dims);
 // Reports unless a flat function has fixed shapes, data for its constants, and no control flow.
 bool check_static(Context *ctx, Function *function);

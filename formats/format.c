@@ -1,9 +1,11 @@
 #include "formats/format.h"
 
+#include "formats/onnx/import.h"
 #include "formats/tflite/import/import.h"
 
 static const ModelFormat formats[] = {
-    {.extension = ".tflite", .recognise = tflite_recognise, .import = import_tflite_file},
+    {.extension = ".tflite", .recognise = tflite_recognise, .import = import_tflite},
+    {.extension = ".onnx", .recognise = onnx_recognise, .import = import_onnx},
 };
 
 const ModelFormat *model_format_of(const char *path, Bytes file) {

@@ -1,13 +1,14 @@
 // The kinds of model file that npus imports. An importer is a folder beside this file, and a row in format.c.
 #pragma once
 
-#include "sema/ir/graph.h"
+#include "sema/eval/loader.h"
 
 // What an importer is given.
 typedef struct ImportRequest {
     const char *path; // for messages, and to find the files that this one names
     Bytes file;       // aligned to 16 bytes; constants may point into it, so it must live as long as the context
     DimBindings dims; // the lengths that the user has given to the model's symbolic dimensions
+    Loader *loader;   // for the rules of the standard library that an importer runs
 } ImportRequest;
 
 typedef struct ModelFormat {

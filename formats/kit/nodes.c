@@ -55,6 +55,14 @@ Node *with_shape(Builder *builder, Node *node, const Shape *shape) {
     if (!node) return NULL;
     Shape own = node_shape(node);
     if (shape_equal(&own, shape)) return node;
+    // `R.reshape` would take a length of 0 for "as it was".
+    if (shape_fits(shape, SCALAR_INT8) && shape_count(shape) == 0) {
+        Arena *arena = builder->ctx->arena;
+        if (shape_count(&own) == 0 && !dtype_per_channel(node->type->dtype))
+            return build_constant(builder, tensor_new(arena, node->type->dtype, shape));
+        return import_error(builder, "it cannot give the shape %s to a tensor of shape %s", shape_text(arena, shape),
+                            shape_text(arena, &own));
+    }
     return BUILD(builder, "reshape", OPERAND(node), POSITIONAL(ints_value(builder, shape->dims, shape->rank)));
 }
 

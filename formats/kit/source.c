@@ -103,7 +103,8 @@ static void write_value(Writer *writer, Value value, const char *role) {
         write_dtype(writer, *value.dtype);
     } else if (value.kind == VALUE_TYPE) {
         write_type(writer, value.type);
-    } else if (value.kind == VALUE_FLOAT && value.real == (float)value.real && str_equal(role, "alpha")) {
+    } else if (value.kind == VALUE_FLOAT && value.real == (float)value.real &&
+               (str_equal(role, "alpha") || str_equal(role, "epsilon"))) {
         float_print(out, value.real, SCALAR_FLOAT32);
     } else if (value_is_sequence(value)) {
         text_append(out, "(");
@@ -124,12 +125,59 @@ static void write_value(Writer *writer, Value value, const char *role) {
     }
 }
 
+// Python's sign for a call of arithmetic on floats, or NULL.
+static const char *infix_sign(const Node *node) {
+    static const char *const ops[] = {"add", "subtract", "multiply", "divide"}, *const signs[] = {"+", "-", "*", "/"};
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        if (node_is(node, ops[i]) && scalar_is_float(node->type->dtype.storage)) return signs[i];
+    return NULL;
+}
+
+enum { SUM_PRECEDENCE, PRODUCT_PRECEDENCE, SUBSCRIPT_PRECEDENCE };
+
+static int precedence(const char *sign) {
+    return *sign == '*' || *sign == '/' ? PRODUCT_PRECEDENCE : SUM_PRECEDENCE;
+}
+
+// Writes an operand, in brackets if it is arithmetic that binds less tightly than `least_precedence`.
+static void write_bracketed(Writer *writer, const Node *node, int least_precedence, const char *role) {
+    const char *sign = map_get(&writer->names, node) ? NULL : infix_sign(node);
+    bool needs_brackets = sign && precedence(sign) < least_precedence;
+    if (needs_brackets) text_append(&writer->out, "(");
+    write_node(writer, node, role);
+    if (needs_brackets) text_append(&writer->out, ")");
+}
+
+// A number takes the type of the tensor beside it, so it needs no `R.const`.
+static void write_infix_operand(Writer *writer, const Node *call, int side) {
+    const Node *operand = node_operand(call, side), *other = node_operand(call, 1 - side);
+    const Tensor *constant = operand->kind == NODE_CONSTANT ? node_constant(operand) : NULL;
+    if (constant && constant->shape.rank == 0 && isfinite(tensor_get(constant, 0)) && other->kind != NODE_CONSTANT) {
+        float_print(&writer->out, tensor_get(constant, 0), constant->dtype.storage);
+        return;
+    }
+    bool follows_layer =
+        node_is(other, "matmul") || (other->kind == NODE_CALL && str_starts_with(other->call.op->name, "nn.conv"));
+    write_bracketed(writer, operand, precedence(infix_sign(call)) + side,
+                    follows_layer && node_is(call, "add") ? "b" : "value");
+}
+
 static void write_call(Writer *writer, const Node *node) {
     Text *out = &writer->out;
+    if (infix_sign(node)) {
+        write_infix_operand(writer, node, 0);
+        text_printf(out, " %s ", infix_sign(node));
+        write_infix_operand(writer, node, 1);
+        return;
+    }
     const char *subscript = spell_subscript(writer->ctx, node);
-    if (subscript || node_is(node, "tuple")) {
+    if (subscript) {
+        write_bracketed(writer, node_operand(node, 0), SUBSCRIPT_PRECEDENCE, "value");
+        text_printf(out, "[%s]", subscript);
+        return;
+    }
+    if (node_is(node, "tuple")) {
         write_value(writer, node->call.args[0], "value");
-        if (subscript) text_printf(out, "[%s]", subscript);
         return;
     }
     Spelling spelling = spell_call(writer->ctx, node);

@@ -59,6 +59,10 @@ static void read_tflite(Session *session, Bytes bytes) {
     use_model(model_from_bytes(session, "input.tflite", bytes));
 }
 
+static void read_onnx(Session *session, Bytes bytes) {
+    use_model(model_from_bytes(session, "input.onnx", bytes));
+}
+
 // No changed byte would get past the old checksum.
 static void read_npub(Session *session, Bytes bytes) {
     npub_seal((uint8_t *)bytes.data, bytes.size);
@@ -99,8 +103,9 @@ static bool run_reader(Context *ctx, void *data) {
         const char *name;
         void (*read)(Session *session, Bytes bytes);
     } readers[] = {
-        {"source", read_source}, {"rules", read_rules}, {"tflite", read_tflite},           {"stream", read_tflite},
-        {"npub", read_npub},     {"npy", read_npy},     {"safetensors", read_safetensors}, {"server", read_messages},
+        {"source", read_source},   {"rules", read_rules}, {"tflite", read_tflite}, {"onnx", read_onnx},
+        {"stream", read_tflite},   {"npub", read_npub},   {"npy", read_npy},       {"safetensors", read_safetensors},
+        {"server", read_messages},
     };
     const Bytes *bytes = data;
     Options options;

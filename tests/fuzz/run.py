@@ -10,7 +10,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from fuzz.seeds import READERS, ROOT, write_seeds
+from fuzz.seeds import READERS, ROOT, write_onnx_seeds, write_seeds
 
 WORK = ROOT / "build/fuzz"
 # A request for more memory than this fails, as it would under a cap.
@@ -39,6 +39,7 @@ def main():
     for folder in ("empty", "faults"):
         (WORK / folder).mkdir(exist_ok=True)
     write_seeds(ROOT / "build/npus", WORK / "corpus")
+    write_onnx_seeds(WORK / "corpus")
     with ThreadPoolExecutor(int(os.environ.get("NPUS_FUZZ_JOBS", os.cpu_count()))) as pool:
         return not all(list(pool.map(lambda reader: fuzz(reader, seconds), sys.argv[2:] or READERS)))
 

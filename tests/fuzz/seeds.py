@@ -10,7 +10,7 @@ from harness import random_graphs
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
-READERS = ["source", "rules", "tflite", "stream", "npub", "npy", "safetensors", "server"]
+READERS = ["source", "rules", "tflite", "onnx", "stream", "npub", "npy", "safetensors", "server"]
 LARGEST = 12000
 TARGETS = {"stream": ["ethos-u55-32", "ethos-u55-128", "ethos-u65-512"], "npub": ["example-npu", "cube-npu"]}
 MODEL = """
@@ -66,6 +66,22 @@ def write_models(program, corpus, count):
         for reader, targets in TARGETS.items():
             command = [program, "compile", model, "--target", targets[seed % len(targets)]]
             subprocess.run([*command, "-o", corpus / f"{reader}/seed{seed}"], capture_output=True, check=False)
+
+
+def write_onnx_seeds(corpus):
+    """The small node tests of the `onnx` package, with all inputs but the first as constants."""
+    from onnx import numpy_helper
+    from onnx.backend.test.case.node import collect_testcases
+
+    for case in collect_testcases(None):
+        graph = case.model.graph
+        for port, value in list(zip(graph.input, case.data_sets[0][0], strict=False))[1:]:
+            if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+                graph.initializer.append(numpy_helper.from_array(np.asarray(value), port.name))
+        if case.model.ByteSize() < 1500:
+            (corpus / "onnx" / case.name).write_bytes(case.model.SerializeToString())
+    for path in ROOT.glob("tests/fuzz/inputs/onnx/*"):
+        (corpus / "onnx" / path.name).write_bytes(path.read_bytes())
 
 
 def write_seeds(program, corpus, models=150):

@@ -3,17 +3,13 @@
 #pragma once
 
 #include "formats/tflite/file/tflite.h"
-#include "formats/tflite/fusion.h"
+#include "sema/ir/graph.h"
 
 typedef struct Exporter Exporter;
 
 // The file's inputs and outputs are the function's, less its state. `source` is the model that the function was
 // imported from, whose names, signatures and metadata are kept; it may be NULL.
 Exporter *exporter_create(Context *ctx, Function *function, const TfliteModel *source);
-
-static inline bool export_is_fused(const Node *node) {
-    return tflite_fuses_with_producer(node);
-}
 
 // Appends the operators for a call, or reports at its line. A tuple and a field of one need no operator, and may be
 // passed or left out: a call with several results writes the tensors of the fields that are taken from it.

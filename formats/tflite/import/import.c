@@ -4,7 +4,7 @@
 #include "sema/ops/quantised/kernels.h"
 
 // For a builtin that the language lacks, the row has no `build`.
-static BuiltinImport find_import(const char *builtin) {
+static BuiltinImport row_for_builtin(const char *builtin) {
     const BuiltinImport *const tables[] = {layer_imports,       movement_imports, block_imports,
                                            elementwise_imports, constant_imports, control_imports};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
@@ -98,7 +98,7 @@ static bool import_operator(TfliteImporter *importer) {
     const TfliteOperator *op = importer->op;
     if (is_variable_operator(op)) return import_variable_operator(importer);
     if (op->outputs.count == 0) return import_error(importer->builder, "it has no result");
-    BuiltinImport import = find_import(op->name);
+    BuiltinImport import = row_for_builtin(op->name);
     bool reads_varying = false;
     for (int i = 0; i < MAX(op->inputs.count, import.required_inputs); i++) {
         bool is_absent = i >= op->inputs.count || op->inputs.items[i] == TFLITE_NO_TENSOR;
@@ -203,7 +203,7 @@ static void warn_of_what_is_lost(Context *ctx, const TfliteModel *model, const c
     }
 }
 
-Module *import_tflite(Context *ctx, const TfliteModel *model, const char *path) {
+static Module *import_model(Context *ctx, const TfliteModel *model, const char *path) {
     vec_each(op, &model->subgraphs.items[0].operators) {
         if (!tflite_is_custom(op, "ethos-u")) continue;
         error_in(ctx, path, "this model is compiled for an Ethos-U already");
@@ -215,7 +215,11 @@ Module *import_tflite(Context *ctx, const TfliteModel *model, const char *path) 
     return import_subgraph(&importer, &model->subgraphs.items[0]);
 }
 
-Module *import_tflite_file(Context *ctx, const ImportRequest *request) {
+Module *import_tflite(Context *ctx, const ImportRequest *request) {
+    if (request->dims.count > 0) {
+        error_in(ctx, request->path, "a .tflite model has no dimension `%s`", request->dims.items[0].variable);
+        return NULL;
+    }
     const TfliteModel *model = tflite_read(ctx, ctx->arena, request->path, request->file);
-    return model ? import_tflite(ctx, model, request->path) : NULL;
+    return model ? import_model(ctx, model, request->path) : NULL;
 }

@@ -50,12 +50,17 @@ static void float_softmax(Run *run, const Tensor *x, int axis, double beta) {
             double largest = -INFINITY, sum = 0;
             for (int64_t i = 0; i < length; i++)
                 largest = fmax(largest, row[i] = beta * tensor_get(x, first + i * stride));
+            // The largest element adds just 1. It is kept out of `rest`, so that tiny terms count in the logarithm.
+            double rest = 0;
+            bool has_met_largest = false;
             for (int64_t i = 0; i < length; i++) {
                 double power = exp(row[i] -= largest);
                 sum += power;
+                if (row[i] == 0 && !has_met_largest) has_met_largest = true;
+                else rest += power;
                 if (!is_log) row[i] = power;
             }
-            double log_sum = log(sum);
+            double log_sum = log1p(rest);
             for (int64_t i = 0; i < length; i++)
                 tensor_set(run->out, first + i * stride, is_log ? row[i] - log_sum : row[i] / sum);
         }
