@@ -38,7 +38,8 @@ Node *build_int_vector(Builder *builder, Scalar storage, const int64_t *items, i
 Node *with_dtype(Builder *builder, Node *node, DType dtype) {
     if (!node || dtype_equal(node->type->dtype, dtype)) return node;
     // One bitcast is enough.
-    if (node_is(node, "bitcast")) node = node_operand(node, 0);
+    if (node_is(node, "bitcast") && node_operand(node, 0)->type->dtype.storage == dtype.storage)
+        node = node_operand(node, 0);
     if (dtype_equal(node->type->dtype, dtype)) return node;
     if (node->type->dtype.storage != dtype.storage)
         return import_error(builder, "it has %s where the file says %s", scalar_name(node->type->dtype.storage),

@@ -156,9 +156,7 @@ def test_verify_sees_both_sides_of_a_custom_operator(npus):
     assert '`op` (R.tflite.operator "Mine") cannot be run, and gave made-up results' in npus(*verify).stdout
     for operator in ("abs", "tanh"):
         npus.write("wrong.npus", WRONG_RULE.format(operator=operator))
-        assert (
-            f"differs from its source, first at `{operator}`" in npus(*verify, "--rules", "wrong.npus", status=1).stderr
-        )
+        assert f"changes the result of `{operator}`" in npus(*verify, "--rules", "wrong.npus", status=1).stderr
 
 
 def test_data_past_the_flatbuffer_is_read(npus):
