@@ -13,8 +13,9 @@ static const double WORK_PER_CHECK = 1e8;
 static const double MOST_WORK = 2e11, MOST_INPUT_BYTES = 1 << 30;
 // Drawing an element costs about as much as this many of a matrix product's multiplications.
 enum { WORK_PER_DRAWN_ELEMENT = 200 };
-// Small inputs are drawn again and again, until they have had so many elements.
-enum { FEWEST_TRIALS = 2, MOST_TRIALS = 96, ENOUGH_ELEMENTS = 1024 };
+// Small inputs are drawn again and again, until they have had so many elements. In a model with very many firings that
+// are not alike, all but the first get each plan once.
+enum { THOROUGH_CHECKS = 64, FEWEST_TRIALS = 2, MOST_TRIALS = 96, ENOUGH_ELEMENTS = 8192 };
 // How many calls before the match are taken in at first, and by what factor that grows.
 enum { FIRST_REACH = 16, REACH_GROWTH = 16 };
 
@@ -22,13 +23,16 @@ enum { FIRST_REACH = 16, REACH_GROWTH = 16 };
 typedef struct InputPlan {
     Filling filling;
     enum { SCALE_USUAL, SCALE_TINY, SCALE_TINIER, SCALE_HUNDREDS } scale;
+    bool
+        is_patchwork; // each tensor has a stretch of every other plan, so that two trials of a large match see them all
 } InputPlan;
 
 // In the order of their worth, since a large match gets only the first few.
 static const InputPlan PLANS[] = {
     {.filling = FILL_ANY},
-    {.filling = FILL_MIXED},
+    {.filling = FILL_MIXED, .is_patchwork = true},
     {.filling = FILL_NON_FINITE},
+    {.filling = FILL_RISING},
     {.filling = FILL_POSITIVE},
     {.filling = FILL_ANY, .scale = SCALE_TINIER},
     {.filling = FILL_LITERALS},
@@ -39,6 +43,7 @@ static const InputPlan PLANS[] = {
     {.filling = FILL_NEAR_LITERALS},
     {.filling = FILL_ANY, .scale = SCALE_TINY},
     {.filling = FILL_EDGES},
+    {.filling = FILL_MIXED},
     {.filling = FILL_SAME},
 };
 
@@ -69,6 +74,32 @@ static double scale_of(InputPlan plan, Scalar storage) {
     return plan.scale == SCALE_HUNDREDS ? 150 : tiny_scale(storage, plan.scale == SCALE_TINIER);
 }
 
+// An inexact rule's bound is for values of an ordinary size.
+static bool plan_suits(const FiringCheck *check, InputPlan plan) {
+    return check->rule->inexact == 0 || (plan.scale == SCALE_USUAL && !plan.is_patchwork);
+}
+
+static void fill_by_plan(FiringCheck *check, Tensor *tensor, InputPlan plan, const Literals *literals) {
+    Scalar storage = tensor->dtype.storage;
+    if (!plan.is_patchwork) {
+        Fill fill = {.filling = plan.filling,
+                     .same = (double)random_int(&check->random, -1, 1),
+                     .scale = scale_of(plan, storage),
+                     .literals = literals};
+        fill_tensor(tensor, &fill, &check->random);
+        return;
+    }
+    int64_t count = tensor_count(tensor), patches = COUNT_OF(PLANS);
+    for (int64_t i = 0; i < patches; i++) {
+        int64_t start = count * i / patches, end = count * (i + 1) / patches;
+        Tensor patch = {.dtype = tensor->dtype,
+                        .shape = {.rank = 1, .dims = {end - start}},
+                        .data = (char *)tensor->data + start * scalar_bytes(storage)};
+        bool is_plain = !PLANS[i].is_patchwork && PLANS[i].filling != FILL_NON_FINITE;
+        fill_by_plan(check, &patch, is_plain ? PLANS[i] : PLANS[0], literals);
+    }
+}
+
 // A length that the type leaves open is drawn as 3, an open rank as 2 and an open element type as float32.
 static Value draw_input(FiringCheck *check, Arena *arena, const Type *type, InputPlan plan, const Literals *literals) {
     if (type->kind == TYPE_TUPLE) {
@@ -87,11 +118,7 @@ static Value draw_input(FiringCheck *check, Arena *arena, const Type *type, Inpu
     DType dtype = type->dtype.storage == SCALAR_UNKNOWN ? PLAIN(SCALAR_FLOAT32) : type->dtype;
     if (type->kind != TYPE_TENSOR || !shape_fits(&shape, dtype.storage)) return NONE_VALUE;
     Tensor *tensor = tensor_new(arena, dtype, &shape);
-    Fill fill = {.filling = plan.filling,
-                 .same = (double)random_int(&check->random, -1, 1),
-                 .scale = scale_of(plan, dtype.storage),
-                 .literals = literals};
-    fill_tensor(tensor, &fill, &check->random);
+    fill_by_plan(check, tensor, plan, literals);
     return value_tensor(tensor);
 }
 
@@ -142,28 +169,29 @@ static Judgement run_trials(FiringCheck *check, bool draws_non_finite, double mo
                   (check->feeder ? side_of_function((Function *)check->feeder).work : 0);
     if (work > most_work || elements * sizeof(float) > MOST_INPUT_BYTES) return no_case("it is too large to run");
 
+    Literals literals = {0};
+    literals_add_of_function(check->arena, &literals, sides->pattern.function);
+    literals_add_of_function(check->arena, &literals, sides->replacement.function);
     Exhaustion all;
     bool has_floats = sides->pattern.coarsest_float != SCALAR_UNKNOWN;
     if (!check->feeder && !has_floats && exhaustion_prepare(ctx, check->arena, sides, &all)) {
         const Value *vectors;
-        Judgement judgement = exhaustion_run(ctx, check->arena, &all, leniency_of(check), &vectors);
-        if (judgement.verdict == VERDICT_AGREES) return judgement;
+        Judgement judgement = exhaustion_run(ctx, check->arena, &all, &literals, leniency_of(check), &vectors);
+        if (judgement.verdict == VERDICT_AGREES && all.is_complete) return judgement;
         if (judgement.verdict == VERDICT_DIFFERS && judgement.element >= 0) {
             check->inputs = exhaustion_spread(check->arena, sides, vectors, judgement.element);
             return compare_sides(ctx, sides, check->inputs, leniency_of(check));
         }
     }
-    Literals literals = {0};
-    literals_add_of_function(check->arena, &literals, sides->pattern.function);
-    literals_add_of_function(check->arena, &literals, sides->replacement.function);
-    double wanted = !elements ? 1 : fmin(fmax(COUNT_OF(PLANS), ENOUGH_ELEMENTS / elements), MOST_TRIALS);
+    double wanted = COUNT_OF(PLANS);
+    if (check->set->checked_firings.count < THOROUGH_CHECKS) wanted = fmax(wanted, ENOUGH_ELEMENTS / fmax(elements, 1));
+    wanted = elements ? fmin(wanted, MOST_TRIALS) : 1;
     Judgement result = no_case("no inputs suit it");
     for (int trial = 0, ran = 0; trial < wanted; trial++) {
         InputPlan plan = PLANS[trial % COUNT_OF(PLANS)];
         if (plan.filling == FILL_NON_FINITE && !draws_non_finite) continue;
         if (plan.filling != FILL_NON_FINITE && ran >= FEWEST_TRIALS && ran * work > WORK_PER_CHECK) break;
-        // An inexact rule's bound is for values of an ordinary size.
-        if (check->rule->inexact > 0 && plan.scale != SCALE_USUAL) continue;
+        if (!plan_suits(check, plan)) continue;
         ArenaMark mark = arena_mark(check->arena);
         Judgement judgement = run_trial(check, check->arena, plan, &literals);
         if (judgement.verdict == VERDICT_DIFFERS) return judgement;

@@ -3,7 +3,8 @@
 #include "sema/rewrite/verify/judge/exhaust.h"
 
 // Exhaustions stop once they have had this many combinations: 32 of the largest, which take some 0.1 s together.
-enum { MOST_EXHAUSTED_ELEMENTS = 32 << MOST_EXHAUSTED_BITS };
+// Samples, which prove nothing, stop sooner.
+enum { MOST_EXHAUSTED_ELEMENTS = 32 << MOST_EXHAUSTED_BITS, MOST_SAMPLED_ELEMENTS = 1 << 17 };
 
 // Whether the case has the unusual shape or type that its stress is for. Not every length that is drawn is used.
 static bool shows_stress(const Case *drawn, Stress stress) {
@@ -87,26 +88,30 @@ static Leniency leniency_of(const Tester *tester, const Genome *genome, const Ca
     };
 }
 
-// Tries every input, where that can be done. A difference is then shown in the case's own shapes.
-static void exhaust(Tester *tester, Leniency leniency, CaseTrial *trial) {
+// Tries every input of an elementwise case, or a large sample. A difference is then shown in the case's own shapes.
+static void exhaust(Tester *tester, Stress stress, Leniency leniency, CaseTrial *trial) {
     Context *ctx = tester->ctx;
     Exhaustion all;
-    if (!exhaustion_prepare(ctx, tester->arena, &trial->sides, &all)) return;
+    if (stress == STRESS_RARE_TYPE || stress == STRESS_EMPTY_AXIS ||
+        !exhaustion_prepare(ctx, tester->arena, &trial->sides, &all))
+        return;
+    // A sample beside huge or tiny constants would stress two things at once.
+    if (!all.is_complete && stress != STRESS_NONE && stress != STRESS_EDGE) return;
     if (!map_get(&tester->exhausted, hash_key(all.hash))) {
-        if (tester->exhausted_elements >= MOST_EXHAUSTED_ELEMENTS) return;
+        if (tester->exhausted_elements >= (all.is_complete ? MOST_EXHAUSTED_ELEMENTS : MOST_SAMPLED_ELEMENTS)) return;
         const Value *vectors;
-        Judgement judgement = exhaustion_run(ctx, tester->arena, &all, leniency, &vectors);
+        Judgement judgement = exhaustion_run(ctx, tester->arena, &all, &tester->literals, leniency, &vectors);
         if (judgement.verdict == VERDICT_DIFFERS && judgement.element >= 0) {
             trial->inputs = exhaustion_spread(tester->arena, &trial->sides, vectors, judgement.element);
             leniency.is_typical = false;
             trial->judgement = compare_sides(ctx, &trial->sides, trial->inputs, leniency);
-            return;
+            if (trial->judgement.verdict == VERDICT_DIFFERS) return;
         }
         tester->exhausted_elements += all.count;
         if (judgement.verdict != VERDICT_AGREES) return;
         map_put(ctx->arena, &tester->exhausted, hash_key(all.hash), tester);
     }
-    trial->exhausted_inputs = all.count;
+    trial->exhausted_inputs = all.is_complete ? all.count : 0;
     trial->exhaustion_hash = all.hash;
 }
 
@@ -125,6 +130,12 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
         trial->judgement.reason = "the case is too large to run";
         return;
     }
+    // A zero among a product's weights spreads a NaN, yet it is the usual way to pad a kernel or to sum a part. That is
+    // held against a rule only if its pattern takes care to keep NaNs out.
+    const RuleSide *pattern = &trial->sides.pattern;
+    if (genome->site.stress == STRESS_NON_FINITE && trial->sides.replacement.sums_products && !pattern->selects &&
+        !pattern->tests_finiteness)
+        return;
     Leniency leniency = leniency_of(tester, genome, trial);
     trial->judgement = compare_sides(tester->ctx, &trial->sides, inputs, leniency);
     // A run that fails on an empty tensor, as R.max does, is no more silent than an error in the rule's code.
@@ -132,9 +143,8 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
         trial->judgement.verdict = VERDICT_NO_CASE;
     if (trial->judgement.verdict == VERDICT_DIFFERS && tester->rule->changes_model && trial->judgement.element >= 0)
         trial->judgement.verdict = VERDICT_AGREES;
-    bool is_rare = genome->site.stress == STRESS_RARE_TYPE || genome->site.stress == STRESS_EMPTY_AXIS;
-    if (trial->judgement.verdict == VERDICT_AGREES && !is_rare && !tester->rule->changes_model)
-        exhaust(tester, leniency, trial);
+    if (trial->judgement.verdict == VERDICT_AGREES && !tester->rule->changes_model)
+        exhaust(tester, genome->site.stress, leniency, trial);
 }
 
 // An error in a rule's own code refutes it, unless the pattern itself cannot be run: computing with constants may fail

@@ -200,7 +200,7 @@ static Value draw_integers(Draw *draw, const Sketch *sketch, const OpParam *para
     return draw_ints(draw, spatial ? spatial : rank, 1, 3);
 }
 
-Value draw_attribute(Draw *draw, const Sketch *sketch, int index) {
+static Value draw_usual_attribute(Draw *draw, const Sketch *sketch, int index) {
     const OpParam *param = &sketch->call.signature->params[index];
     const OpGuesses *guesses = sketch->call.op->guesses;
     Value value;
@@ -220,4 +220,8 @@ Value draw_attribute(Draw *draw, const Sketch *sketch, int index) {
     case PARAM_INTS: return draw_integers(draw, sketch, param);
     default: return str_equal(param->name, "padding") ? draw_integers(draw, sketch, param) : param->fallback;
     }
+}
+
+Value draw_attribute(Draw *draw, const Sketch *sketch, int index) {
+    return draw_edge_within(draw, draw_usual_attribute(draw, sketch, index));
 }

@@ -90,6 +90,8 @@ bool draws_extreme_literals(const Genome *genome);
 bool draw_chance(Draw *draw, int odds);
 // From `low` to `high`, or now and then near a number that the rule mentions.
 int64_t draw_int(Draw *draw, int64_t low, int64_t high);
+// An attribute as it is or, if STRESS_EDGE acts here, with one of its integers moved to an edge.
+Value draw_edge_within(Draw *draw, Value attribute);
 double draw_real(Draw *draw);
 int64_t draw_length(Draw *draw);
 

@@ -70,6 +70,8 @@ static int64_t integer_element(const Fill *fill, Filling filling, Random *random
         // A number beside a quantised tensor may be meant as a real value or as a stored one.
         double literal = random_literal(fill, random);
         if (dtype.quant && random_int(random, 0, 1)) literal = literal / dtype_scale(dtype, 0) + (double)zero;
+        // What lies between zero and a limit is what a rule with that limit is for.
+        if (filling == FILL_NEAR_LITERALS && random_int(random, 0, 3) == 0) literal *= random_unit(random);
         int64_t offset = filling == FILL_NEAR_LITERALS ? random_int(random, -1, 1) : 0;
         return llround(fmin(fmax(literal, -0x1p62), 0x1p62)) + offset;
     }
@@ -78,11 +80,20 @@ static int64_t integer_element(const Fill *fill, Filling filling, Random *random
 }
 
 void fill_tensor(Tensor *tensor, const Fill *fill, Random *random) {
+    static const Filling VARIOUS[] = {FILL_SMALL, FILL_ANY,      FILL_EDGES,    FILL_LARGE,
+                                      FILL_LARGE, FILL_QUARTERS, FILL_LITERALS, FILL_NEAR_LITERALS};
     Scalar storage = tensor->dtype.storage;
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
         Filling filling = fill->filling;
         if (filling == FILL_MIXED) filling = random_int(random, 0, 2) ? FILL_ANY : FILL_EDGES;
-        if (scalar_is_float(storage)) {
+        if (filling == FILL_VARIOUS) filling = PICK(random, VARIOUS);
+        double share = (double)(i + 1) / (double)count;
+        if (filling == FILL_RISING && scalar_is_float(storage)) {
+            tensor_set(tensor, i, fill->scale * (7 * share - 3));
+        } else if (filling == FILL_RISING) {
+            double low = fmax((double)scalar_min(storage), -0x1p40), high = fmin((double)scalar_max(storage), 0x1p40);
+            tensor_set_int(tensor, i, llround(low + share * (high - low)));
+        } else if (scalar_is_float(storage)) {
             tensor_set(tensor, i, fill->scale * float_element(fill, filling, random, storage));
         } else {
             int64_t element = integer_element(fill, filling, random, tensor->dtype);

@@ -13,8 +13,10 @@ typedef enum Filling {
     FILL_MIXED,         // FILL_ANY with some of FILL_EDGES
     FILL_LARGE,         // floats up to some 100,000, and integers of every bit length
     FILL_QUARTERS,      // multiples of 1/4 from -12 to 12, which meet the thresholds that people write
+    FILL_RISING,        // from the least to the greatest, so that each row's extremes are at its ends
     FILL_LITERALS,      // the rule's own numbers, with either sign
     FILL_NEAR_LITERALS, // their neighbours, halves, doubles and roots
+    FILL_VARIOUS,       // for each element, one of the kinds above
     FILL_NON_FINITE,    // FILL_ANY with infinities and NaNs
 } Filling;
 

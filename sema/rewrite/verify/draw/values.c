@@ -103,9 +103,19 @@ static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest
 }
 
 int64_t draw_int(Draw *draw, int64_t low, int64_t high) {
-    int64_t usual = draw_up_to(draw, low, high, draw->largest_attribute);
-    // A negative number is an edge too: it may crop where a positive one pads.
-    return draw_stress(draw, STRESS_EDGE) ? edge_integer(draw, usual, -1, draw->largest_attribute) : usual;
+    return draw_up_to(draw, low, high, draw->largest_attribute);
+}
+
+Value draw_edge_within(Draw *draw, Value attribute) {
+    bool is_list = value_is_sequence(attribute) && attribute.list->count && attribute.list->items[0].kind == VALUE_INT;
+    if (!(is_list || attribute.kind == VALUE_INT) || !draw_stress(draw, STRESS_EDGE)) return attribute;
+    if (is_list) attribute = value_tuple(draw->arena, attribute.list->items, attribute.list->count);
+    Random random = {draw->genome->stress_seed + 1};
+    Value *item = is_list ? &attribute.list->items[random_int(&random, 0, attribute.list->count - 1)] : &attribute;
+    // A negative number is an edge too: it may count from the end, or crop where a positive one pads.
+    if (item->kind == VALUE_INT)
+        *item = value_int(edge_integer(draw, item->integer, -draw->largest_attribute, draw->largest_attribute));
+    return attribute;
 }
 
 double draw_real(Draw *draw) {
@@ -222,7 +232,7 @@ static DType draw_tensor_dtype(Draw *draw, const Want *want) {
 static Fill draw_fill(Draw *draw, const Want *want, Scalar storage) {
     Fill fill = {.scale = 1, .literals = draw->literals};
     fill.filling = CHOOSE_FROM(draw, Filling, FILL_SMALL, FILL_ANY, FILL_EDGES, FILL_SAME, FILL_POSITIVE, FILL_MIXED,
-                               FILL_ANY, FILL_LARGE, FILL_QUARTERS);
+                               FILL_ANY, FILL_LARGE, FILL_QUARTERS, FILL_RISING);
     fill.same = draw_real(draw);
     bool is_float = scalar_is_float(storage);
     bool is_edge = want->is_constant && draw_stress(draw, STRESS_EDGE);

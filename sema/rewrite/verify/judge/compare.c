@@ -242,6 +242,8 @@ static void explain_by_rounding(Judge *judge) {
     diagnostics_retract(ctx, mark);
     for (int i = 0; judge->leniency.inexact > 0 && i < judge->before.count; i++)
         judge->magnitudes[i] = fmax(ordinary_magnitude(judge->before.items[i]), judge->survey.pointwise_operand);
+    // Where the pattern's exp(x) vanishes, a replacement's exp(-x) must be allowed to overflow.
+    judge->leniency.replacement_may_overflow |= judge->survey.has_lost_exponential;
     if (has_lost_all_precision(judge)) return;
     drop_explained(judge);
 

@@ -1,6 +1,10 @@
 #include "sema/rewrite/verify/judge/exhaust.h"
 
 #include "sema/ir/transform.h"
+#include "sema/rewrite/verify/draw/fill.h"
+
+// A sample of this size takes about a millisecond, and meets a mistake in one value of a thousand several times.
+enum { SAMPLED_COMBINATIONS = 1 << 13 };
 
 static int bits_of(const Node *param) {
     Scalar storage = param->type->dtype.storage;
@@ -17,8 +21,8 @@ static bool has_only_single_constants(const Function *function) {
     return !node_constant(block_result(function->body));
 }
 
-// How many combinations there are, or 0 if the sides cannot be exhausted.
-static int64_t count_combinations(const Sides *sides) {
+// How many bits the inputs of one element have, or 0 if the sides cannot be run on vectors.
+static int count_input_bits(const Sides *sides) {
     const Function *pattern = sides->pattern.function;
     if (!sides->pattern.is_elementwise || !sides->replacement.is_elementwise || !has_only_single_constants(pattern) ||
         !has_only_single_constants(sides->replacement.function))
@@ -28,9 +32,8 @@ static int64_t count_combinations(const Sides *sides) {
         const Type *type = (*param)->type;
         if (type->kind != TYPE_TENSOR || !type_is_static(type) || dtype_per_channel(type->dtype)) return 0;
         bits += bits_of(*param);
-        if (bits > MOST_EXHAUSTED_BITS) return 0;
     }
-    return bits ? (int64_t)1 << bits : 0;
+    return bits;
 }
 
 // A copy of an elementwise function whose parameters have `shape`. Its constants become scalars. NULL on an error.
@@ -57,13 +60,11 @@ static Function *reshape_function(Context *ctx, const Function *function, const 
     return copy;
 }
 
-// Element `i` holds the bits of `i` from `shift` upwards.
-static Tensor *counting_tensor(Arena *arena, const Node *param, const Shape *shape, int shift) {
-    Tensor *tensor = tensor_new(arena, param->type->dtype, shape);
-    Scalar bits = scalar_bytes(tensor->dtype.storage) == 1 ? SCALAR_UINT8 : SCALAR_UINT16;
-    for (int64_t i = 0; i < shape->dims[0]; i++)
-        scalar_store_int(bits, tensor->data, i, i >> shift & ((1 << bits_of(param)) - 1));
-    return tensor;
+// Element `i` gets `bits` of the bits of `i`, from `shift` upwards.
+static void fill_by_counting(Tensor *vector, int shift, int bits) {
+    Scalar raw = scalar_bytes(vector->dtype.storage) == 1 ? SCALAR_UINT8 : SCALAR_UINT16;
+    for (int64_t i = 0; i < vector->shape.dims[0]; i++)
+        scalar_store_int(raw, vector->data, i, i >> shift & ((1 << bits) - 1));
 }
 
 static uint64_t hash_function(Context *ctx, Arena *arena, const Function *function) {
@@ -73,8 +74,10 @@ static uint64_t hash_function(Context *ctx, Arena *arena, const Function *functi
 }
 
 bool exhaustion_prepare(Context *ctx, Arena *arena, const Sides *sides, Exhaustion *exhaustion) {
-    Shape shape = {.rank = 1, .dims = {count_combinations(sides)}};
-    if (!shape.dims[0]) return false;
+    int bits = count_input_bits(sides);
+    if (!bits) return false;
+    bool is_complete = bits <= MOST_EXHAUSTED_BITS;
+    Shape shape = {.rank = 1, .dims = {is_complete ? 1 << bits : SAMPLED_COMBINATIONS}};
     int mark = diagnostics_mark(ctx);
     Function *pattern = reshape_function(ctx, sides->pattern.function, &shape);
     Function *replacement = reshape_function(ctx, sides->replacement.function, &shape);
@@ -87,18 +90,25 @@ bool exhaustion_prepare(Context *ctx, Arena *arena, const Sides *sides, Exhausti
                   .replacement = side_of_function(replacement),
                   .unfolded = side_of_function(unfolded ? unfolded : replacement)},
         .count = shape.dims[0],
+        .is_complete = is_complete,
         .hash = hash_mix(hash_function(ctx, arena, pattern) * 3, hash_function(ctx, arena, replacement)),
     };
     return true;
 }
 
-Judgement exhaustion_run(Context *ctx, Arena *arena, const Exhaustion *exhaustion, Leniency leniency,
-                         const Value **inputs) {
+Judgement exhaustion_run(Context *ctx, Arena *arena, const Exhaustion *exhaustion, const Literals *literals,
+                         Leniency leniency, const Value **inputs) {
     const Nodes *params = &exhaustion->sides.pattern.function->params;
     Shape shape = {.rank = 1, .dims = {exhaustion->count}};
     Value *vectors = NEW_ARRAY(arena, Value, params->count);
-    for (int i = 0, shift = 0; i < params->count; shift += bits_of(params->items[i++]))
-        vectors[i] = value_tensor(counting_tensor(arena, params->items[i], &shape, shift));
+    Fill fill = {.filling = FILL_VARIOUS, .scale = 1, .literals = literals};
+    Random random = {0};
+    for (int i = 0, shift = 0; i < params->count; shift += bits_of(params->items[i++])) {
+        Tensor *vector = tensor_new(arena, params->items[i]->type->dtype, &shape);
+        if (exhaustion->is_complete) fill_by_counting(vector, shift, bits_of(params->items[i]));
+        else fill_tensor(vector, &fill, &random);
+        vectors[i] = value_tensor(vector);
+    }
     *inputs = vectors;
     leniency.is_typical = false;
     return compare_sides(ctx, &exhaustion->sides, vectors, leniency);

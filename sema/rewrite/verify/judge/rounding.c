@@ -56,6 +56,10 @@ bool op_is_composite(const Op *op) {
     return IS_NAMED(op, "variance", "std", "nn.l2_normalize") || IS_OF_FAMILY(op, norm_ops, attention_ops, lstm_ops);
 }
 
+bool op_sums_products(const Op *op) {
+    return IS_OF_FAMILY(op, matmul_ops, convolution_ops, einsum_ops, attention_ops, lstm_ops);
+}
+
 bool op_samples_image(const Op *op) {
     return IS_OF_FAMILY(op, pool_ops, resize_ops, sample_ops);
 }
@@ -104,6 +108,10 @@ static bool is_non_finite(double element, Scalar storage) {
 static bool is_zero(double element, Scalar storage) {
     (void)storage;
     return element == 0;
+}
+
+static bool is_tiny(double element, Scalar storage) {
+    return fabs(element) < float_floor(storage);
 }
 
 // A short number has at most half of its type's digits, all near the point. Sums and products of two are exact.
@@ -179,8 +187,8 @@ static Value perturb_operand(Arena *arena, Noise *noise, Value value, double gai
 }
 
 static double arbitrary_value(Noise *noise) {
-    static const double VALUES[] = {NAN, 1, -1, 1000, -1000, 0};
-    return VALUES[random_int(&noise->random, noise->puts_nans ? 0 : 1, COUNT_OF(VALUES) - 1)];
+    static const double VALUES[] = {1, -1, 1000, -1000, 0};
+    return noise->puts_nans ? NAN : VALUES[random_int(&noise->random, 0, COUNT_OF(VALUES) - 1)];
 }
 
 // Some operators give a finite result for an operand that is not finite only by convention: `power(-inf, -0.5)` is 0,
@@ -247,8 +255,7 @@ static void decide_doubts(const Noise *noise, const Call *call, Treatment *treat
     } else {
         treatment->doubts_infinity = noise->doubt >= (has_pole(call) ? DOUBT_POLES : DOUBT_OVERFLOWS);
         // A sum whose terms overflow with both signs is a NaN.
-        bool sums_products = IS_OF_FAMILY(call->op, matmul_ops, convolution_ops, einsum_ops);
-        treatment->doubts_nan = noise->doubt >= (sums_products ? DOUBT_OVERFLOWS : DOUBT_POLES);
+        treatment->doubts_nan = noise->doubt >= (op_sums_products(call->op) ? DOUBT_OVERFLOWS : DOUBT_POLES);
     }
 }
 
@@ -275,7 +282,8 @@ static Value compute_with_noise(void *data, Arena *arena, const Node *node, cons
     if (!is_float || (is_exact(op) && !is_cast)) return run_kernel(run->ctx, arena, &moved, type, node->span);
 
     double terms = 1;
-    if (!op_is_elementwise(op) && type->kind == TYPE_TENSOR && type_is_static(type)) {
+    // Other kernels keep their sums in doubles.
+    if (op_sums_products(op) && type->kind == TYPE_TENSOR && type_is_static(type)) {
         Shape shape = type_to_shape(type);
         terms = terms_per_element(count_of(call->args[0]), call->signature->count > 1 ? count_of(call->args[1]) : 0,
                                   (double)shape_count(&shape));
@@ -299,7 +307,7 @@ static Value compute_with_noise(void *data, Arena *arena, const Node *node, cons
 
 Value run_with_noise(Context *ctx, Arena *arena, const Function *function, const Value *inputs, Noise *noise) {
     NoisyRun run = {.ctx = ctx, .noise = noise};
-    // One NaN spoils a whole sum, which then looks as it did, so only every other run has them.
+    // A NaN shows through a product with zero, and a number where the result was a NaN already, so the runs take turns.
     noise->puts_nans = !noise->puts_nans;
     return interpret(ctx, arena, function, inputs, &(Observer){.compute = compute_with_noise, .data = &run});
 }
@@ -320,6 +328,7 @@ static Value compute_and_survey(void *data, Arena *arena, const Node *node, cons
     if (is_exact(call->op) || !computes_floats) return result;
     survey->may_have_rounded = survey->may_have_rounded || !is_rational(call->op) ||
                                holds_element(arguments, is_long) || holds_element(result, is_long);
+    survey->has_lost_exponential |= IS_NAMED(call->op, "exp") && holds_element(result, is_tiny);
     survey->has_made_non_finite |= holds_non_finite(result) && !holds_non_finite(arguments);
     return result;
 }

@@ -25,7 +25,7 @@ typedef struct Noise {
     // Operators get noise only if their type is at least as precise as this one. With SCALAR_UNKNOWN, none does.
     Scalar coarsest_float;
     Doubt doubt;
-    bool puts_nans; // among the arbitrary values. `run_with_noise` decides that anew for each run
+    bool puts_nans; // as the arbitrary values. `run_with_noise` decides that anew for each run
 } Noise;
 
 // As `interpret`, but each operator that rounds has its operands and its result moved by a few roundings, and each
@@ -35,8 +35,9 @@ Value run_with_noise(Context *ctx, Arena *arena, const Function *function, const
 // What a plain run has met. Start with `{0}`; several runs may add to one.
 typedef struct RunSurvey {
     bool may_have_rounded;
-    bool has_made_non_finite; // an operator has made an infinity or a NaN of finite operands
-    double pointwise_operand; // the largest `ordinary_magnitude` of an operand of a function of one element
+    bool has_made_non_finite;  // an operator has made an infinity or a NaN of finite operands
+    bool has_lost_exponential; // one has fallen to the end of its type's range
+    double pointwise_operand;  // the largest `ordinary_magnitude` of an operand of a function of one element
 } RunSurvey;
 
 void survey_run(Context *ctx, Arena *arena, const Function *function, const Value *inputs, RunSurvey *survey);
@@ -50,6 +51,8 @@ bool holds_non_finite(Value value);
 bool op_is_elementwise(const Op *op);
 // Whether its kernel does several steps of arithmetic in doubles, where a spelling in other operators may overflow.
 bool op_is_composite(const Op *op);
+// Whether it is a matrix product or a convolution, or is built on one.
+bool op_sums_products(const Op *op);
 // Whether it pools, resizes or samples.
 bool op_samples_image(const Op *op);
 // Roughly how many products are summed into an element, from the sizes of two operands and of the result.

@@ -11,6 +11,8 @@ typedef struct RuleSide {
     double work;             // roughly how many multiplications a run takes
     bool is_elementwise;     // each element of a result depends only on its counterparts in the inputs
     bool has_composite;      // an operator such as a layer norm, whose kernel keeps its inner values in doubles
+    bool sums_products;      // it has a matrix product or a convolution
+    bool selects;            // it calls R.where
     bool tests_finiteness;   // it calls R.isnan, R.isinf or R.isfinite
 } RuleSide;
 
