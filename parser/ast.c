@@ -63,7 +63,8 @@ Span expr_name_span(const Expr *expr) {
     Span span = expr->span;
     uint32_t length = (uint32_t)strlen(expr->name);
     if (expr->kind == EXPR_NAME || length > span.end - span.start) return span;
-    return expr->kind == EXPR_KEYWORD ? (Span){span.start, span.start + length} : (Span){span.end - length, span.end};
+    return expr->kind == EXPR_KEYWORD ? (Span){.start = span.start, .end = span.start + length}
+                                      : (Span){.start = span.end - length, .end = span.end};
 }
 
 void expr_each_child(const Expr *expr, void (*visit)(const Expr *child, void *data), void *data) {
@@ -80,7 +81,7 @@ void expr_each_child(const Expr *expr, void (*visit)(const Expr *child, void *da
 }
 
 void target_each_name(const Expr *target, void (*visit)(Identifier name, void *data), void *data) {
-    if (target->kind == EXPR_NAME) visit((Identifier){target->name, target->span}, data);
+    if (target->kind == EXPR_NAME) visit((Identifier){.name = target->name, .span = target->span}, data);
     else if (target->kind == EXPR_STARRED) target_each_name(target->value, visit, data);
     else if (target->kind == EXPR_TUPLE || target->kind == EXPR_LIST)
         vec_each(item, target) target_each_name(*item, visit, data);
@@ -90,7 +91,8 @@ void target_each_name(const Expr *target, void (*visit)(Identifier name, void *d
 static Identifier imported_name(Context *ctx, const ImportItem *item) {
     if (item->alias.name) return item->alias;
     uint32_t length = (uint32_t)strcspn(item->path.name, "."), start = item->path.span.start;
-    return (Identifier){intern_range(ctx, item->path.name, length), {start, start + length}};
+    return (Identifier){.name = intern_range(ctx, item->path.name, length),
+                        .span = {.start = start, .end = start + length}};
 }
 
 void stmt_each_bound_name(Context *ctx, const Stmt *stmt, void (*visit)(Identifier name, void *data), void *data) {
@@ -105,7 +107,7 @@ void stmt_each_bound_name(Context *ctx, const Stmt *stmt, void (*visit)(Identifi
         if (stmt->target) target_each_name(stmt->target, visit, data);
         break;
     case STMT_DEF:
-    case STMT_CLASS: visit((Identifier){stmt->definition->name, stmt->definition->span}, data); break;
+    case STMT_CLASS: visit((Identifier){.name = stmt->definition->name, .span = stmt->definition->span}, data); break;
     case STMT_IMPORT:
     case STMT_FROM_IMPORT:
         vec_each(item, stmt->import) visit(imported_name(ctx, item), data);

@@ -29,7 +29,7 @@ static void spoil_last_statement(Parser *p) {
     Stmt *spoilt = vec_last(&p->statements);
     if (spoilt->kind == STMT_ERROR) return;
     vec_last(&p->statements) = new_stmt(p, STMT_ERROR, spoilt->span);
-    add_bound_names(p, vec_last(&p->statements), (Suite){&spoilt, 1});
+    add_bound_names(p, vec_last(&p->statements), (Suite){.items = &spoilt, .count = 1});
 }
 
 Line broken_line(Parser *p, Token line) {
@@ -91,7 +91,7 @@ static Suite *branch_place(Parser *p, Line *line) {
     line->depth++;
     if (stmt && stmt->kind == STMT_IF && stmt->otherwise.count == 0 && !p->block.decorators.count)
         return &stmt->otherwise;
-    syntax_error(p, (Span){line->span.start, line->span.start + 4}, "this branch follows no `if`");
+    syntax_error(p, (Span){.start = line->span.start, .end = line->span.start + 4}, "this branch follows no `if`");
     return NULL;
 }
 
@@ -103,7 +103,7 @@ static void refuse_depth(Parser *p, Span span) {
 
 static void add_compound(Parser *p, Stmt *stmt) {
     if (is_definition(stmt) && p->block.decorators.count) {
-        stmt->definition->decorators = (Exprs){p->block.decorators.items, p->block.decorators.count};
+        stmt->definition->decorators = (Exprs){.items = p->block.decorators.items, .count = p->block.decorators.count};
         stmt->span.start = p->block.decorated_from;
         forget_decorators(p);
     }
@@ -127,7 +127,8 @@ Line header_line(Parser *p, Header header, Token token) {
     line.body = header.inner ? body_of(header.inner) : place;
     if (p->line_statements.count) {
         int count = p->line_statements.count;
-        *line.body = (Suite){COPY_ARRAY(p->ctx->arena, Stmt *, p->line_statements.items, count), count};
+        *line.body =
+            (Suite){.items = COPY_ARRAY(p->ctx->arena, Stmt *, p->line_statements.items, count), .count = count};
         p->line_statements.count = 0;
         line.body = NULL;
     }
@@ -155,7 +156,8 @@ Suite take_block(Parser *p) {
     refuse_decorators(p);
     int first = p->block.first, count = p->statements.count - first;
     p->statements.count = first;
-    return (Suite){count ? COPY_ARRAY(p->ctx->arena, Stmt *, p->statements.items + first, count) : NULL, count};
+    return (Suite){.items = count ? COPY_ARRAY(p->ctx->arena, Stmt *, p->statements.items + first, count) : NULL,
+                   .count = count};
 }
 
 void close_block(Parser *p, OpenBlock open) {

@@ -8,7 +8,7 @@ Expr *new_expr(Parser *p, ExprKind kind, Span span) {
 }
 
 static Phrase phrase(Expr *expr) {
-    return (Phrase){expr, expr->span};
+    return (Phrase){.expr = expr, .span = expr->span};
 }
 
 static void rise_above(Expr *parent, const Expr *child) {
@@ -31,7 +31,7 @@ static Expr *wrap(Parser *p, ExprKind kind, Expr *value, Span first, Span last) 
 }
 
 Identifier build_identifier(Parser *p, Token name) {
-    return (Identifier){intern_range(p->ctx, name.text, name.length), name.span};
+    return (Identifier){.name = intern_range(p->ctx, name.text, name.length), .span = name.span};
 }
 
 void check_target(Parser *p, const Expr *target) {
@@ -50,7 +50,7 @@ void check_target(Parser *p, const Expr *target) {
 
 Sequence start_sequence(Parser *p, Phrase item) {
     vec_push(p->scratch, &p->expressions, item.expr);
-    return (Sequence){p->expressions.count - 1, item.span};
+    return (Sequence){.first = p->expressions.count - 1, .span = item.span};
 }
 
 void extend_sequence(Parser *p, Sequence *sequence, Phrase item) {
@@ -61,8 +61,9 @@ void extend_sequence(Parser *p, Sequence *sequence, Phrase item) {
 Exprs take_sequence(Parser *p, Sequence sequence) {
     int count = p->expressions.count - sequence.first;
     p->expressions.count = sequence.first;
-    return (Exprs){count ? COPY_ARRAY(p->ctx->arena, Expr *, p->expressions.items + sequence.first, count) : NULL,
-                   count};
+    return (Exprs){.items =
+                       count ? COPY_ARRAY(p->ctx->arena, Expr *, p->expressions.items + sequence.first, count) : NULL,
+                   .count = count};
 }
 
 Phrase build_name(Parser *p, Token name) {

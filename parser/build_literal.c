@@ -8,7 +8,7 @@ Phrase build_constant_expr(Parser *p, Token token) {
     ExprKind kind = token.kind == TOKEN_NONE ? EXPR_NONE : token.kind == TOKEN_ELLIPSIS ? EXPR_ELLIPSIS : EXPR_BOOL;
     Expr *expr = new_expr(p, kind, token.span);
     expr->integer = token.kind == TOKEN_TRUE;
-    return (Phrase){expr, token.span};
+    return (Phrase){.expr = expr, .span = token.span};
 }
 
 static int digit_value(char c) {
@@ -48,7 +48,7 @@ Phrase build_number(Parser *p, Token token) {
     Expr *expr = new_expr(p, token.kind == TOKEN_FLOAT ? EXPR_FLOAT : EXPR_INT, token.span);
     if (token.kind == TOKEN_FLOAT) {
         expr->real = float_value(p, token);
-        return (Phrase){expr, token.span};
+        return (Phrase){.expr = expr, .span = token.span};
     }
     uint64_t value = integer_value(token);
     expr->integer = (int64_t)value;
@@ -58,7 +58,7 @@ Phrase build_number(Parser *p, Token token) {
     } else if (value > INT64_MAX) {
         refuse_integer(p, token.span);
     }
-    return (Phrase){expr, token.span};
+    return (Phrase){.expr = expr, .span = token.span};
 }
 
 static void append_utf8(Text *text, uint32_t code) {
@@ -182,5 +182,5 @@ Phrase build_string(Parser *p, Sequence pieces) {
     }
     Expr *string = vec_pop(&p->expressions);
     string->span = pieces.span;
-    return (Phrase){string, pieces.span};
+    return (Phrase){.expr = string, .span = pieces.span};
 }

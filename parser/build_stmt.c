@@ -47,7 +47,7 @@ void extend_path(Parser *p, Identifier *path, Token name) {
 }
 
 void add_import_item(Parser *p, Identifier path, Identifier alias) {
-    vec_push(p->scratch, &p->import_items, (ImportItem){path, alias});
+    vec_push(p->scratch, &p->import_items, (ImportItem){.path = path, .alias = alias});
     p->import_end = alias.name ? alias.span : path.span;
 }
 
@@ -101,5 +101,5 @@ Header nest_headers(Parser *p, Header outer, Header inner) {
 }
 
 Suite suite_of(Parser *p, Stmt *stmt) {
-    return (Suite){COPY_ARRAY(p->ctx->arena, Stmt *, &stmt, 1), 1};
+    return (Suite){.items = COPY_ARRAY(p->ctx->arena, Stmt *, &stmt, 1), .count = 1};
 }

@@ -4,7 +4,7 @@ enum { NO_COLUMN = -1 };
 
 static Span span_at(const Lexer *lexer, const char *text, size_t length) {
     uint32_t start = lexer->base + (uint32_t)(text - lexer->text);
-    return (Span){start, start + (uint32_t)length};
+    return (Span){.start = start, .end = start + (uint32_t)length};
 }
 
 // A token that has no text of its own.

@@ -35,7 +35,7 @@ static bool is_separator(int keyword, int before, int kind) {
 }
 
 Stmt *error_statement(Parser *p, Token line, int *keyword) {
-    BoundNames bound = {p};
+    BoundNames bound = {.parser = p};
     Scanner scanner = {.cursor = line.text};
     Token token = scan_token(&scanner);
     *keyword = token.kind;
@@ -54,7 +54,7 @@ Stmt *error_statement(Parser *p, Token line, int *keyword) {
         token = next;
     }
     Stmt *error = new_stmt(p, STMT_ERROR, line.span);
-    error->bound = (Identifiers){bound.names.items, bound.names.count};
+    error->bound = (Identifiers){.items = bound.names.items, .count = bound.names.count};
     return error;
 }
 
@@ -72,8 +72,8 @@ static void bind_suite(BoundNames *bound, Suite suite) {
 }
 
 void add_bound_names(Parser *p, Stmt *error, Suite suite) {
-    BoundNames bound = {p};
+    BoundNames bound = {.parser = p};
     vec_each(name, &error->bound) bind(&bound, *name);
     bind_suite(&bound, suite);
-    error->bound = (Identifiers){bound.names.items, bound.names.count};
+    error->bound = (Identifiers){.items = bound.names.items, .count = bound.names.count};
 }

@@ -88,7 +88,8 @@ static bool begins_operand(int kind) {
 
 static void offer_insertion(Parser *p, const char *text, const char *help) {
     add_help(p->ctx, "%s", help);
-    vec_last(&p->ctx->diagnostics)->fix = (Label){{p->previous.span.end, p->previous.span.end}, text};
+    vec_last(&p->ctx->diagnostics)->fix =
+        (Label){.span = {.start = p->previous.span.end, .end = p->previous.span.end}, .message = text};
 }
 
 static void advise(Parser *p, Token token, const bool *expected) {
@@ -104,7 +105,7 @@ static void advise(Parser *p, Token token, const bool *expected) {
 static void report_misplaced(Parser *p, Token token, const bool *expected) {
     Span bracket = token_opens(token.kind) ? NO_SPAN : lexer_open_bracket(p->lexer);
     bool is_unclosed = bracket.start && !lexer_brackets_close(p->lexer);
-    Span span = token.kind == TOKEN_NEWLINE ? (Span){token.span.end, token.span.end} : token.span;
+    Span span = token.kind == TOKEN_NEWLINE ? (Span){.start = token.span.end, .end = token.span.end} : token.span;
     if (!syntax_error(p, span, "expected %s, found %s", describe_expected(p, expected), describe_token(p, token)))
         return;
     if (p->has_fixed_span) return;

@@ -91,7 +91,7 @@ static Slot *find_slot(const CallFrame *activation, const Node *node) {
 
 static Slot *store(Interpreter *self, const Node *node, Value value) {
     Slot *slot = NEW(self->arena, Slot);
-    *slot = (Slot){value, .uses_left = node_use_count(node)};
+    *slot = (Slot){.value = value, .uses_left = node_use_count(node)};
     map_put(self->arena, &self->activation->slots, node, slot);
     if (self->observer && self->observer->see) self->observer->see(self->observer->data, node, value);
     return slot;
@@ -187,7 +187,7 @@ static Value run_structure(Interpreter *self, const Node *node, const Value *arg
     }
     RunClosure call = bind_arguments(self, node, args[0], args[1].list);
     if (call.function && node_is(node, "make_closure"))
-        return (Value){VALUE_CLOSURE, .closure = COPY_ARRAY(self->arena, RunClosure, &call, 1)};
+        return (Value){.kind = VALUE_CLOSURE, .closure = COPY_ARRAY(self->arena, RunClosure, &call, 1)};
     Value result = run_invoke(self, node, call);
     bool is_checked = result.kind == VALUE_ERROR || node_is(node, "invoke");
     return is_checked || check_type(self, result, node) ? result : ERROR_VALUE;
@@ -198,8 +198,10 @@ static Value stand_in(void *interpreter, Node *node) {
     Interpreter *self = interpreter;
     Value data = fetch(self, node);
     Node *copy = NEW(self->arena, Node);
-    *copy =
-        (Node){NODE_LITERAL, .type = type_of_data(self->ctx, data, node->type), .name = node->name, .span = node->span};
+    *copy = (Node){.kind = NODE_LITERAL,
+                   .type = type_of_data(self->ctx, data, node->type),
+                   .name = node->name,
+                   .span = node->span};
     if (data.kind == VALUE_TENSOR) {
         copy->kind = NODE_CONSTANT;
         copy->constant.tensor = data.tensor;
@@ -216,7 +218,8 @@ static const Type *infer_again(Interpreter *self, const Node *node, Call *call) 
         bool is_operand = call->signature->params[i].kind < PARAM_SHAPE || value_holds(call->args[i], VALUE_TENSOR);
         args[i] = is_operand ? value_map_nodes(self->arena, node->call.args[i], stand_in, self) : call->args[i];
     }
-    const Type *type = call_infer(self->ctx, &(Call){call->op, call->signature, args}, node->span, NULL);
+    const Type *type =
+        call_infer(self->ctx, &(Call){.op = call->op, .signature = call->signature, .args = args}, node->span, NULL);
     for (int i = 0; type && i < call->signature->count; i++)
         call->args[i] = value_map_nodes(self->arena, args[i], fetch, self);
     return type;
@@ -258,7 +261,7 @@ static void release_operands(Interpreter *self, const Node *node, Value result) 
 
 static bool run_call(Interpreter *self, const Node *node) {
     Value args[MAX_OP_PARAMS], result;
-    Call call = {node->call.op, node->call.signature, args};
+    Call call = {.op = node->call.op, .signature = node->call.signature, .args = args};
     bool is_static;
     if (!fetch_arguments(self, node, &call, &is_static)) return false;
     if (is_structure(node)) {
@@ -286,8 +289,9 @@ static bool run_call(Interpreter *self, const Node *node) {
 static bool run_node(Interpreter *self, const Node *node) {
     if (node->kind == NODE_CALL) return run_call(self, node);
     if (node->kind == NODE_FUNCTION) {
-        RunClosure closure = {node->function, self->activation};
-        return store(self, node, (Value){VALUE_CLOSURE, .closure = COPY_ARRAY(self->arena, RunClosure, &closure, 1)});
+        RunClosure closure = {.function = node->function, .enclosing = self->activation};
+        return store(self, node,
+                     (Value){.kind = VALUE_CLOSURE, .closure = COPY_ARRAY(self->arena, RunClosure, &closure, 1)});
     }
     Value condition = fetch(self, node->operand);
     if (condition.kind == VALUE_ERROR) return false;
@@ -315,7 +319,8 @@ static Value run_block(Interpreter *self, const Block *block) {
 }
 
 static Value copy_out(Arena *arena, Value value) {
-    if (value.kind == VALUE_CLOSURE) return (Value){VALUE_FUNCTION, .function = (Function *)value.closure->function};
+    if (value.kind == VALUE_CLOSURE)
+        return (Value){.kind = VALUE_FUNCTION, .function = (Function *)value.closure->function};
     if (value.kind == VALUE_TENSOR) {
         Tensor *copy = tensor_new(arena, value.tensor->dtype, &value.tensor->shape);
         memcpy(copy->data, value.tensor->data, tensor_bytes(copy));
@@ -338,7 +343,7 @@ static Value as_declared(Arena *arena, Value value, const Type *type) {
 
 Value interpret(Context *ctx, Arena *arena, const Function *function, const Value *arguments,
                 const Observer *observer) {
-    Interpreter self = {ctx, arena_create(ctx), .observer = observer};
+    Interpreter self = {.ctx = ctx, .arena = arena_create(ctx), .observer = observer};
     Value *values = NEW_ARRAY(self.arena, Value, function->params.count);
     for (int i = 0; i < function->params.count; i++)
         values[i] = as_declared(self.arena, arguments[i], function->params.items[i]->type);
@@ -358,7 +363,7 @@ static bool flatten_result(Context *ctx, Arena *arena, Value value, const Type *
         else tensor_set(scalar, 0, value.real);
         vec_push(arena, outputs, scalar);
     } else if (value_is_sequence(value) && type->kind == TYPE_SHAPE) {
-        Tensor *shape = tensor_new(arena, PLAIN(SCALAR_INT64), &(Shape){1, {value.list->count}});
+        Tensor *shape = tensor_new(arena, PLAIN(SCALAR_INT64), &(Shape){.rank = 1, .dims = {value.list->count}});
         for (int i = 0; i < value.list->count; i++) tensor_set_int(shape, i, value.list->items[i].integer);
         vec_push(arena, outputs, shape);
     } else {

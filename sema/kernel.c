@@ -36,7 +36,7 @@ Value run_kernel(Context *ctx, Arena *arena, const Call *call, const Type *type,
         add_help(ctx, "a rule can replace it with operators that can");
         return ERROR_VALUE;
     }
-    Run run = {ctx, call, span, arena, .result = value_tuple(arena, NULL, 0)};
+    Run run = {.ctx = ctx, .call = call, .span = span, .arena = arena, .result = value_tuple(arena, NULL, 0)};
     int count = output_count(type);
     if (count > 0 && !allocate_outputs(&run, type, count)) return ERROR_VALUE;
     run.scratch = arena_create(ctx);

@@ -185,7 +185,7 @@ Value eval_unary(Eval *eval, Operator op, Value operand, Span span) {
     if (operand.kind == VALUE_NODE)
         return op == OPERATOR_PLUS
                    ? operand
-                   : call_operator(eval, TENSOR_OPERATORS[op], &(Argument){NULL, operand, span}, 1, span);
+                   : call_operator(eval, TENSOR_OPERATORS[op], &(Argument){.value = operand, .span = span}, 1, span);
     if (!value_is_number(operand) && operand.kind != VALUE_DIM)
         return eval_error(eval, span, "`%s` needs a number, not %s", operator_spelling(op), describe(operand));
     if (op == OPERATOR_INVERT) return number_binary(eval, OPERATOR_BIT_XOR, operand, value_int(-1), span);

@@ -38,7 +38,8 @@ static bool assign_items(Eval *eval, const Expr *target, Value value) {
                            value.node->type->kind == TYPE_TUPLE && value.node->type->count == target->count;
     if (value.kind == VALUE_UNKNOWN || is_traced_tuple || (eval->is_tracing && value.kind == VALUE_NODE)) {
         for (int i = 0; i < target->count; i++) {
-            Argument whole = {NULL, value, target->span}, index = {NULL, value_int(i), target->items[i]->span};
+            Argument whole = {.value = value, .span = target->span},
+                     index = {.value = value_int(i), .span = target->items[i]->span};
             const Expr *part = i == starred ? target->items[i]->value : target->items[i];
             if (!assign(eval, part, starred >= 0 ? UNKNOWN_VALUE : eval_subscript(eval, whole, index, index.span)))
                 return false;
@@ -100,7 +101,8 @@ static Value graph_value(Eval *eval, const Stmt *stmt, Value value, const Type *
     if (value_is_number(value) && (stated ? stated->kind == TYPE_TENSOR : is_written_number(stmt->value)))
         return call_named(eval, "R.const", value, span);
     if (value_is_number(value) && stated && stated->kind == TYPE_PRIM)
-        value = call_type(eval, type_prim(eval->ctx, stated->dtype.storage), &(Argument){NULL, value, span}, 1, span);
+        value = call_type(eval, type_prim(eval->ctx, stated->dtype.storage), &(Argument){.value = value, .span = span},
+                          1, span);
     if (failed(value) || !spend_on_value(eval, value, span)) return ERROR_VALUE;
     bool is_tuple = stmt->value->kind == EXPR_TUPLE && value_holds(value, VALUE_NODE);
     return stated || is_tuple ? value_node(to_operand(eval, value, span)) : value;
@@ -143,8 +145,9 @@ static bool bind_in_graph(Eval *eval, const Stmt *stmt, const Expr *target, Valu
 }
 
 static Value eval_augmented(Eval *eval, const Stmt *stmt) {
-    Argument left = {NULL, eval_expr(eval, stmt->target), stmt->target->span};
-    Argument right = {NULL, failed(left.value) ? left.value : eval_expr(eval, stmt->value), stmt->value->span};
+    Argument left = {.value = eval_expr(eval, stmt->target), .span = stmt->target->span};
+    Argument right = {.value = failed(left.value) ? left.value : eval_expr(eval, stmt->value),
+                      .span = stmt->value->span};
     if (left.value.kind != VALUE_LIST || stmt->op != OPERATOR_ADD || is_void(right.value))
         return eval_binary(eval, stmt->op, left, right, stmt->span);
     Value done = call_builtin(eval, builtin_find(eval->ctx, "list.extend"), left.value, &right, 1, stmt->span);
@@ -154,7 +157,7 @@ static Value eval_augmented(Eval *eval, const Stmt *stmt) {
 Flow run_assignment(Eval *eval, const Stmt *stmt) {
     if (!stmt->value) return FLOW_NEXT;
     bool is_graph = eval->frame->kind == FRAME_GRAPH;
-    Exprs targets = stmt->kind == STMT_ASSIGN ? stmt->targets : (Exprs){(Expr **)&stmt->target, 1};
+    Exprs targets = stmt->kind == STMT_ASSIGN ? stmt->targets : (Exprs){.items = (Expr **)&stmt->target, .count = 1};
     if (is_graph && targets.count > 1) {
         eval_error(eval, stmt->span, "a binding of an `@R.function` has one target");
         return FLOW_FAILED;

@@ -41,7 +41,8 @@ Value constant_items(Eval *eval, const Tensor *tensor, Span span) {
 static Value scales_of(Query *query, DType dtype) {
     if (dtype.quant && !dtype.quant->scales) return NONE_VALUE;
     if (!dtype_per_channel(dtype)) return value_float(dtype_scale(dtype, 0));
-    Tensor *scales = tensor_new(query->eval->ctx->arena, PLAIN(SCALAR_FLOAT64), &(Shape){1, {dtype.quant->count}});
+    Tensor *scales =
+        tensor_new(query->eval->ctx->arena, PLAIN(SCALAR_FLOAT64), &(Shape){.rank = 1, .dims = {dtype.quant->count}});
     for (int i = 0; i < dtype.quant->count; i++) tensor_set(scales, i, dtype.quant->scales[i]);
     return eval_constant(query->eval, scales, query->span);
 }
@@ -52,7 +53,9 @@ static Value zero_points_of(Query *query, DType dtype) {
     if (quant && !quant->zero_points) return NONE_VALUE;
     for (int i = 1; quant && i < quant->count; i++) {
         if (quant->zero_points[i] == quant->zero_points[0]) continue;
-        Tensor all = {PLAIN(SCALAR_INT32), {1, {quant->count}}, (void *)quant->zero_points};
+        Tensor all = {.dtype = PLAIN(SCALAR_INT32),
+                      .shape = {.rank = 1, .dims = {quant->count}},
+                      .data = (void *)quant->zero_points};
         return eval_constant(query->eval, COPY_ARRAY(query->eval->ctx->arena, Tensor, &all, 1), query->span);
     }
     return value_int(dtype_zero_point(dtype, 0));
@@ -113,7 +116,7 @@ static Value node_attribute(Query *query, const Node *node) {
     if (node_resolve(node)->kind == NODE_LITERAL) return node_resolve(node)->literal;
     if (!tensor || tensor_count(tensor) != 1)
         return eval_refuse(query->eval, query->span, "only a constant of one element has a `value`");
-    return constant_items(query->eval, &(Tensor){tensor->dtype, .data = tensor->data}, query->span);
+    return constant_items(query->eval, &(Tensor){.dtype = tensor->dtype, .data = tensor->data}, query->span);
 }
 
 static const char *method_prefix(Value owner) {
@@ -170,7 +173,7 @@ Value eval_attribute(Eval *eval, Value owner, Name name, Span name_span, Span sp
     if (class) return scope_member(eval, class->members, class->name, name, name_span);
     if (unit) return scope_member(eval, unit->globals, unit->source->path, name, name_span);
 
-    Query query = {eval, name, span};
+    Query query = {.eval = eval, .name = name, .span = span};
     Value found = space ? namespace_find(eval, space, name, span) : find_attribute(&query, owner);
     if (space && found.kind == VALUE_NONE) return report_missing_member(eval, space, name, name_span, span);
     if (found.kind != VALUE_ELLIPSIS) {

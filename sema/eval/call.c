@@ -72,7 +72,8 @@ static bool bind_arguments(Eval *eval, const Closure *closure, const Argument *a
 
 static Value run_closure(Eval *eval, Closure *closure, const Value *values, const DimBindings *dims, Span span) {
     if (closure->has_failed && closure->decorator.kind == DECORATOR_NONE) return ERROR_VALUE;
-    Frame *caller = eval->frame, frame = {FRAME_CALL, scope_new(eval->arena, closure->scope), closure->unit};
+    Frame *caller = eval->frame,
+          frame = {.kind = FRAME_CALL, .scope = scope_new(eval->arena, closure->scope), .unit = closure->unit};
     if (caller && closure->unit->is_stdlib) frame.user_span = caller->unit->is_stdlib ? caller->user_span : span;
     eval->frame = &frame;
     for (int i = 0; dims && i < dims->count; i++)
@@ -127,12 +128,13 @@ static Value invoke(Eval *eval, Value callee, const Argument *arguments, int cou
     if (eval->is_tracing && closure)
         return eval_error(eval, span, "a pattern cannot call the function `%s`", closure->name);
     Argument *all = NEW_ARRAY(eval->arena, Argument, 1 + count);
-    all[0] = (Argument){NULL, callee, span};
+    all[0] = (Argument){.value = callee, .span = span};
     for (int i = 0; i < count; i++) {
         int index = arguments[i].keyword && closure ? find_param(closure, CLOSURE_PLAIN, arguments[i].keyword) : i;
         if (index < 0 || index >= count || all[1 + index].span.start || (arguments[i].keyword && !closure))
             return eval_error(eval, arguments[i].span, "this argument has no place of its own among the parameters");
-        all[1 + index] = (Argument){NULL, arguments[i].value, arguments[i].span.start ? arguments[i].span : span};
+        all[1 + index] =
+            (Argument){.value = arguments[i].value, .span = arguments[i].span.start ? arguments[i].span : span};
     }
     return call_operator(eval, "invoke", all, 1 + count, span);
 }
@@ -155,5 +157,5 @@ Value eval_call(Eval *eval, Value callee, const Argument *arguments, int count, 
 
 Value call_operator(Eval *eval, const char *op_name, const Argument *arguments, int count, Span span) {
     const Op *op = op_find(eval->ctx, op_name);
-    return eval_call(eval, (Value){VALUE_OP, .op = op}, arguments, count, span);
+    return eval_call(eval, (Value){.kind = VALUE_OP, .op = op}, arguments, count, span);
 }

@@ -3,12 +3,18 @@
 
 Closure *closure_new(Eval *eval, Name name, Span span, const Parameters *parameters) {
     Closure *closure = NEW(eval->arena, Closure);
-    *closure = (Closure){{OBJECT_CLOSURE}, name, span, .scope = eval->frame->scope, .unit = eval->frame->unit};
+    *closure = (Closure){.object = {.kind = OBJECT_CLOSURE},
+                         .name = name,
+                         .span = span,
+                         .scope = eval->frame->scope,
+                         .unit = eval->frame->unit};
     closure->params.items = NEW_ARRAY(eval->arena, ClosureParam, parameters->count);
     closure->params.capacity = parameters->count;
     vec_each(parameter, parameters) {
-        ClosureParam param = {parameter->name, parameter->span, (ClosureParamKind)parameter->kind,
-                              parameter->annotation};
+        ClosureParam param = {.name = parameter->name,
+                              .span = parameter->span,
+                              .kind = (ClosureParamKind)parameter->kind,
+                              .annotation = parameter->annotation};
         param.has_default = parameter->default_value;
         if (param.has_default) param.fallback = eval_expr(eval, parameter->default_value);
         if (failed(param.fallback)) return NULL;
@@ -155,9 +161,12 @@ static void adopt_external_functions(Context *ctx, Class *class) {
     vec_each(member, &class->members->bindings) {
         const Node *node = member->value.kind == VALUE_NODE ? member->value.node : NULL;
         if (!node || node->kind != NODE_LITERAL || node->type->kind != TYPE_CALLABLE) continue;
-        Function function = {member->name, member->span, .symbol = node->literal.string, .type = node->type,
+        Function function = {.name = member->name,
+                             .span = member->span,
+                             .symbol = node->literal.string,
+                             .type = node->type,
                              .module = class->module};
-        member->value = (Value){VALUE_FUNCTION, .function = COPY_ARRAY(ctx->arena, Function, &function, 1)};
+        member->value = (Value){.kind = VALUE_FUNCTION, .function = COPY_ARRAY(ctx->arena, Function, &function, 1)};
         vec_push(ctx->arena, &class->module->functions, member->value.function);
     }
 }
@@ -172,10 +181,10 @@ Flow run_class(Eval *eval, const Stmt *stmt) {
     }
     const Class *base = NULL;
     Class *class = NEW(ctx->arena, Class);
-    *class = (Class){{OBJECT_CLASS},
-                     definition->name,
-                     definition->span,
-                     suite_docstring(definition->body),
+    *class = (Class){.object = {.kind = OBJECT_CLASS},
+                     .name = definition->name,
+                     .span = definition->span,
+                     .doc = suite_docstring(definition->body),
                      .members = scope_new(ctx->arena, outer->scope),
                      .unit = outer->unit};
     if (!read_decorator(eval, definition, true, &class->decorator) || !read_base(eval, definition, &base) ||
@@ -186,7 +195,7 @@ Flow run_class(Eval *eval, const Stmt *stmt) {
             scope_bind(class->members, member->name, member->value, member->span);
     bind_name(eval, class->name, value_object(class), class->span);
 
-    Frame frame = {FRAME_CLASS, class->members, outer->unit, class};
+    Frame frame = {.kind = FRAME_CLASS, .scope = class->members, .unit = outer->unit, .class = class};
     eval->frame = &frame;
     Flow flow = run_suite(eval, definition->body);
     eval->frame = outer;

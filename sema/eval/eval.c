@@ -2,7 +2,11 @@
 #include "sema/eval/frame.h"
 
 Eval eval_new(Loader *loader) {
-    return (Eval){loader->ctx, loader, loader->ctx->arena, .steps_left = MAX_STEPS, .depth = loader->depth};
+    return (Eval){.ctx = loader->ctx,
+                  .loader = loader,
+                  .arena = loader->ctx->arena,
+                  .steps_left = MAX_STEPS,
+                  .depth = loader->depth};
 }
 
 Value eval_error(Eval *eval, Span span, const char *format, ...) {
@@ -16,7 +20,8 @@ Value eval_error(Eval *eval, Span span, const char *format, ...) {
 Value eval_refuse(Eval *eval, Span span, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    if (eval->in_rule) eval->refusal = (Refusal){vformat(eval->ctx->arena, format, arguments), span, ""};
+    if (eval->in_rule)
+        eval->refusal = (Refusal){.message = vformat(eval->ctx->arena, format, arguments), .span = span, .values = ""};
     else vreport(eval->ctx, SEVERITY_ERROR, span, format, arguments);
     va_end(arguments);
     return ERROR_VALUE;
@@ -57,7 +62,7 @@ bool may_change(Eval *eval, Value container, Span span) {
 }
 
 Builder eval_builder(const Eval *eval, Span span) {
-    Builder builder = eval->builder ? *eval->builder : (Builder){eval->ctx};
+    Builder builder = eval->builder ? *eval->builder : (Builder){.ctx = eval->ctx};
     if (eval->in_rule && eval->builder) return builder;
     builder.span = eval->frame && eval->frame->user_span.start ? eval->frame->user_span : span;
     return builder;
@@ -71,7 +76,7 @@ Value eval_constant(Eval *eval, const Tensor *tensor, Span span) {
 void record_reference(const Eval *eval, Span span, Span definition, Value value) {
     References *references = eval->loader->references;
     if (!references || eval->in_rule || !span.start || (eval->frame && eval->frame->unit->is_stdlib)) return;
-    vec_push(eval->ctx->arena, references, (Reference){span, definition, value});
+    vec_push(eval->ctx->arena, references, (Reference){.span = span, .definition = definition, .value = value});
 }
 
 const char *describe(Value value) {

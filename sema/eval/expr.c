@@ -162,7 +162,8 @@ static bool add_keywords(Eval *eval, const Expr *expr, Arguments *arguments) {
     vec_each(entry, dict.dict) {
         if (entry->key.kind != VALUE_STRING)
             return !failed(eval_error(eval, expr->span, "a keyword must be a string, not %s", describe(entry->key)));
-        vec_push(eval->arena, arguments, (Argument){entry->key.string, entry->value, expr->span});
+        vec_push(eval->arena, arguments,
+                 (Argument){.keyword = entry->key.string, .value = entry->value, .span = expr->span});
     }
     return true;
 }
@@ -179,7 +180,11 @@ static bool add_arguments(Eval *eval, const Expr *expr, Arguments *arguments) {
     }
     bool is_keyword = expr->kind == EXPR_KEYWORD;
     Argument argument = eval_argument(eval, is_keyword ? expr->value : expr);
-    if (is_keyword) argument = (Argument){expr->name, argument.value, argument.span, expr_name_span(expr)};
+    if (is_keyword)
+        argument = (Argument){.keyword = expr->name,
+                              .value = argument.value,
+                              .span = argument.span,
+                              .keyword_span = expr_name_span(expr)};
     vec_push(eval->arena, arguments, argument);
     return !failed(argument.value);
 }
@@ -188,7 +193,7 @@ static Value eval_call_expr(Eval *eval, const Expr *expr) {
     Value callee = eval_expr(eval, expr->value);
     if (failed(callee)) return callee;
     Argument few[FEW_ARGUMENTS];
-    Arguments arguments = {few, 0, FEW_ARGUMENTS};
+    Arguments arguments = {.items = few, .count = 0, .capacity = FEW_ARGUMENTS};
     bool is_sound = true;
     vec_each(item, expr)
         if (is_sound || seeks_more_errors(eval)) is_sound &= add_arguments(eval, *item, &arguments);
@@ -253,7 +258,9 @@ static Value eval_slice(Eval *eval, const Expr *expr) {
         parts[i] = expr->items[i] ? eval_expr(eval, expr->items[i]) : NONE_VALUE;
         if (failed(parts[i])) return ERROR_VALUE;
     }
-    return value_object(COPY_ARRAY(eval->arena, Slice, (&(Slice){{OBJECT_SLICE}, parts[0], parts[1], parts[2]}), 1));
+    return value_object(COPY_ARRAY(
+        eval->arena, Slice,
+        (&(Slice){.object = {.kind = OBJECT_SLICE}, .start = parts[0], .stop = parts[1], .step = parts[2]}), 1));
 }
 
 static Value eval_lambda(Eval *eval, const Expr *expr) {

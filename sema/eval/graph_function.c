@@ -14,7 +14,7 @@ static Value eval_in_signature(Eval *eval, const Expr *annotation) {
 }
 
 Value eval_annotation(Eval *eval, const Closure *closure, const Expr *annotation) {
-    Frame *outer = eval->frame, frame = {FRAME_CALL, closure->scope, closure->unit};
+    Frame *outer = eval->frame, frame = {.kind = FRAME_CALL, .scope = closure->scope, .unit = closure->unit};
     eval->frame = &frame;
     Value value = eval_in_signature(eval, annotation);
     eval->frame = outer;
@@ -134,8 +134,12 @@ static bool finish(Eval *eval, const Closure *closure, const Type *stated) {
 }
 
 static bool build_function(Eval *eval, const Closure *closure, Function *function, Arena *scope_arena) {
-    Frame *outer_frame = eval->frame, frame = {FRAME_GRAPH, scope_new(scope_arena, closure->scope), closure->unit};
-    GraphBody graph = {function, closure->unit, eval->graph, builder_at_end(eval->ctx, function->body)};
+    Frame *outer_frame = eval->frame,
+          frame = {.kind = FRAME_GRAPH, .scope = scope_new(scope_arena, closure->scope), .unit = closure->unit};
+    GraphBody graph = {.function = function,
+                       .unit = closure->unit,
+                       .outer = eval->graph,
+                       .builder = builder_at_end(eval->ctx, function->body)};
     if (graph.outer)
         vec_each(name, &graph.outer->dims) vec_push(eval->ctx->arena, &graph.dims, *name);
     else collect_vars_before(eval->ctx, function->body->owner, &graph.dims);

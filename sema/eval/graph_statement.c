@@ -131,12 +131,14 @@ static Identifier branch_result(Suite branch) {
     if (!last) return (Identifier){0};
     if (last->kind == STMT_IF) return branch_result(last->body);
     // What ends a dataflow block is its `R.output`.
-    if (last->kind == STMT_WITH) return branch_result((Suite){last->body.items, last->body.count - 1});
-    if (last->kind == STMT_DEF) return (Identifier){last->definition->name, last->definition->span};
+    if (last->kind == STMT_WITH)
+        return branch_result((Suite){.items = last->body.items, .count = last->body.count - 1});
+    if (last->kind == STMT_DEF) return (Identifier){.name = last->definition->name, .span = last->definition->span};
     const Expr *target = last->kind == STMT_ASSIGN                                      ? last->targets.items[0]
                          : last->kind == STMT_ANNOTATED || last->kind == STMT_AUGMENTED ? last->target
                                                                                         : NULL;
-    return target && target->kind == EXPR_NAME ? (Identifier){target->name, target->span} : (Identifier){0};
+    return target && target->kind == EXPR_NAME ? (Identifier){.name = target->name, .span = target->span}
+                                               : (Identifier){0};
 }
 
 static bool build_branch(Eval *eval, Suite suite, Block *block, const Stmt *stmt) {

@@ -36,7 +36,7 @@ static void read_values(const Expr *expr, void *data) {
 static const char *values_read(Eval *eval, const Expr *condition) {
     // Some of them may not exist, such as a name in a branch that was not taken.
     int mark = diagnostics_mark(eval->ctx);
-    Reader reader = {eval, {.arena = eval->arena}};
+    Reader reader = {.eval = eval, .text = {.arena = eval->arena}};
     read_values(condition, &reader);
     if (eval->steps_left >= 0) diagnostics_retract(eval->ctx, mark);
     return intern(eval->ctx, text_string(&reader.text));
@@ -54,7 +54,7 @@ Flow run_assert(Eval *eval, const Stmt *stmt) {
     if (truth != TRUTH_FALSE) return truth == TRUTH_FAILED ? FLOW_FAILED : FLOW_NEXT;
 
     if (eval->in_rule && eval->is_terse) {
-        eval->refusal = (Refusal){"a guard does not hold", stmt->span, ""};
+        eval->refusal = (Refusal){.message = "a guard does not hold", .span = stmt->span, .values = ""};
         return FLOW_FAILED;
     }
 
@@ -67,7 +67,7 @@ Flow run_assert(Eval *eval, const Stmt *stmt) {
     if (is_unprovable) text_printf(&text, ": `%s` cannot be proved", value_text(ctx, condition));
     const char *values = values_read(eval, stmt->value);
     if (eval->in_rule) {
-        eval->refusal = (Refusal){intern(ctx, text_string(&text)), stmt->span, values};
+        eval->refusal = (Refusal){.message = intern(ctx, text_string(&text)), .span = stmt->span, .values = values};
         // The steps that a match has taken tell how close it came, and wording its failure brings it no closer.
         if (eval->steps_left >= 0) eval->steps_left = steps;
     } else {

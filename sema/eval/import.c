@@ -33,7 +33,7 @@ static Value find_unit(Eval *eval, const char *name, int level, Span span) {
     if (!unit) return NONE_VALUE;
     if (unit->is_loading) return eval_error(eval, span, "`%s` imports this file in turn", name);
     eval->frame->has_failed |= unit->has_failed;
-    record_reference(eval, span, (Span){unit->source->base, unit->source->base}, value_object(unit));
+    record_reference(eval, span, (Span){.start = unit->source->base, .end = unit->source->base}, value_object(unit));
     return value_object(unit);
 }
 
@@ -82,8 +82,9 @@ static void bind_path(Eval *eval, Scope *scope, const char *path, Value module, 
     const Binding *existing = scope_find_own(scope, head);
     Class *folder = existing ? value_as(existing->value, OBJECT_CLASS) : NULL;
     if (!folder || folder->unit) {
-        folder =
-            COPY_ARRAY(ctx->arena, Class, (&(Class){{OBJECT_CLASS}, head, .members = scope_new(ctx->arena, NULL)}), 1);
+        folder = COPY_ARRAY(
+            ctx->arena, Class,
+            (&(Class){.object = {.kind = OBJECT_CLASS}, .name = head, .members = scope_new(ctx->arena, NULL)}), 1);
         scope_bind(scope, head, value_object(folder), span);
     }
     bind_path(eval, folder->members, strchr(path, '.') + 1, module, span);

@@ -41,12 +41,16 @@ static void finish_unit(Loader *loader, Unit *unit) {
 static Unit *run_unit(Loader *loader, Source *source, Name key, bool is_stdlib) {
     Context *ctx = loader->ctx;
     Unit *unit = NEW(ctx->arena, Unit);
-    *unit = (Unit){{OBJECT_UNIT}, source, scope_new(ctx->arena, NULL), .is_stdlib = is_stdlib, .is_loading = true};
+    *unit = (Unit){.object = {.kind = OBJECT_UNIT},
+                   .source = source,
+                   .globals = scope_new(ctx->arena, NULL),
+                   .is_stdlib = is_stdlib,
+                   .is_loading = true};
     map_put(ctx->arena, &loader->units, key, unit);
     const SyntaxTree *tree = parse_file(ctx, source);
 
     Eval eval = eval_new(loader);
-    Frame frame = {FRAME_FILE, unit->globals, unit};
+    Frame frame = {.kind = FRAME_FILE, .scope = unit->globals, .unit = unit};
     // An arena of its own marks the file's lists and dicts as not to be changed by anything that runs later.
     eval.arena = arena_create(ctx);
     eval.steps_left += source->size;
@@ -68,7 +72,7 @@ static bool host_text(const Loader *loader, const char *path, Bytes *text) {
 
 Source *loader_read(Loader *loader, FileName file) {
     const char *embedded = file.is_embedded ? embedded_text(file.path) : NULL;
-    Bytes text = {(const uint8_t *)embedded, embedded ? strlen(embedded) : 0};
+    Bytes text = {.data = (const uint8_t *)embedded, .size = embedded ? strlen(embedded) : 0};
     return embedded || host_text(loader, file.path, &text) ? source_add(loader->ctx, file.path, text)
                                                            : source_load(loader->ctx, file.path);
 }
@@ -82,7 +86,7 @@ static Unit *load_named(Loader *loader, FileName file) {
 }
 
 Unit *load_file(Loader *loader, const char *path) {
-    return load_named(loader, (FileName){path});
+    return load_named(loader, (FileName){.path = path});
 }
 
 // "a.b" as "a/b.npus", after `folder`.
@@ -95,7 +99,7 @@ static const char *path_of_module(Context *ctx, const char *folder, const char *
 }
 
 static FileName find_embedded(const char *path) {
-    return (FileName){embedded_text(path) ? path : NULL, true};
+    return (FileName){.path = embedded_text(path) ? path : NULL, .is_embedded = true};
 }
 
 Unit *load_stdlib(Loader *loader, const char *name) {
@@ -111,13 +115,14 @@ FileName find_import(const Loader *loader, FileName importer, const char *name, 
     // A file named like one of the standard library may import that one.
     if (!importer.is_embedded && canonical_path(ctx, path) != canonical_path(ctx, importer.path) &&
         (file_exists(path) || host_text(loader, path, &(Bytes){0})))
-        return (FileName){path};
+        return (FileName){.path = path};
     return level ? (FileName){0} : find_embedded(path_of_module(ctx, "stdlib/", name));
 }
 
 Unit *load_import(Loader *loader, const Unit *importer, const char *name, int level) {
-    return load_named(loader,
-                      find_import(loader, (FileName){importer->source->path, importer->is_stdlib}, name, level));
+    return load_named(
+        loader, find_import(loader, (FileName){.path = importer->source->path, .is_embedded = importer->is_stdlib},
+                            name, level));
 }
 
 void loader_provide_weights(Loader *loader, const char *path, const Weights *weights) {

@@ -56,7 +56,8 @@ static void check_expr(const Expr *expr, void *data) {
     bool is_comprehension = expr->kind >= EXPR_LIST_COMP && expr->kind <= EXPR_DICT_COMP;
     if (is_comprehension || expr->kind == EXPR_LAMBDA) checker->scope = scope_new(outer->arena, outer);
     if (expr->kind == EXPR_LAMBDA)
-        vec_each(parameter, expr->parameters) declare((Identifier){parameter->name, parameter->span}, checker);
+        vec_each(parameter, expr->parameters)
+            declare((Identifier){.name = parameter->name, .span = parameter->span}, checker);
     for (int i = 0; is_comprehension && i < expr->count; i++)
         if (expr->items[i]->kind == EXPR_FOR) target_each_name(expr->items[i]->left, declare, checker);
     expr_each_child(expr, check_expr, checker);
@@ -82,7 +83,8 @@ static void check_suite(NameChecker *checker, Suite suite) {
 static void check_function(NameChecker *checker, const Definition *definition) {
     Scope *outer = checker->scope;
     checker->scope = scope_new(outer->arena, outer);
-    vec_each(parameter, &definition->parameters) declare((Identifier){parameter->name, parameter->span}, checker);
+    vec_each(parameter, &definition->parameters)
+        declare((Identifier){.name = parameter->name, .span = parameter->span}, checker);
     declare_all(checker, definition->body);
     check_suite(checker, definition->body);
     checker->scope = outer;
@@ -90,10 +92,10 @@ static void check_function(NameChecker *checker, const Definition *definition) {
 
 bool closure_check_names(Loader *loader, const Closure *closure, const Names *extra) {
     Eval eval = eval_new(loader);
-    eval.frame = &(Frame){FRAME_CALL, closure->scope, closure->unit};
+    eval.frame = &(Frame){.kind = FRAME_CALL, .scope = closure->scope, .unit = closure->unit};
     eval.steps_left = INT64_MAX;
     Arena *scratch = arena_create(eval.ctx);
-    NameChecker checker = {&eval, scope_new(scratch, closure->scope)};
+    NameChecker checker = {.eval = &eval, .scope = scope_new(scratch, closure->scope)};
     for (int i = 0; extra && i < extra->count; i++) scope_bind(checker.scope, extra->items[i], UNKNOWN_VALUE, NO_SPAN);
     if (closure->definition) check_function(&checker, closure->definition->definition);
     arena_destroy(scratch);

@@ -66,7 +66,8 @@ Value namespace_named(Context *ctx, const char *path) {
     Name name = intern(ctx, path);
     Namespace *space = map_get(all, name);
     if (!space) {
-        space = COPY_ARRAY(ctx->arena, Namespace, (&(Namespace){{OBJECT_NAMESPACE}, name}), 1);
+        space =
+            COPY_ARRAY(ctx->arena, Namespace, (&(Namespace){.object = {.kind = OBJECT_NAMESPACE}, .path = name}), 1);
         map_put(ctx->arena, all, name, space);
     }
     return value_object(space);
@@ -100,7 +101,8 @@ static bool is_namespace(Context *ctx, const char *path) {
 static const Type *bare_type(Context *ctx, const char *path) {
     if (str_equal(path, "R.Tensor")) return type_tensor(ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL);
     if (str_equal(path, "R.Constant"))
-        return COPY_ARRAY(ctx->arena, Type, (&(Type){TYPE_TENSOR, UNKNOWN_RANK, .is_constant = true}), 1);
+        return COPY_ARRAY(ctx->arena, Type, (&(Type){.kind = TYPE_TENSOR, .rank = UNKNOWN_RANK, .is_constant = true}),
+                          1);
     if (str_equal(path, "R.Tuple")) return type_tuple(ctx, NULL, 0);
     if (str_equal(path, "R.Shape")) return type_shape(ctx, UNKNOWN_RANK, NULL);
     if (str_equal(path, "R.Callable")) return type_callable(ctx, NULL, -1, type_any(), false);
@@ -113,12 +115,14 @@ static Value resolve_path(Eval *eval, const char *path, Span span) {
     for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
         if (str_equal(SYNONYMS[i].path, path)) path = SYNONYMS[i].meaning;
     const Op *op = str_starts_with(path, "R.") ? op_find(ctx, path + 2) : NULL;
-    if (op && !(op->traits & OP_STRUCTURAL)) return (Value){VALUE_OP, .op = op};
+    if (op && !(op->traits & OP_STRUCTURAL)) return (Value){.kind = VALUE_OP, .op = op};
     const Type *type = bare_type(ctx, path);
     if (type) return value_of_type(type);
     const Builtin *builtin = builtin_find(ctx, path);
     if (builtin && builtin->signature) return bind_builtin(ctx->arena, builtin, NONE_VALUE);
-    if (builtin) return value_freeze(ctx, builtin->call(&(BuiltinCall){eval, ctx, builtin, .span = span}), NULL);
+    if (builtin)
+        return value_freeze(
+            ctx, builtin->call(&(BuiltinCall){.eval = eval, .ctx = ctx, .builtin = builtin, .span = span}), NULL);
     for (size_t i = 0; i < COUNT_OF(ROOTS); i++)
         if (str_equal(ROOTS[i], path)) return namespace_named(ctx, path);
     return strchr(path, '.') && is_namespace(ctx, path) ? namespace_named(ctx, path) : NONE_VALUE;
@@ -134,7 +138,7 @@ Value namespace_find(Eval *eval, Namespace *space, Name name, Span span) {
 }
 
 Value predefined(Eval *eval, Name name) {
-    static const WeightFile metadata = {{OBJECT_WEIGHTS}};
+    static const WeightFile metadata = {.object = {.kind = OBJECT_WEIGHTS}};
     Loader *loader = eval->loader;
     if (!loader->predefined) loader->predefined = value_as(namespace_named(eval->ctx, ""), OBJECT_NAMESPACE);
     Value value = namespace_find(eval, loader->predefined, name, NO_SPAN);
@@ -222,7 +226,7 @@ static bool explain_undefined(Eval *eval, Name name, Span span) {
     enum { MOST_EXPLAINED = 50 };
     Context *ctx = eval->ctx;
     const Module *module = eval->graph ? eval->graph->unit->module : NULL;
-    Identifier bound = {name};
+    Identifier bound = {.name = name};
     if (eval->frame->kind == FRAME_GRAPH && ctx->diagnostics.count < MOST_EXPLAINED)
         find_binding(ctx, eval->graph->source, &bound);
     if (bound.span.start > span.start) add_label(ctx, bound.span, "it is bound only later");

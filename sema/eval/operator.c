@@ -14,7 +14,7 @@ Value lower_closure(Eval *eval, Value value, Span span) {
     eval->loader->depth = eval->depth;
     Function *function = closure_function(eval->loader, closure);
     eval->loader->depth = outer_depth;
-    return function ? (Value){VALUE_FUNCTION, .function = function} : ERROR_VALUE;
+    return function ? (Value){.kind = VALUE_FUNCTION, .function = function} : ERROR_VALUE;
 }
 
 static Value lower_closures(Eval *eval, Value value, Span span) {
@@ -63,9 +63,9 @@ static bool can_hold(Scalar scalar, Value number) {
 
 // For a scalar that is known only when the graph runs.
 static Value scalar_as_tensor(Eval *eval, Value scalar, DType dtype, Span span) {
-    Argument full[] = {{NULL, value_tuple(eval->arena, NULL, 0), span},
-                       {NULL, scalar, span},
-                       {NULL, value_dtype(eval->arena, dtype), span}};
+    Argument full[] = {{.value = value_tuple(eval->arena, NULL, 0), .span = span},
+                       {.value = scalar, .span = span},
+                       {.value = value_dtype(eval->arena, dtype), .span = span}};
     return eval_operator(eval, op_find(eval->ctx, "full"), full, COUNT_OF(full), span);
 }
 
@@ -92,7 +92,7 @@ static bool convert_numbers(Eval *eval, Call *call, const Span *spans) {
         Value *value = &call->args[i];
         if (call->signature->params[i].kind > PARAM_TENSORS) continue;
         if (value_is_sequence(*value)) *value = value_tuple(eval->arena, value->list->items, value->list->count);
-        List items = value_is_sequence(*value) ? *value->list : (List){value, 1};
+        List items = value_is_sequence(*value) ? *value->list : (List){.items = value, .count = 1};
         vec_each(item, &items) {
             if (value_is_number(*item) || item->kind == VALUE_DIM)
                 *item = number_as_tensor(eval, *item, dtype_beside(call, i, *item), spans[i]);

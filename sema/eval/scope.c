@@ -4,7 +4,7 @@
 enum { MOST_SEARCHED = 16 };
 
 Scope *scope_new(Arena *arena, Scope *parent) {
-    return COPY_ARRAY(arena, Scope, (&(Scope){parent, arena}), 1);
+    return COPY_ARRAY(arena, Scope, (&(Scope){.parent = parent, .arena = arena}), 1);
 }
 
 Binding *scope_find_own(const Scope *scope, Name name) {
@@ -24,7 +24,7 @@ Binding *scope_find(const Scope *scope, Name name) {
 }
 
 void scope_bind(Scope *scope, Name name, Value value, Span span) {
-    Binding binding = {name, value, span}, *existing = scope_find_own(scope, name);
+    Binding binding = {.name = name, .value = value, .span = span}, *existing = scope_find_own(scope, name);
     if (existing) {
         *existing = binding;
         return;

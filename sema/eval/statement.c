@@ -22,7 +22,7 @@ static void fill_names(Filler *filler, const Stmt *stmt) {
 
 // While a pattern is traced, passes over a statement whose course only a match will tell.
 static Flow skip_unknown(Eval *eval, const Stmt *stmt) {
-    Filler filler = {eval, UNKNOWN_VALUE};
+    Filler filler = {.eval = eval, .value = UNKNOWN_VALUE};
     fill_names(&filler, stmt);
     eval->has_skipped_guards = true;
     if (filler.returns) eval->frame->result = UNKNOWN_VALUE;
@@ -149,7 +149,7 @@ static Flow run_statements(Eval *eval, Suite suite) {
         Flow flow = run_and_tidy(eval, stmt);
         if (flow == FLOW_FAILED && goes_on(eval)) {
             frame->has_failed = true;
-            fill_names(&(Filler){eval, ERROR_VALUE}, stmt);
+            fill_names(&(Filler){.eval = eval, .value = ERROR_VALUE}, stmt);
             if (eval->graph && stmt->value && strstr(span_text(eval->ctx, stmt->value->span), "match_cast"))
                 eval->graph->has_lost_dims = true;
         } else if (flow != FLOW_NEXT) {

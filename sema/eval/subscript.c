@@ -78,10 +78,10 @@ static void append(Eval *eval, Value list, Value item) {
 // An index that may be out of range gets a slice of its own, which refuses that once the lengths are known.
 static bool select_checked(Eval *eval, SubscriptParts *selection, int axis, Slice slice, Span span) {
     Argument arguments[] = {selection->tensor,
-                            {NULL, value_int(axis), span},
-                            {NULL, slice.start, span},
-                            {NULL, slice.stop.kind == VALUE_NONE ? value_int(INT64_MAX) : slice.stop, span},
-                            {"assume_inbound", value_bool(true), span}};
+                            {.value = value_int(axis), .span = span},
+                            {.value = slice.start, .span = span},
+                            {.value = slice.stop.kind == VALUE_NONE ? value_int(INT64_MAX) : slice.stop, .span = span},
+                            {.keyword = "assume_inbound", .value = value_bool(true), .span = span}};
     selection->tensor.value = call_operator(eval, "strided_slice", arguments, COUNT_OF(arguments), span);
     return !failed(selection->tensor.value);
 }
@@ -138,20 +138,25 @@ static bool select_axes(Eval *eval, SubscriptParts *selection, const Type *type,
 }
 
 static Value slice_tensor(Eval *eval, Argument tensor, Value index, Span span) {
-    SubscriptParts s = {tensor};
+    SubscriptParts s = {.tensor = tensor};
     Value *lists[] = {&s.axes, &s.begin, &s.end, &s.strides, &s.dropped, &s.added};
     for (size_t i = 0; i < COUNT_OF(lists); i++) *lists[i] = value_new_list(eval->arena);
-    if (!select_axes(eval, &s, tensor.value.node->type, index.kind == VALUE_TUPLE ? *index.list : (List){&index, 1},
-                     span))
+    if (!select_axes(eval, &s, tensor.value.node->type,
+                     index.kind == VALUE_TUPLE ? *index.list : (List){.items = &index, .count = 1}, span))
         return ERROR_VALUE;
     tensor = s.tensor;
-    Argument slice[] = {
-        tensor, {NULL, s.axes, span}, {NULL, s.begin, span}, {NULL, s.end, span}, {NULL, s.strides, span}};
+    Argument slice[] = {tensor,
+                        {.value = s.axes, .span = span},
+                        {.value = s.begin, .span = span},
+                        {.value = s.end, .span = span},
+                        {.value = s.strides, .span = span}};
     if (s.axes.list->count) tensor.value = call_operator(eval, "strided_slice", slice, s.has_strides ? 5 : 4, span);
     if (s.dropped.list->count && !failed(tensor.value))
-        tensor.value = call_operator(eval, "squeeze", (Argument[]){tensor, {NULL, s.dropped, span}}, 2, span);
+        tensor.value =
+            call_operator(eval, "squeeze", (Argument[]){tensor, {.value = s.dropped, .span = span}}, 2, span);
     if (s.added.list->count && !failed(tensor.value))
-        tensor.value = call_operator(eval, "expand_dims", (Argument[]){tensor, {NULL, s.added, span}}, 2, span);
+        tensor.value =
+            call_operator(eval, "expand_dims", (Argument[]){tensor, {.value = s.added, .span = span}}, 2, span);
     return tensor.value;
 }
 

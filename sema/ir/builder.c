@@ -4,16 +4,17 @@
 #include "sema/ops/signature.h"
 
 Builder builder_at_end(Context *ctx, Block *block) {
-    return (Builder){ctx, block->last, block->last->span};
+    return (Builder){.ctx = ctx, .position = block->last, .span = block->last->span};
 }
 
 Builder builder_before(Context *ctx, Node *node) {
-    return (Builder){ctx, node, node->span, node->origin, node->dataflow};
+    return (Builder){
+        .ctx = ctx, .position = node, .span = node->span, .origin = node->origin, .dataflow = node->dataflow};
 }
 
 static Node *new_node(const Builder *builder, NodeKind kind, const Type *type) {
     Node *node = NEW(builder->ctx->arena, Node);
-    *node = (Node){kind, .type = type, .span = builder->span, .origin = builder->origin};
+    *node = (Node){.kind = kind, .type = type, .span = builder->span, .origin = builder->origin};
     if (!node_is_leaf(node)) node->dataflow = builder->dataflow;
     return node;
 }
@@ -59,7 +60,8 @@ Node *build_operand(Builder *builder, Value value) {
     case VALUE_TUPLE:
     case VALUE_LIST: {
         const Op *op = op_find(ctx, "tuple");
-        return build_call(builder, &(Call){op, op_signature(ctx, op), &value}, builder->span, NULL);
+        return build_call(builder, &(Call){.op = op, .signature = op_signature(ctx, op), .args = &value}, builder->span,
+                          NULL);
     }
     default: error_at(ctx, builder->span, "%s is not a value of the graph", value_describe(value)); return NULL;
     }
@@ -69,7 +71,7 @@ bool call_bind_in(Context *ctx, Arena *arena, const Op *op, const Argument *argu
                   Span *arg_spans) {
     call->op = op;
     call->signature = op_signature(ctx, op);
-    Callee callee = {call->signature, "R.", op->name, span};
+    Callee callee = {.signature = call->signature, .prefix = "R.", .name = op->name, .span = span};
     return signature_bind(ctx, arena, &callee, arguments, count, call->args, arg_spans);
 }
 
@@ -99,7 +101,7 @@ static Value keep_argument(Builder *builder, const Call *call, int index, Span s
     value = takes_several && value.kind == VALUE_NODE ? spread(builder, value.node)
                                                       : value_freeze(builder->ctx, value, NULL);
 
-    List items = takes_several && value_is_sequence(value) ? *value.list : (List){&value, 1};
+    List items = takes_several && value_is_sequence(value) ? *value.list : (List){.items = &value, .count = 1};
     vec_each(item, &items) {
         if (param->kind == PARAM_OPERANDS) *item = value_node(build_operand(builder, *item));
         if (item->kind == VALUE_ERROR) return ERROR_VALUE;
@@ -151,7 +153,8 @@ static bool expands(const Call *call) {
 
 Node *build_call(Builder *builder, const Call *call, Span span, const Span *arg_spans) {
     Context *ctx = builder->ctx;
-    Call kept = {call->op, call->signature, NEW_ARRAY(ctx->arena, Value, call->signature->count)};
+    Call kept = {
+        .op = call->op, .signature = call->signature, .args = NEW_ARRAY(ctx->arena, Value, call->signature->count)};
     for (int i = 0; i < call->signature->count; i++) {
         kept.args[i] = keep_argument(builder, call, i, arg_spans ? arg_spans[i] : span);
         if (kept.args[i].kind == VALUE_ERROR) return NULL;
@@ -164,8 +167,10 @@ Node *build_call(Builder *builder, const Call *call, Span span, const Span *arg_
     bool folds = builder->fold || !builder->position;
     Value data[MAX_OP_PARAMS];
     if (folds && can_fold(builder, &kept, type, data))
-        return build_data(builder, run_kernel(ctx, ctx->arena, &(Call){kept.op, kept.signature, data}, type, span),
-                          type);
+        return build_data(
+            builder,
+            run_kernel(ctx, ctx->arena, &(Call){.op = kept.op, .signature = kept.signature, .args = data}, type, span),
+            type);
     if (folds && str_equal(kept.op->name, "tuple_get") && node_is(kept.args[0].node, "tuple"))
         return node_operand(kept.args[0].node, (int)kept.args[1].integer);
     if (!builder->position && !str_equal(kept.op->name, "tuple")) {

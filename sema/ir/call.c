@@ -58,7 +58,7 @@ DType arg_dtype(const Call *call, const char *name) {
 int arg_ints(const Call *call, const char *name, int64_t *items, int capacity) {
     Value value = arg(call, name);
     if (value.kind == VALUE_NONE) return 0;
-    List list = value_is_sequence(value) ? *value.list : (List){&value, 1};
+    List list = value_is_sequence(value) ? *value.list : (List){.items = &value, .count = 1};
     for (int i = 0; i < MIN(list.count, capacity); i++) items[i] = list.items[i].integer;
     return MIN(list.count, capacity);
 }

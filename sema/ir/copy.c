@@ -47,7 +47,9 @@ static Node *copy_contents(Copier *copier, const Block *block) {
     Builder *builder = copier->builder, saved = *builder;
     bool succeeded = true;
     for (const Node *node = block->first; succeeded && node->next; node = node->next) {
-        if (copier->flattens) *builder = (Builder){builder->ctx, builder->position, node->span, node->origin};
+        if (copier->flattens)
+            *builder = (Builder){
+                .ctx = builder->ctx, .position = builder->position, .span = node->span, .origin = node->origin};
         succeeded = copy_node(copier, node);
     }
     *builder = saved;
@@ -87,7 +89,7 @@ static Node *copy_if(Copier *copier, const Node *node) {
 static Function *copy_header(const Copier *copier, const Function *function) {
     Context *ctx = copier->builder->ctx;
     Function *copy = function_new(ctx, function->name, function->span);
-    copy->attrs = *value_freeze(ctx, (Value){VALUE_DICT, .dict = (Dict *)&function->attrs}, NULL).dict;
+    copy->attrs = *value_freeze(ctx, (Value){.kind = VALUE_DICT, .dict = (Dict *)&function->attrs}, NULL).dict;
     copy->is_private = function->is_private;
     copy->is_pure = function->is_pure;
     vec_each(param, &function->params) {
@@ -149,7 +151,7 @@ static DimBindings bind_callee_dims(const Copier *copier, const Function *callee
     vec_each(name, &own) {
         if (dim_lookup(&dims, *name)) continue;
         Name fresh = intern(ctx, format(ctx->arena, "%s_call%d", *name, *copier->inlined_calls));
-        vec_push(ctx->arena, &dims, (DimBinding){*name, dim_var(ctx, fresh)});
+        vec_push(ctx->arena, &dims, (DimBinding){.variable = *name, .value = dim_var(ctx, fresh)});
     }
     return dims;
 }
@@ -179,7 +181,7 @@ static Node *copy_call(Copier *copier, const Node *node) {
     Builder *builder = copier->builder;
     Context *ctx = builder->ctx;
     Value args[MAX_OP_PARAMS];
-    Call call = {node->call.op, node->call.signature, args};
+    Call call = {.op = node->call.op, .signature = node->call.signature, .args = args};
     for (int i = 0; i < call.signature->count; i++) {
         args[i] = value_map_nodes(ctx->arena, node->call.args[i], map_to_image, copier);
         bool is_stated_type = args[i].kind == VALUE_TYPE && copier->flattens && node_is(node, "match_cast");
@@ -214,14 +216,18 @@ static Node *copy_node(Copier *copier, const Node *node) {
 }
 
 Node *build_copy(Builder *builder, const Node *node, Map *images, DimBindings *dims) {
-    Copier copier = {builder, images, dims ? dims : &(DimBindings){0}};
+    Copier copier = {.builder = builder, .images = images, .dims = dims ? dims : &(DimBindings){0}};
     return node_is_leaf(node) ? image_of(&copier, (Node *)node) : copy_node(&copier, node);
 }
 
 Function *function_flatten(Context *ctx, const Function *function, const DimBindings *dims) {
     DimBindings own_dims = {0};
     for (int i = 0; dims && i < dims->count; i++) vec_push(ctx->arena, &own_dims, dims->items[i]);
-    Copier copier = {&(Builder){ctx}, &(Map){0}, &own_dims, .flattens = true, .inlined_calls = &(int){0}};
+    Copier copier = {.builder = &(Builder){.ctx = ctx},
+                     .images = &(Map){0},
+                     .dims = &own_dims,
+                     .flattens = true,
+                     .inlined_calls = &(int){0}};
     Function *copy = copy_header(&copier, function);
     copy->module = function->module;
     if (!copy_body(&copier, function, copy)) return NULL;

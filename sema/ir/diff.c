@@ -77,7 +77,7 @@ static bool pair(Diff *diff, const Node *a, const Node *b) {
     bool is_taken = a->kind == NODE_PARAM || partners || map_get(&diff->paired, b);
     if (is_taken && !is_freely_copied(a)) return nodes_differ(diff, "which value is used", a, b);
     record_pair(diff, a, b);
-    vec_push(diff->scratch, &diff->unpaired, (NodePair){a, b});
+    vec_push(diff->scratch, &diff->unpaired, (NodePair){.a = a, .b = b});
     return true;
 }
 
@@ -176,9 +176,9 @@ static bool pair_blocks(Diff *diff, const Block *a, const Block *b) {
     for (int i = 0; i < effects_a.count; i++)
         if (!pair(diff, effects_a.items[i], effects_b.items[i])) return false;
     record_pair(diff, a->last, b->last);
-    vec_push(diff->scratch, &diff->unpaired, (NodePair){a->last, b->last});
+    vec_push(diff->scratch, &diff->unpaired, (NodePair){.a = a->last, .b = b->last});
     if (unused_a.count || unused_b.count)
-        vec_push(diff->scratch, &diff->with_unused, (UnusedPair){a, b, unused_a, unused_b});
+        vec_push(diff->scratch, &diff->with_unused, (UnusedPair){.a = a, .b = b, .in_a = unused_a, .in_b = unused_b});
     return true;
 }
 
@@ -211,7 +211,7 @@ static void pair_dims(Diff *diff, const Type *a, const Type *b) {
         // With no counterpart, it gets a name that nothing equals.
         bool is_new = in_b && !names_contain(&diff->dims_of_b, in_b);
         Name image = is_new ? in_b : intern(diff->ctx, format(diff->scratch, "%s'", in_a));
-        vec_push(diff->scratch, &diff->dims, (DimBinding){in_a, dim_var(diff->ctx, image)});
+        vec_push(diff->scratch, &diff->dims, (DimBinding){.variable = in_a, .value = dim_var(diff->ctx, image)});
         vec_push(diff->scratch, &diff->dims_of_b, image);
     }
 }
@@ -292,8 +292,8 @@ static bool dicts_equal(Diff *diff, const char *what, const Dict *a, Span at_a, 
     vec_each(entry, a) has_same_keys &= dict_get(b, entry->key) != NULL;
     for (int i = 0; has_same_keys && i < a->count; i++)
         if (!attributes_equal(diff, what, a->items[i].value, at_a, *dict_get(b, a->items[i].key), at_b)) return false;
-    return has_same_keys || values_equal(diff, what, (Value){VALUE_DICT, .dict = (Dict *)a}, at_a,
-                                         (Value){VALUE_DICT, .dict = (Dict *)b}, at_b);
+    return has_same_keys || values_equal(diff, what, (Value){.kind = VALUE_DICT, .dict = (Dict *)a}, at_a,
+                                         (Value){.kind = VALUE_DICT, .dict = (Dict *)b}, at_b);
 }
 
 static bool definitions_equal(Diff *diff, const Function *a, const Function *b) {

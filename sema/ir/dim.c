@@ -78,16 +78,21 @@ Dim dim_of_term(Context *ctx, DimTerm term) {
 }
 
 Dim dim_of_atom(Context *ctx, const Atom *atom) {
-    return dim_of_term(ctx, (DimTerm){1, 1, COPY_ARRAY(ctx->arena, const Atom *, &atom, 1)});
+    return dim_of_term(
+        ctx, (DimTerm){.coefficient = 1, .degree = 1, .factors = COPY_ARRAY(ctx->arena, const Atom *, &atom, 1)});
 }
 
 Dim dim_var(Context *ctx, Name name) {
-    Atom atom = {ATOM_VARIABLE, name, .range = {0, INT64_MAX}, .hash = hash_bytes(1, name, strlen(name)), .size = 1};
+    Atom atom = {.kind = ATOM_VARIABLE,
+                 .name = name,
+                 .range = {.low = 0, .high = INT64_MAX},
+                 .hash = hash_bytes(1, name, strlen(name)),
+                 .size = 1};
     return dim_of_atom(ctx, COPY_ARRAY(ctx->arena, Atom, &atom, 1));
 }
 
 Dim dim_opaque(Context *ctx, AtomKind kind, Dim left, Dim right, ValueBounds range) {
-    Atom atom = {kind, .left = left, .right = right, .range = range};
+    Atom atom = {.kind = kind, .left = left, .right = right, .range = range};
     atom.hash = hash_mix(hash_mix(hash_mix(2, kind), dim_hash(left)), dim_hash(right));
     atom.size = 1 + (left.sum ? left.sum->size : 0) + (right.sum ? right.sum->size : 0);
     return dim_of_atom(ctx, COPY_ARRAY(ctx->arena, Atom, &atom, 1));
@@ -105,7 +110,7 @@ Name dim_as_var(Dim dim) {
 }
 
 Dim dim_add(Context *ctx, Dim a, Dim b) {
-    if (!a.sum || !b.sum) return (Dim){saturating_add(a.value, b.value), a.sum ? a.sum : b.sum};
+    if (!a.sum || !b.sum) return (Dim){.value = saturating_add(a.value, b.value), .sum = a.sum ? a.sum : b.sum};
     int left = term_count(a), count = left + term_count(b);
     DimTerm *terms = NEW_ARRAY(ctx->arena, DimTerm, count);
     for (int i = 0; i < count; i++) terms[i] = i < left ? term_at(a, i) : term_at(b, i - left);
@@ -119,7 +124,8 @@ Dim dim_sub(Context *ctx, Dim a, Dim b) {
 static DimTerm multiply_terms(Context *ctx, DimTerm a, DimTerm b) {
     int64_t coefficient = saturating_mul(a.coefficient, b.coefficient);
     if (a.degree == 0 || b.degree == 0)
-        return (DimTerm){coefficient, a.degree + b.degree, a.degree ? a.factors : b.factors};
+        return (DimTerm){
+            .coefficient = coefficient, .degree = a.degree + b.degree, .factors = a.degree ? a.factors : b.factors};
     const Atom **factors = NEW_ARRAY(ctx->arena, const Atom *, a.degree + b.degree);
     for (int i = 0, j = 0; i < a.degree || j < b.degree;) {
         bool from_a = j == b.degree || (i < a.degree && compare_atoms(a.factors[i], b.factors[j]) <= 0);
@@ -127,7 +133,7 @@ static DimTerm multiply_terms(Context *ctx, DimTerm a, DimTerm b) {
         i += from_a;
         j += !from_a;
     }
-    return (DimTerm){coefficient, a.degree + b.degree, factors};
+    return (DimTerm){.coefficient = coefficient, .degree = a.degree + b.degree, .factors = factors};
 }
 
 Dim dim_mul(Context *ctx, Dim a, Dim b) {
@@ -154,7 +160,7 @@ static bool divide_terms(Context *ctx, DimTerm a, DimTerm b, DimTerm *quotient) 
         if (cancelled < b.degree && compare_atoms(a.factors[i], b.factors[cancelled]) == 0) cancelled++;
         else factors[kept++] = a.factors[i];
     }
-    *quotient = (DimTerm){a.coefficient / b.coefficient, kept, factors};
+    *quotient = (DimTerm){.coefficient = a.coefficient / b.coefficient, .degree = kept, .factors = factors};
     return cancelled == b.degree;
 }
 
@@ -176,20 +182,20 @@ static bool is_unbounded(int64_t end) {
 
 static ValueBounds multiply_ranges(ValueBounds a, ValueBounds b) {
     int64_t corners[] = {a.low, b.low, a.low, b.high, a.high, b.low, a.high, b.high};
-    ValueBounds range = {INT64_MAX, INT64_MIN};
+    ValueBounds range = {.low = INT64_MAX, .high = INT64_MIN};
     for (size_t i = 0; i < COUNT_OF(corners); i += 2) {
         int64_t x = corners[i], y = corners[i + 1], product = saturating_mul(x, y);
         if (product < 0 && (is_unbounded(x) || is_unbounded(y))) product = INT64_MIN;
-        range = (ValueBounds){MIN(range.low, product), MAX(range.high, product)};
+        range = (ValueBounds){.low = MIN(range.low, product), .high = MAX(range.high, product)};
     }
     return range;
 }
 
 ValueBounds dim_range(Dim dim) {
-    ValueBounds total = {dim.value, dim.value};
+    ValueBounds total = {.low = dim.value, .high = dim.value};
     for (int i = 0; i + 1 < term_count(dim); i++) {
         DimTerm term = term_at(dim, i);
-        ValueBounds part = {term.coefficient, term.coefficient};
+        ValueBounds part = {.low = term.coefficient, .high = term.coefficient};
         for (int f = 0; f < term.degree; f++) part = multiply_ranges(part, term.factors[f]->range);
         total.low = MIN(total.low, part.low) == INT64_MIN ? INT64_MIN : saturating_add(total.low, part.low);
         total.high = MAX(total.high, part.high) == INT64_MAX ? INT64_MAX : saturating_add(total.high, part.high);

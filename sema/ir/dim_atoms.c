@@ -1,7 +1,7 @@
 // The operations on dimensions that are not polynomial. Each simplifies what it can, and leaves an atom.
 #include "sema/ir/dim_terms.h"
 
-static const ValueBounds ANY = {INT64_MIN, INT64_MAX}, TRUTH = {0, 1};
+static const ValueBounds ANY = {.low = INT64_MIN, .high = INT64_MAX}, TRUTH = {.low = 0, .high = 1};
 
 static int64_t common_divisor(int64_t a, int64_t b) {
     return b == 0 ? a : common_divisor(b, floor_mod(a, b));
@@ -53,7 +53,7 @@ Dim dim_floordiv(Context *ctx, Dim a, Dim b) {
     }
     if (dim_divide_exactly(ctx, a, b, &quotient)) return quotient;
     bool is_natural = dim_range(a).low >= 0 && dim_range(b).low >= 0;
-    return dim_opaque(ctx, ATOM_FLOORDIV, a, b, is_natural ? (ValueBounds){0, INT64_MAX} : ANY);
+    return dim_opaque(ctx, ATOM_FLOORDIV, a, b, is_natural ? (ValueBounds){.low = 0, .high = INT64_MAX} : ANY);
 }
 
 Dim dim_mod(Context *ctx, Dim a, Dim b) {
@@ -64,10 +64,10 @@ Dim dim_mod(Context *ctx, Dim a, Dim b) {
         split_off_multiples(ctx, a, b.value, &rest);
         ValueBounds range = dim_range(rest);
         if (range.low >= 0 && range.high < b.value) return rest;
-        return dim_opaque(ctx, ATOM_MOD, rest, b, (ValueBounds){0, b.value - 1});
+        return dim_opaque(ctx, ATOM_MOD, rest, b, (ValueBounds){.low = 0, .high = b.value - 1});
     }
     if (dim_divide_exactly(ctx, a, b, &quotient)) return dim_const(0);
-    return dim_opaque(ctx, ATOM_MOD, a, b, dim_range(b).low >= 0 ? (ValueBounds){0, INT64_MAX} : ANY);
+    return dim_opaque(ctx, ATOM_MOD, a, b, dim_range(b).low >= 0 ? (ValueBounds){.low = 0, .high = INT64_MAX} : ANY);
 }
 
 static bool provably_at_most(Context *ctx, Dim a, Dim b) {
@@ -88,14 +88,14 @@ Dim dim_min(Context *ctx, Dim a, Dim b) {
     if (provably_at_most(ctx, a, b)) return a;
     if (provably_at_most(ctx, b, a)) return b;
     ValueBounds x = dim_range(a), y = dim_range(b);
-    return symmetric(ctx, ATOM_MIN, a, b, (ValueBounds){MIN(x.low, y.low), MIN(x.high, y.high)});
+    return symmetric(ctx, ATOM_MIN, a, b, (ValueBounds){.low = MIN(x.low, y.low), .high = MIN(x.high, y.high)});
 }
 
 Dim dim_max(Context *ctx, Dim a, Dim b) {
     if (provably_at_most(ctx, a, b)) return b;
     if (provably_at_most(ctx, b, a)) return a;
     ValueBounds x = dim_range(a), y = dim_range(b);
-    return symmetric(ctx, ATOM_MAX, a, b, (ValueBounds){MAX(x.low, y.low), MAX(x.high, y.high)});
+    return symmetric(ctx, ATOM_MAX, a, b, (ValueBounds){.low = MAX(x.low, y.low), .high = MAX(x.high, y.high)});
 }
 
 Dim dim_less(Context *ctx, Dim a, Dim b) {

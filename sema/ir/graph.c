@@ -140,8 +140,8 @@ void node_insert(Context *ctx, Node *node, Node *position) {
     ASSERT(!node->block && !node_is_leaf(node));
     ASSERT(!position || position->block);
     if (node->kind == NODE_CALL) {
-        List args = {node->call.args, node->call.signature->count};
-        Value all = {VALUE_TUPLE, .list = &args};
+        List args = {.items = node->call.args, .count = node->call.signature->count};
+        Value all = {.kind = VALUE_TUPLE, .list = &args};
         node->operand_count = find_slots(&all, NULL);
         node->operands = NEW_ARRAY(ctx->arena, Use, node->operand_count);
         find_slots(&all, node->operands);
@@ -190,10 +190,10 @@ void node_remove(Node *node) {
 Block *block_new(Context *ctx, Function *function, Node *owner) {
     Block *block = NEW(ctx->arena, Block);
     Node *end = NEW(ctx->arena, Node);
-    *end = (Node){NODE_RETURN, .type = type_any(), .span = function->span, .block = block};
+    *end = (Node){.kind = NODE_RETURN, .type = type_any(), .span = function->span, .block = block};
     end->operands = NEW(ctx->arena, Use);
     *end->operands = (Use){.slot = &end->operand, .user = end};
-    *block = (Block){end, end, function, owner};
+    *block = (Block){.first = end, .last = end, .function = function, .owner = owner};
     return block;
 }
 
@@ -211,7 +211,7 @@ Function *function_new(Context *ctx, Name name, Span span) {
 
 Node *function_add_param(Context *ctx, Function *function, Name name, const Type *type, Span span) {
     Node *param = NEW(ctx->arena, Node);
-    *param = (Node){NODE_PARAM, .type = type, .name = name, .span = span};
+    *param = (Node){.kind = NODE_PARAM, .type = type, .name = name, .span = span};
     vec_push(ctx->arena, &function->params, param);
     return param;
 }

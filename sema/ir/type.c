@@ -11,12 +11,12 @@ static const Dim *keep_dims(Context *ctx, int rank, const Dim *dims) {
 }
 
 const Type *type_any(void) {
-    static const Type any = {TYPE_ANY, UNKNOWN_RANK};
+    static const Type any = {.kind = TYPE_ANY, .rank = UNKNOWN_RANK};
     return &any;
 }
 
 const Type *type_tensor(Context *ctx, DType dtype, int rank, const Dim *dims) {
-    return keep(ctx, (Type){TYPE_TENSOR, rank, keep_dims(ctx, rank, dims), dtype});
+    return keep(ctx, (Type){.kind = TYPE_TENSOR, .rank = rank, .dims = keep_dims(ctx, rank, dims), .dtype = dtype});
 }
 
 const Type *type_static(Context *ctx, DType dtype, const Shape *shape) {
@@ -26,24 +26,27 @@ const Type *type_static(Context *ctx, DType dtype, const Shape *shape) {
 }
 
 const Type *type_shape(Context *ctx, int rank, const Dim *dims) {
-    return keep(ctx, (Type){TYPE_SHAPE, rank, keep_dims(ctx, rank, dims)});
+    return keep(ctx, (Type){.kind = TYPE_SHAPE, .rank = rank, .dims = keep_dims(ctx, rank, dims)});
 }
 
 const Type *type_prim(Context *ctx, Scalar scalar) {
-    return keep(ctx, (Type){TYPE_PRIM, UNKNOWN_RANK, .dtype = PLAIN(scalar)});
+    return keep(ctx, (Type){.kind = TYPE_PRIM, .rank = UNKNOWN_RANK, .dtype = PLAIN(scalar)});
 }
 
 const Type *type_length(Context *ctx, Dim value) {
-    return keep(ctx, (Type){TYPE_PRIM, 1, COPY_ARRAY(ctx->arena, Dim, &value, 1), PLAIN(SCALAR_INT64)});
+    return keep(ctx, (Type){.kind = TYPE_PRIM,
+                            .rank = 1,
+                            .dims = COPY_ARRAY(ctx->arena, Dim, &value, 1),
+                            .dtype = PLAIN(SCALAR_INT64)});
 }
 
 const Type *type_tuple(Context *ctx, const Type *const *fields, int count) {
     const Type **kept = COPY_ARRAY(ctx->arena, const Type *, fields, count);
-    return keep(ctx, (Type){TYPE_TUPLE, UNKNOWN_RANK, .count = count, .fields = kept});
+    return keep(ctx, (Type){.kind = TYPE_TUPLE, .rank = UNKNOWN_RANK, .count = count, .fields = kept});
 }
 
 const Type *type_callable(Context *ctx, const Type *const *params, int count, const Type *result, bool is_pure) {
-    Type type = {TYPE_CALLABLE, UNKNOWN_RANK, .count = count, .is_pure = is_pure, .result = result};
+    Type type = {.kind = TYPE_CALLABLE, .rank = UNKNOWN_RANK, .count = count, .is_pure = is_pure, .result = result};
     type.fields = COPY_ARRAY(ctx->arena, const Type *, params, MAX(count, 0));
     return keep(ctx, type);
 }
@@ -250,7 +253,8 @@ const Type *type_join(Context *ctx, const Type *a, const Type *b) {
     if (a->kind == TYPE_PRIM) return dtype_equal(a->dtype, b->dtype) ? type_prim(ctx, a->dtype.storage) : type_any();
     const Type **fields = NEW_ARRAY(ctx->arena, const Type *, a->count);
     for (int i = 0; i < a->count; i++) fields[i] = type_join(ctx, a->fields[i], b->fields[i]);
-    Type join = {a->kind, a->rank == b->rank ? a->rank : UNKNOWN_RANK, .count = a->count, .fields = fields};
+    Type join = {
+        .kind = a->kind, .rank = a->rank == b->rank ? a->rank : UNKNOWN_RANK, .count = a->count, .fields = fields};
     if (b->dims && shape_fit(a, b) == FIT_ALWAYS) join.dims = a->dims;
     if (dtype_equal(a->dtype, b->dtype)) join.dtype = a->dtype;
     if (a->device == b->device) join.device = a->device;

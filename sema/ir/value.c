@@ -10,17 +10,20 @@ Value value_string(Context *ctx, const char *text) {
 }
 
 Value value_dtype(Arena *arena, DType dtype) {
-    return (Value){VALUE_DTYPE, .dtype = COPY_ARRAY(arena, DType, &dtype, 1)};
+    return (Value){.kind = VALUE_DTYPE, .dtype = COPY_ARRAY(arena, DType, &dtype, 1)};
 }
 
 Value value_dim(Arena *arena, Dim dim) {
-    return dim_is_static(dim) ? value_int(dim.value) : (Value){VALUE_DIM, .dim = COPY_ARRAY(arena, Dim, &dim, 1)};
+    return dim_is_static(dim) ? value_int(dim.value)
+                              : (Value){.kind = VALUE_DIM, .dim = COPY_ARRAY(arena, Dim, &dim, 1)};
 }
 
 Value value_tuple(Arena *arena, const Value *items, int count) {
     List *list = NEW(arena, List);
-    *list = (List){items ? COPY_ARRAY(arena, Value, items, count) : NEW_ARRAY(arena, Value, count), count, count};
-    return (Value){VALUE_TUPLE, .list = list};
+    *list = (List){.items = items ? COPY_ARRAY(arena, Value, items, count) : NEW_ARRAY(arena, Value, count),
+                   .count = count,
+                   .capacity = count};
+    return (Value){.kind = VALUE_TUPLE, .list = list};
 }
 
 Value value_ints(Arena *arena, const int64_t *items, int count) {
@@ -36,11 +39,11 @@ Value value_dims(Arena *arena, const Dim *items, int count) {
 }
 
 Value value_new_list(Arena *arena) {
-    return (Value){VALUE_LIST, .list = COPY_ARRAY(arena, List, &(List){.arena = arena}, 1)};
+    return (Value){.kind = VALUE_LIST, .list = COPY_ARRAY(arena, List, &(List){.arena = arena}, 1)};
 }
 
 Value value_new_dict(Arena *arena) {
-    return (Value){VALUE_DICT, .dict = COPY_ARRAY(arena, Dict, &(Dict){.arena = arena}, 1)};
+    return (Value){.kind = VALUE_DICT, .dict = COPY_ARRAY(arena, Dict, &(Dict){.arena = arena}, 1)};
 }
 
 Value *dict_get(const Dict *dict, Value key) {
@@ -58,7 +61,7 @@ Value *dict_get_string(const Dict *dict, const char *key) {
 void dict_set(Arena *arena, Dict *dict, Value key, Value value) {
     Value *slot = dict_get(dict, key);
     if (slot) *slot = value;
-    else vec_push(arena, dict, (DictEntry){key, value});
+    else vec_push(arena, dict, (DictEntry){.key = key, .value = value});
 }
 
 static bool numbers_equal(Value a, Value b) {
@@ -179,7 +182,8 @@ Value value_freeze(Context *ctx, Value value, const DimBindings *bindings) {
         frozen = value_new_dict(ctx->arena);
         vec_each(entry, value.dict)
             vec_push(ctx->arena, frozen.dict,
-                     (DictEntry){value_freeze(ctx, entry->key, bindings), value_freeze(ctx, entry->value, bindings)});
+                     (DictEntry){.key = value_freeze(ctx, entry->key, bindings),
+                                 .value = value_freeze(ctx, entry->value, bindings)});
         return frozen;
     case VALUE_DTYPE: return value_dtype(ctx->arena, *value.dtype);
     case VALUE_DIM: return value_dim(ctx->arena, dim_substitute(ctx, *value.dim, bindings));

@@ -6,7 +6,7 @@
 
 void weights_add(Context *ctx, Weights *weights, const char *key, const Tensor *tensor) {
     Name name = intern(ctx, key);
-    vec_push(ctx->arena, &weights->in_order, (Weight){name, tensor});
+    vec_push(ctx->arena, &weights->in_order, (Weight){.key = name, .tensor = tensor});
     map_put(ctx->arena, &weights->by_key, name, tensor);
 }
 
@@ -51,7 +51,7 @@ static const char *join_parts(Context *ctx, const Weights *stored, const char *k
             zero_point > scalar_max(tensor->dtype.storage))
             return "a zero point is outside the range of its elements";
     }
-    Quant quant = {(int)count, channel_axis, kept_scales, kept_zero_points};
+    Quant quant = {.count = (int)count, .axis = channel_axis, .scales = kept_scales, .zero_points = kept_zero_points};
     tensor->dtype.quant = COPY_ARRAY(ctx->arena, Quant, &quant, 1);
     return NULL;
 }
@@ -74,14 +74,14 @@ bool weights_from_file(Context *ctx, const char *path, Bytes file, Weights *weig
 }
 
 static void add_part(Context *ctx, Safetensors *content, const char *key, Scalar scalar, int count, const void *data) {
-    Tensor part = {PLAIN(scalar), {1, {count}}, (void *)data};
-    vec_push(ctx->arena, &content->tensors, (NamedTensor){key, part});
+    Tensor part = {.dtype = PLAIN(scalar), .shape = {.rank = 1, .dims = {count}}, .data = (void *)data};
+    vec_push(ctx->arena, &content->tensors, (NamedTensor){.name = key, .tensor = part});
 }
 
 Safetensors weights_as_stored(Context *ctx, const Weights *weights) {
     Safetensors content = {0};
     vec_each(weight, &weights->in_order) {
-        vec_push(ctx->arena, &content.tensors, (NamedTensor){weight->key, *weight->tensor});
+        vec_push(ctx->arena, &content.tensors, (NamedTensor){.name = weight->key, .tensor = *weight->tensor});
         const Quant *quant = weight->tensor->dtype.quant;
         if (!quant) continue;
         add_part(ctx, &content, part_key(ctx, weight->key, "scale"), SCALAR_FLOAT32, quant->count, quant->scales);

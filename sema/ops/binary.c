@@ -211,7 +211,7 @@ static bool run_where(Run *run) {
 
 static const Type *infer_fma(Infer *in) {
     static const char *const operands[] = {"x1", "x2", "x3"};
-    Lengths lengths = {UNKNOWN_RANK, true};
+    Lengths lengths = {.rank = UNKNOWN_RANK, .are_known = true};
     DType dtype = arg_type(in->call, "x1")->dtype, pair;
     for (int i = 0; i < 3; i++) {
         const char *operand = operands[i], *next = operands[(i + 1) % 3];

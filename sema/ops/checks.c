@@ -81,7 +81,7 @@ bool infer_tensors(Infer *in, const char *param, OperandTypes *types) {
     List nodes = arg_list(in->call, param);
     const Type **items = NEW_ARRAY(in->ctx->arena, const Type *, nodes.count);
     for (int i = 0; i < nodes.count; i++) items[i] = nodes.items[i].node->type;
-    *types = (OperandTypes){items, nodes.count};
+    *types = (OperandTypes){.items = items, .count = nodes.count};
     return nodes.count > 0 || infer_fail(in, param, "needs at least one tensor in `%s`", param);
 }
 
@@ -101,7 +101,7 @@ bool infer_common_dtype(Infer *in, const char *param, OperandTypes types, DType 
 }
 
 Lengths lengths_of(const Type *type) {
-    Lengths lengths = {type->rank, type->dims != NULL};
+    Lengths lengths = {.rank = type->rank, .are_known = type->dims != NULL};
     for (int axis = 0; type->dims && axis < type->rank; axis++) lengths.dims[axis] = type->dims[axis];
     return lengths;
 }
@@ -119,7 +119,7 @@ void lengths_insert(Lengths *lengths, int axis, Dim length) {
 
 bool lengths_broadcast(Lengths *lengths, const Type *type) {
     if (lengths->rank == UNKNOWN_RANK || type->rank == UNKNOWN_RANK) {
-        *lengths = (Lengths){UNKNOWN_RANK};
+        *lengths = (Lengths){.rank = UNKNOWN_RANK};
         return true;
     }
     while (lengths->rank < type->rank) lengths_insert(lengths, 0, dim_const(1));
@@ -140,7 +140,7 @@ const Type *infer_tensor(Infer *in, DType dtype, const Lengths *lengths) {
 }
 
 const Type *infer_ranked(Infer *in, DType dtype, int rank) {
-    return infer_tensor(in, dtype, &(Lengths){rank});
+    return infer_tensor(in, dtype, &(Lengths){.rank = rank});
 }
 
 uint32_t arg_axis_mask(const Call *call, const char *name) {

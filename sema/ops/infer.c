@@ -147,7 +147,7 @@ bool infer_axes(Infer *in, const char *param, int rank, int axes[MAX_RANK], int 
 
 bool infer_ints(Infer *in, const char *param, int count, int64_t least, int64_t *items) {
     Value value = arg(in->call, param);
-    List given = value_is_sequence(value) ? *value.list : (List){&value, 1};
+    List given = value_is_sequence(value) ? *value.list : (List){.items = &value, .count = 1};
     if (given.count != 1 && given.count != count)
         return infer_error(in, param, "%s needs %d value%s in `%s`, not %d", infer_name(in), count, plural(count),
                            param, given.count);
@@ -205,7 +205,7 @@ static bool check_arguments(Infer *in, Name *device) {
     for (int i = 0; i < signature->count; i++) {
         const OpParam *param = &signature->params[i];
         Value *value = &in->call->args[i];
-        List items = value_is_sequence(*value) ? *value->list : (List){value, 1};
+        List items = value_is_sequence(*value) ? *value->list : (List){.items = value, .count = 1};
         if (param->kind == PARAM_SHAPE && items.count > MAX_RANK)
             return infer_error(in, param->name, "a shape has at most %d axes, not %d", MAX_RANK, items.count);
         vec_each(item, &items)
@@ -238,7 +238,7 @@ static const Type *finish_result(Infer *in, const Type *type, Name device) {
 }
 
 const Type *call_infer(Context *ctx, Call *call, Span span, const Span *arg_spans) {
-    Infer in = {ctx, call, span, arg_spans};
+    Infer in = {.ctx = ctx, .call = call, .span = span, .arg_spans = arg_spans};
     Name device = NULL;
     bool computes = call->op->run || call->op->expand;
     if (computes && !check_arguments(&in, &device)) return NULL;

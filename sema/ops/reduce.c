@@ -57,7 +57,7 @@ Moments moments_of(const double *values, int64_t count) {
     for (int64_t i = 0; i < count; i++) sum += values[i];
     double mean = sum / (double)count;
     for (int64_t i = 0; i < count; i++) squares += (values[i] - mean) * (values[i] - mean);
-    return (Moments){mean, squares / (double)count};
+    return (Moments){.mean = mean, .variance = squares / (double)count};
 }
 
 static double reduce_reals(Reduction kind, const double *row, int64_t length) {

@@ -65,7 +65,8 @@ Signature *signature_parse(Context *ctx, const char *text) {
     for (int i = 0; i < signature->count; i++) {
         const Parameter *parameter = &parameters->items[i];
         OpParam *param = &signature->params[i];
-        *param = (OpParam){parameter->name, read_kind(parameter), .is_rest = parameter->kind == PARAMETER_REST};
+        *param = (OpParam){
+            .name = parameter->name, .kind = read_kind(parameter), .is_rest = parameter->kind == PARAMETER_REST};
         param->is_required = !parameter->default_value && !param->is_rest && param->kind != PARAM_KEYWORDS;
         param->is_extension = parameter->kind == PARAMETER_KEYWORD_ONLY && !after_rest;
         after_rest |= param->is_rest;
@@ -209,7 +210,7 @@ static bool bind_keyword(Binder *binder, const Argument *argument) {
 bool signature_bind(Context *ctx, Arena *arena, const Callee *callee, const Argument *arguments, int count,
                     Value *values, Span *spans) {
     const Signature *signature = callee->signature;
-    Binder binder = {ctx, arena, callee, values, spans};
+    Binder binder = {.ctx = ctx, .arena = arena, .callee = callee, .values = values, .spans = spans};
     for (int i = 0; i < signature->count; i++) {
         const OpParam *param = &signature->params[i];
         values[i] = param->kind == PARAM_KEYWORDS ? value_new_dict(arena) : param->fallback;

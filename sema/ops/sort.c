@@ -25,7 +25,7 @@ static int compare_ranked(const void *first, const void *second) {
 
 // Sorts `count` runs of `width` keys. Equal ones keep their order.
 static void rank_runs(Ranked *ranked, const uint64_t *keys, int64_t count, int64_t width) {
-    for (int64_t i = 0; i < count; i++) ranked[i] = (Ranked){keys + i * width, width, i};
+    for (int64_t i = 0; i < count; i++) ranked[i] = (Ranked){.keys = keys + i * width, .width = width, .place = i};
     qsort(ranked, (size_t)count, sizeof *ranked, compare_ranked);
 }
 
@@ -63,7 +63,8 @@ static bool rank_rows(Run *run, Ranking ranking) {
 // All that the result holds along `axis`.
 static Ranking ranking_along_axis(const Run *run, bool is_descending) {
     int axis = (int)arg_int(run->call, "axis");
-    return (Ranking){1u << axis, is_descending, 0, run->out->shape.dims[axis]};
+    return (Ranking){
+        .axes = 1u << axis, .is_descending = is_descending, .first = 0, .count = run->out->shape.dims[axis]};
 }
 
 static const Type *infer_sort(Infer *in) {
@@ -130,7 +131,12 @@ static bool run_median(Run *run) {
     Rows rows = reduced_rows(run);
     if (rows.count > 0 && rows.length == 0) return run_error(run, "has no elements to choose from");
     Tensor *places = arg_list(run->call, "axis").count == 1 ? run->out + 1 : NULL;
-    return rank_rows(run, (Ranking){reduced_axes(run->call), false, (rows.length - 1) / 2, 1, run->out, places});
+    return rank_rows(run, (Ranking){.axes = reduced_axes(run->call),
+                                    .is_descending = false,
+                                    .first = (rows.length - 1) / 2,
+                                    .count = 1,
+                                    .values = run->out,
+                                    .places = places});
 }
 
 // ---- Results whose size depends on the data
@@ -142,7 +148,7 @@ static const Type *infer_unique(Infer *in) {
     int axis, count = 0;
     bool has_axis = arg_given(in->call, "axis");
     if (has_axis && !infer_axis(in, "axis", x->rank, &axis)) return NULL;
-    Lengths vector = {1, x->rank == 0, {dim_const(1)}};
+    Lengths vector = {.rank = 1, .are_known = x->rank == 0, .dims = {dim_const(1)}};
     fields[count++] = has_axis ? infer_ranked(in, x->dtype, x->rank) : infer_tensor(in, x->dtype, &vector);
     for (size_t i = 0; i < COUNT_OF(unique_extras); i++)
         if (arg_int(in->call, unique_extras[i])) fields[count++] = infer_tensor(in, PLAIN(SCALAR_INT64), &vector);
@@ -164,8 +170,10 @@ static Groups find_groups(Arena *arena, const Tensor *x, int axis, bool is_sorte
         bool repeats = i > 0 && compare_keys(&ranked[i - 1], &ranked[i]) == 0;
         leaders[ranked[i].place] = repeats ? leaders[ranked[i - 1].place] : ranked[i].place;
     }
-    Groups groups = {0, NEW_ARRAY(arena, int64_t, count), NEW_ARRAY(arena, int64_t, count),
-                     NEW_ARRAY(arena, int64_t, count)};
+    Groups groups = {.count = 0,
+                     .first = NEW_ARRAY(arena, int64_t, count),
+                     .of_slice = NEW_ARRAY(arena, int64_t, count),
+                     .size = NEW_ARRAY(arena, int64_t, count)};
     // In either order, a group's leader comes before its other members.
     for (int64_t i = 0; i < count; i++) {
         int64_t slice = is_sorted ? ranked[i].place : i, leader = leaders[slice];
@@ -179,7 +187,7 @@ static Groups find_groups(Arena *arena, const Tensor *x, int axis, bool is_sorte
 static bool run_unique(Run *run) {
     Tensor x = *run_operand(run, 0);
     int axis = arg_given(run->call, "axis") ? (int)arg_int(run->call, "axis") : 0;
-    if (!arg_given(run->call, "axis")) x.shape = (Shape){1, {tensor_count(&x)}};
+    if (!arg_given(run->call, "axis")) x.shape = (Shape){.rank = 1, .dims = {tensor_count(&x)}};
     Groups groups = find_groups(run->scratch, &x, axis, arg_int(run->call, "sorted"));
     Selection firsts = select_all(run->scratch, &x.shape);
     select_indices(run->scratch, &firsts, axis, groups.first, groups.count);
@@ -188,7 +196,7 @@ static bool run_unique(Run *run) {
     int count = 1;
     for (size_t i = 0; i < COUNT_OF(unique_extras); i++) {
         if (!arg_int(run->call, unique_extras[i])) continue;
-        Shape shape = {1, {extras[i] == groups.of_slice ? x.shape.dims[axis] : groups.count}};
+        Shape shape = {.rank = 1, .dims = {extras[i] == groups.of_slice ? x.shape.dims[axis] : groups.count}};
         Tensor *extra = tensor_new(run->arena, PLAIN(SCALAR_INT64), &shape);
         memcpy(extra->data, extras[i], tensor_bytes(extra));
         fields[count++] = value_tensor(extra);
@@ -204,7 +212,7 @@ static const Type *infer_nonzero(Infer *in) {
 static bool run_nonzero(Run *run) {
     const Tensor *x = run_operand(run, 0);
     int64_t total = tensor_count(x), index[MAX_RANK] = {0};
-    Shape shape = {2, {MAX(x->shape.rank, 1)}};
+    Shape shape = {.rank = 2, .dims = {MAX(x->shape.rank, 1)}};
     for (int64_t i = 0; i < total; i++) shape.dims[1] += tensor_get(x, i) != 0;
     if (!shape_fits(&shape, SCALAR_INT64)) return run_error(run, "found too many elements for one tensor to list");
     Tensor *out = tensor_new(run->arena, PLAIN(SCALAR_INT64), &shape);

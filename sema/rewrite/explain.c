@@ -7,7 +7,8 @@
 enum { PROGRESS_MATCHED = PROGRESS_REPLACEMENT - 1 };
 
 void log_firing(Context *ctx, RewriteLog *log, const Rule *rule, const Node *replaced) {
-    vec_push(ctx->arena, &log->firings, (Firing){rule, replaced->span, node_text(ctx, replaced)});
+    vec_push(ctx->arena, &log->firings,
+             (Firing){.rule = rule, .span = replaced->span, .replaced = node_text(ctx, replaced)});
     RuleRecord *record = map_get(&log->by_rule, rule);
     record->firings++;
 }

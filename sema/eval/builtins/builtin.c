@@ -10,7 +10,9 @@ static const Signature *builtin_signature(Context *ctx, const Builtin *builtin) 
 }
 
 Value bind_builtin(Arena *arena, const Builtin *builtin, Value self) {
-    return value_object(COPY_ARRAY(arena, BoundBuiltin, (&(BoundBuiltin){{OBJECT_BUILTIN}, builtin, self}), 1));
+    return value_object(
+        COPY_ARRAY(arena, BoundBuiltin,
+                   (&(BoundBuiltin){.object = {.kind = OBJECT_BUILTIN}, .builtin = builtin, .self = self}), 1));
 }
 
 Value call_builtin(Eval *eval, const Builtin *builtin, Value self, const Argument *arguments, int count, Span span) {
@@ -21,13 +23,16 @@ Value call_builtin(Eval *eval, const Builtin *builtin, Value self, const Argumen
     }
     Value args[MAX_OP_PARAMS];
     Span spans[MAX_OP_PARAMS];
-    Callee callee = {builtin_signature(eval->ctx, builtin), "", builtin->name, span};
+    Callee callee = {
+        .signature = builtin_signature(eval->ctx, builtin), .prefix = "", .name = builtin->name, .span = span};
     if (!signature_bind(eval->ctx, eval->arena, &callee, arguments, count, args, spans)) return ERROR_VALUE;
-    return builtin->call(&(BuiltinCall){eval, eval->ctx, builtin, self, args, spans, span});
+    return builtin->call(&(BuiltinCall){
+        .eval = eval, .ctx = eval->ctx, .builtin = builtin, .self = self, .args = args, .spans = spans, .span = span});
 }
 
 Value call_named(Eval *eval, const char *builtin, Value argument, Span span) {
-    return call_builtin(eval, builtin_find(eval->ctx, builtin), NONE_VALUE, &(Argument){NULL, argument, span}, 1, span);
+    return call_builtin(eval, builtin_find(eval->ctx, builtin), NONE_VALUE,
+                        &(Argument){.value = argument, .span = span}, 1, span);
 }
 
 Value builtin_expected(BuiltinCall *call, int index, const char *wanted) {

@@ -5,7 +5,8 @@
 static Value decorator(BuiltinCall *call) {
     Arena *arena = call->ctx->arena;
     Decorator *made = NEW(arena, Decorator);
-    *made = (Decorator){{OBJECT_DECORATOR}, (DecoratorKind)call->builtin->variant, .span = call->span};
+    *made = (Decorator){
+        .object = {.kind = OBJECT_DECORATOR}, .kind = (DecoratorKind)call->builtin->variant, .span = call->span};
     if (made->kind == DECORATOR_FUNCTION) {
         dict_set(arena, &made->options, value_string(call->ctx, "private"), call->args[0]);
         dict_set(arena, &made->options, value_string(call->ctx, "pure"), call->args[1]);
@@ -21,7 +22,7 @@ bool builtin_is_decorator(const Builtin *builtin) {
 
 static Value wildcard(BuiltinCall *call) {
     Wildcard *made = NEW(call->ctx->arena, Wildcard);
-    *made = (Wildcard){{OBJECT_WILDCARD}, (WildcardKind)call->builtin->variant};
+    *made = (Wildcard){.object = {.kind = OBJECT_WILDCARD}, .kind = (WildcardKind)call->builtin->variant};
     for (int i = 0; made->kind == WILDCARD_OP && i < call->args[0].list->count; i++) {
         Value op = call->args[0].list->items[i];
         if (op.kind != VALUE_OP) return builtin_error(call, "takes operators, not %s", describe(op));
@@ -35,7 +36,7 @@ static Value operators_with_trait(BuiltinCall *call) {
     Value ops = value_new_list(call->ctx->arena);
     vec_each(op, op_all(call->ctx))
         if ((*op)->traits & (unsigned)call->builtin->variant)
-            vec_push(call->ctx->arena, ops.list, (Value){VALUE_OP, .op = *op});
+            vec_push(call->ctx->arena, ops.list, (Value){.kind = VALUE_OP, .op = *op});
     return ops;
 }
 

@@ -30,7 +30,7 @@ static Value multiplier(BuiltinCall *call) {
     if (bits != 16 && bits != 32) return builtin_expected(call, 1, "16 or 32");
 
     int64_t count = factors ? tensor_count(factors) : 1;
-    Tensor *rows = tensor_new(call->ctx->arena, PLAIN(SCALAR_INT64), &(Shape){2, {count, 2}});
+    Tensor *rows = tensor_new(call->ctx->arena, PLAIN(SCALAR_INT64), &(Shape){.rank = 2, .dims = {count, 2}});
     for (int64_t i = 0; i < count; i++) {
         double real = factors ? tensor_real(factors, i) : value_to_double(call->args[0]);
         if (!fixed_factor(real, bits, (int64_t *)rows->data + 2 * i))
@@ -44,13 +44,14 @@ static Value softmax_table(BuiltinCall *call) {
     double scale = value_to_double(call->args[0]);
     if (!(scale > 0 && isfinite(scale)))
         return eval_refuse(call->eval, call->span, "a softmax table needs a positive scale, not %g", scale);
-    Tensor *table = tensor_new(call->ctx->arena, PLAIN(SCALAR_INT32), &(Shape){1, {BYTE_TABLE_ENTRIES}});
+    Tensor *table =
+        tensor_new(call->ctx->arena, PLAIN(SCALAR_INT32), &(Shape){.rank = 1, .dims = {BYTE_TABLE_ENTRIES}});
     softmax_exp_table(scale, table->data);
     return eval_constant(call->eval, table, call->span);
 }
 
 static Tensor *new_int16_table(const BuiltinCall *call, DType dtype) {
-    return tensor_new(call->ctx->arena, dtype, &(Shape){2, {INT16_TABLE_SEGMENTS, 2}});
+    return tensor_new(call->ctx->arena, dtype, &(Shape){.rank = 2, .dims = {INT16_TABLE_SEGMENTS, 2}});
 }
 
 static Value softmax_tables_int16(BuiltinCall *call) {

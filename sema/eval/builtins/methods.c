@@ -115,7 +115,8 @@ static Value int_bit_length(BuiltinCall *call) {
 }
 
 static Value tensor_astype(BuiltinCall *call) {
-    Argument arguments[] = {{NULL, call->self, call->span}, {NULL, call->args[0], call->spans[0]}};
+    Argument arguments[] = {{.value = call->self, .span = call->span},
+                            {.value = call->args[0], .span = call->spans[0]}};
     return call_operator(call->eval, "astype", arguments, 2, call->span);
 }
 

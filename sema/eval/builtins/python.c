@@ -110,12 +110,12 @@ static Value reversed(BuiltinCall *call) {
 
 static Value key_of(BuiltinCall *call, Value item) {
     if (call->args[1].kind == VALUE_NONE) return item;
-    return eval_call(call->eval, call->args[1], &(Argument){NULL, item, call->span}, 1, call->span);
+    return eval_call(call->eval, call->args[1], &(Argument){.value = item, .span = call->span}, 1, call->span);
 }
 
 static Truth holds(BuiltinCall *call, Operator op, Value a, Value b) {
-    Value result =
-        eval_compare(call->eval, op, (Argument){NULL, a, call->span}, (Argument){NULL, b, call->span}, call->span);
+    Value result = eval_compare(call->eval, op, (Argument){.value = a, .span = call->span},
+                                (Argument){.value = b, .span = call->span}, call->span);
     return eval_truth(call->eval, result, call->span);
 }
 
@@ -185,8 +185,9 @@ static Value fold(BuiltinCall *call) {
     bool starts_with_item = items.list->count && items.list->items[0].kind == VALUE_NODE && !has_start;
     Value total = starts_with_item ? items.list->items[0] : call->args[1];
     for (int i = starts_with_item; i < items.list->count; i++)
-        total = eval_binary(call->eval, (Operator)call->builtin->variant, (Argument){NULL, total, call->span},
-                            (Argument){NULL, items.list->items[i], call->span}, call->span);
+        total =
+            eval_binary(call->eval, (Operator)call->builtin->variant, (Argument){.value = total, .span = call->span},
+                        (Argument){.value = items.list->items[i], .span = call->span}, call->span);
     return total;
 }
 
@@ -204,7 +205,7 @@ static Value quantify(BuiltinCall *call) {
 static Value absolute(BuiltinCall *call) {
     Value value = call->args[0];
     if (value.kind == VALUE_NODE)
-        return call_operator(call->eval, "abs", &(Argument){NULL, value, call->span}, 1, call->span);
+        return call_operator(call->eval, "abs", &(Argument){.value = value, .span = call->span}, 1, call->span);
     if (value.kind == VALUE_DIM)
         return value_dim(call->eval->arena,
                          dim_max(call->ctx, *value.dim, dim_sub(call->ctx, dim_const(0), *value.dim)));
@@ -253,7 +254,7 @@ static Truth is_instance_of(Value value, Value class) {
 
 static Value is_instance(BuiltinCall *call) {
     if (call->eval->is_tracing && call->args[0].kind == VALUE_NODE) return UNKNOWN_VALUE;
-    List classes = value_is_sequence(call->args[1]) ? *call->args[1].list : (List){&call->args[1], 1};
+    List classes = value_is_sequence(call->args[1]) ? *call->args[1].list : (List){.items = &call->args[1], .count = 1};
     vec_each(class, &classes) {
         Truth truth = is_instance_of(call->args[0], *class);
         if (truth != TRUTH_FALSE) return truth == TRUTH_TRUE ? value_bool(true) : builtin_expected(call, 1, "a type");

@@ -17,7 +17,7 @@ static bool decode_base64(Arena *arena, const char *text, Bytes *bytes) {
         bits += 6;
         if (bits >= 8) data[size++] = (uint8_t)(pending >> (bits -= 8));
     }
-    *bytes = (Bytes){data, size};
+    *bytes = (Bytes){.data = data, .size = size};
     return true;
 }
 
@@ -49,7 +49,7 @@ static const Tensor *saved_tensor(Arena *arena, const char *base64) {
         return NULL;
     size_t lengths = (size_t)header.rank * sizeof(int64_t), start = sizeof header + lengths + sizeof(int64_t);
     if (saved.size < start) return NULL;
-    Tensor tensor = {PLAIN(storage), {header.rank}};
+    Tensor tensor = {.dtype = PLAIN(storage), .shape = {.rank = header.rank}};
     memcpy(tensor.shape.dims, saved.data + sizeof header, lengths);
     if (!shape_fits(&tensor.shape, storage) || saved.size - start < tensor_bytes(&tensor)) return NULL;
     Tensor *copy = tensor_new(arena, tensor.dtype, &tensor.shape);

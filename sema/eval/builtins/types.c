@@ -63,7 +63,7 @@ static const Type *read_shape(BuiltinCall *call, int ndim_index) {
         dims[axis] = value_to_dim(item);
     }
     // It lasts only until the type proper is made.
-    return COPY_ARRAY(eval->arena, Type, (&(Type){TYPE_SHAPE, shape.list->count, dims}), 1);
+    return COPY_ARRAY(eval->arena, Type, (&(Type){.kind = TYPE_SHAPE, .rank = shape.list->count, .dims = dims}), 1);
 }
 
 bool check_channels(Eval *eval, const Type *type, Span span) {
@@ -152,7 +152,7 @@ static Value shape_type(BuiltinCall *call) {
 }
 
 static const Type *tuple_of(BuiltinCall *call, Value given, Span span) {
-    List items = value_is_sequence(given) ? *given.list : (List){&given, 1};
+    List items = value_is_sequence(given) ? *given.list : (List){.items = &given, .count = 1};
     const Type **fields = NEW_ARRAY(call->eval->arena, const Type *, items.count);
     for (int i = 0; i < items.count; i++) {
         fields[i] = to_type(call->eval, items.items[i], span);
@@ -208,7 +208,7 @@ static Value prim_type(BuiltinCall *call) {
 
 // `T.int64()` declares a dimension, and `T.float32(1.5)` is a scalar of that type.
 static Value scalar_value(BuiltinCall *call) {
-    static const Object declaration = {OBJECT_DECLARATION};
+    static const Object declaration = {.kind = OBJECT_DECLARATION};
     Scalar scalar = call->self.type->dtype.storage;
     Value value = call->args[0];
     if (value.kind == VALUE_NONE)
@@ -258,8 +258,8 @@ static Value quant_type(BuiltinCall *call) {
     List scales = numbers_of(call, 1), zero_points = numbers_of(call, 2);
     if (!scales.items) return builtin_expected(call, 1, "a number, or one for each channel");
     if (!zero_points.items) return builtin_expected(call, 2, "an integer, or one for each channel");
-    Quant quant = {MAX(MAX(scales.count, zero_points.count), 1),
-                   args[3].kind == VALUE_NONE ? PER_TENSOR : (int)args[3].integer};
+    Quant quant = {.count = MAX(MAX(scales.count, zero_points.count), 1),
+                   .axis = args[3].kind == VALUE_NONE ? PER_TENSOR : (int)args[3].integer};
     if (args[3].kind == VALUE_INT ? args[3].integer < 0 || args[3].integer >= MAX_RANK : quant.count > 1)
         return builtin_error(call, "needs an `axis` from 0 to %d for a list of scales", MAX_RANK - 1);
     if ((scales.count > 1 && scales.count != quant.count) ||
@@ -284,12 +284,12 @@ static Value quant_type(BuiltinCall *call) {
     bool is_pattern = call->eval->frame->in_signature && !call->eval->graph;
     quant.scales = scales.count ? kept_scales : NULL;
     quant.zero_points = zero_points.count || (scales.count && !is_pattern) ? kept_zero_points : NULL;
-    return value_dtype(call->eval->arena, (DType){storage, COPY_ARRAY(arena, Quant, &quant, 1)});
+    return value_dtype(call->eval->arena, (DType){.storage = storage, .quant = COPY_ARRAY(arena, Quant, &quant, 1)});
 }
 
 static Value typed_scalar(BuiltinCall *call) {
     const Type *type = type_prim(call->ctx, call->args[0].dtype->storage);
-    return call_type(call->eval, type, &(Argument){NULL, call->args[1], call->spans[1]}, 1, call->span);
+    return call_type(call->eval, type, &(Argument){.value = call->args[1], .span = call->spans[1]}, 1, call->span);
 }
 
 static Dim dim_ceildiv(Context *ctx, Dim a, Dim b) {
@@ -330,17 +330,18 @@ static Value index_map(BuiltinCall *call) {
     Argument indices[MAX_RANK];
     for (int i = 0; i < closure->params.count; i++) {
         vec_push(ctx->arena, &map->indices, intern(ctx, format(ctx->arena, "i%d", i)));
-        indices[i] = (Argument){NULL, value_dim(ctx->arena, dim_var(ctx, vec_last(&map->indices))), call->span};
+        indices[i] =
+            (Argument){.value = value_dim(ctx->arena, dim_var(ctx, vec_last(&map->indices))), .span = call->span};
     }
     Value result = call_closure(call->eval, closure, indices, closure->params.count, call->span);
     if (is_void(result)) return passed_on(result);
-    List results = value_is_sequence(result) ? *result.list : (List){&result, 1};
+    List results = value_is_sequence(result) ? *result.list : (List){.items = &result, .count = 1};
     vec_each(item, &results) {
         if (!value_is_dim(*item) || results.count > MAX_RANK)
             return builtin_error(call, "needs at most %d integer indices", MAX_RANK);
         vec_push(ctx->arena, &map->results, value_to_dim(*item));
     }
-    return (Value){VALUE_INDEX_MAP, .index_map = map};
+    return (Value){.kind = VALUE_INDEX_MAP, .index_map = map};
 }
 
 #define TENSOR_PARAMS "shape = None, dtype = None, vdevice: str = None, ndim: int = -1"

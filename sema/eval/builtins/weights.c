@@ -19,7 +19,7 @@ static Value open_weights(BuiltinCall *call) {
     if (str_ends_with(path, ".npy")) {
         const Tensor *tensor =
             file_read(ctx, ctx->arena, path, call->spans[0], &file) ? npy_read(ctx, ctx->arena, path, file) : NULL;
-        return tensor ? weight_node(call->eval, tensor, (WeightRef){path}, call->span) : ERROR_VALUE;
+        return tensor ? weight_node(call->eval, tensor, (WeightRef){.file = path}, call->span) : ERROR_VALUE;
     }
     const Weights *weights = map_get(&loader->weights, canonical_path(ctx, path));
     if (!weights && file_exists(path)) {
@@ -29,8 +29,11 @@ static Value open_weights(BuiltinCall *call) {
         loader_provide_weights(loader, path, read);
         weights = read;
     }
-    return value_object(
-        COPY_ARRAY(ctx->arena, WeightFile, (&(WeightFile){{OBJECT_WEIGHTS}, path, weights, "", call->span}), 1));
+    return value_object(COPY_ARRAY(
+        ctx->arena, WeightFile,
+        (&(WeightFile){
+            .object = {.kind = OBJECT_WEIGHTS}, .path = path, .weights = weights, .prefix = "", .span = call->span}),
+        1));
 }
 
 static Value with_prefix(Eval *eval, const WeightFile *file, const char *prefix) {
@@ -47,7 +50,7 @@ static Value metadata_lookup(Eval *eval, const WeightFile *file, Value key, Span
     Name text =
         intern(ctx, format(eval->arena, "%s[%s]", file->prefix ? file->prefix : "metadata", value_text(ctx, key)));
     if (!file->prefix) return with_prefix(eval, file, text);
-    Value node = weight_node(eval, &(Tensor){0}, (WeightRef){NULL, text}, span);
+    Value node = weight_node(eval, &(Tensor){0}, (WeightRef){.key = text}, span);
     node.node->constant.tensor = NULL;
     node.node->type = type_tensor(ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL);
     return node;
@@ -67,7 +70,7 @@ Value weight_lookup(Eval *eval, const WeightFile *file, Value key, Span span) {
         return eval_error(eval, span, "a weight is named by a string, not by %s", describe(key));
     Name name = full_key(eval, file, key);
     const Tensor *tensor = file->weights ? weights_find(ctx, file->weights, name) : NULL;
-    if (tensor) return weight_node(eval, tensor, (WeightRef){file->path, name}, span);
+    if (tensor) return weight_node(eval, tensor, (WeightRef){.file = file->path, .key = name}, span);
     if (!file->weights) {
         // One missing file is one error, however many weights are asked of it.
         if (map_get(&eval->loader->missing_files, file->path)) return ERROR_VALUE;
@@ -88,7 +91,7 @@ static Value declare_weight(BuiltinCall *call) {
     Context *ctx = call->ctx;
     const WeightFile *file = value_as(call->self, OBJECT_WEIGHTS);
     Value lengths = call->args[1];
-    Tensor declared = {*call->args[2].dtype};
+    Tensor declared = {.dtype = *call->args[2].dtype};
     if (!file->path || !value_is_sequence(lengths) || value_holds(lengths, VALUE_DIM) || lengths.list->count > MAX_RANK)
         return builtin_error(call, "needs a file of weights and a static shape");
     vec_each(length, lengths.list) declared.shape.dims[declared.shape.rank++] = length->integer;
@@ -98,7 +101,7 @@ static Value declare_weight(BuiltinCall *call) {
     const Type *wanted = type_static(ctx, declared.dtype, &declared.shape);
     if (!type_is_static(wanted)) return builtin_expected(call, 2, "an element type with a storage and a scale");
     if (!check_channels(call->eval, wanted, call->span)) return ERROR_VALUE;
-    WeightRef source = {file->path, full_key(call->eval, file, call->args[0])};
+    WeightRef source = {.file = file->path, .key = full_key(call->eval, file, call->args[0])};
     const Tensor *found = file->weights ? weights_find(ctx, file->weights, source.key) : NULL;
     bool is_stale =
         !found || !dtype_equal(found->dtype, declared.dtype) || !shape_equal(&found->shape, &declared.shape);

@@ -235,7 +235,7 @@ void print_call(Printer *printer, const Node *node) {
         else if (param->kind == PARAM_KEYWORDS) print_keywords(printer, value.dict, node);
         else if (value.kind == VALUE_TYPE && i >= positional) print_result_types(printer, value.type);
         else if (str_equal(param->name, "inplace_indices"))
-            print_plain(printer, (Value){VALUE_LIST, .list = value.list}); // TVM takes no tuple
+            print_plain(printer, (Value){.kind = VALUE_LIST, .list = value.list}); // TVM takes no tuple
         else print_argument(printer, value, node);
     }
     text_append(printer->out, ")");

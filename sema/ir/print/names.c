@@ -114,7 +114,7 @@ void name_globals(Printer *printer, const Module *module) {
     for (size_t i = 0; i < COUNT_OF(predefined); i++) take(printer, globals, intern(ctx, predefined[i]));
     if (printer->class_name) printer->class_name = claim(printer, globals, printer->class_name);
 
-    Survey survey = {printer};
+    Survey survey = {.printer = printer};
     survey_attributes(&survey, &module->attrs);
     vec_each(function, &module->functions) {
         Name name = as_identifier(printer, (*function)->name);
@@ -125,8 +125,10 @@ void name_globals(Printer *printer, const Module *module) {
     }
     vec_each(dim, &survey.dims) {
         Name name = claim(printer, globals, *dim);
-        if (name != *dim) vec_push(printer->scratch, &printer->dims, (DimBinding){*dim, dim_var(ctx, name)});
+        if (name != *dim)
+            vec_push(printer->scratch, &printer->dims, (DimBinding){.variable = *dim, .value = dim_var(ctx, name)});
     }
     vec_each(file, &survey.files)
-        vec_push(printer->scratch, &printer->files, (WeightVariable){*file, claim(printer, globals, "W")});
+        vec_push(printer->scratch, &printer->files,
+                 (WeightVariable){.path = *file, .variable = claim(printer, globals, "W")});
 }

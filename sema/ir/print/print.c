@@ -147,7 +147,7 @@ static void note_needs(Node *node, void *data) {
 
 static void print_body(Printer *printer, Function *function) {
     int known_dims = printer->declared.count;
-    Preamble preamble = {printer};
+    Preamble preamble = {.printer = printer};
     if (!printer->options->terse)
         vec_each(param, &function->params)
             type_collect_vars(printer->scratch, (*param)->type, true, &printer->declared);
@@ -266,5 +266,5 @@ void module_print(Context *ctx, const Module *module, const PrintOptions *option
 }
 
 void function_print(Context *ctx, Function *function, const PrintOptions *options, Text *out) {
-    module_print(ctx, &(Module){.functions = {&function, 1, 1}}, options, out);
+    module_print(ctx, &(Module){.functions = {.items = &function, .count = 1, .capacity = 1}}, options, out);
 }

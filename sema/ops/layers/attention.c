@@ -101,7 +101,8 @@ static void attend(const Attention *self, SequenceRange queries, SequenceRange k
         int64_t end = arg_given(call, "causal_mask") ? MIN(i + lead + 1, keys.count) : keys.count;
         int64_t start = arg_given(call, "window_size") ? clamp(i + lead - arg_int(call, "window_size") + 1, 0, end) : 0;
         for (int64_t head = 0; head < self->heads; head++)
-            attend_once(self, queries.first + i, head, (SequenceRange){keys.first + start, end - start},
+            attend_once(self, queries.first + i, head,
+                        (SequenceRange){.first = keys.first + start, .count = end - start},
                         bias ? bias + (head * queries.count + i) * keys.count + start : NULL);
     }
 }
@@ -109,12 +110,13 @@ static void attend(const Attention *self, SequenceRange queries, SequenceRange k
 static bool run_attention(Run *run) {
     Attention attention = start_attention(run);
     const int64_t *dims = run->out->shape.dims, keys = run_operand(run, 1)->shape.dims[SEQUENCE];
-    Shape scores = {4, {dims[BATCH], dims[HEADS], dims[SEQUENCE], keys}};
+    Shape scores = {.rank = 4, .dims = {dims[BATCH], dims[HEADS], dims[SEQUENCE], keys}};
     const Tensor *given = arg_tensor(run->call, "bias");
     if (given && !shape_fits(&scores, SCALAR_FLOAT64)) return run_error(run, "has too many scores to add a bias to");
     const double *bias = given ? tensor_reals(run->scratch, broadcast(run->scratch, given, &scores)) : NULL;
     for (int64_t b = 0; b < dims[BATCH]; b++)
-        attend(&attention, (SequenceRange){b * dims[SEQUENCE], dims[SEQUENCE]}, (SequenceRange){b * keys, keys},
+        attend(&attention, (SequenceRange){.first = b * dims[SEQUENCE], .count = dims[SEQUENCE]},
+               (SequenceRange){.first = b * keys, .count = keys},
                bias ? bias + b * shape_product(&scores, 1, 4) : NULL);
     tensor_store_reals(run->out, attention.out);
     return true;
@@ -122,7 +124,8 @@ static bool run_attention(Run *run) {
 
 static Node *expand_attention_bias(Builder *builder, const Call *call) {
     const Op *op = op_find(builder->ctx, "nn.attention");
-    return build_call(builder, &(Call){op, op_signature(builder->ctx, op), call->args}, builder->span, NULL);
+    return build_call(builder, &(Call){.op = op, .signature = op_signature(builder->ctx, op), .args = call->args},
+                      builder->span, NULL);
 }
 
 // TVM prints the operands in another order than it reads them: both vectors of starts, then both lengths.
@@ -146,7 +149,7 @@ static bool sequence_steps(Run *run, const char *param, int64_t index, const Ten
     int64_t total = shape_product(&packed->shape, BATCH, HEADS);
     if (first < 0 || end < first || end > total)
         return run_error(run, "needs `%s` to rise from 0 to at most %lld", param, (long long)total);
-    *steps = (SequenceRange){first, end - first};
+    *steps = (SequenceRange){.first = first, .count = end - first};
     return true;
 }
 

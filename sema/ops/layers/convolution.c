@@ -106,7 +106,8 @@ static Node *expand_bias(Builder *builder, const Call *call) {
     Value args[MAX_OP_PARAMS];
     memcpy(args, call->args, (size_t)call->signature->count * sizeof *args);
     args[param_index(call->signature, "bias")] = NONE_VALUE;
-    Node *sums = build_call(builder, &(Call){call->op, call->signature, args}, builder->span, NULL);
+    Node *sums =
+        build_call(builder, &(Call){.op = call->op, .signature = call->signature, .args = args}, builder->span, NULL);
     if (!sums) return NULL;
 
     int spatial = ((const ConvolutionKind *)call->op->variant)->spatial, rank = 0;

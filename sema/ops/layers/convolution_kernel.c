@@ -123,7 +123,9 @@ bool run_convolution(Run *run) {
     const Tensor *weights = layout_gather(arena, &kernel, arg_tensor(call, "weight"));
     Tensor *out = layout_stage(arena, &result, run->out);
 
-    Convolution conv = {shape_in_3d(&x->shape), shape_in_3d(&out->shape), .tap_count = 1,
+    Convolution conv = {.in = shape_in_3d(&x->shape),
+                        .out = shape_in_3d(&out->shape),
+                        .tap_count = 1,
                         .groups = arg_int(call, "groups"),
                         .work = product_scalar(x->dtype, weights->dtype, out->dtype)};
     Window given = arg_window(call, kind->spatial), window = window_in_3d(&given);

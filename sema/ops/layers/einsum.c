@@ -83,7 +83,7 @@ static const Type *infer_einsum(Infer *in) {
 
     Dim extents[LABEL_COUNT];
     for (int label = 0; label < LABEL_COUNT; label++) extents[label] = dim_const(1);
-    Lengths lengths = {subscripts.result.count, true};
+    Lengths lengths = {.rank = subscripts.result.count, .are_known = true};
     for (int i = 0; i < operands.count; i++) {
         const Dim *dims = operands.items[i]->dims;
         lengths.are_known &= dims != NULL;
@@ -176,7 +176,7 @@ static bool run_outer(Run *run) {
     const Op *einsum = op_find(run->ctx, "einsum");
     Value args[] = {value_tuple(run->scratch, run->call->args, 2), value_string(run->ctx, "i,j")};
     Run as_einsum = *run;
-    as_einsum.call = &(Call){einsum, op_signature(run->ctx, einsum), args};
+    as_einsum.call = &(Call){.op = einsum, .signature = op_signature(run->ctx, einsum), .args = args};
     return run_einsum(&as_einsum);
 }
 

@@ -77,7 +77,7 @@ const Type *layout_type(Infer *in, const Layout *layout, DType dtype, const Dim 
 // The tensor's shape in the working order, and its axes in that order, each block after its capital. True if that
 // moves no data.
 static bool working_order(const Layout *layout, const Shape *shape, Shape *working, int axes[MAX_RANK]) {
-    *working = (Shape){layout->logical_rank};
+    *working = (Shape){.rank = layout->logical_rank};
     int count = 0, last = -1;
     bool is_same = true;
     for (int place = 0; place < layout->logical_rank; place++) {

@@ -106,7 +106,7 @@ static void quantised_step(const Cell *cell, const double *gates, int64_t unit) 
 }
 
 static Cell cell_for(Run *run) {
-    Cell cell = {&run->out[1], &run->out[2]};
+    Cell cell = {.hidden = &run->out[1], .state = &run->out[2]};
     memcpy(cell.hidden->data, arg_tensor(run->call, "hidden")->data, tensor_bytes(cell.hidden));
     memcpy(cell.state->data, arg_tensor(run->call, "cell")->data, tensor_bytes(cell.state));
     double scale = dtype_scale(cell.state->dtype, 0);

@@ -73,7 +73,8 @@ static bool run_matmul(Run *run) {
     batch.rank = MAX(MAX(a->shape.rank, b->shape.rank) - 2, 0);
     int64_t rows = a->shape.rank > 1 ? a->shape.dims[a->shape.rank - 2] : 1, depth = a->shape.dims[a->shape.rank - 1];
     int64_t columns = b->shape.rank > 1 ? b->shape.dims[b->shape.rank - 1] : 1, count = shape_count(&batch);
-    Tensor out = {run->out->dtype, {2, {count * rows, columns}}, run->out->data};
+    Tensor out = {
+        .dtype = run->out->dtype, .shape = {.rank = 2, .dims = {count * rows, columns}}, .data = run->out->data};
     if (b->shape.rank <= 2) rows *= count, count = 1;
 
     Scalar work = product_scalar(a->dtype, b->dtype, out.dtype);

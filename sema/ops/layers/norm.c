@@ -24,7 +24,7 @@ static bool infer_coefficients(Infer *in, int last, const int *axes, int count) 
 // The operand at `position`, whose axes stand for `axes` of `data`, repeated to the shape of `data`.
 static const double *coefficients(Run *run, int position, const int64_t *axes, int count) {
     const Tensor *given = run_operand(run, position);
-    Shape lone = {run->out->shape.rank};
+    Shape lone = {.rank = run->out->shape.rank};
     for (int axis = 0; axis < lone.rank; axis++) lone.dims[axis] = 1;
     Selection own = select_all(run->scratch, &given->shape);
     Selection repeated = select_broadcast(run->scratch, &lone, &run->out->shape);
@@ -57,7 +57,7 @@ typedef struct Normalising {
 static Normalising start_norm(Run *run, uint32_t axes) {
     const Tensor *data = tensor_converted(run->scratch, run_operand(run, 0), SCALAR_FLOAT64);
     Rows rows = rows_along(run->scratch, &data->shape, axes);
-    return (Normalising){rows, selected(run->scratch, &rows.order, data)};
+    return (Normalising){.rows = rows, .values = selected(run->scratch, &rows.order, data)};
 }
 
 static double *row_of(const Normalising *norm, int64_t row) {
@@ -108,7 +108,8 @@ static bool run_batch_norm(Run *run) {
     Normalising batch = arg_int(call, "training") ? start_norm(run, ~(1u << axis)) : (Normalising){0};
     ChannelNorm *lines = NEW_ARRAY(run->scratch, ChannelNorm, channels);
     for (int64_t c = 0; c < channels; c++) {
-        Moments moving = {tensor_get(run_operand(run, 3), c), tensor_get(run_operand(run, 4), c)}, used = moving;
+        Moments moving = {.mean = tensor_get(run_operand(run, 3), c), .variance = tensor_get(run_operand(run, 4), c)},
+                used = moving;
         if (batch.values) {
             used = moments_of(row_of(&batch, c), batch.rows.length);
             moving.mean += arg_float(call, "momentum") * (used.mean - moving.mean);
@@ -144,7 +145,8 @@ static bool run_rms_norm(Run *run) {
     Normalising norm = start_norm(run, arg_axis_mask(run->call, "axes"));
     for (int64_t row = 0; row < norm.rows.count; row++) {
         Moments moments = moments_of(row_of(&norm, row), norm.rows.length);
-        normalise_row(run, &norm, row, (Moments){0, moments.variance + moments.mean * moments.mean});
+        normalise_row(run, &norm, row,
+                      (Moments){.mean = 0, .variance = moments.variance + moments.mean * moments.mean});
     }
     return finish_norm(run, in_place_again(run, &norm), "axes");
 }
@@ -191,7 +193,7 @@ static bool run_group_norm(Run *run) {
     select_permuted(&rows.order, order);
     rows.count *= arg_int(run->call, "num_groups");
     rows.length /= arg_int(run->call, "num_groups");
-    Normalising norm = {rows, selected(run->scratch, &rows.order, data)};
+    Normalising norm = {.rows = rows, .values = selected(run->scratch, &rows.order, data)};
     return finish_norm(run, standardised(run, &norm), "channel_axis");
 }
 

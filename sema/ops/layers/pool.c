@@ -12,7 +12,7 @@ typedef struct PoolKind {
 static bool infer_adaptive(Infer *in, int spatial, Dim *dims) {
     Value size = arg(in->call, "output_size");
     if (size.kind == VALUE_NONE) return true;
-    List items = value_is_sequence(size) ? *size.list : (List){&size, 1};
+    List items = value_is_sequence(size) ? *size.list : (List){.items = &size, .count = 1};
     if (items.count != 1 && items.count != spatial)
         return infer_error(in, "output_size", "%s needs 1 or %d lengths in `output_size`, not %d", infer_name(in),
                            spatial, items.count);
@@ -69,7 +69,8 @@ static Stretch sliding_stretch(const WindowAxis *axis, int64_t taps, int64_t len
     int64_t skipped = start < 0 ? ceil_div(-start, step) : 0;
     int64_t count = MAX(MIN(taps, ceil_div(MAX(length - start, 0), step)) - skipped, 0);
     int64_t with_padding = MIN(taps, ceil_div(MAX(length + axis->after - start, 0), step));
-    return (Stretch){start + skipped * step, step, count, counts_pad ? with_padding : count};
+    return (Stretch){
+        .first = start + skipped * step, .step = step, .count = count, .divisor = counts_pad ? with_padding : count};
 }
 
 // For spatial axis `axis` of three.
@@ -80,7 +81,7 @@ static Stretch *axis_stretches(Run *run, int axis, int64_t length, int64_t count
     if (kind->is_adaptive || own < 0) {
         for (int64_t place = 0; place < count; place++) {
             int64_t first = place * length / count, taps = ceil_div((place + 1) * length, count) - first;
-            stretches[place] = (Stretch){first, 1, taps, taps};
+            stretches[place] = (Stretch){.first = first, .step = 1, .count = taps, .divisor = taps};
         }
         return stretches;
     }

@@ -20,7 +20,7 @@ static int spatial_axes(const Call *call) {
 static bool infer_region(Infer *in, int spatial) {
     Value given = arg(in->call, "roi"), corners[2 * MAX_SPATIAL];
     if (given.kind == VALUE_NONE) given = value_float(0);
-    List items = value_is_sequence(given) ? *given.list : (List){&given, 1};
+    List items = value_is_sequence(given) ? *given.list : (List){.items = &given, .count = 1};
     for (int i = 0; i < 2 * spatial; i++) {
         if ((items.count != 1 && items.count != 2 * spatial) || !value_is_number(items.items[i % items.count]))
             return infer_error(in, "roi", "%s needs %d numbers in `roi`: the starts, then the ends", infer_name(in),
@@ -121,7 +121,7 @@ static float nearest_place(const Scaling *axis, float place) {
 }
 
 static Taps cubic_taps(const Call *call, const Scaling *axis, float place) {
-    Taps taps = {4};
+    Taps taps = {.count = 4};
     float alpha = (float)arg_float(call, "cubic_alpha"), total = 0;
     for (int i = 0; i < 4; i++) {
         int64_t source = (int64_t)floorf(place) - 1 + i;
@@ -146,10 +146,12 @@ static Taps taps_at(const Call *call, const Scaling *axis, int64_t index) {
     bool is_stepped = axis->method == LINEAR && axis->dtype.quant && axis->dtype.storage != SCALAR_UINT8;
     float place = is_stepped ? stepped_place(axis, index) : source_place(axis, index);
     if (axis->mapping == CROP && !(place >= 0 && place <= (float)(axis->in - 1))) return (Taps){0};
-    if (axis->method == NEAREST) return (Taps){1, {clamp((int64_t)nearest_place(axis, place), 0, axis->in - 1)}, {1}};
+    if (axis->method == NEAREST)
+        return (Taps){
+            .count = 1, .places = {clamp((int64_t)nearest_place(axis, place), 0, axis->in - 1)}, .weights = {1}};
     if (axis->method == CUBIC) return cubic_taps(call, axis, place);
     int64_t low = clamp((int64_t)floorf(place), 0, axis->in - 1), high = clamp((int64_t)ceilf(place), 0, axis->in - 1);
-    return (Taps){2, {low, high}, {1 - (place - (float)low), place - (float)low}};
+    return (Taps){.count = 2, .places = {low, high}, .weights = {1 - (place - (float)low), place - (float)low}};
 }
 
 // TFLite blends uint8 in float32, one corner after another.
@@ -181,16 +183,16 @@ static double blend(const Tensor *x, const Shape *in, const Taps *const *taps, i
 static const Taps *axis_taps(Run *run, int axis, int64_t in, int64_t out) {
     const Call *call = run->call;
     int spatial = spatial_axes(call), own = axis + spatial - MAX_SPATIAL;
-    if (own < 0) return COPY_ARRAY(run->scratch, Taps, &((Taps){1, {0}, {1}}), 1);
+    if (own < 0) return COPY_ARRAY(run->scratch, Taps, &((Taps){.count = 1, .places = {0}, .weights = {1}}), 1);
     const Value *region = arg_list(call, "roi").items;
-    Scaling scaling = {arg_choice(call, "method", methods),
-                       arg_choice(call, "coordinate_transformation_mode", mappings),
-                       arg_choice(call, "rounding_method", roundings),
-                       in,
-                       out,
-                       (float)region[own].real,
-                       (float)region[spatial + own].real,
-                       run->out->dtype};
+    Scaling scaling = {.method = arg_choice(call, "method", methods),
+                       .mapping = arg_choice(call, "coordinate_transformation_mode", mappings),
+                       .rounding = arg_choice(call, "rounding_method", roundings),
+                       .in = in,
+                       .out = out,
+                       .start = (float)region[own].real,
+                       .end = (float)region[spatial + own].real,
+                       .dtype = run->out->dtype};
     Taps *taps = NEW_ARRAY(run->scratch, Taps, out);
     for (int64_t index = 0; index < out; index++) taps[index] = taps_at(call, &scaling, index);
     return taps;

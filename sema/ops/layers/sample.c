@@ -18,7 +18,7 @@ static const Type *infer_affine_grid(Infer *in) {
     if (dim_differs(theta->dims[1], dim_const(size->rank)) || dim_differs(theta->dims[2], dim_const(size->rank + 1)))
         return infer_fail(in, "data", "needs matrices of %d by %d for a grid of %d axes", size->rank, size->rank + 1,
                           size->rank);
-    Lengths lengths = {2, true, {theta->dims[0], dim_const(size->rank)}};
+    Lengths lengths = {.rank = 2, .are_known = true, .dims = {theta->dims[0], dim_const(size->rank)}};
     lengths_append(&lengths, size, 0, size->rank);
     return infer_tensor(in, theta->dtype, &lengths);
 }
@@ -61,7 +61,7 @@ static const Type *infer_grid_sample(Infer *in) {
     if (grid->dims && dim_differs(grid->dims[1], dim_const(rank - 2)))
         return infer_fail(in, "grid", "needs the %d coordinates of each point on axis 1 of `grid`", rank - 2);
     if (!data->dims || !grid->dims) return infer_ranked(in, data->dtype, rank);
-    Lengths lengths = {1, true, {data->dims[0]}};
+    Lengths lengths = {.rank = 1, .are_known = true, .dims = {data->dims[0]}};
     lengths_append(&lengths, grid, 2, rank);
     lengths_insert(&lengths, channel_axis, data->dims[channel_axis]);
     return infer_tensor(in, data->dtype, &lengths);
@@ -91,7 +91,7 @@ static double cubic_weight(double distance) {
 
 static Taps taps_at(const Call *call, double coordinate, int64_t length) {
     double at = (coordinate * (double)(length - arg_int(call, "align_corners")) + (double)(length - 1)) / 2;
-    Taps taps = {arg_is(call, "method", "nearest") ? 1 : arg_is(call, "method", "bilinear") ? 2 : MAX_TAPS};
+    Taps taps = {.count = arg_is(call, "method", "nearest") ? 1 : arg_is(call, "method", "bilinear") ? 2 : MAX_TAPS};
     // The cubic brings each of its taps inside, and the others the point itself.
     bool is_cubic = taps.count == MAX_TAPS;
     if (!is_cubic) at = brought_inside(call, at, length);

@@ -102,7 +102,8 @@ static bool run_l2_normalize(Run *run) {
         for (int64_t i = 0; i < length; i++) {
             int64_t steps = x->dtype.storage == SCALAR_UINT8
                                 ? rescale(128 * (int32_t)(row[i] - zero), factor)
-                                : rescale((int32_t)(row[i] - zero), (Multiplier){factor.mantissa, factor.exponent + 7});
+                                : rescale((int32_t)(row[i] - zero),
+                                          (Multiplier){.mantissa = factor.mantissa, .exponent = factor.exponent + 7});
             row[i] = (double)saturate(steps + dtype_zero_point(run->out->dtype, 0), x->dtype.storage);
         }
     }

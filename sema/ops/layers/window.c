@@ -15,7 +15,7 @@ static bool within_limit(Infer *in, const char *param, const int64_t *items, int
 
 static bool numeric_padding(Infer *in, int spatial, int64_t *padding) {
     Value given = arg(in->call, "padding");
-    List items = value_is_sequence(given) ? *given.list : (List){&given, 1};
+    List items = value_is_sequence(given) ? *given.list : (List){.items = &given, .count = 1};
     bool fits = items.count == 1 || items.count == spatial || items.count == 2 * spatial;
     for (int i = 0; fits && i < 2 * spatial; i++) {
         Value item = items.items[i % items.count];
@@ -54,8 +54,8 @@ bool infer_window(Infer *in, int spatial, const Dim *lengths, const Dim *taps, b
     if (!infer_ints(in, "strides", spatial, 1, strides) || !within_limit(in, "strides", strides, spatial) ||
         !infer_ints(in, "dilation", spatial, 1, dilation) || !within_limit(in, "dilation", dilation, spatial))
         return false;
-    *window = (Window){spatial};
-    for (int i = 0; i < spatial; i++) window->axes[i] = (WindowAxis){strides[i], dilation[i]};
+    *window = (Window){.spatial = spatial};
+    for (int i = 0; i < spatial; i++) window->axes[i] = (WindowAxis){.stride = strides[i], .dilation = dilation[i]};
 
     bool is_named = arg(in->call, "padding").kind == VALUE_STRING;
     if (is_named && arg_is(in->call, "padding", "same")) {
@@ -73,9 +73,10 @@ Window arg_window(const Call *call, int spatial) {
     arg_ints(call, "strides", strides, spatial);
     arg_ints(call, "dilation", dilation, spatial);
     arg_ints(call, "padding", padding, 2 * spatial);
-    Window window = {spatial};
+    Window window = {.spatial = spatial};
     for (int i = 0; i < spatial; i++)
-        window.axes[i] = (WindowAxis){strides[i], dilation[i], padding[i], padding[spatial + i]};
+        window.axes[i] = (WindowAxis){
+            .stride = strides[i], .dilation = dilation[i], .before = padding[i], .after = padding[spatial + i]};
     return window;
 }
 
@@ -112,13 +113,13 @@ bool infer_window_count(Infer *in, const Window *window, int axis, Dim length, D
 }
 
 Shape shape_in_3d(const Shape *shape) {
-    Shape full = {MAX_LAYOUT_AXES, {shape->dims[0], 1, 1}};
+    Shape full = {.rank = MAX_LAYOUT_AXES, .dims = {shape->dims[0], 1, 1}};
     for (int axis = 1; axis < shape->rank; axis++) full.dims[axis + full.rank - shape->rank] = shape->dims[axis];
     return full;
 }
 
 Window window_in_3d(const Window *window) {
-    Window full = {MAX_SPATIAL, {{1, 1}, {1, 1}}};
+    Window full = {.spatial = MAX_SPATIAL, .axes = {{.stride = 1, .dilation = 1}, {.stride = 1, .dilation = 1}}};
     for (int i = 0; i < window->spatial; i++) full.axes[i + MAX_SPATIAL - window->spatial] = window->axes[i];
     return full;
 }

@@ -194,7 +194,7 @@ static const Type *infer_meshgrid(Infer *in) {
     if (!infer_tensors(in, "tensors", &vectors) || !infer_result_rank(in, vectors.count) ||
         !infer_common_dtype(in, "tensors", vectors, &dtype) || infer_choice(in, "indexing", indexings) < 0)
         return NULL;
-    Lengths lengths = {vectors.count, true};
+    Lengths lengths = {.rank = vectors.count, .are_known = true};
     for (int i = 0; i < vectors.count; i++) {
         const Type *vector = vectors.items[i];
         if (vector->rank != 1 && vector->rank != UNKNOWN_RANK)

@@ -149,7 +149,7 @@ static ElementOffsets element_places(Run *run) {
     const Tensor *data = arg_tensor(run->call, "data"), *indices = arg_tensor(run->call, "indices");
     int axis = (int)arg_int(run->call, "axis");
     int64_t count = tensor_count(indices), index[MAX_RANK] = {0};
-    ElementOffsets places = {NEW_ARRAY(run->scratch, int64_t, count), count};
+    ElementOffsets places = {.items = NEW_ARRAY(run->scratch, int64_t, count), .count = count};
     for (int64_t i = 0; i < count; i++, shape_next(&indices->shape, index)) {
         for (int other = 0; other < data->shape.rank; other++) {
             int64_t at = other == axis ? tensor_get_int(indices, i) : index[other];
@@ -194,7 +194,7 @@ static ElementOffsets block_places(Run *run, const Coordinates *at) {
     const Shape *shape = &run_operand(run, 0)->shape;
     int64_t block = shape_product(shape, at->batch_rank + at->depth, shape->rank);
     int64_t per_batch = at->count / MAX(shape_product(shape, 0, at->batch_rank), 1);
-    ElementOffsets places = {NEW_ARRAY(run->scratch, int64_t, at->count * block), 0};
+    ElementOffsets places = {.items = NEW_ARRAY(run->scratch, int64_t, at->count * block), .count = 0};
     for (int64_t i = 0; i < at->count; i++) {
         int64_t start = i / per_batch;
         for (int axis = 0; axis < at->depth; axis++) {
@@ -212,7 +212,8 @@ static ElementOffsets block_places(Run *run, const Coordinates *at) {
 static ElementOffsets nd_places(Run *run, int batch_rank) {
     const Tensor *indices = arg_tensor(run->call, "indices");
     int last = indices->shape.rank - 1, depth = (int)indices->shape.dims[last];
-    Coordinates at = {batch_rank, depth, shape_product(&indices->shape, 0, last), depth};
+    Coordinates at = {
+        .batch_rank = batch_rank, .depth = depth, .count = shape_product(&indices->shape, 0, last), .stride = depth};
     for (int axis = 0; axis < depth; axis++) {
         at.tensors[axis] = indices;
         at.first[axis] = axis;
@@ -293,9 +294,9 @@ static ElementOffsets indexed_places(Run *run, Shape *shape) {
     List indices = arg_list(run->call, "indices");
     Lengths lengths = {.are_known = true};
     vec_each(item, &indices) lengths_broadcast(&lengths, type_static(run->ctx, (DType){0}, &item->tensor->shape));
-    *shape = (Shape){lengths.rank};
+    *shape = (Shape){.rank = lengths.rank};
     for (int axis = 0; axis < lengths.rank; axis++) shape->dims[axis] = lengths.dims[axis].value;
-    Coordinates at = {0, indices.count, shape_count(shape), 1};
+    Coordinates at = {.batch_rank = 0, .depth = indices.count, .count = shape_count(shape), .stride = 1};
     Shape grid = *shape;
     for (int axis = indices.count; axis < data->rank; axis++) shape->dims[shape->rank++] = data->dims[axis];
     if (!shape_fits(&grid, SCALAR_INT64) || !shape_fits(shape, SCALAR_INT64)) {

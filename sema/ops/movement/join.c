@@ -69,8 +69,8 @@ static bool join_channels(Infer *in, OperandTypes parts, int axis, DType *dtype)
             vec_push(arena, &zero_points, dtype_zero_point(part, channel));
         }
     }
-    Quant quant = {scales.count, axis, scales.items, zero_points.items};
-    *dtype = (DType){parts.items[0]->dtype.storage, COPY_ARRAY(arena, Quant, &quant, 1)};
+    Quant quant = {.count = scales.count, .axis = axis, .scales = scales.items, .zero_points = zero_points.items};
+    *dtype = (DType){.storage = parts.items[0]->dtype.storage, .quant = COPY_ARRAY(arena, Quant, &quant, 1)};
     return true;
 }
 
@@ -170,7 +170,9 @@ static const Type *infer_section(Infer *in, const Type *x, int axis, int index) 
     Dim size = dim_sub(ctx, section_start(ctx, in->call, index + 1, x->dims[axis]), start);
     if (value_is_sequence(arg(in->call, "indices_or_sections"))) size = dim_max(ctx, size, dim_const(0));
     lengths.dims[axis] = size;
-    return infer_tensor(in, dtype_walked(ctx->arena, x->dtype, axis, (Walk){start.value, 1, size.value}), &lengths);
+    return infer_tensor(
+        in, dtype_walked(ctx->arena, x->dtype, axis, (Walk){.start = start.value, .step = 1, .count = size.value}),
+        &lengths);
 }
 
 static const Type *infer_split(Infer *in) {
@@ -195,7 +197,8 @@ static bool run_split(Run *run) {
     for (int i = 0; i < section_count(run->call); i++) {
         Selection section = whole;
         int64_t start = section_start(run->ctx, run->call, i, dim_const(x->shape.dims[axis])).value;
-        select_walk(run->scratch, &section, axis, (Walk){start, 1, run->out[i].shape.dims[axis]});
+        select_walk(run->scratch, &section, axis,
+                    (Walk){.start = start, .step = 1, .count = run->out[i].shape.dims[axis]});
         selection_read(&section, x, &run->out[i]);
     }
     return true;

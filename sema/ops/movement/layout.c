@@ -27,29 +27,30 @@ static Bounds atom_bounds(IndexDomain *domain, const Atom *atom) {
     Context *ctx = domain->ctx;
     if (atom->kind == ATOM_VARIABLE) {
         int position = index_position(domain->map, atom->name);
-        if (position < 0) return (Bounds){dim_of_atom(ctx, atom), dim_of_atom(ctx, atom)};
-        return (Bounds){dim_const(0), dim_sub(ctx, domain->lengths[position], dim_const(1))};
+        if (position < 0) return (Bounds){.low = dim_of_atom(ctx, atom), .high = dim_of_atom(ctx, atom)};
+        return (Bounds){.low = dim_const(0), .high = dim_sub(ctx, domain->lengths[position], dim_const(1))};
     }
     Bounds left = bounds_of(domain, atom->left), right = bounds_of(domain, atom->right);
     Dim divisor = right.low;
     if (!dim_equal(divisor, right.high) || (dim_is_static(divisor) && divisor.value < 1)) domain->is_supported = false;
-    if (atom->kind == ATOM_MOD) return (Bounds){dim_const(0), dim_sub(ctx, divisor, dim_const(1))};
+    if (atom->kind == ATOM_MOD) return (Bounds){.low = dim_const(0), .high = dim_sub(ctx, divisor, dim_const(1))};
     if (atom->kind != ATOM_FLOORDIV) domain->is_supported = false;
-    return (Bounds){dim_floordiv(ctx, left.low, divisor), dim_floordiv(ctx, left.high, divisor)};
+    return (Bounds){.low = dim_floordiv(ctx, left.low, divisor), .high = dim_floordiv(ctx, left.high, divisor)};
 }
 
 static Bounds bounds_of(IndexDomain *domain, Dim expression) {
     Context *ctx = domain->ctx;
-    Bounds sum = {dim_const(expression.value), dim_const(expression.value)};
+    Bounds sum = {.low = dim_const(expression.value), .high = dim_const(expression.value)};
     for (int i = 0; expression.sum && i < expression.sum->count; i++) {
         const DimTerm *term = &expression.sum->items[i];
-        Bounds product = {dim_const(term->coefficient), dim_const(term->coefficient)};
+        Bounds product = {.low = dim_const(term->coefficient), .high = dim_const(term->coefficient)};
         for (int j = 0; j < term->degree; j++) {
             Bounds factor = atom_bounds(domain, term->factors[j]);
-            product = (Bounds){dim_mul(ctx, product.low, factor.low), dim_mul(ctx, product.high, factor.high)};
+            product =
+                (Bounds){.low = dim_mul(ctx, product.low, factor.low), .high = dim_mul(ctx, product.high, factor.high)};
         }
-        if (term->coefficient < 0) product = (Bounds){product.high, product.low};
-        sum = (Bounds){dim_add(ctx, sum.low, product.low), dim_add(ctx, sum.high, product.high)};
+        if (term->coefficient < 0) product = (Bounds){.low = product.high, .high = product.low};
+        sum = (Bounds){.low = dim_add(ctx, sum.low, product.low), .high = dim_add(ctx, sum.high, product.high)};
     }
     return sum;
 }
@@ -68,8 +69,8 @@ static const Type *infer_layout_transform(Infer *in) {
         infer_set(in, "pad_value", value_float(scalar_round(x->dtype.storage, value_to_double(pad))));
     if (x->rank != UNKNOWN_RANK && x->rank != map->indices.count)
         return infer_fail(in, "x", "has a map of %d indices for a tensor of rank %d", map->indices.count, x->rank);
-    Lengths lengths = {map->results.count, x->dims != NULL};
-    IndexDomain domain = {in->ctx, map, x->dims, true};
+    Lengths lengths = {.rank = map->results.count, .are_known = x->dims != NULL};
+    IndexDomain domain = {.ctx = in->ctx, .map = map, .lengths = x->dims, .is_supported = true};
     for (int axis = 0; x->dims && axis < lengths.rank; axis++) {
         Bounds bounds = bounds_of(&domain, map->results.items[axis]);
         if (!domain.is_supported)

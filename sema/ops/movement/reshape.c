@@ -35,7 +35,7 @@ static const Type *reshaped(Infer *in, const Lengths *lengths) {
                           "several axes of %s",
                           channel_axis, shape_text(arena, &to));
     int64_t run = shape_product(&from, channel_axis + 1, from.rank) / shape_product(&to, axis + 1, to.rank);
-    Walk channels = {0, 1, to.dims[axis], run - 1, BORDER_CIRCULAR};
+    Walk channels = {.start = 0, .step = 1, .count = to.dims[axis], .again = run - 1, .border = BORDER_CIRCULAR};
     DType dtype = dtype_walked(arena, x->dtype, channel_axis, channels);
     return type_with_dtype(in->ctx, result, dtype_on_axis(arena, dtype, axis));
 }
@@ -107,12 +107,12 @@ static const Type *infer_squeeze(Infer *in) {
     int axes[MAX_RANK], count;
     if (!infer_axes(in, "axis", x->rank, axes, &count)) return NULL;
     bool is_listed = arg_given(in->call, "axis");
-    if (x->rank == UNKNOWN_RANK || (!is_listed && !x->dims)) return reshaped(in, &(Lengths){UNKNOWN_RANK});
+    if (x->rank == UNKNOWN_RANK || (!is_listed && !x->dims)) return reshaped(in, &(Lengths){.rank = UNKNOWN_RANK});
     uint32_t candidates = is_listed ? arg_axis_mask(in->call, "axis") : UINT32_MAX;
     Lengths lengths = {.are_known = true};
     for (int axis = 0; axis < x->rank; axis++) {
         bool is_static = x->dims && dim_is_static(x->dims[axis]);
-        if (!is_listed && !is_static) return reshaped(in, &(Lengths){UNKNOWN_RANK});
+        if (!is_listed && !is_static) return reshaped(in, &(Lengths){.rank = UNKNOWN_RANK});
         if (!(candidates >> axis & 1) || (is_static && x->dims[axis].value != 1))
             lengths_append(&lengths, x, axis, axis + 1);
     }
@@ -190,9 +190,9 @@ static bool run_pixel_shuffle(Run *run) {
     int64_t factor = arg_int(run->call, "upscale_factor");
     int height_axis = from->rank - 2;
     if (tensor_count(run->out) == 0) return true;
-    Shape cells = {5,
-                   {shape_product(&run->out->shape, 0, height_axis), factor, factor, from->dims[height_axis],
-                    from->dims[height_axis + 1]}};
+    Shape cells = {.rank = 5,
+                   .dims = {shape_product(&run->out->shape, 0, height_axis), factor, factor, from->dims[height_axis],
+                            from->dims[height_axis + 1]}};
     return permute(run, &cells, (const int[]){0, 3, 1, 4, 2});
 }
 

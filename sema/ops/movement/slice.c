@@ -24,8 +24,8 @@ static Dim resolve_bound(Context *ctx, Dim bound, Dim length, bool is_backward, 
 
 static SliceRange resolve_range(Context *ctx, Dim begin, Dim end, Dim stride, Dim length, bool is_trusted) {
     bool is_backward = dim_is(dim_less(ctx, stride, dim_const(0)), 1);
-    SliceRange range = {resolve_bound(ctx, begin, length, is_backward, is_trusted),
-                        resolve_bound(ctx, end, length, is_backward, is_trusted)};
+    SliceRange range = {.begin = resolve_bound(ctx, begin, length, is_backward, is_trusted),
+                        .end = resolve_bound(ctx, end, length, is_backward, is_trusted)};
     Dim distance = is_backward ? dim_sub(ctx, range.begin, range.end) : dim_sub(ctx, range.end, range.begin);
     Dim step = is_backward ? dim_sub(ctx, dim_const(0), stride) : stride;
     if (!is_trusted || dim_is_static(distance)) distance = dim_max(ctx, distance, dim_const(0));
@@ -37,14 +37,15 @@ static bool select_slice(Run *run, Selection *selection, int axis, int64_t begin
     if (stride == 0) return run_error(run, "cannot take a stride of 0");
     SliceRange range = resolve_range(run->ctx, dim_const(begin), dim_const(end), dim_const(stride),
                                      dim_const(selection->shape.dims[axis]), false);
-    select_walk(run->scratch, selection, axis, (Walk){range.begin.value, stride, range.count.value});
+    select_walk(run->scratch, selection, axis,
+                (Walk){.start = range.begin.value, .step = stride, .count = range.count.value});
     return true;
 }
 
 // Reads `begin`, `end` or `strides`: one dimension for each sliced axis.
 static bool infer_bounds(Infer *in, const char *param, int count, Dim *bounds) {
     Value given = arg(in->call, param);
-    List items = value_is_sequence(given) ? *given.list : (List){&given, 1};
+    List items = value_is_sequence(given) ? *given.list : (List){.items = &given, .count = 1};
     if (given.kind != VALUE_NONE && items.count != count)
         return infer_fail(in, param, "slices %d ax%ss, but `%s` has %d value%s", count, count == 1 ? "i" : "e", param,
                           items.count, plural(items.count));
@@ -78,7 +79,7 @@ static const Type *infer_strided_slice(Infer *in) {
             // Going backwards, the place before the first element can only be written as -length - 1.
             begin[i].value = inside.begin.value < 0 ? -length.value - 1 : inside.begin.value;
             end[i].value = inside.end.value < 0 ? -length.value - 1 : inside.end.value;
-            Walk walk = {inside.begin.value, strides[i].value, inside.count.value};
+            Walk walk = {.start = inside.begin.value, .step = strides[i].value, .count = inside.count.value};
             dtype = dtype_walked(ctx->arena, dtype, axes[i], walk);
             proved++;
         } else if (axes[i] == dtype_channel_axis(dtype)) {

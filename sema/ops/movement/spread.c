@@ -13,7 +13,7 @@ static const char *const pad_modes[] = {"constant", "reflect", "symmetric", "rep
 // How a call walks an axis on which its operand has `length` and its result has `count`. The operand has leading
 // axes of length 1 where the result's rank is higher.
 static Walk walk_of(const Call *call, int axis, int64_t length, int64_t count) {
-    Walk walk = {0, 1, count};
+    Walk walk = {.start = 0, .step = 1, .count = count};
     switch (*(const Spread *)call->op->variant) {
     case PADDED:
         walk.start = -arg_list(call, "pad_width").items[2 * axis].integer;
@@ -22,7 +22,7 @@ static Walk walk_of(const Call *call, int axis, int64_t length, int64_t count) {
     case CYCLIC: walk.border = BORDER_CIRCULAR; break;
     case REPEATED: walk.again = count > length ? count / length - 1 : 0; break;
     case FLIPPED:
-        if (axis == arg_int(call, "axis")) walk = (Walk){length - 1, -1, count};
+        if (axis == arg_int(call, "axis")) walk = (Walk){.start = length - 1, .step = -1, .count = count};
         break;
     }
     return walk;
@@ -47,7 +47,7 @@ static const Type *infer_spread(Infer *in, const Lengths *lengths) {
 
 static bool spread_from(Run *run, const Shape *from) {
     const Shape *to = &run->out->shape;
-    Shape raised = {to->rank};
+    Shape raised = {.rank = to->rank};
     for (int axis = 0, source = from->rank - to->rank; axis < to->rank; axis++, source++)
         raised.dims[axis] = source < 0 ? 1 : from->dims[source];
     Selection selection = select_all(run->scratch, &raised);
@@ -138,7 +138,7 @@ static const Type *infer_repeat(Infer *in) {
 
 static bool run_repeat(Run *run) {
     if (arg_given(run->call, "axis")) return run_spread(run);
-    return spread_from(run, &(Shape){1, {tensor_count(run_operand(run, 0))}});
+    return spread_from(run, &(Shape){.rank = 1, .dims = {tensor_count(run_operand(run, 0))}});
 }
 
 // ---- Reversing

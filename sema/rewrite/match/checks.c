@@ -120,7 +120,7 @@ static bool normalise(Matcher *matcher, const Call *call, const Value *expected,
         if (param->is_rest || param->kind == PARAM_KEYWORDS) return false;
         bool agrees = values_agree(expected[i], call->args[i]);
         if (!agrees && value_holds(call->args[i], VALUE_NODE) && expected[i].kind != VALUE_NONE) return false;
-        arguments[i] = (Argument){param->name, agrees ? call->args[i] : expected[i]};
+        arguments[i] = (Argument){.keyword = param->name, .value = agrees ? call->args[i] : expected[i]};
     }
     int mark = diagnostics_mark(ctx);
     Span spans[MAX_OP_PARAMS];
@@ -238,7 +238,10 @@ bool check_deferred(Matcher *matcher, Checkpoint from) {
 bool record_miss(Matcher *matcher, int progress, Span pattern_span, Span span, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    *matcher->miss = (Miss){progress, vformat(matcher->ctx->arena, format, arguments), pattern_span, span};
+    *matcher->miss = (Miss){.progress = progress,
+                            .reason = vformat(matcher->ctx->arena, format, arguments),
+                            .pattern_span = pattern_span,
+                            .span = span};
     va_end(arguments);
     return false;
 }

@@ -67,7 +67,7 @@ static Trie *descend(Context *ctx, Trie *trie, Probe probe, ProbeKind kind, cons
     vec_each(each, &trie->branches)
         if (memcmp(&each->probe, &probe, sizeof probe) == 0) branch = each;
     if (!branch) {
-        vec_push(ctx->arena, &trie->branches, (Branch){probe});
+        vec_push(ctx->arena, &trie->branches, (Branch){.probe = probe});
         branch = &vec_last(&trie->branches);
     }
     Trie *child = map_get(&branch->children, key);
@@ -110,7 +110,7 @@ static void add_to_root(Context *ctx, Root *root, const Pattern *pattern, int ra
 static Root *root_of(Context *ctx, PatternIndex *index, const Op *op) {
     Root *root = map_get(&index->by_root, op);
     if (root) return root;
-    root = COPY_ARRAY(ctx->arena, Root, &(Root){op}, 1);
+    root = COPY_ARRAY(ctx->arena, Root, &(Root){.op = op}, 1);
     for (int rank = 0; rank < index->patterns.count; rank++) add_to_root(ctx, root, index->patterns.items[rank], rank);
     vec_push(ctx->arena, &index->roots, root);
     map_put(ctx->arena, &index->by_root, op, root);
@@ -207,7 +207,7 @@ void index_lookup(Context *ctx, PatternIndex *index, Node *node, Ranks *ranks) {
     ranks->count = 0;
     if (node->kind != NODE_CALL) return;
     const Root *root = root_of(ctx, index, node->call.op);
-    Lookup lookup = {ctx, ctx->arena, ranks, node};
+    Lookup lookup = {.ctx = ctx, .arena = ctx->arena, .ranks = ranks, .node = node};
     walk(&lookup, &root->trie);
     if (lookup.is_unsure)
         vec_each(rank, &root->all) vec_push(ctx->arena, ranks, *rank);
@@ -227,6 +227,6 @@ void index_generalisations(Context *ctx, PatternIndex *index, const Pattern *pat
     Term *term = term_call(pattern->result);
     if (term->kind == TERM_CALL && !term->ops.count) return;
     const Op *op = term->kind == TERM_CALL ? term->ops.items[0] : op_find(ctx, "tuple");
-    walk(&(Lookup){ctx, arena, ranks, .term = term}, &root_of(ctx, index, op)->trie);
+    walk(&(Lookup){.ctx = ctx, .arena = arena, .ranks = ranks, .term = term}, &root_of(ctx, index, op)->trie);
     ranks_sort(ranks);
 }

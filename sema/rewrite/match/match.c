@@ -11,7 +11,8 @@ static const Value UNBOUND = {.kind = VALUE_UNKNOWN};
 Matcher matcher_new(Loader *loader, Class *target) {
     Arena *scratch = arena_create(loader->ctx);
     arena_alloc(scratch, 1, 1); // so that rewinding keeps the first chunk
-    return (Matcher){loader, loader->ctx, scratch, arena_mark(scratch), target};
+    return (Matcher){
+        .loader = loader, .ctx = loader->ctx, .scratch = scratch, .empty = arena_mark(scratch), .target = target};
 }
 
 void matcher_destroy(Matcher *matcher) {
@@ -19,8 +20,11 @@ void matcher_destroy(Matcher *matcher) {
 }
 
 Checkpoint checkpoint(const Matcher *matcher) {
-    return (Checkpoint){matcher->trail.count, matcher->calls.count, matcher->limits.count, matcher->dims.count,
-                        matcher->roots.count};
+    return (Checkpoint){.trail = matcher->trail.count,
+                        .calls = matcher->calls.count,
+                        .limits = matcher->limits.count,
+                        .dims = matcher->dims.count,
+                        .roots = matcher->roots.count};
 }
 
 void go_back(Matcher *matcher, Checkpoint to) {
@@ -35,13 +39,13 @@ void go_back(Matcher *matcher, Checkpoint to) {
 }
 
 void bind_term(Matcher *matcher, int id, Value value) {
-    vec_push(matcher->scratch, &matcher->trail, (Undo){id, matcher->bound[id]});
+    vec_push(matcher->scratch, &matcher->trail, (Undo){.id = id, .value = matcher->bound[id]});
     matcher->bound[id] = value;
 }
 
 static const MatchGoal *goal_before(Matcher *matcher, Term *term, Value found, Node *holder, const MatchGoal *next) {
     MatchGoal *goal = NEW(matcher->scratch, MatchGoal);
-    *goal = (MatchGoal){match_term, term, found, holder, .next = next};
+    *goal = (MatchGoal){.step = match_term, .term = term, .found = found, .holder = holder, .next = next};
     return goal;
 }
 
@@ -98,7 +102,7 @@ static bool match_type(Matcher *matcher, const MatchGoal *goal) {
         return FAIL(matcher, goal, "%s %s", found_text(ctx, goal->found), why_not_constant(goal->found));
     const Type *type = argument_type(ctx, goal->found);
     if (term->has_dims && type->kind == term->type->kind)
-        vec_push(matcher->scratch, &matcher->limits, (Limit){term, type, found_span(goal)});
+        vec_push(matcher->scratch, &matcher->limits, (Limit){.term = term, .found = type, .span = found_span(goal)});
     else if (type_fit(type, term->type) != FIT_ALWAYS)
         return FAIL(matcher, goal, "%s has type %s, not %s", found_text(ctx, goal->found), type_text(ctx, type),
                     type_text(ctx, term->type));
@@ -145,7 +149,7 @@ static bool match_stretch(Matcher *matcher, const MatchGoal *goal) {
 
 static const MatchGoal *stretch_before(Matcher *matcher, Term *term, Value items, Node *holder, const MatchGoal *next) {
     MatchGoal *goal = NEW(matcher->scratch, MatchGoal);
-    *goal = (MatchGoal){match_stretch, term, items, holder, .next = next};
+    *goal = (MatchGoal){.step = match_stretch, .term = term, .found = items, .holder = holder, .next = next};
     return goal;
 }
 
@@ -169,7 +173,7 @@ static bool match_list(Matcher *matcher, const MatchGoal *goal) {
     Value found = goal->found;
     Node *holder = goal->holder, *tuple = open_call(matcher, goal);
     if (tuple && node_is(tuple, "tuple")) {
-        vec_push(matcher->scratch, &matcher->calls, (Met){goal->term, tuple});
+        vec_push(matcher->scratch, &matcher->calls, (Met){.term = goal->term, .node = tuple});
         found = tuple->call.args[0];
         holder = tuple;
     }
@@ -221,7 +225,8 @@ static Value remaining_arguments(Matcher *matcher, const Form *form, const Met *
         const OpParam *param = &form->signature->params[i];
         if (form->args[i] || (i >= form->spread_start && i < end)) continue;
         if (param->kind != PARAM_KEYWORDS) {
-            vec_push(matcher->scratch, rest.dict, (DictEntry){value_name(param->name), met_argument(met, i)});
+            vec_push(matcher->scratch, rest.dict,
+                     (DictEntry){.key = value_name(param->name), .value = met_argument(met, i)});
             continue;
         }
         vec_each(entry, met->node->call.args[i].dict)
@@ -271,7 +276,7 @@ static bool match_call(Matcher *matcher, const MatchGoal *goal) {
     if (form->misfit) return FAIL(matcher, goal, "R.%s %s", op->name, form->misfit);
     bind_term(matcher, term->id, goal->found);
     const MatchGoal *next = goal->next;
-    if (term->callee) next = goal_before(matcher, term->callee, (Value){VALUE_OP, .op = op}, node, next);
+    if (term->callee) next = goal_before(matcher, term->callee, (Value){.kind = VALUE_OP, .op = op}, node, next);
 
     Met met = {.term = term, .node = node, .written = goal->written ? goal->written : term->is_inner ? NULL : term};
     Checkpoint start = checkpoint(matcher);
@@ -344,8 +349,9 @@ static Value ungrouped(Matcher *matcher, const Term *term, Value found) {
         whole = tuple;
     }
     if (!is_call) return items->count == 1 ? items->items[0] : found;
-    Term *fields = COPY_ARRAY(matcher->scratch, Term, (&(Term){TERM_LIST, term->id}), 1);
-    vec_each(item, items) vec_push(matcher->scratch, &matcher->calls, (Met){fields, node_resolve(item->node)});
+    Term *fields = COPY_ARRAY(matcher->scratch, Term, (&(Term){.kind = TERM_LIST, .id = term->id}), 1);
+    vec_each(item, items)
+        vec_push(matcher->scratch, &matcher->calls, (Met){.term = fields, .node = node_resolve(item->node)});
     return value_node(whole);
 }
 
@@ -436,8 +442,11 @@ bool match_pattern(Matcher *matcher, const Pattern *pattern, Node *node) {
     matcher->bound = NEW_ARRAY(matcher->scratch, Value, pattern->terms.count + 1);
     for (int i = 0; i <= pattern->terms.count; i++) matcher->bound[i] = UNBOUND;
 
-    MatchGoal last = {finish};
-    MatchGoal first = {pattern->is_separate ? match_outputs : match_term, pattern->result, value_node(node), node,
+    MatchGoal last = {.step = finish};
+    MatchGoal first = {.step = pattern->is_separate ? match_outputs : match_term,
+                       .term = pattern->result,
+                       .found = value_node(node),
+                       .holder = node,
                        .next = &last};
     if (!pattern->is_separate) vec_push(matcher->scratch, &matcher->roots, node);
     return solve(matcher, &first) && !matcher->has_failed;

@@ -62,7 +62,7 @@ static void add_users(Search *search, Term *term, const Nodes *operands, Nodes *
                                            (term != search->output || may_be_output(matcher, search->index, user)));
             if (!is_wanted || map_get(&search->seen, user) == term) continue;
             map_put(matcher->scratch, &search->seen, user, term);
-            if (is_passed) add_users(search, term, &(Nodes){&user, 1}, nodes);
+            if (is_passed) add_users(search, term, &(Nodes){.items = &user, .count = 1}, nodes);
             else vec_push(matcher->scratch, nodes, user);
         }
     }
@@ -116,7 +116,7 @@ static Pool *pool_of(Matcher *matcher, Term *term, uint64_t start) {
     if (!pool) map_put(places->arena, &places->pools, key, pool = NEW(places->arena, Pool));
     if (pool->sweep == places->sweep) return pool;
     Nodes nodes = {0};
-    find_candidates((Search){matcher}, term, &nodes);
+    find_candidates((Search){.matcher = matcher}, term, &nodes);
     pool->sweep = places->sweep;
     pool->ahead.count = pool->next = pool->behind.count = 0;
     vec_each(node, &nodes) vec_push(places->arena, &pool->ahead, *node);
@@ -157,10 +157,10 @@ static void draw_candidates(Matcher *matcher, Pool *pool, int index, Nodes *node
 // As `find_candidates`, for output `index`.
 static bool find_partners(Matcher *matcher, Term *term, int index, Nodes *nodes) {
     enum { FEW_USES = 16 };
-    Search dry = {matcher, .is_dry = true};
+    Search dry = {.matcher = matcher, .is_dry = true};
     if (!gather(&dry, term, &(Nodes){0})) return false;
     if (!matcher->places->sweep || dry.most_uses <= FEW_USES)
-        return find_candidates((Search){matcher, term_uncast(term), index}, term, nodes);
+        return find_candidates((Search){.matcher = matcher, .output = term_uncast(term), .index = index}, term, nodes);
     draw_candidates(matcher, pool_of(matcher, term, dry.start), index, nodes);
     return true;
 }
@@ -200,8 +200,8 @@ static bool choose_position(Matcher *matcher, const MatchGoal *goal, List *group
         if (place_precedes(places, *root, first)) first = *root;
         if (place_precedes(places, last, *root)) last = *root;
     }
-    bool reads_root =
-        value_reads_root(matcher, group ? (Value){VALUE_TUPLE, .list = group} : matcher->bound[pattern->terms.count]);
+    bool reads_root = value_reads_root(matcher, group ? (Value){.kind = VALUE_TUPLE, .list = group}
+                                                      : matcher->bound[pattern->terms.count]);
     for (int i = 0; i < pattern->definition->params.count; i++)
         reads_root |= value_reads_root(matcher, matcher->bound[i]);
     if (reads_root)
@@ -222,11 +222,14 @@ static bool find_output(Matcher *matcher, const MatchGoal *goal);
 
 static bool try_output(Matcher *matcher, const MatchGoal *goal, int index, Node *node) {
     if (!may_be_output(matcher, index, node)) return false;
-    MatchGoal rest = {find_output, goal->term, .number = index - 1, .next = goal->next};
+    MatchGoal rest = {.step = find_output, .term = goal->term, .number = index - 1, .next = goal->next};
     Checkpoint start = checkpoint(matcher);
     matcher->roots.items[index] = node;
-    if (match_term(matcher,
-                   &(MatchGoal){match_term, goal->term->items.items[index], value_node(node), node, .next = &rest}))
+    if (match_term(matcher, &(MatchGoal){.step = match_term,
+                                         .term = goal->term->items.items[index],
+                                         .found = value_node(node),
+                                         .holder = node,
+                                         .next = &rest}))
         return true;
     matcher->roots.items[index] = NULL;
     go_back(matcher, start);
@@ -274,8 +277,11 @@ static bool check_member(Matcher *matcher, const MatchGoal *goal) {
 
 static bool add_member(Matcher *matcher, Term *term, Node *node, List *items) {
     Checkpoint start = checkpoint(matcher);
-    MatchGoal check = {check_member, .found = value_int(start.limits), .number = start.calls};
-    if (!match_repeated(matcher, &(MatchGoal){match_term, term, value_node(node), node, .next = &check}, items)) {
+    MatchGoal check = {.step = check_member, .found = value_int(start.limits), .number = start.calls};
+    if (!match_repeated(
+            matcher,
+            &(MatchGoal){.step = match_term, .term = term, .found = value_node(node), .holder = node, .next = &check},
+            items)) {
         go_back(matcher, start);
         return false;
     }
@@ -304,7 +310,7 @@ static bool find_group(Matcher *matcher, const MatchGoal *goal) {
     Value items = value_tuple(matcher->scratch, NULL, 0);
     if (!add_member(matcher, term, matcher->anchor, items.list)) return false;
     Nodes nodes = {0};
-    if (!find_candidates((Search){matcher}, term, &nodes))
+    if (!find_candidates((Search){.matcher = matcher}, term, &nodes))
         block_each(node, matcher->anchor->block)
             if (node->kind == NODE_CALL && term_has_root(term, node->call.op)) vec_push(matcher->scratch, &nodes, node);
     Checkpoint alone = checkpoint(matcher);
@@ -325,13 +331,18 @@ bool match_outputs(Matcher *matcher, const MatchGoal *goal) {
     const Terms *outputs = &goal->term->items;
     if (!matcher->places) return false;
     if (outputs->items[0]->repeat == REPEAT_ITEM) return find_group(matcher, goal);
-    matcher->roots = (Nodes){NEW_ARRAY(matcher->scratch, Node *, outputs->count), outputs->count, outputs->count};
-    MatchGoal others = {find_output, goal->term, .number = outputs->count - 1, .next = goal->next};
+    matcher->roots = (Nodes){.items = NEW_ARRAY(matcher->scratch, Node *, outputs->count),
+                             .count = outputs->count,
+                             .capacity = outputs->count};
+    MatchGoal others = {.step = find_output, .term = goal->term, .number = outputs->count - 1, .next = goal->next};
     Checkpoint start = checkpoint(matcher);
     for (int i = outputs->count - 1; i >= 0; i--) {
         matcher->roots.items[i] = matcher->anchor;
-        if (match_term(matcher,
-                       &(MatchGoal){match_term, outputs->items[i], goal->found, goal->holder, .next = &others}))
+        if (match_term(matcher, &(MatchGoal){.step = match_term,
+                                             .term = outputs->items[i],
+                                             .found = goal->found,
+                                             .holder = goal->holder,
+                                             .next = &others}))
             return true;
         matcher->roots.items[i] = NULL;
         go_back(matcher, start);

@@ -138,7 +138,7 @@ static bool covers(Cover *cover, Term *general, Term *specific) {
 bool pattern_covers(Context *ctx, Arena *scratch, const Pattern *general, const Pattern *specific) {
     if (general->is_separate != specific->is_separate) return false;
     ArenaMark mark = arena_mark(scratch);
-    Cover cover = {ctx, general, NEW_ARRAY(scratch, Term *, general->terms.count)};
+    Cover cover = {.ctx = ctx, .general = general, .images = NEW_ARRAY(scratch, Term *, general->terms.count)};
     bool is_covered = covers(&cover, general->result, specific->result);
     // Guards are comparable only if they speak of the same things by the same names.
     for (int i = 0; is_covered && general->must_replay && i < general->definition->params.count; i++)

@@ -52,7 +52,7 @@ static Value placeholder(Tracer *tracer, Term *term) {
 }
 
 static Value unknown(Term *term) {
-    return (Value){VALUE_UNKNOWN, .wildcard = term};
+    return (Value){.kind = VALUE_UNKNOWN, .wildcard = term};
 }
 
 static Term *term_of(Tracer *tracer, Value value, Span span);
@@ -66,7 +66,7 @@ static Term *call_term(Tracer *tracer, Value callee, const Argument *arguments, 
         Name keyword = argument->keyword ? intern(tracer->ctx, argument->keyword) : NULL;
         if (term->repeat == REPEAT_ECHO && traced.count && vec_last(&traced).term->repeat == REPEAT_ITEM)
             vec_last(&traced).is_spread = true;
-        else vec_push(arena, &traced, (TermArgument){keyword, term});
+        else vec_push(arena, &traced, (TermArgument){.keyword = keyword, .term = term});
     }
     Term *call = term_new(tracer, TERM_CALL, span);
     call->arguments = traced;
@@ -86,8 +86,8 @@ static Term *expanded_term(Tracer *tracer, Node *node, Span span) {
     const Call *call = &node->call;
     Argument arguments[MAX_OP_PARAMS];
     for (int i = 0; i < call->signature->count; i++)
-        arguments[i] = (Argument){call->signature->params[i].name, call->args[i], span};
-    Term *term = call_term(tracer, (Value){VALUE_OP, .op = call->op}, arguments, call->signature->count, span);
+        arguments[i] = (Argument){.keyword = call->signature->params[i].name, .value = call->args[i], .span = span};
+    Term *term = call_term(tracer, (Value){.kind = VALUE_OP, .op = call->op}, arguments, call->signature->count, span);
     term->is_inner = true;
     map_put(tracer->ctx->arena, &tracer->terms, node, term);
     return term;
@@ -164,8 +164,9 @@ static bool check_literals(Context *ctx, Term *term, const Op *op) {
         const Term *given = form->args[i];
         bool is_checked = given && given->kind == TERM_LITERAL && !given->has_dims && !param_is_operand(param);
         has_literals |= is_checked;
-        arguments[count++] =
-            (Argument){param->name, is_checked ? given->value : unknown(NULL), (given ? given : term)->span};
+        arguments[count++] = (Argument){.keyword = param->name,
+                                        .value = is_checked ? given->value : unknown(NULL),
+                                        .span = (given ? given : term)->span};
     }
     Value args[MAX_OP_PARAMS];
     Span spans[MAX_OP_PARAMS];
@@ -448,7 +449,7 @@ Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void 
     Context *ctx = loader->ctx;
     Pattern *pattern = NEW(ctx->arena, Pattern);
     *pattern = (Pattern){.definition = definition, .owner = owner};
-    Tracer tracer = {ctx, pattern};
+    Tracer tracer = {.ctx = ctx, .pattern = pattern};
     Eval eval = rule_eval(loader, target, ctx->arena);
 
     bool is_sound = true;
@@ -457,7 +458,8 @@ Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void 
     Value *values = NEW_ARRAY(ctx->arena, Value, definition->params.count);
     for (int i = 0; i < definition->params.count; i++) values[i] = stand_in(&tracer, pattern->terms.items[i]);
     DimBindings dims = {0};
-    vec_each(name, &pattern->dims) vec_push(ctx->arena, &dims, (DimBinding){*name, dim_var(ctx, *name)});
+    vec_each(name, &pattern->dims)
+        vec_push(ctx->arena, &dims, (DimBinding){.variable = *name, .value = dim_var(ctx, *name)});
 
     eval.is_tracing = true;
     eval.operator_hook = trace_call;
