@@ -1,10 +1,11 @@
-// A back end is one table: its operators and options, and how to compile, load, run, measure and list. Nothing outside
-// its folder asks which back end it has.
+// A back end is one table: its operators and options, and how to estimate, compile, load, run, measure and list.
+// Nothing outside its folder asks which back end it has.
 #pragma once
 
 #include "codegen/compiled.h"
 #include "formats/tflite/file/tflite.h"
 #include "sema/interpreter.h"
+#include "sema/rewrite/cost.h"
 #include "sema/rewrite/target.h"
 #include "sema/vocabulary.h"
 #include "support/file.h"
@@ -79,6 +80,9 @@ typedef struct Backend {
     const void *(*configure)(Context *ctx, const CompileJob *job);
     // Finds what would stay on the CPU, without scheduling anything. The job has no `hardware`.
     bool (*cpu_operators)(Context *ctx, const CompileJob *job, CpuOperators *operators);
+    // This is the cost model. It prices a small function in far less time than a whole model takes to compile, and fills
+    // in all of `cost` but the CPU's share.
+    bool (*estimate)(Context *ctx, const CompileJob *job, Cost *cost, CpuOperators *on_cpu);
     bool (*compile)(Context *ctx, const CompileJob *job, Compiled *compiled);
     // This is optional. It goes from the smallest schedule to the fastest.
     bool (*sweep)(Context *ctx, const CompileJob *job, Sweep *sweep);

@@ -49,6 +49,31 @@ typedef struct Figure {
     double value;
 } Figure;
 
+typedef enum EffectKind {
+    EFFECT_NONE,         // The rule never fired.
+    EFFECT_MEASURED,     // The figures come from compiling the model without the rule.
+    EFFECT_ESTIMATED,    // The figures add up what the cost model gave for each firing.
+    EFFECT_NEEDED,       // The model does not compile without the rule.
+    EFFECT_NOT_MEASURED, // Too many other rules came before it.
+} EffectKind;
+
+// What one of the user's rules did to the compiled model.
+typedef struct RuleEffect {
+    const char *name; // This is NULL for all the optional rules together.
+    Span span;
+    bool is_optional;
+    int firings;
+    EffectKind kind;
+    const char *reason; // This says why it never fired.
+
+    // Each figure is that with the rule less that without. Flash counts the commands too.
+    int64_t cycles, sram_bytes, flash_bytes;
+    int cpu_operators;
+    bool is_worse; // The model would meet the goal better without it.
+} RuleEffect;
+
+typedef VEC(RuleEffect) RuleEffects;
+
 // These come from the compiled bytes alone, so they are there for Vela's files too. Cycles are modelled.
 typedef struct Statistics {
     const char *target;
@@ -59,6 +84,7 @@ typedef struct Statistics {
     VEC(Figure) figures;
     CpuOperators cpu_operators;
     VEC(Activity) timeline;
+    RuleEffects rule_effects; // Only a compilation knows these.
 } Statistics;
 
 typedef struct Compiled {

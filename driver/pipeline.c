@@ -1,25 +1,12 @@
 // The way from a checked model to a compiled file.
+#include "driver/pipeline.h"
+
 #include "codegen/outline.h"
 #include "driver/check/check.h"
-#include "driver/model.h"
 #include "sema/ir/transform.h"
 #include "sema/rewrite/fixpoint.h"
-#include "sema/rewrite/lower.h"
 
-typedef struct Pipeline {
-    NpusModel *model;
-    Context *ctx;
-    const Options *options;
-    RuleSet rules;
-    const Backend *backend;
-    CompileJob job;
-    Lowering lowering;
-    Compilation *compilation;
-    const char *last_step; // If set, lowering stops after this step and leaves the graph in `dump`.
-    NpusModel *dump;
-} Pipeline;
-
-static bool start_pipeline(NpusModel *model, Pipeline *pipeline) {
+bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline) {
     Session *session = model->session;
     const Options *options = session->options;
     *pipeline = (Pipeline){.model = model,
@@ -28,23 +15,22 @@ static bool start_pipeline(NpusModel *model, Pipeline *pipeline) {
                            .rules = {.loader = &session->loader},
                            .compilation = NEW(session->ctx->arena, Compilation)};
     pipeline->rules.log = &pipeline->compilation->log;
-    const Unit *unit = model_module(model) ? unit_load_target(session, options->target) : NULL;
+    const Unit *unit = pipeline->target_unit = model_module(model) ? unit_load_target(session, options->target) : NULL;
     Target *target = pipeline->rules.target = unit ? target_of(&session->loader, unit) : NULL;
     if (!target || !gather_rules(model, unit, &pipeline->rules)) return false;
 
     const Backend *backend = pipeline->backend = backend_of_target(target);
-    pipeline->lowering.cpu_absorbs = backend->cpu_absorbs;
-    pipeline->job =
-        (CompileJob){.target = target,
-                     .options = options_of_backend(options, backend),
-                     .goal = {.smallest = option_is(options->optimise, "size"), .sram_limit = options->sram},
-                     .refusals = &pipeline->lowering.reasons,
-                     .source = model->file.tflite};
-    return options_suit_backend(session->ctx, options, backend);
-}
-
-static bool configure(Pipeline *pipeline) {
-    pipeline->job.hardware = pipeline->backend->configure(pipeline->ctx, &pipeline->job);
+    pipeline->job = (CompileJob){.target = target,
+                                 .options = options_of_backend(options, backend),
+                                 .goal = {.smallest = option_is(options->optimise, "size"), .sram_limit = options->sram},
+                                 .source = model->file.tflite};
+    if (!options_suit_backend(session->ctx, options, backend)) return false;
+    if (!backend->estimate && !needs_hardware) {
+        disable_optional_rules(&pipeline->rules, "the target does not say what hardware it is");
+        return true;
+    }
+    pipeline->job.hardware = backend->configure(pipeline->ctx, &pipeline->job);
+    pipeline->rules.cost_model = pricing_start(pipeline);
     return pipeline->job.hardware;
 }
 
@@ -95,14 +81,20 @@ static bool finish_step(Pipeline *pipeline, const char *step, Function *function
     return false;
 }
 
+static bool find_entry(Pipeline *pipeline) {
+    pipeline->entry = model_flat_entry(pipeline->model, pipeline->backend->needs_integers);
+    if (pipeline->entry) spare_float_islands(&pipeline->rules, pipeline->entry);
+    return pipeline->entry;
+}
+
 // Every step before the back end, from top to bottom.
 static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     Context *ctx = pipeline->ctx;
-    RuleSet *rules = &pipeline->rules;
-    Function *function = model_flat_entry(pipeline->model, pipeline->backend->needs_integers);
+    pipeline->lowering = (Lowering){.cpu_absorbs = pipeline->backend->cpu_absorbs};
+    pipeline->job.refusals = &pipeline->lowering.reasons;
+    if (keeps_source) pipeline->compilation->source = pipeline->entry;
+    Function *function = function_flatten(ctx, pipeline->entry, NULL);
     if (!function) return false;
-    spare_float_islands(rules, function);
-    if (keeps_source && !(pipeline->compilation->source = function_flatten(ctx, function, NULL))) return false;
 
     if (!run_phase(pipeline, PHASE_MODEL, function) || !finish_step(pipeline, "model", function)) return false;
     function = function_flatten(ctx, function, NULL); // A replacement may have called a subroutine.
@@ -112,9 +104,25 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     if (!run_phase(pipeline, PHASE_LOWER, function) || !finish_step(pipeline, "lower", function)) return false;
     if (!run_phase(pipeline, PHASE_FUSE, function) || !finish_step(pipeline, "fuse", function)) return false;
 
-    if (rules->log->is_explained) log_report(ctx, rules->log);
     pipeline->job.function = pipeline->compilation->lowered = function;
     return finish_step(pipeline, "offload", function);
+}
+
+Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool keeps_source) {
+    Context *ctx = pipeline->ctx;
+    Pipeline attempt = *pipeline;
+    attempt.compilation = NEW(ctx->arena, Compilation);
+    attempt.rules = rules;
+    attempt.rules.log = &attempt.compilation->log;
+    attempt.rules.cost_model = pricing_start(&attempt);
+    int mark = diagnostics_mark(ctx);
+    bool succeeded = lower_model(&attempt, keeps_source) && attempt.backend->compile(ctx, &attempt.job, &attempt.compilation->compiled);
+    diagnostics_retract(ctx, mark);
+    return succeeded ? attempt.compilation : NULL;
+}
+
+static void explain(const Pipeline *pipeline) {
+    if (pipeline->rules.log->is_explained) log_report(pipeline->ctx, pipeline->rules.log);
 }
 
 static void warn_if_not_quantised(const Pipeline *pipeline) {
@@ -130,18 +138,28 @@ static void warn_if_not_quantised(const Pipeline *pipeline) {
     add_help(pipeline->ctx, "`npus quantize` makes a quantised model from this one and some samples");
 }
 
+// An optional rule may be what keeps the model from fitting, so the back end's errors wait until that has been tried.
+static bool generate(Pipeline *pipeline) {
+    Context *ctx = pipeline->ctx;
+    if (pipeline->backend->needs_integers) warn_if_not_quantised(pipeline);
+    int mark = diagnostics_mark(ctx);
+    bool is_compiled = pipeline->backend->compile(ctx, &pipeline->job, &pipeline->compilation->compiled);
+    if (!weigh_rules(pipeline, is_compiled)) return false;
+    if (!is_compiled) diagnostics_retract(ctx, mark);
+    return true;
+}
+
 NpusModel *model_compile(NpusModel *model) {
     Pipeline pipeline;
-    if (!start_pipeline(model, &pipeline) || !configure(&pipeline)) return NULL;
+    if (!pipeline_start(model, true, &pipeline) || !find_entry(&pipeline)) return NULL;
     if (!lower_model(&pipeline, !pipeline.options->no_verify)) return NULL;
-    const Backend *backend = pipeline.backend;
-    Compiled *compiled = &pipeline.compilation->compiled;
-    if (backend->needs_integers) warn_if_not_quantised(&pipeline);
-    if (!backend->compile(pipeline.ctx, &pipeline.job, compiled)) return NULL;
+    explain(&pipeline);
+    if (!generate(&pipeline)) return NULL;
 
     // What is checked is the file, read back as anyone else's would be.
+    const Compiled *compiled = &pipeline.compilation->compiled;
     ModelFile file = {.path = model->path, .bytes = compiled->file};
-    NpusModel *result = model_of_file(model->session, backend, &file, pipeline.job.hardware);
+    NpusModel *result = model_of_file(model->session, pipeline.backend, &file, pipeline.job.hardware);
     if (!result) return NULL;
     result->compilation = pipeline.compilation;
     Text summary = {.arena = pipeline.ctx->arena};
@@ -153,24 +171,27 @@ NpusModel *model_compile(NpusModel *model) {
 
 NpusModel *model_lower(NpusModel *model) {
     Pipeline pipeline;
-    if (!start_pipeline(model, &pipeline)) return NULL;
+    if (!pipeline_start(model, false, &pipeline) || !find_entry(&pipeline)) return NULL;
     pipeline.last_step = pipeline.options->dump_after ? pipeline.options->dump_after : "fuse";
     lower_model(&pipeline, false);
+    if (pipeline.dump) explain(&pipeline);
     return pipeline.dump;
 }
 
 bool model_cpu_operators(NpusModel *model, CpuOperators *operators) {
     Pipeline pipeline;
-    return start_pipeline(model, &pipeline) && lower_model(&pipeline, false) &&
-           pipeline.backend->cpu_operators(pipeline.ctx, &pipeline.job, operators);
+    if (!pipeline_start(model, false, &pipeline) || !find_entry(&pipeline)) return false;
+    // Fusing moves nothing to or from the CPU, and an editor is waiting.
+    vec_each(rule, &pipeline.rules.rules) (*rule)->is_disabled |= (*rule)->is_optional && (*rule)->phase == PHASE_FUSE;
+    return lower_model(&pipeline, false) && pipeline.backend->cpu_operators(pipeline.ctx, &pipeline.job, operators);
 }
 
 bool model_sweep(NpusModel *model, Sweep *sweep) {
     Pipeline pipeline;
-    if (!start_pipeline(model, &pipeline) || !configure(&pipeline)) return false;
+    if (!pipeline_start(model, true, &pipeline)) return false;
     if (!pipeline.backend->sweep) {
         error_in(pipeline.ctx, NULL, "`--sweep` is not for %s", pipeline.backend->hardware);
         return false;
     }
-    return lower_model(&pipeline, false) && pipeline.backend->sweep(pipeline.ctx, &pipeline.job, sweep);
+    return find_entry(&pipeline) && lower_model(&pipeline, false) && pipeline.backend->sweep(pipeline.ctx, &pipeline.job, sweep);
 }

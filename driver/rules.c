@@ -1,5 +1,5 @@
 // Gathers the rules that the options name, and applies or tests them.
-#include "driver/model.h"
+#include "driver/pipeline.h"
 #include "sema/rewrite/check.h"
 #include "sema/rewrite/fixpoint.h"
 #include "sema/rewrite/verify/verify.h"
@@ -28,12 +28,38 @@ bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rules) {
     return disable_and_check(session->options, rules);
 }
 
+void disable_optional_rules(RuleSet *rules, const char *reason) {
+    vec_each(each, &rules->rules) {
+        Rule *rule = *each;
+        if (!rule->is_optional || rule->is_disabled) continue;
+        rule->is_disabled = true;
+        if (!rule->definition->unit->is_stdlib)
+            warning_at(rules->loader->ctx, rule->definition->span, "the optional rule `%s` is not applied: %s", rule->definition->name, reason);
+    }
+    memset(rules->indexes, 0, sizeof rules->indexes);
+}
+
+// The target's own rules are not applied. They serve only to price what the optional rules would make.
+static bool price_optional_rules(NpusModel *model, RuleSet *rules, Pipeline *pipeline) {
+    bool has_any = false;
+    vec_each(rule, &rules->rules) has_any |= (*rule)->is_optional && !(*rule)->is_disabled;
+    if (has_any && model->session->options->target) {
+        if (!pipeline_start(model, true, pipeline)) return false;
+        rules->cost_model = pipeline->rules.cost_model;
+    } else {
+        disable_optional_rules(rules, "`--target` must say where it pays");
+    }
+    return true;
+}
+
 bool model_rewrite(NpusModel *model) {
     Session *session = model->session;
     Module *module = model_module(model);
     RewriteLog log = {0};
     RuleSet rules = {.loader = &session->loader, .log = session->options->explain ? &log : NULL};
-    bool succeeded = module && gather_rules(model, NULL, &rules) && rewrite_module(&rules, PHASE_ANY, module);
+    Pipeline pricing;
+    bool succeeded = module && gather_rules(model, NULL, &rules) && price_optional_rules(model, &rules, &pricing) &&
+rewrite_module(&rules, PHASE_ANY, module);
     if (succeeded && rules.log) log_report(session->ctx, &log);
     model->runner = NULL;
     return succeeded;

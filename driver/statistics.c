@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "driver/effect_text.h"
 #include "driver/model.h"
 #include "support/json.h"
 
@@ -24,18 +25,13 @@ const char *statistics_json(Context *ctx, const Statistics *statistics) {
                   (json_int_t)statistics->cycles, "sram_bytes", (json_int_t)statistics->sram_bytes, "flash_bytes",
                   (json_int_t)statistics->flash_bytes, "command_bytes", (json_int_t)statistics->command_bytes, "macs",
                   (json_int_t)statistics->macs, "clock_hz", statistics->clock_hz, "cpu_operators", operators);
+    json_object_set_new(all, "rules", effects_json(statistics));
     vec_each(figure, &statistics->figures) {
         bool is_whole = figure->value == trunc(figure->value) && fabs(figure->value) < 0x1p53;
         json_object_set_new(all, figure->name,
                             is_whole ? json_integer((json_int_t)figure->value) : json_real(figure->value));
     }
     return json_finish(ctx, all);
-}
-
-// With commas between the thousands.
-static const char *grouped(Arena *arena, int64_t number) {
-    if (number < 1000) return format(arena, "%" PRId64, number);
-    return format(arena, "%s,%03" PRId64, grouped(arena, number / 1000), number % 1000);
 }
 
 static void add_row(Text *out, const char *name, int64_t number, const char *after) {
@@ -82,4 +78,9 @@ void statistics_summary(const NpusModel *model, const Statistics *statistics, Te
     add_row(out, "flash", statistics->flash_bytes,
             format(arena, "bytes of constants, and %s of commands", grouped(arena, statistics->command_bytes)));
     list_cpu_operators(model->session->ctx, statistics, out);
+    if (statistics->rule_effects.count) text_append(out, "your rules:\n");
+    vec_each(effect, &statistics->rule_effects) {
+        const char *name = effect->name ? format(arena, "`%s`", effect->name) : "the optional rules together";
+        text_printf(out, "  %s %s\n", name, effect_text(arena, statistics, effect));
+    }
 }

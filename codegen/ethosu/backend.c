@@ -2,10 +2,12 @@
 #include "codegen/backend.h"
 
 #include "codegen/ethosu/compile.h"
+#include "codegen/ethosu/estimate_piece.h"
 #include "codegen/ethosu/firmware/c_output.h"
 #include "codegen/ethosu/firmware/runtime.h"
 #include "codegen/ethosu/ops/vocabulary.h"
 #include "codegen/ethosu/sim/simulator.h"
+#include "codegen/ethosu/sketch.h"
 #include "codegen/ethosu/vela_ini.h"
 #include "formats/tflite/fusion.h"
 
@@ -88,7 +90,9 @@ static const EthosuSystem *read_system(Context *ctx, const EthosuConfig *config,
 }
 
 static const void *configure(Context *ctx, const CompileJob *job) {
-    return read_system(ctx, config_of_target(job->target), job->options, NULL);
+    const EthosuSystem *system = read_system(ctx, config_of_target(job->target), job->options, NULL);
+    if (system) sketch_use_system(ctx, system);
+    return system;
 }
 
 static EthosuJob ethosu_job(const CompileJob *job) {
@@ -232,6 +236,7 @@ const Backend ethosu_backend = {
 
     .configure = configure,
     .cpu_operators = refused_operators,
+    .estimate = ethosu_estimate_piece,
     .compile = compile,
     .sweep = sweep,
 

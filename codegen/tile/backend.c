@@ -52,6 +52,19 @@ static bool compile(Context *ctx, const CompileJob *job, Compiled *compiled) {
     return tile_compile(ctx, &own, compiled) && tile_measure_compiled(ctx, compiled);
 }
 
+// Choosing tiles is most of compiling, and no cheaper figure would know what they come to. The goal is always speed.
+static bool estimate(Context *ctx, const CompileJob *job, Cost *cost, CpuOperators *on_cpu) {
+    Compiled compiled = {0};
+    if (!compile(ctx, job, &compiled)) return false;
+    const Statistics *statistics = &compiled.statistics;
+    *on_cpu = statistics->cpu_operators;
+    *cost = (Cost){.cycles = (double)statistics->cycles,
+                   .sram_bytes = (double)statistics->sram_bytes,
+                   .flash_bytes = (double)(statistics->flash_bytes + statistics->command_bytes),
+                   .price = (double)statistics->cycles};
+    return true;
+}
+
 // Compiled files
 
 typedef struct LoadedNpub {
@@ -122,6 +135,7 @@ const Backend tile_backend = {
 
     .configure = configure,
     .cpu_operators = cpu_operators,
+    .estimate = estimate,
     .compile = compile,
 
     .recognise = recognise,

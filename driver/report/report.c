@@ -2,6 +2,7 @@
 #include "driver/report/report.h"
 
 #include "driver/dot.h"
+#include "driver/effect_text.h"
 #include "sema/ir/provenance.h"
 #include "sema/ops/op.h"
 #include "support/embedded.h"
@@ -191,6 +192,13 @@ static void add_schedule(Gatherer *g) {
 }
 
 static void add_rules(Gatherer *g) {
+    const Statistics *statistics = &g->report->compiled->statistics;
+    set(g, g->data, "effects", json_array());
+    vec_each(effect, &statistics->rule_effects) {
+        append(g, g->data, "effects",
+               json_pack("{s:o, s:o, s:o}", "name", string_of(effect->name ? effect->name : "The optional rules together"),
+                         "text", string_of(effect_text(g->ctx->arena, statistics, effect)), "place", place_of(g, effect->span)));
+    }
     Map rules = {0};
     vec_each(firing, &g->report->log->firings) {
         const Class *definition = firing->rule->definition;

@@ -335,6 +335,15 @@ function drawCpuOperators() {
   byId("cpu").append(data.cpu.length ? sortableTable(columns, data.cpu) : "Nothing: the NPU runs the whole model.");
 }
 
+function drawRuleEffects() {
+  const columns = [
+    { title: "Rule", value: (effect) => effect.name },
+    { title: "Effect", value: (effect) => effect.text },
+  ];
+  if (data.effects.length) byId("effects").append(sortableTable(columns, data.effects));
+  else byId("effects").remove();
+}
+
 function drawRules() {
   for (const rule of data.rules) {
     const times = make("small", {}, [`${rule.firings.length} × in the phase ${rule.phase}`]);
@@ -359,4 +368,5 @@ drawMemory();
 drawLayers();
 drawGraph();
 drawCpuOperators();
+drawRuleEffects();
 drawRules();

@@ -5,6 +5,7 @@
 #include "sema/ir/provenance.h"
 #include "sema/ir/verifier.h"
 #include "sema/rewrite/match/index.h"
+#include "sema/rewrite/optional.h"
 #include "sema/rewrite/replace.h"
 #include "sema/rewrite/target.h"
 #include "sema/rewrite/verify/firing.h"
@@ -30,6 +31,7 @@ typedef struct Fixpoint {
     Nodes *waiting; // by rank: where each pattern is to be tried in this round
     Ranks active;   // those that have any
     Ranks ranks;    // scratch
+    Map choices;    // the OptionalChoice at each node where an optional rule has been tried in this round
 } Fixpoint;
 
 static void report_endless(Fixpoint *run, const Replacement *replacement) {
@@ -116,16 +118,30 @@ static bool table_accepts(Fixpoint *run, const Replacement *replacement) {
     return true;
 }
 
+// The optional rules that match at a node are priced together when the first of them has its turn. The winner then
+// fires in its own turn.
+static const OptionalChoice *choice_at(Fixpoint *run, Node *node) {
+    OptionalChoice *choice = map_get(&run->choices, node);
+    if (choice) return choice;
+    choice = NEW(run->work.arena, OptionalChoice);
+    *choice = optional_choose(run->set, run->phase, run->index, &run->matcher, node);
+    map_put(run->work.arena, &run->choices, node, choice);
+    return choice;
+}
+
 // False if that ends the rewriting.
 static bool try_pattern(Fixpoint *run, const Pattern *pattern, Node *node) {
     Matcher *matcher = &run->matcher;
     Replacement replacement;
     if (node_is_removed(node)) return true;
+    const OptionalChoice *choice = rule_is_priced(run->set, pattern->owner) ? choice_at(run, node) : NULL;
+    if (choice && choice->winner != pattern) return !matcher->has_failed;
     matcher->miss = run->log ? log_miss(run->log, pattern->owner) : NULL;
     if (!match_pattern(matcher, pattern, node) || !replacement_build(matcher, &replacement))
         return !matcher->has_failed;
     bool is_wanted = table_accepts(run, &replacement);
     Diagnostic *fault = is_wanted ? firing_check(run->set, matcher, &replacement) : NULL;
+    if (is_wanted && !fault && choice) optional_record(run->set, choice);
     if (is_wanted && !fault) return commit(run, &replacement);
     replacement_discard(&replacement);
     if (fault) firing_report(run->ctx, fault);
@@ -149,6 +165,7 @@ static bool run_rounds(Fixpoint *run) {
     for (;;) {
         Nodes nodes = worklist_next_round(&run->work);
         run->matcher.looks_ahead = run->work.places.round > 1;
+        run->choices = (Map){0};
         hand_out(run, &nodes);
         int64_t before = run->firings;
         vec_each(rank, &run->active) {

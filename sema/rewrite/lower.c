@@ -5,6 +5,7 @@
 #include "sema/ir/transform.h"
 #include "sema/ir/verifier.h"
 #include "sema/rewrite/match/index.h"
+#include "sema/rewrite/optional.h"
 #include "sema/rewrite/replace.h"
 #include "sema/rewrite/verify/firing.h"
 
@@ -169,6 +170,15 @@ static const char *refusal(Lowerer *lowerer, Node *node, const Rule *closest, co
     return format(lowerer->ctx->arena, "%s, and no rule lowers it", target_refusal(target, node));
 }
 
+// Tries the optional rule that gives a cheaper result than the other rules would, if there is one.
+static bool lower_optionally(Lowerer *lowerer, Node *node, int depth, Trail *trail) {
+    OptionalChoice choice = optional_choose(lowerer->set, PHASE_LOWER, lowerer->index, &lowerer->matcher, node);
+    lowerer->has_failed |= lowerer->matcher.has_failed;
+    if (!choice.winner || !attempt(lowerer, choice.winner, node, depth, trail)) return false;
+    optional_record(lowerer->set, &choice);
+    return true;
+}
+
 static bool lower_node(Lowerer *lowerer, Node *node, int depth, Trail *trail) {
     *trail = (Trail){0, "the rules go too deep"};
     if (depth == MAX_LOWERING_DEPTH) {
@@ -179,8 +189,16 @@ static bool lower_node(Lowerer *lowerer, Node *node, int depth, Trail *trail) {
     const Rule *closest = NULL;
     const Ranks none = {0};
     const Ranks *ranks = node->kind == NODE_CALL ? index_by_root(lowerer->ctx, lowerer->index, node->call.op) : &none;
+    bool has_priced = false;
     vec_each(rank, ranks) {
         const Pattern *pattern = lowerer->index->patterns.items[*rank];
+        if (rule_is_priced(lowerer->set, pattern->owner)) {
+            lowerer->matcher.miss = NULL;
+            if (!has_priced && lower_optionally(lowerer, node, depth, trail)) return true;
+            if (lowerer->has_failed) return false;
+            has_priced = true;
+            continue;
+        }
         int progress = miss.progress;
         lowerer->matcher.miss = &miss;
         if (attempt(lowerer, pattern, node, depth, trail)) return true;

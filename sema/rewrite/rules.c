@@ -21,6 +21,15 @@ static bool read_phase(Context *ctx, Rule *rule, Value value) {
     return false;
 }
 
+static bool read_switch(Context *ctx, Span span, const DictEntry *option, bool *is_on) {
+    if (option->value.kind != VALUE_BOOL) {
+        error_at(ctx, span, "`%s` must be True or False, not %s", option->key.string, value_text(ctx, option->value));
+        return false;
+    }
+    *is_on = option->value.integer;
+    return true;
+}
+
 Rule *rule_new(Context *ctx, Class *definition) {
     Rule *rule = NEW(ctx->arena, Rule);
     rule->definition = definition;
@@ -29,14 +38,13 @@ Rule *rule_new(Context *ctx, Class *definition) {
         Value value = option->value;
         if (str_equal(option->key.string, "phase")) {
             if (!read_phase(ctx, rule, value)) return NULL;
-        } else if (str_equal(option->key.string, "changes_model") && value.kind == VALUE_BOOL) {
-            rule->changes_model = value.integer;
         } else if (str_equal(option->key.string, "changes_model")) {
-            error_at(ctx, span, "`changes_model` must be True or False, not %s", value_text(ctx, value));
-            return NULL;
+            if (!read_switch(ctx, span, option, &rule->changes_model)) return NULL;
+        } else if (str_equal(option->key.string, "optional")) {
+            if (!read_switch(ctx, span, option, &rule->is_optional)) return NULL;
         } else if (!str_equal(option->key.string, "inexact")) {
             error_at(ctx, span, "@R.rewriter has no option `%s`", option->key.string);
-            add_help(ctx, "its options are `phase`, `inexact` and `changes_model`");
+            add_help(ctx, "its options are `phase`, `inexact`, `optional` and `changes_model`");
             return NULL;
         } else if (value_is_number(value) && value.kind != VALUE_BOOL && value_to_double(value) > 0) {
             rule->inexact = value_to_double(value);
@@ -46,7 +54,10 @@ Rule *rule_new(Context *ctx, Class *definition) {
             return NULL;
         }
     }
-    return rule;
+    if (!rule->is_optional || !rule->changes_model) return rule;
+    error_at(ctx, span, "a rule that changes the model cannot be optional");
+    add_note(ctx, "what the model computes would then depend on the target");
+    return NULL;
 }
 
 bool rules_add(RuleSet *set, const Unit *unit) {
@@ -77,6 +88,19 @@ bool rules_disable(RuleSet *set, const char *name) {
     error_at(ctx, NO_SPAN, "there is no rule `%s` to disable", name);
     if (near.best) add_help(ctx, "did you mean `%s`?", near.best);
     return false;
+}
+
+RuleSet rules_without(const RuleSet *set, const Rule *left_out) {
+    RuleSet others = {.loader = set->loader,
+                      .target = set->target,
+                      .cost_model = set->cost_model,
+                      .skips_checks = set->skips_checks};
+    vec_each(each, &set->rules) {
+        Rule *rule = *each;
+        bool is_left_out = left_out ? rule == left_out : rule->is_optional && !rule->definition->unit->is_stdlib;
+        if (!is_left_out) vec_push(set->loader->ctx->arena, &others.rules, rule);
+    }
+    return others;
 }
 
 void rules_disable_standard(RuleSet *set, Phase phase) {

@@ -3,6 +3,7 @@
 
 #include "sema/eval/eval.h"
 
+typedef struct CostModel CostModel;
 typedef struct Pattern Pattern;
 typedef struct RewriteLog RewriteLog;
 typedef struct Target Target;
@@ -24,6 +25,7 @@ typedef struct Rule {
     Phase phase;
     double inexact;     // how far it may move a result, in steps of an integer type or relative to a float; else 0
     bool changes_model; // it means to change results, so they are not compared
+    bool is_optional;   // it fires only where it makes the compiled model better
     bool is_disabled;
 
     // Filled by `rule_build`.
@@ -39,6 +41,8 @@ typedef struct RuleSet {
     VEC(Rule *) rules;
     Target *target;  // or NULL: what `R.this_target()` gives, and whose table `lower` and `fuse` obey
     RewriteLog *log; // or NULL: gathers what fired where
+    // This decides where optional rules fire. Without it they fire wherever they match, which suits testing them.
+    CostModel *cost_model;
     // Unless this is set, each firing of a rule from outside the standard library is run and compared first.
     bool skips_checks;
     // How many firings so far may have moved a result by more than rounding: see `rule_may_move_results`.
@@ -57,6 +61,8 @@ const char *phase_name(Phase phase);
 bool rules_add(RuleSet *set, const Unit *unit);
 // Turns off every rule of that name. Reports if there is none.
 bool rules_disable(RuleSet *set, const char *name);
+// Gives a new set, with no log, that has the same rules but for one. NULL leaves out all the user's optional rules.
+RuleSet rules_without(const RuleSet *set, const Rule *left_out);
 // Turns off the standard library's rules of a phase.
 void rules_disable_standard(RuleSet *set, Phase phase);
 

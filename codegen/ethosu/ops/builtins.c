@@ -3,6 +3,9 @@
 
 #include "codegen/ethosu/ops/definitions.h"
 #include "codegen/ethosu/ops/vocabulary.h"
+#include "codegen/ethosu/place/program.h"
+#include "codegen/ethosu/sketch.h"
+#include "sema/eval/frame.h"
 
 static Value sum_factors(BuiltinCall *call) {
     const Node *sum = call->args[0].kind == VALUE_NODE ? call->args[0].node : NULL;
@@ -51,7 +54,54 @@ static Value bent_lines(BuiltinCall *call) {
     return value_tuple(call->eval->arena, parts, COUNT_OF(parts));
 }
 
+// Reads `count` lengths from an argument. Whatever is longer than the hardware takes counts as the longest that it does.
+static bool read_lengths(const BuiltinCall *call, int index, int count, int longest, int *lengths) {
+    Value given = call->args[index];
+    if (!value_is_sequence(given) || given.list->count != count) return false;
+    for (int i = 0; i < count; i++) lengths[i] = (int)clamp(given.list->items[i].integer, 1, longest);
+    return true;
+}
+
+static Value kernel_cycles(BuiltinCall *call) {
+    enum { KIND, RESULT, BITS, WINDOW, INPUTS, STRIDES, DILATION, HAS_TABLE };
+    enum { LONGEST_WINDOW = 256, LONGEST_STRIDE = 3, LONGEST_DILATION = 2 };
+    static const struct {
+        const char *name;
+        NativeKind kind;
+    } KINDS[] = {{.name = "conv2d", .kind = NATIVE_CONV},
+                 {.name = "depthwise_conv2d", .kind = NATIVE_DEPTHWISE},
+                 {.name = "pool", .kind = NATIVE_MAX_POOL},
+                 {.name = "elementwise", .kind = NATIVE_MULTIPLY}};
+    if (call->eval->is_tracing) return UNKNOWN_VALUE;
+    const Class *target = call->eval->target;
+    const Binding *name = target ? scope_find_own(target->members, intern(call->ctx, "CONFIG")) : NULL;
+    const EthosuConfig *config = name && name->value.kind == VALUE_STRING ? ethosu_config_named(name->value.string) : NULL;
+    if (!config) return eval_refuse(call->eval, call->span, "the target is not an Ethos-U");
+
+    size_t kind = 0;
+    while (kind < COUNT_OF(KINDS) && !str_equal(KINDS[kind].name, call->args[KIND].string)) kind++;
+    if (kind == COUNT_OF(KINDS)) return builtin_expected(call, KIND, "conv2d, depthwise_conv2d, pool or elementwise");
+    int result[3];
+    if (!read_lengths(call, RESULT, 3, ETHOSU_MAX_LENGTH, result))
+        return builtin_expected(call, RESULT, "a height, a width and a depth");
+    EthosuExtent extent = {.height = result[0], .width = result[1], .depth = result[2]};
+    KernelSketch sketch = sketch_pointwise(KINDS[kind].kind, extent, call->args[BITS].integer > 8 ? SCALAR_INT16 : SCALAR_INT8);
+    if (sketch.kind == NATIVE_CONV) sketch.input_depth = (int)clamp(call->args[INPUTS].integer, 1, ETHOSU_MAX_LENGTH);
+    sketch.has_table = call->args[HAS_TABLE].integer;
+    if (!native_is_elementwise(sketch.kind)) {
+        if (!read_lengths(call, WINDOW, 2, LONGEST_WINDOW, sketch.taps)) return builtin_expected(call, WINDOW, "a pair");
+        if (!read_lengths(call, STRIDES, 2, LONGEST_STRIDE, sketch.strides)) return builtin_expected(call, STRIDES, "a pair");
+        if (!read_lengths(call, DILATION, 2, LONGEST_DILATION, sketch.dilation)) return builtin_expected(call, DILATION, "a pair");
+    }
+    return value_float(sketch_cycles(call->ctx, sketch_system(call->ctx, config), &sketch));
+}
+
 const Builtin ethosu_builtins[] = {
+    {.name = "R.kernel_cycles",
+     .signature = "kind: str, result: ints, bits: int = 8, window: ints = (1, 1), inputs: int = 1, strides: ints = (1, 1), "
+                  "dilation: ints = (1, 1), has_table: bool = False",
+     .doc = "The modelled cycles of one Ethos-U kernel with a result of (height, width, depth), for choosing among forms.",
+     .call = kernel_cycles},
     {"R.sum_factors", "sum",
      "For an aligned 8-bit `R.ethosu.elementwise` sum: `factors`, `scale` and `rounding` that always give the same, or "
      "None.",

@@ -1,0 +1,77 @@
+// A sketch becomes a step that belongs to no program, and then takes the way of any other to its block and its cost.
+#include "codegen/ethosu/sketch.h"
+
+#include "codegen/ethosu/generation.h"
+#include "codegen/ethosu/schedule/estimate.h"
+
+// The weights are not known. Trained ones take about seven bits each, and the padding around them next to nothing.
+static const WeightProfile TRAINED_WEIGHTS = {.zero_share = 0, .bits_per_nonzero = 7};
+
+KernelSketch sketch_pointwise(NativeKind kind, EthosuExtent result, Scalar type) {
+    return (KernelSketch){.kind = kind, .result = result, .input_depth = result.depth, .taps = {1, 1}, .strides = {1, 1}, .dilation = {1, 1}, .type = type};
+}
+
+static FeatureMap dense_map(Buffer *buffer, EthosuExtent size, Scalar type) {
+    int64_t pixel_bytes = (int64_t)size.depth * scalar_bytes(type);
+    return (FeatureMap){.buffer = buffer,
+                        .size = size,
+                        .stride_y = size.width * pixel_bytes,
+                        .stride_x = pixel_bytes,
+                        .stride_brick = ETHOSU_BRICK * scalar_bytes(type),
+                        .type = type};
+}
+
+static double find_cycles(const EthosuSystem *system, const KernelSketch *sketch) {
+    NativeCall call = {.kind = sketch->kind, .aligned = NATIVE_UNALIGNED};
+    call.stage.function = sketch->has_table ? NATIVE_TABLE : NATIVE_NO_FUNCTION;
+    Step step = {.call = &call,
+                 .y = {.taps = sketch->taps[0], .stride = sketch->strides[0], .dilation = sketch->dilation[0]},
+                 .x = {.taps = sketch->taps[1], .stride = sketch->strides[1], .dilation = sketch->dilation[1]}};
+    EthosuExtent input = {.height = (sketch->result.height - 1) * step.y.stride + window_span(&step.y),
+                          .width = (sketch->result.width - 1) * step.x.stride + window_span(&step.x),
+                          .depth = sketch->input_depth};
+    Buffer sram = {.region = ethosu_sram_region(system)};
+    step.maps[ETHOSU_IFM] = dense_map(&sram, input, sketch->type);
+    step.maps[ETHOSU_OFM] = dense_map(&sram, sketch->result, sketch->type);
+    if (native_is_elementwise(sketch->kind)) step.maps[ETHOSU_IFM2] = step.maps[ETHOSU_IFM];
+
+    const EthosuGeneration *generation = ethosu_generation(system->config);
+    EthosuWork work = step_work(system, &step, step_whole(&step));
+    if (sketch->kind == NATIVE_CONV || sketch->kind == NATIVE_DEPTHWISE) {
+        work.weight_region = work.scale_region = sram.region;
+        work.block.depth = ETHOSU_BRICK;
+        generation->estimate_weights(system->config, TRAINED_WEIGHTS, &work);
+    }
+    generation->choose_block(system, &work, false);
+    int64_t fetched_bytes = KERNEL_COMMAND_BYTES + work.weight_bytes + work.scale_bytes;
+    return ethosu_kernel_cost(system, &work).cycles + (double)fetched_bytes * load_rate(system).byte_cycles;
+}
+
+double sketch_cycles(Context *ctx, const EthosuSystem *system, const KernelSketch *sketch) {
+    // The fields are hashed one by one, as the bytes between them may hold anything.
+    const int64_t fields[] = {(intptr_t)system,     sketch->kind,        sketch->result.height, sketch->result.width,
+                              sketch->result.depth, sketch->input_depth, sketch->taps[0],       sketch->taps[1],
+                              sketch->strides[0],   sketch->strides[1],  sketch->dilation[0],   sketch->dilation[1],
+                              sketch->type,         sketch->has_table};
+    const void *key = hash_key(hash_bytes(0, fields, sizeof fields));
+    double *cycles = map_get(&ctx->caches, key);
+    if (!cycles) {
+        cycles = NEW(ctx->arena, double);
+        *cycles = find_cycles(system, sketch);
+        map_put(ctx->arena, &ctx->caches, key, cycles);
+    }
+    return *cycles;
+}
+
+void sketch_use_system(Context *ctx, const EthosuSystem *system) {
+    map_put(ctx->arena, &ctx->caches, system->config, system);
+}
+
+const EthosuSystem *sketch_system(Context *ctx, const EthosuConfig *config) {
+    if (!map_get(&ctx->caches, config)) {
+        EthosuSystem *standard = NEW(ctx->arena, EthosuSystem);
+        *standard = ethosu_default_system(config);
+        sketch_use_system(ctx, standard);
+    }
+    return map_get(&ctx->caches, config);
+}

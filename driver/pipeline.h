@@ -1,0 +1,45 @@
+// The state of one compilation, which the files that take part in it share.
+#pragma once
+
+#include "driver/model.h"
+#include "sema/rewrite/cost.h"
+#include "sema/rewrite/lower.h"
+
+typedef struct Pipeline {
+    NpusModel *model;
+    Context *ctx;
+    const Options *options;
+    const Backend *backend;
+    CompileJob job;
+    RuleSet rules;
+    const Unit *target_unit;
+    Function *entry; // This is flat and shaped by the options. Each attempt lowers a copy.
+
+    // Each attempt has these for itself.
+    Lowering lowering;
+    Compilation *compilation;
+    const char *last_step; // If set, lowering stops after this step and leaves the graph in `dump`.
+    NpusModel *dump;
+} Pipeline;
+
+// pipeline.c
+// Loads the target and the rules. With `needs_hardware`, the target must say what chip it is.
+bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline);
+// Compiles the entry again with other rules, and reports nothing. It gives NULL if that fails.
+Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool keeps_source);
+
+// rules.c
+// Turns off the optional rules where nothing can price them, and warns of the user's that `reason` is why.
+void disable_optional_rules(RuleSet *rules, const char *reason);
+
+// pricing.c
+// Lets optional rules ask the pipeline's back end what a piece of graph costs.
+CostModel *pricing_start(const Pipeline *pipeline);
+// Counts the elements that operators on the CPU read and write.
+double count_cpu_elements(const CpuOperators *operators);
+
+// rule_effects.c
+// Compares the compilation with ones that lack the user's rules, and adds each rule's effect to its statistics. If the
+// optional rules have not made the model better, the compilation without them takes its place. That also happens if
+// `is_compiled` is false, which says that the back end has failed. It returns whether there is a compilation.
+bool weigh_rules(Pipeline *pipeline, bool is_compiled);
