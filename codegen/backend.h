@@ -80,8 +80,8 @@ typedef struct Backend {
     const void *(*configure)(Context *ctx, const CompileJob *job);
     // Finds what would stay on the CPU, without scheduling anything. The job has no `hardware`.
     bool (*cpu_operators)(Context *ctx, const CompileJob *job, CpuOperators *operators);
-    // This is the cost model. It prices a small function in far less time than a whole model takes to compile, and fills
-    // in all of `cost` but the CPU's share.
+    // This is the cost model. It prices a small function in far less time than a whole model takes to compile, and
+    // fills in all of `cost` but the CPU's share.
     bool (*estimate)(Context *ctx, const CompileJob *job, Cost *cost, CpuOperators *on_cpu);
     bool (*compile)(Context *ctx, const CompileJob *job, Compiled *compiled);
     // This is optional. It goes from the smallest schedule to the fastest.

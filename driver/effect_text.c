@@ -29,8 +29,10 @@ static void append_measured(Text *out, const Statistics *statistics, const RuleE
                 signed_change(arena, effect->flash_bytes));
     int moved = abs(effect->cpu_operators);
     if (moved)
-        text_printf(out, ", %d %s operator%s on the CPU", moved, effect->cpu_operators > 0 ? "more" : "fewer", plural(moved));
-    if (effect->is_worse && !effect->is_optional) text_append(out, "; with `optional=True` it would fire only where it pays");
+        text_printf(out, ", %d %s operator%s on the CPU", moved, effect->cpu_operators > 0 ? "more" : "fewer",
+                    plural(moved));
+    if (effect->is_worse && !effect->is_optional)
+        text_append(out, "; with `optional=True` it would fire only where it pays");
 }
 
 const char *effect_text(Arena *arena, const Statistics *statistics, const RuleEffect *effect) {
@@ -41,8 +43,9 @@ const char *effect_text(Arena *arena, const Statistics *statistics, const RuleEf
     switch (effect->kind) {
     case EFFECT_MEASURED: append_measured(&out, statistics, effect); break;
     case EFFECT_ESTIMATED:
-        text_printf(&out, ": about %s cycles, SRAM %s bytes and flash %s bytes where it fired", signed_change(arena, effect->cycles),
-                    signed_change(arena, effect->sram_bytes), signed_change(arena, effect->flash_bytes));
+        text_printf(&out, ": about %s cycles, SRAM %s bytes and flash %s bytes where it fired",
+                    signed_change(arena, effect->cycles), signed_change(arena, effect->sram_bytes),
+                    signed_change(arena, effect->flash_bytes));
         break;
     case EFFECT_NEEDED: text_append(&out, ", and the model does not compile otherwise"); break;
     default: text_append(&out, "; compile with `--disable-rule` to see its effect"); break;

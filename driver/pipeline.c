@@ -20,10 +20,11 @@ bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline) {
     if (!target || !gather_rules(model, unit, &pipeline->rules)) return false;
 
     const Backend *backend = pipeline->backend = backend_of_target(target);
-    pipeline->job = (CompileJob){.target = target,
-                                 .options = options_of_backend(options, backend),
-                                 .goal = {.smallest = option_is(options->optimise, "size"), .sram_limit = options->sram},
-                                 .source = model->file.tflite};
+    pipeline->job =
+        (CompileJob){.target = target,
+                     .options = options_of_backend(options, backend),
+                     .goal = {.smallest = option_is(options->optimise, "size"), .sram_limit = options->sram},
+                     .source = model->file.tflite};
     if (!options_suit_backend(session->ctx, options, backend)) return false;
     if (!backend->estimate && !needs_hardware) {
         disable_optional_rules(&pipeline->rules, "the target does not say what hardware it is");
@@ -116,7 +117,8 @@ Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool
     attempt.rules.log = &attempt.compilation->log;
     attempt.rules.cost_model = pricing_start(&attempt);
     int mark = diagnostics_mark(ctx);
-    bool succeeded = lower_model(&attempt, keeps_source) && attempt.backend->compile(ctx, &attempt.job, &attempt.compilation->compiled);
+    bool succeeded = lower_model(&attempt, keeps_source) &&
+                     attempt.backend->compile(ctx, &attempt.job, &attempt.compilation->compiled);
     diagnostics_retract(ctx, mark);
     return succeeded ? attempt.compilation : NULL;
 }
@@ -193,5 +195,6 @@ bool model_sweep(NpusModel *model, Sweep *sweep) {
         error_in(pipeline.ctx, NULL, "`--sweep` is not for %s", pipeline.backend->hardware);
         return false;
     }
-    return find_entry(&pipeline) && lower_model(&pipeline, false) && pipeline.backend->sweep(pipeline.ctx, &pipeline.job, sweep);
+    return find_entry(&pipeline) && lower_model(&pipeline, false) &&
+           pipeline.backend->sweep(pipeline.ctx, &pipeline.job, sweep);
 }

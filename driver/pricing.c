@@ -41,7 +41,8 @@ static RuleSet *rules_for_pieces(Pricing *pricing) {
 static Function *lower_piece(Pricing *pricing, Function *piece, Phase first, Lowering *lowering) {
     Context *ctx = pricing->pipeline->ctx;
     if (first == PHASE_MODEL && !rewrite_function(rules_for_pieces(pricing), PHASE_MODEL, piece)) return NULL;
-    if (first == PHASE_MODEL && (!(piece = function_flatten(ctx, piece, NULL)) || !check_static(ctx, piece))) return NULL;
+    if (first == PHASE_MODEL && (!(piece = function_flatten(ctx, piece, NULL)) || !check_static(ctx, piece)))
+        return NULL;
     for (Phase phase = MAX(first, PHASE_QUANTISE); phase <= PHASE_FUSE; phase++) {
         RuleSet *rules = rules_for_pieces(pricing);
         if (!(phase == PHASE_LOWER ? lower_function(rules, piece, lowering) : rewrite_function(rules, phase, piece)))

@@ -109,8 +109,9 @@ bool weigh_rules(Pipeline *pipeline, bool is_compiled) {
         RuleSet required = rules_without(&all, NULL);
         Compilation *without = pipeline_compile_with(pipeline, required, !pipeline->options->no_verify);
         trial.without = without;
-        if (without && (!is_compiled || compare_for_goal(pipeline->job.goal, &pipeline->compilation->compiled.statistics,
-                                                         &without->compiled.statistics) >= 0)) {
+        if (without &&
+            (!is_compiled || compare_for_goal(pipeline->job.goal, &pipeline->compilation->compiled.statistics,
+                                              &without->compiled.statistics) >= 0)) {
             trial.dropped = pipeline->compilation;
             pipeline->compilation = without;
             pipeline->rules = required;

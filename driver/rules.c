@@ -34,7 +34,8 @@ void disable_optional_rules(RuleSet *rules, const char *reason) {
         if (!rule->is_optional || rule->is_disabled) continue;
         rule->is_disabled = true;
         if (!rule->definition->unit->is_stdlib)
-            warning_at(rules->loader->ctx, rule->definition->span, "the optional rule `%s` is not applied: %s", rule->definition->name, reason);
+            warning_at(rules->loader->ctx, rule->definition->span, "the optional rule `%s` is not applied: %s",
+                       rule->definition->name, reason);
     }
     memset(rules->indexes, 0, sizeof rules->indexes);
 }
@@ -59,7 +60,7 @@ bool model_rewrite(NpusModel *model) {
     RuleSet rules = {.loader = &session->loader, .log = session->options->explain ? &log : NULL};
     Pipeline pricing;
     bool succeeded = module && gather_rules(model, NULL, &rules) && price_optional_rules(model, &rules, &pricing) &&
-rewrite_module(&rules, PHASE_ANY, module);
+                     rewrite_module(&rules, PHASE_ANY, module);
     if (succeeded && rules.log) log_report(session->ctx, &log);
     model->runner = NULL;
     return succeeded;

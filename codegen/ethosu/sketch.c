@@ -8,7 +8,13 @@
 static const WeightProfile TRAINED_WEIGHTS = {.zero_share = 0, .bits_per_nonzero = 7};
 
 KernelSketch sketch_pointwise(NativeKind kind, EthosuExtent result, Scalar type) {
-    return (KernelSketch){.kind = kind, .result = result, .input_depth = result.depth, .taps = {1, 1}, .strides = {1, 1}, .dilation = {1, 1}, .type = type};
+    return (KernelSketch){.kind = kind,
+                          .result = result,
+                          .input_depth = result.depth,
+                          .taps = {1, 1},
+                          .strides = {1, 1},
+                          .dilation = {1, 1},
+                          .type = type};
 }
 
 static FeatureMap dense_map(Buffer *buffer, EthosuExtent size, Scalar type) {

@@ -196,8 +196,10 @@ static void add_rules(Gatherer *g) {
     set(g, g->data, "effects", json_array());
     vec_each(effect, &statistics->rule_effects) {
         append(g, g->data, "effects",
-               json_pack("{s:o, s:o, s:o}", "name", string_of(effect->name ? effect->name : "The optional rules together"),
-                         "text", string_of(effect_text(g->ctx->arena, statistics, effect)), "place", place_of(g, effect->span)));
+               json_pack("{s:o, s:o, s:o}", "name",
+                         string_of(effect->name ? effect->name : "The optional rules together"), "text",
+                         string_of(effect_text(g->ctx->arena, statistics, effect)), "place",
+                         place_of(g, effect->span)));
     }
     Map rules = {0};
     vec_each(firing, &g->report->log->firings) {

@@ -20,6 +20,6 @@ struct CostModel {
     // Takes a flat function through the phases from `phase` on, and prices the result. It may change the function.
     // With PHASE_ANY the function is lowered already. It returns false, and reports nothing, if that cannot be done.
     bool (*estimate)(CostModel *model, Function *piece, Phase phase, Cost *cost);
-    Map known; // This maps the hash of each piece that has been priced to its Cost.
+    Map known;   // This maps the hash of each piece that has been priced to its Cost.
     Map changes; // This maps each optional rule to the sum of what its logged firings changed, as a Cost.
 };

@@ -1,8 +1,8 @@
 // A match cannot be priced alone: an activation is free after a convolution, and a product of quantised values is
 // written as floats between conversions. Nor can the whole model be priced at each match, which would take quadratic
 // time. So a window is cut out of the graph: what the competing rules match, the operators next to that, and any
-// conversions and views on the way to those. The window is priced as it is, and once with each rule's replacement in it.
-// Windows of the same shape have the same price, so the repeated blocks of a network are priced once.
+// conversions and views on the way to those. The window is priced as it is, and once with each rule's replacement in
+// it. Windows of the same shape have the same price, so the repeated blocks of a network are priced once.
 #include "sema/rewrite/optional.h"
 
 #include <math.h>
@@ -193,7 +193,9 @@ OptionalChoice optional_choose(RuleSet *set, Phase phase, PatternIndex *index, M
         add_neighbours(&window);
         find_outputs(&window);
         // Our own rules of the last phase leave nothing for another to do. `npus rewrite` runs all phases at once.
-        window.next_phase = phase == PHASE_FUSE && are_all_standard ? PHASE_ANY : phase == PHASE_ANY ? PHASE_MODEL : phase;
+        window.next_phase = phase == PHASE_FUSE && are_all_standard ? PHASE_ANY
+                            : phase == PHASE_ANY                    ? PHASE_MODEL
+                                                                    : phase;
         if (window.outputs.count) choice = choose_among(&window, &patterns, node);
     }
     arena_destroy(window.arena);

@@ -11,8 +11,8 @@ typedef struct OptionalChoice {
     Cost before, after;    // These are of the match with its neighbours.
 } OptionalChoice;
 
-// Prices what each optional rule of `index` would make of `node`, and chooses the cheapest. The graph is left as it was,
-// and the matcher's last attempt is lost. A rule that is wrong sets `matcher->has_failed`.
+// Prices what each optional rule of `index` would make of `node`, and chooses the cheapest. The graph is left as it
+// was, and the matcher's last attempt is lost. A rule that is wrong sets `matcher->has_failed`.
 OptionalChoice optional_choose(RuleSet *set, Phase phase, PatternIndex *index, Matcher *matcher, Node *node);
 // Adds what the winner has changed to the cost model's `changes`, once it has fired.
 void optional_record(const RuleSet *set, const OptionalChoice *choice);

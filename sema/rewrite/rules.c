@@ -91,10 +91,8 @@ bool rules_disable(RuleSet *set, const char *name) {
 }
 
 RuleSet rules_without(const RuleSet *set, const Rule *left_out) {
-    RuleSet others = {.loader = set->loader,
-                      .target = set->target,
-                      .cost_model = set->cost_model,
-                      .skips_checks = set->skips_checks};
+    RuleSet others = {
+        .loader = set->loader, .target = set->target, .cost_model = set->cost_model, .skips_checks = set->skips_checks};
     vec_each(each, &set->rules) {
         Rule *rule = *each;
         bool is_left_out = left_out ? rule == left_out : rule->is_optional && !rule->definition->unit->is_stdlib;

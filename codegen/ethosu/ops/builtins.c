@@ -54,7 +54,8 @@ static Value bent_lines(BuiltinCall *call) {
     return value_tuple(call->eval->arena, parts, COUNT_OF(parts));
 }
 
-// Reads `count` lengths from an argument. Whatever is longer than the hardware takes counts as the longest that it does.
+// Reads `count` lengths from an argument. Whatever is longer than the hardware takes counts as the longest that it
+// does.
 static bool read_lengths(const BuiltinCall *call, int index, int count, int longest, int *lengths) {
     Value given = call->args[index];
     if (!value_is_sequence(given) || given.list->count != count) return false;
@@ -75,7 +76,8 @@ static Value kernel_cycles(BuiltinCall *call) {
     if (call->eval->is_tracing) return UNKNOWN_VALUE;
     const Class *target = call->eval->target;
     const Binding *name = target ? scope_find_own(target->members, intern(call->ctx, "CONFIG")) : NULL;
-    const EthosuConfig *config = name && name->value.kind == VALUE_STRING ? ethosu_config_named(name->value.string) : NULL;
+    const EthosuConfig *config =
+        name && name->value.kind == VALUE_STRING ? ethosu_config_named(name->value.string) : NULL;
     if (!config) return eval_refuse(call->eval, call->span, "the target is not an Ethos-U");
 
     size_t kind = 0;
@@ -85,22 +87,28 @@ static Value kernel_cycles(BuiltinCall *call) {
     if (!read_lengths(call, RESULT, 3, ETHOSU_MAX_LENGTH, result))
         return builtin_expected(call, RESULT, "a height, a width and a depth");
     EthosuExtent extent = {.height = result[0], .width = result[1], .depth = result[2]};
-    KernelSketch sketch = sketch_pointwise(KINDS[kind].kind, extent, call->args[BITS].integer > 8 ? SCALAR_INT16 : SCALAR_INT8);
+    KernelSketch sketch =
+        sketch_pointwise(KINDS[kind].kind, extent, call->args[BITS].integer > 8 ? SCALAR_INT16 : SCALAR_INT8);
     if (sketch.kind == NATIVE_CONV) sketch.input_depth = (int)clamp(call->args[INPUTS].integer, 1, ETHOSU_MAX_LENGTH);
     sketch.has_table = call->args[HAS_TABLE].integer;
     if (!native_is_elementwise(sketch.kind)) {
-        if (!read_lengths(call, WINDOW, 2, LONGEST_WINDOW, sketch.taps)) return builtin_expected(call, WINDOW, "a pair");
-        if (!read_lengths(call, STRIDES, 2, LONGEST_STRIDE, sketch.strides)) return builtin_expected(call, STRIDES, "a pair");
-        if (!read_lengths(call, DILATION, 2, LONGEST_DILATION, sketch.dilation)) return builtin_expected(call, DILATION, "a pair");
+        if (!read_lengths(call, WINDOW, 2, LONGEST_WINDOW, sketch.taps))
+            return builtin_expected(call, WINDOW, "a pair");
+        if (!read_lengths(call, STRIDES, 2, LONGEST_STRIDE, sketch.strides))
+            return builtin_expected(call, STRIDES, "a pair");
+        if (!read_lengths(call, DILATION, 2, LONGEST_DILATION, sketch.dilation))
+            return builtin_expected(call, DILATION, "a pair");
     }
     return value_float(sketch_cycles(call->ctx, sketch_system(call->ctx, config), &sketch));
 }
 
 const Builtin ethosu_builtins[] = {
     {.name = "R.kernel_cycles",
-     .signature = "kind: str, result: ints, bits: int = 8, window: ints = (1, 1), inputs: int = 1, strides: ints = (1, 1), "
-                  "dilation: ints = (1, 1), has_table: bool = False",
-     .doc = "The modelled cycles of one Ethos-U kernel with a result of (height, width, depth), for choosing among forms.",
+     .signature =
+         "kind: str, result: ints, bits: int = 8, window: ints = (1, 1), inputs: int = 1, strides: ints = (1, 1), "
+         "dilation: ints = (1, 1), has_table: bool = False",
+     .doc =
+         "The modelled cycles of one Ethos-U kernel with a result of (height, width, depth), for choosing among forms.",
      .call = kernel_cycles},
     {"R.sum_factors", "sum",
      "For an aligned 8-bit `R.ethosu.elementwise` sum: `factors`, `scale` and `rounding` that always give the same, or "
