@@ -75,14 +75,26 @@ static void transfer(const Selection *selection, const Tensor *whole, const Tens
     int64_t length = outer.rank ? outer.dims[--outer.rank] : 1, index[MAX_RANK] = {0};
     int size = scalar_bytes(whole->dtype.storage);
     char *next = part->data;
+    // Most rows are either neighbours in order or one element repeated, which need no look at each offset.
+    bool is_run = row[0] >= 0, is_repeat = row[0] >= 0 && !is_write && size == sizeof(float);
+    for (int64_t i = 0; i < length; i++) {
+        is_run &= row[i] == row[0] + i;
+        is_repeat &= row[i] == row[0];
+    }
     do {
         int64_t base = 0;
         for (int axis = 0; axis < outer.rank && base >= 0; axis++) {
             int64_t offset = selection->offsets[axis][index[axis]];
             base = offset < 0 ? -1 : base + offset;
         }
-        if (base >= 0) {
-            char *start = (char *)whole->data + base * size;
+        char *start = (char *)whole->data + MAX(base, 0) * size;
+        if (base >= 0 && is_run) {
+            memcpy(is_write ? start + row[0] * size : next, is_write ? next : start + row[0] * size, (size_t)(length * size));
+        } else if (base >= 0 && is_repeat) {
+            uint32_t word;
+            memcpy(&word, start + row[0] * size, sizeof word);
+            for (int64_t i = 0; i < length; i++) memcpy(next + i * sizeof word, &word, sizeof word);
+        } else if (base >= 0) {
             switch (size) {
             case 1: transfer_row(start, next, row, length, 1, is_write); break;
             case 2: transfer_row(start, next, row, length, 2, is_write); break;
