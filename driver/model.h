@@ -28,6 +28,7 @@ struct NpusModel {
     const char *comment; // If set, the graph is saved in the form that people edit, and opens with this.
     bool is_imported;    // It is another tool's model, and its importer has applied the option `dim`.
     bool is_shaped;      // The options that choose and shape the entry function have been applied already.
+    const struct QuantiseReport *quantisation; // This is NULL unless it was quantised in this session.
 
     // A compiled model has these.
     const Backend *backend;

@@ -15,7 +15,9 @@ typedef struct Options {
     bool random_weights;
 
     // These are the quantiser's.
-    const char *activations, *percentile;
+    const char *activations, *percentile, *quality, *labels;
+    Strings pins;
+    bool compress;
 
     // These concern rules.
     Strings rules, disabled_rules;

@@ -1,23 +1,58 @@
 // Quantises a model on the samples that the options name.
+#include "sema/quantise/quantise.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "driver/model.h"
+#include "driver/report/quantise_report.h"
 #include "driver/run/inputs.h"
 #include "sema/ir/edges.h"
 #include "sema/ir/transform.h"
-#include "sema/quantise/quantise.h"
+#include "sema/rewrite/fixpoint.h"
 
-enum { LAYERS_SHOWN = 5, INVENTED_SAMPLES = 2 };
+enum { INVENTED_SAMPLES = 2 };
+
+// Leaves `number` as it is if the option is not given. False unless the whole text is a finite number.
+static bool read_number(const char *text, double *number) {
+    char *end = NULL;
+    if (text) *number = strtod(text, &end);
+    return !text || (end != text && !*end && isfinite(*number));
+}
+
+static bool read_pins(Context *ctx, const Strings *texts, QuantiseOptions *options) {
+    vec_each(text, texts) {
+        const char *equals = strchr(*text, '=');
+        Scalar storage = equals ? scalar_named(equals + 1) : SCALAR_UNKNOWN;
+        if (storage != SCALAR_INT8 && storage != SCALAR_INT16) {
+            error_in(ctx, NULL, "`--pin` takes a name and int8 or int16, such as `conv3=int16`, not `%s`", *text);
+            return false;
+        }
+        vec_push(ctx->arena, &options->pins,
+                 (WidthPin){.name = intern_range(ctx, *text, (size_t)(equals - *text)), .storage = storage});
+    }
+    return true;
+}
 
 static bool read_quantise_options(const Session *session, QuantiseOptions *result) {
+    Context *ctx = session->ctx;
     const Options *options = session->options;
-    char *end = NULL;
-    *result = (QuantiseOptions){options->activations ? scalar_named(options->activations) : SCALAR_INT8,
-                                options->percentile ? strtod(options->percentile, &end) : 100};
-    if (result->percentile > 50 && result->percentile <= 100 && !(end && *end)) return true;
-    error_in(session->ctx, NULL, "`--percentile` takes a number above 50 and up to 100, not `%s`", options->percentile);
-    return false;
+    *result =
+        (QuantiseOptions){.activations = options->activations ? scalar_named(options->activations) : SCALAR_UNKNOWN,
+                          .quality_db = DEFAULT_QUALITY_DB,
+                          .compresses_weights = options->compress,
+                          .has_int8_edges = option_is(options->io, "int8"),
+                          .accepts_poor_quality = options->no_verify};
+    if (!read_number(options->percentile, &result->percentile) ||
+        (options->percentile && (result->percentile <= 50 || result->percentile > 100))) {
+        error_in(ctx, NULL, "`--percentile` takes a number above 50 and up to 100, not `%s`", options->percentile);
+        return false;
+    }
+    if (!read_number(options->quality, &result->quality_db)) {
+        error_in(ctx, NULL, "`--quality` takes a number of decibels, such as 25, not `%s`", options->quality);
+        return false;
+    }
+    return read_pins(ctx, &options->pins, result);
 }
 
 Function *quantise_for_estimate(Session *session, Function *function) {
@@ -29,71 +64,88 @@ Function *quantise_for_estimate(Session *session, Function *function) {
     if (!read_quantise_options(session, &options)) return NULL;
     options.is_estimate = true;
     Samples samples = samples_at_random(session->ctx, function, INVENTED_SAMPLES);
-    return quantise_function(&session->loader, function, &samples, &options, NULL);
+    return quantise_function(&session->loader, function, NULL, &samples, &options, NULL);
 }
 
-static const char *ratio_text(Arena *arena, double decibels) {
-    return decibels == INFINITY ? "exact" : format(arena, "%.1f dB", decibels);
-}
-
-static void describe_losses(Context *ctx, const Losses *losses, Text *out) {
-    text_append(out, "signal to noise, against the float model:\n");
-    for (int i = 0; i < losses->outputs.count; i++) {
-        const OutputLoss *output = &losses->outputs.items[i];
-        if (output->is_discrete)
-            text_printf(out, "  output %d: equal in %.1f%% of its elements\n", i, 100 * output->agreement);
-        else text_printf(out, "  output %d: %s\n", i, ratio_text(ctx->arena, output->ratio));
-    }
-    if (losses->layers.count) text_append(out, "the layers that add most noise:\n");
-    for (int i = 0; i < MIN(losses->layers.count, LAYERS_SHOWN); i++) {
-        const LayerLoss *layer = &losses->layers.items[i];
-        text_printf(out, "  %8s -> %8s  %s, from %s\n", ratio_text(ctx->arena, layer->before),
-                    ratio_text(ctx->arena, layer->after), node_text(ctx, layer->node),
-                    span_place(ctx, layer->node->span));
-    }
-}
-
-static Function *flatten_for_samples(NpusModel *model, Samples *samples) {
-    Session *session = model->session;
-    Context *ctx = session->ctx;
-    Function *entry = model_entry(model);
-    Tensors arrays = {0};
-    GivenInputs files = {0};
-    DimBindings dims = {0};
-    if (!entry || !read_dims(model, entry, &dims) || !open_inputs(session, &files)) return NULL;
-    vec_each(file, &files) {
-        vec_push(ctx->arena, &arrays, rows_read_all(ctx, ctx->arena, *file));
-        if (!vec_last(&arrays)) return NULL;
-    }
+// Binds the entry's symbolic dimensions as the samples have them.
+static bool read_samples(NpusModel *model, const GivenInputs *files, DimBindings *dims, Samples *samples) {
+    Context *ctx = model->session->ctx;
+    const Function *entry = model_entry(model);
+    if (!entry || !read_dims(model, entry, dims)) return false;
     int wanted = entry->params.count - function_state_count(entry);
-    if (arrays.count != wanted) {
+    if (files->count != wanted || wanted == 0) {
         error_in(ctx, model->path, "the model has %d input%s, and `-i` is given %d time%s", wanted, plural(wanted),
-                 arrays.count, plural(arrays.count));
-        return NULL;
+                 files->count, plural(files->count));
+        return false;
     }
-    if (!samples_from_arrays(ctx, entry, arrays.items, session->options->inputs.items, &dims, samples)) return NULL;
-    return function_flatten(ctx, entry, &dims);
+    if (!samples_from_rows(ctx, entry, (const RowReader *const *)files->items, dims, samples)) return false;
+    const char *path = model->session->options->labels;
+    const RowReader *labels = path ? rows_open(ctx, path) : NULL;
+    return !path || (labels && samples_add_labels(ctx, samples, labels));
 }
 
-NpusModel *model_quantise(NpusModel *model) {
+static bool can_be_run(Arena *arena, Function *function) {
+    Nodes nodes = function_number(arena, function);
+    vec_each(item, &nodes) {
+        const Node *node = *item;
+        bool is_opaque = node->kind == NODE_CALL && !node->call.op->run && !node_has_trait(node, OP_STRUCTURAL) &&
+                         !node_is(node, "match_cast");
+        if (is_opaque || (node->kind == NODE_CONSTANT && !node_constant(node))) return false;
+    }
+    return true;
+}
+
+static bool has_changed_on_purpose(const RewriteLog *log) {
+    vec_each(firing, &log->firings)
+        if (firing->rule->changes_model) return true;
+    return false;
+}
+
+// Applies the user's rules, and gives the flat function that they leave. `reference` gets the one that the result is
+// to be measured against. That is the model as it was written, so that what the rules lose counts too, unless a rule
+// means to change it or only the rules make it possible to run.
+static Function *rewrite_and_flatten(NpusModel *model, const DimBindings *dims, Function **reference) {
+    Context *ctx = model->session->ctx;
+    RewriteLog log = {0};
+    RuleSet rules = {.loader = &model->session->loader, .log = &log};
+    *reference = function_flatten(ctx, model_entry(model), dims);
+    if (!*reference || !gather_rules(model, NULL, &rules) || !rewrite_module(&rules, PHASE_ANY, model->module))
+        return NULL;
+    model->runner = NULL;
+    Function *function = function_flatten(ctx, model_entry(model), dims);
+    if (!function || !check_static(ctx, function)) return NULL;
+    if (has_changed_on_purpose(&log) || !can_be_run(ctx->arena, *reference))
+        *reference = function_flatten(ctx, function, NULL);
+    return *reference && function_fold_constants(ctx, *reference) ? function : NULL;
+}
+
+static NpusModel *quantise_on(NpusModel *model, const GivenInputs *files) {
     Session *session = model->session;
     Context *ctx = session->ctx;
     QuantiseOptions options;
+    DimBindings dims = {0};
     Samples samples;
-    Losses losses = {0};
-    if (!read_quantise_options(session, &options) || !model_rewrite(model)) return NULL;
-    Function *function = flatten_for_samples(model, &samples);
-    if (!function || !check_static(ctx, function)) return NULL;
-    if (!(function = quantise_function(&session->loader, function, &samples, &options, &losses))) return NULL;
-    if (session->options->io && str_equal(session->options->io, "int8")) function_drop_float_edges(ctx, function);
+    if (!read_quantise_options(session, &options) || !read_samples(model, files, &dims, &samples)) return NULL;
+    vec_each(path, &session->options->outputs) options.has_uniform_operators |= path_has_extension(*path, ".tflite");
 
-    const char *what = format(ctx->arena, "%s with %s activations, on %lld sample%s", path_basename(model->path),
-                              scalar_name(options.activations), (long long)samples.count, plural(samples.count));
-    Text summary = {.arena = ctx->arena};
-    text_printf(&summary, "quantised %s\n", what);
-    describe_losses(ctx, &losses, &summary);
+    Function *reference, *function = rewrite_and_flatten(model, &dims, &reference);
+    QuantiseReport *report = NEW(ctx->arena, QuantiseReport);
+    if (function) function = quantise_function(&session->loader, function, reference, &samples, &options, report);
+    if (samples.labels) rows_close(samples.labels);
+    if (!function) return NULL;
+    if (options.has_int8_edges) function_drop_float_edges(ctx, function);
+
     NpusModel *quantised = model_of_function(model, function);
+    const char *what = quantise_subject(ctx, model->path, report);
     quantised->comment = format(ctx->arena, "Quantised from %s.", what);
-    quantised->summary = text_string(&summary);
+    quantised->summary = quantise_summary(ctx, model->path, report);
+    quantised->quantisation = report;
+    return quantised;
+}
+
+NpusModel *model_quantise(NpusModel *model) {
+    GivenInputs files = {0};
+    NpusModel *quantised = open_inputs(model->session, &files) ? quantise_on(model, &files) : NULL;
+    close_inputs(model->session, &files);
     return quantised;
 }

@@ -1,5 +1,6 @@
 // The entries of the C API that load, change, describe and save a model.
 #include "driver/api/host.h"
+#include "driver/report/quantise_report.h"
 #include "driver/report/report.h"
 
 // Loading
@@ -126,8 +127,12 @@ const char *npus_statistics(NpusModel *model) {
 
 static bool write_report(ApiCall *call) {
     const Compilation *compilation = call->model->compilation;
+    if (call->model->quantisation) {
+        quantise_report_html(call->ctx, call->model->path, call->model->quantisation, &call->text);
+        return true;
+    }
     if (!compilation) {
-        error_in(call->ctx, call->model->path, "a report needs a model that has just been compiled");
+        error_in(call->ctx, call->model->path, "a report needs a model that has just been compiled or quantised");
         return false;
     }
     Report report = {.title = path_basename(call->model->path),

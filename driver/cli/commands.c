@@ -68,7 +68,7 @@ static bool quantize(Invocation *call) {
     if (!has_one_output(call, true)) return false;
     NpusModel *quantised = npus_quantize(load_operand(call));
     call->summary = npus_summary(quantised);
-    return npus_save(quantised, given(call, "output"));
+    return npus_save(quantised, given(call, "output")) && save_figures(call, quantised);
 }
 
 static bool rewrite(Invocation *call) {

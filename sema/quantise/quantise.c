@@ -1,6 +1,16 @@
+// The steps of quantising, from top to bottom.
+#include <stdlib.h>
+
 #include "sema/ir/transform.h"
-#include "sema/quantise/quantiser.h"
+#include "sema/ir/verifier.h"
+#include "sema/quantise/build/translate.h"
+#include "sema/quantise/prepare/prepare.h"
 #include "sema/rewrite/fixpoint.h"
+
+enum { SOURCES_IN_AN_ERROR = 3 };
+
+// Plain minimum and maximum are measured in full only if a few samples put them within this of the other result.
+#define MIN_MAX_DOUBT_DB 3.0
 
 bool function_is_quantised(const Function *function) {
     vec_each(param, &function->params)
@@ -10,44 +20,267 @@ bool function_is_quantised(const Function *function) {
     return false;
 }
 
-// Rewrites the operators that have no quantised form into those that have.
-static bool prepare(Loader *loader, Function *function) {
-    RuleSet rules = {loader};
-    const Unit *unit = load_stdlib(loader, "rules.before_quantising");
+static bool apply_rules(Loader *loader, const char *module, Function *function) {
+    RuleSet rules = {.loader = loader};
+    const Unit *unit = load_stdlib(loader, module);
     return unit && !unit->has_failed && rules_add(&rules, unit) && function_fold_constants(loader->ctx, function) &&
            rewrite_function(&rules, PHASE_ANY, function) && function_fold_constants(loader->ctx, function);
 }
 
-static bool check_runnable(Context *ctx, Nodes nodes) {
-    vec_each(node, &nodes) {
-        if (node_is(*node, "tflite.operator")) {
-            error_at(ctx, (*node)->span, "%s cannot be run, so the model cannot be calibrated", node_text(ctx, *node));
+static bool check_quantisable(Context *ctx, const Function *function) {
+    bool computes_floats = false;
+    block_each(node, function->body) {
+        if (node->kind != NODE_CALL) {
+            error_at(ctx, node->span, "a model with a branch that depends on its data cannot be quantised");
+            return false;
+        }
+        if (node_is(node, "tflite.operator")) {
+            error_at(ctx, node->span, "%s cannot be run, so the model cannot be calibrated", node_text(ctx, node));
             add_help(
                 ctx,
                 "`--rules` can replace it; examples/dynamic_range.npus does so for float layers with int8 weights");
             return false;
         }
-        if (is_float_tensor(*node) && !type_is_static((*node)->type))
-            return !error_at(ctx, (*node)->span, "%s cannot be quantised, as its shape depends on the data",
-                             node_text(ctx, *node));
+        if (is_float_tensor(node) && !type_is_static(node->type)) {
+            error_at(ctx, node->span, "%s cannot be quantised, as its shape depends on the data", node_text(ctx, node));
+            return false;
+        }
+        computes_floats |= is_float_tensor(node) && !node_is(node, "astype") && !node_is(node, "dequantize");
     }
+    if (computes_floats || !function_is_quantised(function)) return true;
+    error_at(ctx, function->span, "`%s` is quantised already: it computes nothing in float", function->name);
+    add_help(ctx, "`npus compile` takes it as it is");
+    return false;
+}
+
+// Brings the function into the operators, the layout and the form of layers that the other steps expect.
+static bool normalise(Loader *loader, Quantiser *quantiser) {
+    Context *ctx = quantiser->ctx;
+    Map names = names_by_place(ctx, quantiser->function);
+    if (!apply_rules(loader, "rules.before_quantising", quantiser->function) ||
+        !check_quantisable(ctx, quantiser->function))
+        return false;
+    restore_names(quantiser->function, &names);
+    fold_layers(quantiser);
+    function_assert_valid(ctx, quantiser->function, "folding layers");
     return true;
 }
 
-Function *quantise_function(Loader *loader, Function *function, const Samples *samples, const QuantiseOptions *options,
-                            Losses *losses) {
-    Context *ctx = loader->ctx;
-    int mark = diagnostics_mark(ctx);
-    if (!prepare(loader, function)) return NULL;
-    if (function_is_quantised(function)) {
-        error_at(ctx, function->span, "`%s` is quantised already", function->name);
-        return NULL;
+// Rewrites the calibrated float function into one that computes the same and loses less in integers. The tensors of a
+// model that is partly quantised have scales to keep, and so their channels stay as they are.
+static bool restructure(Loader *loader, Quantiser *quantiser) {
+    Context *ctx = quantiser->ctx;
+    if (!function_is_quantised(quantiser->function)) {
+        equalise_channels(quantiser);
+        cut_channels_at_tables(quantiser);
+        fold_norms(quantiser);
+        function_assert_valid(ctx, quantiser->function, "balancing channels");
     }
-    Quantiser quantiser = {ctx, function, samples, *options, function_number(ctx->arena, function)};
-    quantiser.facts = NEW_ARRAY(ctx->arena, Fact, quantiser.nodes.count);
-    if (!check_runnable(ctx, quantiser.nodes) || !calibrate(&quantiser)) return NULL;
-    Function *quantised = translate(&quantiser);
-    if (!quantised || errors_since(ctx, mark) || (losses && !measure_losses(&quantiser, quantised, losses)))
+    bool has_wide_forms = quantiser->options.activations != SCALAR_INT8;
+    share_observations(ctx, quantiser);
+    bool succeeded = apply_rules(loader, "rules.channel_parts", quantiser->function) &&
+                     (!has_wide_forms || apply_rules(loader, "rules.integer_forms", quantiser->function)) &&
+                     (!has_wide_forms || quantiser->options.has_uniform_operators ||
+                      apply_rules(loader, "rules.integer_attention", quantiser->function));
+    share_observations(ctx, NULL);
+    quantiser_list_nodes(quantiser);
+    return succeeded;
+}
+
+// Makes every choice that needs no more runs of the model, for a function that is calibrated and has its layers listed.
+static bool choose_from_calibration(Quantiser *quantiser) {
+    label_values(quantiser);
+    choose_ranges(quantiser);
+    double percentile = quantiser->options.percentile;
+    if (!form_width_classes(quantiser) || (percentile > 0 && percentile < 100 && !take_percentiles(quantiser)))
+        return false;
+    vec_each(node, &quantiser->nodes)
+        if (fact_of(quantiser, *node)->rounded) round_layer(quantiser, fact_of(quantiser, *node)->rounded, 1);
+    return true;
+}
+
+// Gives a quantiser for a copy of the calibrated function, with the choices that plain extremes and rounding to
+// nearest make. The other steps must prove themselves against it.
+static Quantiser *quantiser_by_min_max(Quantiser *quantiser) {
+    Context *ctx = quantiser->ctx;
+    Quantiser *plain = COPY_ARRAY(ctx->arena, Quantiser, quantiser, 1);
+    plain->is_min_max = true;
+    plain->facts = (Map){0};
+    plain->function = function_new(ctx, quantiser->function->name, quantiser->function->span);
+    plain->function->attrs = quantiser->function->attrs;
+    plain->function->is_pure = quantiser->function->is_pure;
+    Builder builder = builder_at_end(ctx, plain->function->body);
+    Map copies = {0};
+    vec_each(item, &quantiser->nodes) {
+        const Node *node = *item;
+        builder.span = node->span;
+        Node *copy = node->kind == NODE_PARAM
+                         ? function_add_param(ctx, plain->function, node->name, node->type, node->span)
+                         : build_copy(&builder, node, &copies, NULL);
+        map_put(ctx->arena, &copies, node, copy);
+        *fact_of(plain, copy) = *fact_of(quantiser, node);
+    }
+    Node *result = block_result(quantiser->function->body);
+    function_finish(ctx, plain->function,
+                    node_is_leaf(result) && result->kind != NODE_PARAM ? result : map_get(&copies, result));
+    quantiser_list_nodes(plain);
+    list_layers(plain);
+    return choose_from_calibration(plain) ? plain : NULL;
+}
+
+// Leaves in `best`, and in `winner`, whichever did better.
+static bool compare_with_min_max(Quantiser *plain, const FloatOutputs *reference, MeasuredModel *best,
+                                 Quantiser **winner) {
+    MeasuredModel other = {.function = translate(plain, NULL)};
+    if (!other.function || !measure_quality(plain, reference, other.function, true, &other.quality)) return false;
+    if (other.quality.decibels < best->quality.decibels - MIN_MAX_DOUBT_DB) return true;
+    if (other.quality.sample_count < best->quality.sample_count &&
+        !measure_quality(plain, reference, other.function, false, &other.quality))
+        return false;
+    if (other.quality.decibels <= best->quality.decibels) return true;
+    *best = other;
+    *winner = plain;
+    return measure_sensitivities(plain);
+}
+
+static int noisiest_first(const void *a, const void *b) {
+    const NoiseSource *first = a, *second = b;
+    if (first->noise != second->noise) return first->noise < second->noise ? 1 : -1;
+    int order = strcmp(first->name, second->name);
+    return order ? order : first->is_weights - second->is_weights;
+}
+
+static NoiseSource source_at(Quantiser *quantiser, const Node *node) {
+    WeightedLayer layer;
+    const Node *named = layer_of_sum(node, &layer) ? layer.product : node;
+    return (NoiseSource){.name = label_of(quantiser, node),
+                         .span = named->span,
+                         .storage = SCALAR_INT8,
+                         .operator_text = named->kind == NODE_PARAM ? "an input" : callee_text(quantiser->ctx, named)};
+}
+
+static void list_noise_sources(Quantiser *quantiser, QuantiseReport *report) {
+    Arena *arena = quantiser->ctx->arena;
+    double weight_count = 0;
+    vec_each(node, &quantiser->nodes) {
+        const Fact *fact = fact_of(quantiser, *node);
+        if (fact->rounder) {
+            NoiseSource source = source_at(quantiser, fact->rounder);
+            source.storage = width_class_of(quantiser, *node)->storage;
+            source.noise = fact->noise * pow(dtype_scale(dtype_at_width(quantiser, fact->rounder, source.storage), 0) /
+                                                 dtype_scale(dtype_at_width(quantiser, fact->rounder, SCALAR_INT8), 0),
+                                             2);
+            report->wide_count += source.storage == SCALAR_INT16;
+            report->result_count++;
+            if (source.noise > 0) vec_push(arena, &report->sources, source);
+        }
+        if (fact->rounded) {
+            NoiseSource source = source_at(quantiser, *node);
+            source.is_weights = true;
+            source.noise = fact->rounded->noise * pow(fact->rounded->coarseness, 2);
+            weight_count += (double)tensor_count(fact->rounded->weights);
+            report->weight_bits_saved += (double)tensor_count(fact->rounded->weights) * log2(fact->rounded->coarseness);
+            if (source.noise > 0) vec_push(arena, &report->sources, source);
+        }
+    }
+    report->weight_bits_saved /= fmax(weight_count, 1);
+    if (report->sources.count)
+        qsort(report->sources.items, (size_t)report->sources.count, sizeof(NoiseSource), noisiest_first);
+}
+
+const char *noise_source_text(Context *ctx, const NoiseSource *source) {
+    const char *place = span_place(ctx, source->span);
+    return format(ctx->arena, "%5.1f dB  %s`%s` (%s) in %s%s%s", decibels_of(source->noise),
+                  source->is_weights ? "the weights of " : "", source->name, source->operator_text,
+                  scalar_name(source->storage), *place ? ", from " : "", place);
+}
+
+static const char *advice_for(const QuantiseOptions *options, const NoiseSource *worst) {
+    if (options->activations == SCALAR_INT8)
+        return "leave out `--activations int8`, so that int16 is used where it is needed";
+    if (options->percentile > 0 && options->percentile < 100)
+        return "leave out `--percentile`, which may clip values that matter";
+    if (worst && worst->is_weights)
+        return "those weights have outliers within a channel: retrain with weight decay or clipping";
+    if (options->pins.count) return "leave out any `--pin` to int8";
+    if (options->pricing.fits) return "allow more with `--sram`";
+    if (options->has_int8_edges && options->activations != SCALAR_INT16)
+        return "leave out `--io int8`, so that inputs and outputs may be int16";
+    if (worst && worst->storage == SCALAR_INT8)
+        return "try `--activations int16`, which may leave some operators to the CPU";
+    return "look there for values of very different sizes in one tensor, which `--rules` can keep apart";
+}
+
+static void report_poor_quality(Quantiser *quantiser, const QuantiseReport *report) {
+    Context *ctx = quantiser->ctx;
+    int index = 0;
+    while (report->quality.outputs.items[index].decibels > report->quality.decibels) index++;
+    const OutputQuality *output = &report->quality.outputs.items[index];
+    const char *equal = output->is_discrete
+                            ? format(ctx->arena, " (it is equal in %.1f%% of its elements)", 100 * output->agreement)
+                            : "";
+    Diagnostic *diagnostic =
+        error_in(ctx, NULL,
+                 "the quantised model is too far from the float one: output %d reaches %.1f dB%s, and %g dB are needed",
+                 index, output->decibels, equal, quantiser->options.quality_db);
+    if (quantiser->options.accepts_poor_quality) diagnostic->severity = SEVERITY_WARNING;
+    for (int i = 0; i < MIN(report->sources.count, SOURCES_IN_AN_ERROR); i++)
+        add_note(ctx, "alone, this would leave %s", noise_source_text(ctx, &report->sources.items[i]));
+    add_help(ctx, "%s; or accept less with `--quality`",
+             advice_for(&quantiser->options, report->sources.count ? report->sources.items : NULL));
+}
+
+static Function *translate_with_warnings(Quantiser *quantiser) {
+    Nodes float_operators = {0};
+    Function *function = translate(quantiser, &float_operators);
+    vec_each(node, &float_operators)
+        warning_at(quantiser->ctx, (*node)->span, "%s stays in float, as it has no quantised form here",
+                   node_text(quantiser->ctx, *node));
+    return function;
+}
+
+// Chooses widths, and the coarseness of the weights, by measuring the model that they give.
+static Function *choose_by_measuring(Quantiser *quantiser, const FloatOutputs *reference, Quantiser *plain,
+                                     QuantiseReport *report) {
+    MeasuredModel best;
+    if (!measure_sensitivities(quantiser)) return NULL;
+    price_width_classes(quantiser);
+    if (!search_widths(quantiser, reference, &best) ||
+        (quantiser->options.compresses_weights && !search_coarseness(quantiser, reference, &best)) ||
+        (plain && !compare_with_min_max(plain, reference, &best, &quantiser)))
         return NULL;
-    return quantised;
+    *report = (QuantiseReport){.quality = best.quality, .sample_count = quantiser->samples->count};
+    list_noise_sources(quantiser, report);
+    if (best.quality.decibels < quantiser->options.quality_db) {
+        report_poor_quality(quantiser, report);
+        if (!quantiser->options.accepts_poor_quality) return NULL;
+    }
+    return translate_with_warnings(quantiser);
+}
+
+Function *quantise_function(Loader *loader, Function *function, Function *reference, const Samples *samples,
+                            const QuantiseOptions *options, QuantiseReport *report) {
+    Quantiser quantiser = {.ctx = loader->ctx,
+                           .function = function,
+                           .samples = samples,
+                           .options = *options,
+                           .has_wide_products = options->activations == SCALAR_INT16};
+    if (!normalise(loader, &quantiser) || !calibrate(&quantiser, "calibrating", NULL)) return NULL;
+    if (!options->is_estimate) warn_of_poor_samples(&quantiser);
+    tame_masks(&quantiser);
+    if (!check_ranges_are_finite(&quantiser)) return NULL;
+
+    Quantiser *plain = NULL;
+    bool is_free_to_choose =
+        !options->is_estimate && !options->compresses_weights && options->pins.count == 0 && options->percentile == 0;
+    if (is_free_to_choose && !(plain = quantiser_by_min_max(&quantiser))) return NULL;
+
+    if (!restructure(loader, &quantiser)) return NULL;
+    list_layers(&quantiser);
+    if (!calibrate(&quantiser, "calibrating again", observe_layers) || !check_ranges_are_finite(&quantiser) ||
+        !choose_from_calibration(&quantiser))
+        return NULL;
+    if (options->is_estimate) return translate_with_warnings(&quantiser);
+    const FloatOutputs *outputs = record_float_outputs(&quantiser, reference);
+    return outputs ? choose_by_measuring(&quantiser, outputs, plain, report) : NULL;
 }

@@ -1,4 +1,4 @@
-// What the parts of the quantiser share.
+// What the parts of the quantiser share. All of them work on one float function, and keep a `Fact` for each value.
 #pragma once
 
 #include "sema/ir/builder.h"
@@ -8,31 +8,66 @@ typedef struct RealRange {
     double low, high;
 } RealRange;
 
+typedef struct WidthClass WidthClass;
+typedef struct RoundedLayer RoundedLayer;
+
 // What is known of one value of the float function.
 typedef struct Fact {
-    RealRange range;  // what it took over the samples, less what no result depends on
-    bool varies;      // whether it ever took two values
-    Node *image;      // in the new function, quantised or not
-    Node *converted;  // the image as the other of the two, once that is needed
-    bool is_absorbed; // a later node's image does its work too
+    // From calibration.
+    RealRange range;                     // what it took over the samples
+    float *channel_lows, *channel_highs; // the same for each index of its last axis
+    double least_magnitude;              // of those that are not zero; only for a value that a large number multiplies
+    double least_peak;                   // of the rows of a softmax's operand, leaving out those that are wholly masked
+    double energy;                       // of an output: a sample's sum of squares about the mean
+    int64_t infinite_sample;             // the first in which it was infinite, counted from 1; or 0
+
+    // A rounding point is a value whose range sets a type. Only those have the next three.
+    const Node *rounder;               // the node that computes in that type; NULL for any other value
+    RealRange int8_range, int16_range; // what its type spans at each width
+    double noise;                      // that rounding it to int8 adds at the outputs, as a share of their signal
+
+    WidthClass *width_class;
+    RoundedLayer *rounded; // of a layer's product
+    bool shares_weights;   // of a layer's product: another layer has the same weights, and both must keep them
+    Name label;            // its name in the quantised model, if it has a line there
 } Fact;
 
 typedef struct Quantiser {
     Context *ctx;
-    Function *source;
+    Function *function;
     const Samples *samples;
     QuantiseOptions options;
-    Nodes nodes; // of the source, by their `index`
-    Fact *facts; // likewise
-    Builder builder;
+    bool is_min_max; // leaves out every step that improves on the plain extremes and rounding to nearest
+    Map facts;       // by node
+    Nodes nodes;     // the parameters and calls, in order
+    Nodes outputs;   // with the next values of the state at the end
+    VEC(WidthClass *) width_classes;
+    bool has_wide_products; // two int16 activations may be multiplied as matrices
 } Quantiser;
 
-static inline Fact *fact_of(const Quantiser *quantiser, const Node *node) {
-    return &quantiser->facts[node->index];
-}
+// Brings `nodes` and `outputs` up to date with the function.
+void quantiser_list_nodes(Quantiser *quantiser);
+// A node that has no fact yet gets a zeroed one.
+Fact *fact_of(Quantiser *quantiser, const Node *node);
 
 static inline bool is_float_tensor(const Node *node) {
     return node->type->kind == TYPE_TENSOR && scalar_is_float(node->type->dtype.storage);
+}
+
+// A float tensor that is not a constant.
+static inline bool is_activation(const Node *node) {
+    return is_float_tensor(node) && node->kind != NODE_CONSTANT;
+}
+
+// Of a static tensor.
+static inline int64_t element_count(const Node *node) {
+    Shape shape = type_to_shape(node->type);
+    return shape_count(&shape);
+}
+
+// The length of a static tensor's last axis, or 1 if it has no axes.
+static inline int64_t last_length(const Node *node) {
+    return node->type->rank ? node->type->dims[node->type->rank - 1].value : 1;
 }
 
 // NULL unless the node has exactly one use.
@@ -40,36 +75,24 @@ static inline Node *only_user(const Node *node) {
     return node->uses && !node->uses->next ? node->uses->user : NULL;
 }
 
-// Runs a function on the samples in turn, carrying its state from each to the next.
-typedef struct Playback {
-    Context *ctx;
-    const Function *function;
-    const Tensor **arguments;
-    Arena *arena; // holds `outputs` until the next run
-    Tensors outputs;
-} Playback;
+// kinds.c: how each kind of operator behaves once it is quantised.
 
-Playback playback_start(Context *ctx, const Function *function);
-// The observer sees the parameters too.
-bool playback_run(Playback *playback, const Samples *samples, int64_t index, const Observer *observer);
-
-// Fills in each fact's range.
-bool calibrate(Quantiser *quantiser);
-// Builds the quantised function.
-Function *translate(Quantiser *quantiser);
-bool measure_losses(const Quantiser *quantiser, Function *quantised, Losses *losses);
-
+// Whether it becomes a table: a function of one number, other than a clamp.
+bool is_table(const Node *node);
+bool is_clamp(const Node *node);
+// Whether the operands must come in the result's type.
+bool needs_one_type(const Node *node);
+// Whether it rounds its result to a type that is free to choose, and does not just pass its operand's on.
+bool chooses_type(const Node *node);
+// If the node multiplies a tensor by one positive number, which changes only the scale, gives that tensor.
+const Node *rescaled_operand(const Node *node, double *factor);
+// Whether the node reads this operand by a function that has a pole at zero, as a reciprocal has.
+bool has_pole_at_zero(const Node *node, const Node *operand);
 // The node whose range decides this one's type: a later one, if what lies outside that range is lost on the way there.
 const Node *range_setter(const Node *node);
-DType dtype_for(const Quantiser *quantiser, const Node *node);
-// The image of a float tensor, quantised in whatever type it has or would best have.
-Node *quantised_image(Quantiser *quantiser, const Node *node);
-
-// If `node` is a convolution or matrix product with constant weights, builds it with the scaling and shifting that
-// follow it folded in, and sets the image of the last of those. False, in silence, if it is no such layer.
-bool translate_layer(Quantiser *quantiser, const Node *node);
-// Likewise for an LSTM with constant weights.
-bool translate_lstm(Quantiser *quantiser, const Node *node);
-// The image in that very type.
-Node *image_as(Quantiser *quantiser, const Node *node, DType dtype);
-DType dtype_spanning(const Quantiser *quantiser, RealRange range);
+// The quantised type that the model as written gives a float value, or an unknown one.
+DType written_dtype(const Node *node);
+// The range of a constant's values.
+RealRange constant_range(const Tensor *tensor);
+// Whether the value is an input or an output of the model, other than its state.
+bool is_edge(const Quantiser *quantiser, const Node *node);

@@ -105,7 +105,7 @@ RowReader *rows_of_tensor(Context *ctx, const Tensor *tensor, const char *name) 
     return reader;
 }
 
-void rows_close(RowReader *reader) {
+void rows_close(const RowReader *reader) {
     if (reader->file) close_streams(reader->file);
 }
 

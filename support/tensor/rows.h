@@ -18,7 +18,7 @@ typedef struct RowReader {
 RowReader *rows_open(Context *ctx, const char *path);
 // Reads from a tensor, which must outlive the reader and all that it gives.
 RowReader *rows_of_tensor(Context *ctx, const Tensor *tensor, const char *name);
-void rows_close(RowReader *reader);
+void rows_close(const RowReader *reader);
 
 // Gives `count` rows from row `first` on, as a tensor whose first axis is that long. The array must have them.
 // Reports and returns NULL if the file cannot be read, or if the rows are too large for a tensor.

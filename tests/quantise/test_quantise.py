@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 from conftest import ROOT
 from harness.compiled import compile_model, simulate
+from harness.float_models import quantise, reported, signal_to_noise, write_model
 from harness.networks import EXAMPLES, write_example
 from harness.tflite_builder import Model, run_litert
 from harness.tflite_cases import build, float_layers
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 TARGET = "ethos-u55-128"
 
-# Each is the shape of `x`, and a body. `w(name, *shape)` is a weight, and `p(name, n)` a positive vector.
+# Each is the shape of `x`, and a body.
 BODIES = {
     "nchw": (
         (1, 3, 12, 12),
@@ -48,43 +49,6 @@ BODIES = {
         return R.image.resize2d(1.5 - y, (16, 12), layout="NHWC")""",
     ),
 }
-PRELUDE = """W = R.weights("net.safetensors")
-
-def w(name, *shape):
-    return W.tensor(name, shape)
-
-p = w
-
-@R.function
-def main(x: R.Tensor({shape}, "float32")):
-        {body}
-"""
-
-
-def write_model(npus, shape, body, count=64):
-    """Writes net.npus, its weights and samples.npy, and returns the samples."""
-    rng, weights = np.random.default_rng(0), {}
-    for kind, name, lengths in re.findall(r'\b([wp])\("(\w+)", ([\d, ]+)\)', body):
-        size = [int(length) for length in lengths.split(",")]
-        weights[name] = (rng.uniform(0.5, 1.5, size) if kind == "p" else rng.normal(0, 0.3, size)).astype("float32")
-    save_file(weights, npus.folder / "net.safetensors")
-    npus.write("net.npus", PRELUDE.format(shape=shape, body=body))
-    samples = rng.normal(size=(count, *(1 if length == "n" else length for length in shape))).astype("float32")
-    np.save(npus.folder / "samples.npy", samples)
-    return samples
-
-
-def quantise(npus, *flags, model="net.npus", output="q.npus", status=0):
-    return npus("quantize", model, "-i", "samples.npy", "-o", output, *flags, status=status)
-
-
-def signal_to_noise(npus, samples, model="net.npus"):
-    exact, found = (simulate(npus, [samples], 1, compiled=name)[0].astype(float) for name in (model, "q.npus"))
-    return 10 * np.log10(np.sum(exact**2) / np.sum((found - exact) ** 2))
-
-
-def reported(process):
-    return float(re.search(r"output 0: (\S+) dB", process.stdout)[1])
 
 
 def assert_only_edges_on_cpu(statistics):
@@ -110,10 +74,12 @@ def test_quantised_model_is_close_and_runs_on_the_npu(npus, name):
 def test_example_is_wholly_on_the_npu_and_as_estimated(npus, name, full):
     write_example(name, npus.folder)
     np.save(npus.folder / "samples.npy", np.load(npus.folder / "x.npy"))
-    assert reported(quantise(npus, model=f"{name}.npus")) > 24
+    assert reported(quantise(npus, "--activations", "int8", model=f"{name}.npus")) > 24
     real = compile_model(npus, "q.npus", TARGET, "--verify", "-i", "x.npy")
     assert_only_edges_on_cpu(real)
-    estimate = compile_model(npus, ROOT / "examples" / f"{name}.npus", TARGET, "--random-weights")
+    estimate = compile_model(
+        npus, ROOT / "examples" / f"{name}.npus", TARGET, "--random-weights", "--activations", "int8"
+    )
     assert_only_edges_on_cpu(estimate)
     assert estimate["macs"] == real["macs"]
     assert estimate["flash_bytes"] == pytest.approx(real["flash_bytes"], rel=0.05)
@@ -128,7 +94,7 @@ def test_scheme_is_tflites(npus):
     text, weights = (npus.folder / "q.npus").read_text(), load_file(npus.folder / "q.safetensors")
     assert "batch_norm" not in text and "R.add" not in text and text.count("R.astype") <= 3
     assert weights["conv1.w"].dtype == "int8" and weights["conv1.b"].dtype == "int32"
-    assert np.abs(weights["conv1.w"]).max(axis=(1, 2, 3)).tolist() == [127] * 8
+    assert set(np.abs(weights["conv1.w"]).max(axis=(1, 2, 3))) <= {126, 127}
     assert weights["conv1.w:scale"].shape == (8,) and not weights["conv1.w:zero_point"].any()
 
 
@@ -176,21 +142,17 @@ def test_lstm_keeps_its_state_quantised(npus):
 
 def test_percentile_ignores_an_outlier(npus):
     samples = write_model(npus, ("n", 500), "return R.abs(x)")
+    narrow = ("--activations", "int8")
     np.save(npus.folder / "samples.npy", np.concatenate([samples, 100 * np.eye(1, 500, dtype="float32")[None]]))
-    quantise(npus)
+    quantise(npus, *narrow)
     assert signal_to_noise(npus, samples) < 22
-    quantise(npus, "--percentile", "99.99")
+    quantise(npus, *narrow, "--percentile", "99.99", "--quality", "0")
     assert signal_to_noise(npus, samples) > 35
-
-
-def test_report_names_the_layer_that_loses_most(npus):
-    write_model(npus, (1, 50), "small = R.abs(x + 200) - 200\n        return R.tanh(small)")
-    assert re.search(r"most noise:\n.*`small` \(R.subtract\), from net.npus:10", quantise(npus).stdout)
 
 
 def test_report_counts_equal_classes(npus):
     samples = write_model(npus, (1, 300), "return R.argmax(R.tanh(x), axis=1)")
-    stdout = quantise(npus).stdout
+    stdout = quantise(npus, "--activations", "int8", "--quality", "0").stdout
     exact, found = (simulate(npus, [samples], 1, compiled=name)[0] for name in ("net.npus", "q.npus"))
     assert 0 < np.mean(exact == found) < 1 and f"equal in {np.mean(exact == found):.1%}" in stdout
 

@@ -89,7 +89,8 @@ static void transfer(const Selection *selection, const Tensor *whole, const Tens
         }
         char *start = (char *)whole->data + MAX(base, 0) * size;
         if (base >= 0 && is_run) {
-            memcpy(is_write ? start + row[0] * size : next, is_write ? next : start + row[0] * size, (size_t)(length * size));
+            memcpy(is_write ? start + row[0] * size : next, is_write ? next : start + row[0] * size,
+                   (size_t)(length * size));
         } else if (base >= 0 && is_repeat) {
             uint32_t word;
             memcpy(&word, start + row[0] * size, sizeof word);

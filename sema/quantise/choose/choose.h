@@ -1,0 +1,92 @@
+// The quantiser's decisions: the range of each tensor, its width, and the integers that the weights become.
+#pragma once
+
+#include "sema/quantise/layers.h"
+#include "sema/quantise/measure/measure.h"
+
+// ranges.c
+
+enum { RANGE_BINS = 1024 };
+
+// Finds the rounding points, and gives every float value the ranges that follow from calibration alone.
+void choose_ranges(Quantiser *quantiser);
+// The type of that storage whose values just span the range, and zero.
+DType dtype_spanning(Arena *arena, RealRange range, Scalar storage);
+// The type of that storage for a float value.
+DType dtype_at_width(Quantiser *quantiser, const Node *node, Scalar storage);
+// Whether a rounding point's int8 range may leave out some of its values.
+bool may_be_clipped(const Quantiser *quantiser, const Node *point);
+// Narrows a rounding point's int8 range to that of least error. `weights` is a histogram over that range, of how much
+// an error in each value matters. Returns the new error as a share of the old.
+double narrow_range(Quantiser *quantiser, const Node *point, const double weights[RANGE_BINS]);
+// The part of `range` outside which the table's result no longer changes, at that width.
+RealRange table_domain(Context *ctx, const Node *table, RealRange range, Scalar storage);
+
+// weights.c
+
+struct RoundedLayer {
+    WeightedLayer layer;
+    float *input_sum;                   // element by element, over the samples that were observed
+    int64_t observed_count;             // of those samples
+    struct InputCovariance *covariance; // NULL unless its rounding is compensated
+
+    const Tensor *weights; // quantised, with the output channels first for a matrix product
+    double *biases;        // as real numbers, corrected for the rounding
+    double *bias_errors;   // the corrections
+    double coarseness;     // the weights' step over the finest that would hold them
+    double noise;          // that they add at the outputs, as a share of their signal, at a coarseness of 1
+};
+
+// Gives each layer's product its `rounded`, as yet without statistics or integers.
+void list_layers(Quantiser *quantiser);
+// Gathers what the layers' inputs are like. It is to be called by `calibrate`.
+void observe_layers(Quantiser *quantiser, const RunTrace *trace);
+// Sets the layer's weights and biases.
+void round_layer(Quantiser *quantiser, RoundedLayer *rounded, double coarseness);
+// The rounded weights less the float ones, in float32 and laid out as those are.
+const Tensor *weight_errors(Arena *arena, const RoundedLayer *rounded);
+
+// compensation.c
+
+typedef struct InputCovariance InputCovariance;
+
+InputCovariance *covariance_new(Arena *arena, const WeightedLayer *layer);
+void covariance_observe(Arena *scratch, InputCovariance *covariance, const WeightedLayer *layer, const RunTrace *trace);
+// Rounds `rows` rows of weights, which are in units of their step, to whole numbers of at most `limit` in size.
+void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t rows,
+                             float limit);
+
+// widths.c
+
+// Values that must all have one width, such as the two sides of a table or the operands of a sum.
+struct WidthClass {
+    WidthClass *leader; // of the class that it was merged into, or NULL
+    Scalar storage;
+    bool is_fixed;         // its storage is not left to the search
+    double noise;          // that it adds at the outputs in int8, as a share of their signal
+    double price;          // of making it int16, as a share of the all-int8 model's cost
+    int64_t largest_count; // of the elements of one of its values
+};
+
+// Forms the classes, all int8 but for those whose width is settled already. Reports a pin that is wrong.
+bool form_width_classes(Quantiser *quantiser);
+WidthClass *width_class_of(Quantiser *quantiser, const Node *node);
+// Whether the node is a product of matrices that is not a layer's.
+bool multiplies_activations(const Node *node);
+
+// prices.c
+
+// Sets the price of each class, and fixes at int8 those that the target cannot run in int16.
+void price_width_classes(Quantiser *quantiser);
+
+// search.c
+
+typedef struct MeasuredModel {
+    Function *function;
+    Quality quality;
+} MeasuredModel;
+
+// Leaves the classes at the widths that serve best, and gives the function that has them.
+bool search_widths(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);
+// Coarsens the weights as far as the quality allows.
+bool search_coarseness(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);

@@ -1,0 +1,186 @@
+// Compares the outputs of a quantised function with those of the float model.
+#include "sema/ops/elements.h"
+#include "sema/quantise/measure/measure.h"
+
+enum {
+    // A comparison takes this many samples, or more of a small model's while they stay within the budget below.
+    LEAST_COMPARED_SAMPLES = 64,
+    MOST_COMPARED_SAMPLES = 512,
+    COMPARED_ELEMENTS_BUDGET = 64 << 20, // computed in all the runs together
+    REFERENCE_BYTES_BUDGET = 256 << 20,
+    QUICK_DIVISOR = 8,
+};
+
+// A discrete output is held to the same figure as any other: a share of unequal elements counts as noise that is this
+// many times smaller. The default quality then means that 90% are equal.
+#define ERRORS_PER_NOISE 6.3
+
+struct FloatOutputs {
+    int64_t run_count;
+    Tensors *outputs; // for each run
+};
+
+typedef struct OutputTally {
+    double sum, squares, noise; // of the expected values, and of the errors
+    int64_t count, equal_count, same_class_count;
+} OutputTally;
+
+typedef struct Comparison {
+    Quantiser *quantiser;
+    const FloatOutputs *reference;
+    int64_t stride; // from one run to the next, among the reference's
+    OutputTally *tallies;
+    int64_t right_count, float_right_count;
+    Arena *scratch;
+} Comparison;
+
+typedef struct Recording {
+    Arena *arena;
+    FloatOutputs *reference;
+} Recording;
+
+static bool record_outputs(void *data, const RunTrace *trace) {
+    const Recording *recording = data;
+    vec_each(output, &trace->outputs) {
+        Tensor *copy = tensor_new(recording->arena, (*output)->dtype, &(*output)->shape);
+        tensor_copy(copy, *output);
+        vec_push(recording->arena, &recording->reference->outputs[trace->run], copy);
+    }
+    return true;
+}
+
+static int64_t compared_runs(const Quantiser *quantiser) {
+    int64_t elements = 1, output_bytes = 1;
+    vec_each(node, &quantiser->nodes)
+        if (is_float_tensor(*node)) elements += element_count(*node);
+    vec_each(node, &quantiser->outputs)
+        if (is_float_tensor(*node)) output_bytes += type_bytes((*node)->type);
+    int64_t count = clamp(COMPARED_ELEMENTS_BUDGET / elements, LEAST_COMPARED_SAMPLES, MOST_COMPARED_SAMPLES);
+    count = MIN(count, MAX(REFERENCE_BYTES_BUDGET / output_bytes, QUICK_DIVISOR));
+    return MIN(count / QUICK_DIVISOR * QUICK_DIVISOR, quantiser->samples->count);
+}
+
+FloatOutputs *record_float_outputs(Quantiser *quantiser, Function *function) {
+    Arena *arena = quantiser->ctx->arena;
+    FloatOutputs *reference = NEW(arena, FloatOutputs);
+    reference->run_count = compared_runs(quantiser);
+    reference->outputs = NEW_ARRAY(arena, Tensors, reference->run_count);
+    Playback playback = {.function = function,
+                         .samples = quantiser->samples,
+                         .run_count = reference->run_count,
+                         .step = "running the float model",
+                         .detail = TRACE_OUTPUTS,
+                         .consume = record_outputs,
+                         .data = &(Recording){.arena = arena, .reference = reference}};
+    return play_samples(quantiser->ctx, &playback) ? reference : NULL;
+}
+
+static bool is_discrete(const Tensor *output) {
+    return !scalar_is_float(output->dtype.storage) && !output->dtype.quant;
+}
+
+static bool is_scores(const Tensor *output) {
+    const Shape *shape = &output->shape;
+    return !is_discrete(output) && shape->rank > 0 && shape_count(shape) > 1 &&
+           shape_count(shape) == shape->dims[shape->rank - 1];
+}
+
+// The class that an output names: its one integer, or the place of its greatest score. -1 for any other output.
+static int64_t class_of(const Tensor *output) {
+    if (is_discrete(output) && tensor_count(output) == 1) return tensor_get_int(output, 0);
+    if (!is_scores(output)) return -1;
+    int64_t best = 0;
+    for (int64_t i = 1, count = tensor_count(output); i < count; i++)
+        if (tensor_get(output, i) > tensor_get(output, best)) best = i;
+    return best;
+}
+
+static void add_to_tally(OutputTally *tally, const Tensor *expected, const Tensor *found) {
+    // An output whose length depends on the data may differ in that too.
+    int64_t count = tensor_count(expected), found_count = tensor_count(found);
+    for (int64_t i = 0; i < count; i++) {
+        double exact = tensor_real(expected, i), error = (i < found_count ? tensor_real(found, i) : 0) - exact;
+        tally->sum += exact;
+        tally->squares += exact * exact;
+        tally->noise += error * error;
+        tally->equal_count += error == 0;
+    }
+    tally->count += count;
+    tally->same_class_count += class_of(expected) == class_of(found);
+}
+
+static bool compare_run(void *data, const RunTrace *trace) {
+    Comparison *comparison = data;
+    const Tensors *expected = &comparison->reference->outputs[trace->run * comparison->stride];
+    for (int i = 0; i < expected->count; i++)
+        add_to_tally(&comparison->tallies[i], expected->items[i], trace->outputs.items[i]);
+    const RowReader *labels = comparison->quantiser->samples->labels;
+    if (!labels) return true;
+    Context *ctx = comparison->quantiser->ctx;
+    if (expected->count == 0 || (!is_scores(expected->items[0]) &&
+                                 !(is_discrete(expected->items[0]) && tensor_count(expected->items[0]) == 1))) {
+        error_in(ctx, labels->name, "labels need a model whose first output is one class, or one row of scores");
+        return false;
+    }
+    const Tensor *label = rows_read(ctx, comparison->scratch, labels, trace->sample, 1);
+    if (!label) return false;
+    comparison->right_count += class_of(trace->outputs.items[0]) == tensor_get_int(label, 0);
+    comparison->float_right_count += class_of(expected->items[0]) == tensor_get_int(label, 0);
+    return true;
+}
+
+// Noise that is not a number counts as infinite.
+static double ratio_db(double signal, double noise) {
+    if (noise == 0) return INFINITY;
+    return signal > 0 && noise < INFINITY ? decibels_of(noise / signal) : -INFINITY;
+}
+
+static OutputQuality output_quality(const OutputTally *tally, const Tensor *example, int64_t runs) {
+    OutputQuality output = {.is_discrete = is_discrete(example), .is_scores = is_scores(example)};
+    double count = (double)MAX(tally->count, 1);
+    if (output.is_discrete) {
+        output.agreement = tally->count ? (double)tally->equal_count / count : 1;
+        output.decibels = output.centred_db = ratio_db(ERRORS_PER_NOISE, 1 - output.agreement);
+        return output;
+    }
+    double varying = tally->squares - tally->sum * tally->sum / count;
+    output.agreement = (double)tally->same_class_count / (double)runs;
+    output.decibels = ratio_db(tally->squares, tally->noise);
+    output.centred_db = varying > 1e-9 * tally->squares ? ratio_db(varying, tally->noise) : output.decibels;
+    return output;
+}
+
+bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Function *quantised, bool is_quick,
+                     Quality *quality) {
+    Context *ctx = quantiser->ctx;
+    const Tensors *examples = &reference->outputs[0];
+    bool can_skip = is_quick && reference->run_count % QUICK_DIVISOR == 0 && function_state_count(quantised) == 0;
+    Comparison comparison = {.quantiser = quantiser,
+                             .reference = reference,
+                             .stride = can_skip ? QUICK_DIVISOR : 1,
+                             .tallies = NEW_ARRAY(ctx->arena, OutputTally, examples->count),
+                             .scratch = arena_create(ctx)};
+    int64_t runs = reference->run_count / comparison.stride;
+    Playback playback = {.function = quantised,
+                         .samples = quantiser->samples,
+                         .run_count = runs,
+                         .step = "measuring the result",
+                         .detail = TRACE_OUTPUTS,
+                         .consume = compare_run,
+                         .data = &comparison};
+    if (!play_samples(ctx, &playback)) return false;
+    arena_destroy(comparison.scratch);
+    *quality = (Quality){.sample_count = runs,
+                         .has_accuracy = quantiser->samples->labels != NULL,
+                         .decibels = INFINITY,
+                         .centred_db = INFINITY,
+                         .accuracy = (double)comparison.right_count / (double)runs,
+                         .float_accuracy = (double)comparison.float_right_count / (double)runs};
+    for (int i = 0; i < examples->count; i++) {
+        OutputQuality output = output_quality(&comparison.tallies[i], examples->items[i], runs);
+        quality->decibels = fmin(quality->decibels, output.decibels);
+        quality->centred_db = fmin(quality->centred_db, output.centred_db);
+        vec_push(ctx->arena, &quality->outputs, output);
+    }
+    return true;
+}

@@ -1,0 +1,270 @@
+"""What keeps a quantised model accurate: widths, forms of norms and masks, balanced channels, and the quality gate."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness.compiled import compile_model, simulate
+from harness.float_models import quantise, reported, signal_to_noise, write_model
+from safetensors.numpy import load_file
+
+TARGET = "ethos-u55-128"
+SMALL = Path(__file__).parent / "small"
+NARROW = ("--activations", "int8")
+# int8 cannot hold small differences on top of a large offset.
+OFFSET = "lifted = R.abs(x + 200)\n        return R.tanh(lifted - 200)"
+
+
+def decibels(exact, found):
+    return 10 * np.log10(np.sum(exact.astype(float) ** 2) / np.sum((found - exact).astype(float) ** 2))
+
+
+def quantise_on(npus, model, inputs, *flags):
+    """Returns the first output's signal to noise, on the samples."""
+    arguments = []
+    for index, samples in enumerate(inputs):
+        np.save(npus.folder / f"samples{index}.npy", samples)
+        arguments += ["-i", f"samples{index}.npy"]
+    npus("quantize", model, *arguments, "-o", "q.npus", *flags)
+    return decibels(*(simulate(npus, inputs, 1, compiled=name)[0] for name in (model, "q.npus")))
+
+
+def cpu_operators(npus):
+    """Those that are not conversions from or to float."""
+    operators = compile_model(npus, "q.npus", TARGET, "--verify")["cpu_operators"]
+    return [operator["name"] for operator in operators if "R.astype" not in operator["name"]]
+
+
+@pytest.mark.parametrize(("name", "inputs"), [("layer_norm", "x"), ("packed_state", "x"), ("mask", "x keep")])
+def test_small_cases_that_fail_as_real_networks_do(npus, name, inputs):
+    samples = [np.load(SMALL / f"{name}.{part}.npy") for part in inputs.split()]
+    assert quantise_on(npus, SMALL / f"{name}.npus", samples) > 30
+    assert cpu_operators(npus) == []
+
+
+# How `scores` come to be masked, by `keep`, which is 1 or 0, or by `added`, which is 0 or FILL.
+MASKS = {
+    "computed": "scores + (1 - keep) * FILL",
+    "subtracted": "scores - (1 - keep) * -FILL",
+    "input": "scores + added",
+    "then_scaled": "R.reshape((scores + added) / 3, (6, 6))",
+    "two_masks": "scores + added + R.triu(R.full((6, 6), R.const(FILL)), 1)",
+    "chosen": "R.where(keep > 0.5, scores, FILL)",
+    "floored": "R.maximum(scores + R.broadcast_to(added, (1, 6, 6)), FILL) * R.const([[0.5], [2.0]] * 3)",
+}
+ATTENTION = """FILL = float("{fill}")
+
+@R.function
+def main(x: R.Tensor((1, 6, 8), "float32"), {second}: R.Tensor((1, 1, 6), "float32")):
+    scores = R.matmul(x, R.permute_dims(x, (0, 2, 1))) * 0.2
+    return R.matmul(R.nn.softmax({masked}), x)
+"""
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_masks_cost_no_precision(npus, name):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(48, 1, 6, 8)).astype("float32")
+    keep = np.arange(6) < rng.integers(1, 7, (48, 1, 1, 1))
+    second = "added" if "added" in MASKS[name] else "keep"
+    # Zero times infinity is no number, and twice the least float is none either.
+    extreme = "-inf" if "* FILL" not in MASKS[name] and "* -FILL" not in MASKS[name] else np.finfo("float32").min
+    for fill in -1e4, -1e9, extreme:
+        npus.write("net.npus", ATTENTION.format(fill=fill, second=second, masked=MASKS[name]))
+        mask = keep if second == "keep" else np.where(keep, 0, float(fill))
+        assert quantise_on(npus, "net.npus", [x, mask.astype("float32")], *NARROW) > 29, fill
+    assert all("R.greater" in name or "R.where" in name for name in cpu_operators(npus))
+
+
+def test_a_wholly_masked_row_spoils_no_other(npus):
+    rng = np.random.default_rng(0)
+    x, keep = rng.normal(size=(48, 1, 6, 8)), np.arange(6) < rng.integers(0, 7, (48, 1, 1, 1))
+    npus.write("net.npus", ATTENTION.format(fill=-1e9, second="keep", masked=MASKS["computed"]))
+    assert not keep.any(axis=3).all()
+    assert quantise_on(npus, "net.npus", [x.astype("float32"), keep.astype("float32")]) > 29
+
+
+def test_int16_goes_only_where_it_is_needed(npus):
+    body = """lifted = R.abs(x + 200)
+        hidden = R.nn.relu(R.nn.conv2d(lifted - 200, w("a", 64, 2, 3, 3)))
+        return R.nn.conv2d(hidden, w("b", 64, 64, 3, 3))"""
+    samples = write_model(npus, (1, 2, 16, 16), body, count=32)
+    assert reported(quantise(npus)) == pytest.approx(signal_to_noise(npus, samples), abs=0.06)
+    assert signal_to_noise(npus, samples) > 30
+    text = (npus.folder / "q.npus").read_text()
+    assert re.search("lifted = .*int16", text) and re.search("hidden = .*int8", text)
+    assert cpu_operators(npus) == []
+    quantise(npus, "--pin", "hidden=int16")
+    assert re.search("hidden = .*int16", (npus.folder / "q.npus").read_text())
+
+
+def test_a_poor_model_is_refused_with_the_layer_at_fault(npus):
+    write_model(npus, (1, 50), OFFSET)
+    for flags in NARROW, ("--pin", "lifted=int8"), ("--quality", "90"):
+        stderr = quantise(npus, *flags, status=1).stderr
+        assert "too far from the float one" in stderr and re.search(
+            r"`lifted` \(R.abs\) in int\d+, from net.npus:10", stderr
+        )
+        assert not (npus.folder / "q.npus").exists()
+    assert "leave out `--activations int8`" in quantise(npus, *NARROW, status=1).stderr
+    assert "warning: the quantised model is too far" in quantise(npus, *NARROW, "--no-verify").stderr
+    assert quantise(npus, *NARROW, "--quality", "3").stderr == ""
+
+
+def test_blame_goes_by_the_noise_at_the_outputs(npus):
+    # `ignored` loses nearly all of its signal, but hardly reaches the output.
+    body = """ignored = R.abs(x + 5000) - 5000
+        blamed = R.abs(x + 20)
+        return blamed - 20 + R.tanh(ignored) * 0.001"""
+    write_model(npus, (1, 50), body)
+    stdout = quantise(npus, *NARROW, "--report", "report.html").stdout
+    sources = re.findall(r"([\d.]+) dB  `(\w+)`.*net.npus:(\d+)", stdout)
+    assert sources[0][2] == "11" and all(line != "10" for _, _, line in sources[:3])
+    assert "<th>blamed</th>" in (npus.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'R.nn.avg_pool2d(R.nn.max_pool2d(R.nn.conv2d(y, w("a", 6, 4, 3, 3), strides=2, padding=1), 2), 2)',
+        'R.nn.conv2d(R.nn.gelu(R.nn.conv2d(y, w("a", 4, 1, 3, 3), groups=4)), w("b", 6, 2, 2, 2), groups=2)',
+        "R.matmul(R.nn.softmax(R.matmul(y, R.permute_dims(y, (0, 1, 3, 2))) * 0.2), R.flip(y, 2))",
+        "R.concat([y[:, 1:], R.mean(y, 1, keepdims=True)], 1) * R.sigmoid(R.max(y, 3, keepdims=True))",
+        'R.nn.conv2d_transpose(y, w("a", 4, 3, 2, 2), strides=2)',
+    ],
+)
+def test_predicted_noise_is_what_rounding_the_input_alone_gives(npus, body):
+    samples = write_model(npus, (1, 4, 8, 8), f"y = x\n        return {body}")
+    quantise(npus, *NARROW, "--percentile", "100", "--report", "report.html")
+    predicted = float(re.search(r"<th>x</th>.*?([\d.]+) dB", (npus.folder / "report.html").read_text())[1])
+    step = np.ptp(samples) / 255
+    exact, found = (simulate(npus, [x], 1, compiled="net.npus")[0] for x in (samples, np.round(samples / step) * step))
+    assert predicted == pytest.approx(10 * np.log10(exact.var() / np.mean((found - exact) ** 2)), abs=2)
+
+
+# The channels of the first layer differ a hundredfold, and the depthwise layer makes up for that.
+SPREAD = np.geomspace(0.1, 10, 16, dtype="float32").reshape(-1, 1, 1, 1)
+
+
+@pytest.mark.parametrize(("activation", "convolutions"), [("R.nn.relu", 2), ("R.nn.hard_swish", 4)])
+def test_channels_of_different_sizes_are_equalised_or_cut_apart(npus, activation, convolutions):
+    body = f"""y = {activation}(R.nn.conv2d(x, w("a", 16, 4, 1, 1)))
+        return R.nn.conv2d(R.nn.conv2d(y, w("d", 16, 1, 3, 3), groups=16), w("b", 8, 16, 1, 1))"""
+    samples = write_model(npus, (1, 4, 8, 8), body, a=SPREAD, d=1 / SPREAD)
+    quantise(npus, *NARROW)
+    assert signal_to_noise(npus, samples) > 26
+    assert (npus.folder / "q.npus").read_text().count("conv(") == convolutions
+    assert cpu_operators(npus) == []
+
+
+def test_norms_are_folded_into_a_transformers_layers(npus):
+    body = """stream = R.linear(x, w("e", 32, 8), w("eb", 32))
+        normed = R.nn.layer_norm(stream, p("g", 32), w("s", 32), -1)
+        stream = stream + R.linear(R.nn.gelu(R.linear(normed, w("u", 48, 32))), w("d", 32, 48))
+        return R.linear(R.nn.layer_norm(stream, p("h", 32), w("t", 32), -1)[:, 0], w("o", 10, 32))"""
+    outlier = np.where(np.arange(32) == 5, 30, 1).astype("float32")
+    samples = write_model(npus, (1, 6, 8), body, e=outlier[:, None], g=1 / outlier, h=1 / outlier)
+    quantise(npus)
+    assert signal_to_noise(npus, samples) > 22
+    assert "R.subtract" not in (npus.folder / "q.npus").read_text()
+    assert cpu_operators(npus) == []
+
+
+def test_shared_weights_stay_equal(npus):
+    write_model(npus, (1, 24), 'return R.linear(R.nn.relu(R.linear(x + 1, w("a", 24, 24))), W["a"])')
+    quantise(npus)
+    weights = load_file(npus.folder / "q.safetensors")
+    np.testing.assert_array_equal(weights["fc1.w"], weights["fc2.w"])
+
+
+def test_compressing_saves_flash_and_keeps_the_quality(npus):
+    samples = write_model(npus, (1, 8, 64), 'return R.linear(R.nn.relu(R.linear(x, w("a", 128, 64))), w("b", 64, 128))')
+    flash = []
+    for flags in (), ("--compress",), ("--compress", "--quality", "10"):
+        quantise(npus, *flags)
+        flash.append(compile_model(npus, "q.npus", TARGET)["flash_bytes"])
+        assert signal_to_noise(npus, samples) > (10 if "10" in flags else 18)
+    assert flash[1] < 0.8 * flash[0] and flash[2] < 0.85 * flash[1]
+
+
+def test_a_partly_quantised_model_keeps_its_scales(npus):
+    body = """y = R.astype(R.astype(x, R.Quant("uint8", 0.03125, 120)), "float32")
+        steps = R.astype(R.clip(R.round(w("a", 8, 16) * 100), -100, 100), "int8")
+        y = R.linear(y, R.dequantize(steps, R.const(0.01), R.const(0, "int8")))
+        scale, zero = R.const(0.0625), R.const(3, "int8")
+        return R.tanh(R.dequantize(R.quantize(y, scale, zero), scale, zero) * p("g", 8))"""
+    samples = write_model(npus, (1, 16), body)
+    quantise(npus)
+    text, weights = (npus.folder / "q.npus").read_text(), load_file(npus.folder / "q.safetensors")
+    assert "int8(0.03125, -8)" in text and re.search(r"R.linear\(.*int8\(0.0625, 3\)", text)
+    np.testing.assert_allclose(weights["fc.w:scale"], 0.01, rtol=1e-6)
+    assert signal_to_noise(npus, samples) > 30 and cpu_operators(npus) == []
+
+
+HALVE = """@R.rewriter({claim})
+class Halve:
+    def pattern(x: R.Tensor):
+        return R.abs(x)
+
+    def replacement(x):
+        return R.nn.relu(x) + R.nn.relu(-x) * 0.5
+"""
+
+
+def test_quality_is_measured_against_the_model_as_written(npus):
+    write_model(npus, (1, 50), "return R.abs(x)")
+    npus.write("rule.npus", HALVE.format(claim="inexact=0.9"))
+    assert "too far from the float one" in quantise(npus, "--rules", "rule.npus", status=1).stderr
+    npus.write("rule.npus", HALVE.format(claim="changes_model=True"))
+    assert reported(quantise(npus, "--rules", "rule.npus")) > 30
+
+
+def test_labels_give_the_accuracy(npus):
+    samples = write_model(npus, (1, 8), 'return R.linear(x, w("a", 5, 8))')
+    labels = simulate(npus, [samples], 1, compiled="net.npus")[0].argmax(axis=-1).ravel()
+    labels[:16] += 1
+    np.save(npus.folder / "labels.npy", labels)
+    assert re.search(r"accuracy: 7\d\.\d%, and 75.0% in float", quantise(npus, "--labels", "labels.npy").stdout)
+    np.save(npus.folder / "labels.npy", labels[1:])
+    assert "must be 64 integers" in quantise(npus, "--labels", "labels.npy", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--pin", "lifted"), "takes a name and int8 or int16"),
+        (("--pin", "lifter=int16"), "did you mean `lifted`?"),
+        (("--pin", "lifted=int16", "--pin", "lifted=int8"), "cannot be int8"),
+        (("--quality", "high"), "takes a number of decibels"),
+    ],
+)
+def test_wrong_options(npus, flags, words):
+    write_model(npus, (1, 50), OFFSET)
+    assert words in quantise(npus, *flags, status=1).stderr
+
+
+def test_the_result_does_not_depend_on_the_cores(npus):
+    body = 'return R.nn.conv2d(R.nn.silu(R.nn.conv2d(x, w("a", 16, 3, 3, 3))), w("b", 4, 16, 1, 1))'
+    write_model(npus, (1, 3, 48, 48), body, count=9)
+    results = []
+    for cores in os.sched_getaffinity(0), {min(os.sched_getaffinity(0))}:
+        command = ("quantize", "net.npus", "-i", "samples.npy", "-o", "q.npus")
+        stdout = npus(*command, preexec_fn=lambda cores=cores: os.sched_setaffinity(0, cores)).stdout
+        results.append([stdout] + [(npus.folder / name).read_bytes() for name in ("q.npus", "q.safetensors")])
+    assert results[0] == results[1]
+
+
+@pytest.mark.slow
+def test_a_pretrained_network_stays_accurate(npus, data):
+    from harness.pretrained import compare, write_network
+
+    write_network(data, "mobilenetv3_small_100", npus.folder, every=2)
+    npus("quantize", "mobilenetv3_small_100.npus", "-i", "calibration.npy", "-o", "q.npus")
+    images = [np.load(npus.folder / "evaluation.npy")[::3]]
+    agreement, ratio = compare(
+        *(simulate(npus, images, 1, compiled=name)[0] for name in ("mobilenetv3_small_100.npus", "q.npus"))
+    )
+    assert agreement > 0.9 and ratio > 18
+    assert cpu_operators(npus) == []
