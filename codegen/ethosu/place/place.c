@@ -1,8 +1,8 @@
 // Gives each value a view. Going backwards, whatever needs a value in a certain place (a concat, a tensor of the file)
 // asks for it to be made there. Going forwards, a value that could not be gets a copy.
 #include "codegen/ethosu/generation.h"
+#include "codegen/ethosu/place/state_updates.h"
 #include "formats/tflite/fusion.h"
-#include "sema/ir/state.h"
 
 enum { SPLAT_BYTES = 128 }; // a constant that repeats one number is cut down to about this
 
@@ -338,43 +338,24 @@ static void add_cpu_segment(Placer *placer, const Segment *segment) {
 
 // Calls of the NPU
 
-static int count_of(const Nodes *nodes, const Node *node) {
-    int count = 0;
-    vec_each(item, nodes) count += *item == node;
-    return count;
+// Copies to the state the next values that are due after the node at this place in the order.
+static void store_state(Placer *placer, const StateUpdates *updates, int place) {
+    vec_each(update, updates) {
+        if (update->after != place) continue;
+        View from = view_of(placer, update->next), to = view_of(placer, update->param);
+        move(placer, update->next, &from, &to);
+    }
 }
 
-// How many segments have the node as an input.
-static int readers_of(const Partition *partition, const Node *node) {
-    int count = 0;
-    vec_each(segment, &partition->segments) count += count_of(&segment->inputs, node);
-    return count;
-}
-
-// State that only this call reads and makes is copied back at its end, which leaves the CPU nothing to do.
-static void update_state(Placer *placer, NpuCall *call) {
-    Program *program = placer->program;
-    const Nodes *params = &program->function->params, *results = &program->partition.results;
-    int count = program->options.uses_resource_variables ? 0 : function_state_count(program->function);
-    Nodes hidden = {0};
-    for (int i = 0; i < count; i++) {
-        Node *param = params->items[params->count - count + i], *next = results->items[results->count - count + i];
-        int reads = count_of(&call->segment->inputs, param);
-        if (!count_of(&call->segment->outputs, next) || readers_of(&program->partition, param) != reads ||
-            count_of(results, param) || !state_starts_reset(program->ctx, program->function, i))
-            continue;
-        View from = view_of(placer, next), to = view_of(placer, param);
-        move(placer, next, &from, &to);
-        vec_push(placer->arena, &program->variables, param);
-        if (!reads) vec_push(placer->arena, &call->inputs, param);
-        vec_push(placer->scratch, &hidden, next);
+// Returns the outputs of a segment that need a buffer of their own.
+static Nodes buffered_outputs(Placer *placer, const Segment *segment, const StateUpdates *updates) {
+    Nodes outputs = {0};
+    vec_each(output, &segment->outputs) {
+        bool is_stored_early = false;
+        vec_each(update, updates) is_stored_early |= update->next == *output && update->after != AT_END_OF_CALL;
+        if (!is_stored_early) vec_push(placer->scratch, &outputs, *output);
     }
-    vec_each(output, &call->segment->outputs) {
-        bool is_hidden = count_of(&hidden, *output) && count_of(&hidden, *output) == count_of(results, *output) &&
-                         !readers_of(&program->partition, *output);
-        if (is_hidden) tensor_buffer(placer, *output)->is_exposed = false;
-        else vec_push(placer->arena, &call->outputs, *output);
-    }
+    return outputs;
 }
 
 static void add_npu_segment(Placer *placer, const Segment *segment) {
@@ -388,11 +369,25 @@ static void add_npu_segment(Placer *placer, const Segment *segment) {
     call.first = program->steps.count;
     Nodes order = program->options.reorders ? ethosu_order_nodes(placer->scratch, segment) : segment->nodes;
     for (int i = 0; i < order.count; i++) program->is_reordered |= order.items[i] != segment->nodes.items[i];
-    choose_homes(placer, &order, &segment->outputs);
-    vec_each(node, &order) add_node(placer, *node);
-    update_state(placer, &call);
+    StateUpdates updates = find_state_updates(placer->scratch, program, segment, &order);
+    Nodes outputs = buffered_outputs(placer, segment, &updates);
+    choose_homes(placer, &order, &outputs);
+    for (int place = 0; place < order.count; place++) {
+        add_node(placer, order.items[place]);
+        store_state(placer, &updates, place);
+    }
+    store_state(placer, &updates, AT_END_OF_CALL);
     call.end = program->steps.count;
 
+    // State that the call updates leaves the CPU nothing to do, and its next value is no tensor of the file.
+    vec_each(update, &updates) {
+        vec_push(placer->arena, &program->variables, update->param);
+        if (!update->is_read) vec_push(placer->arena, &call.inputs, update->param);
+    }
+    vec_each(output, &outputs) {
+        if (serves_only_state(program, &updates, *output)) tensor_buffer(placer, *output)->is_exposed = false;
+        else vec_push(placer->arena, &call.outputs, *output);
+    }
     add_handover(placer, &call.outputs);
     vec_push(placer->arena, &program->calls, call);
     arena_rewind(placer->scratch, mark);
