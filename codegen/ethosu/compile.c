@@ -6,6 +6,7 @@
 #include "codegen/ethosu/compile.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "codegen/ethosu/schedule/budgets.h"
 #include "codegen/ethosu/schedule/plan.h"
@@ -36,8 +37,12 @@ static ScheduleCost plan_cost(const Plan *plan) {
     return cost;
 }
 
-static double price_of(const Search *search, bool smallest, ScheduleCost cost) {
-    return budgets_price(search->programs.items, smallest, cost);
+static double price_of(const Search *search, ScheduleCost cost) {
+    return budgets_price(search->programs.items, cost);
+}
+
+static double size_bound(const Search *search) {
+    return search->programs.items->limits.size_cycles;
 }
 
 // Programs
@@ -104,25 +109,25 @@ static bool start_search(Context *ctx, const EthosuJob *job, Search *search) {
     PlacementOptions copying = {.reorders = program->options.reorders, .copies_early_parts = true};
     if (!add_program(search, build_program(ctx, job, &partition, copying), job->goal)) return false;
     BudgetSeries *programs = search->programs.items;
-    memcpy(programs[1].max_cycles, programs[0].max_cycles, sizeof programs->max_cycles);
+    programs[1].limits = programs[0].limits;
     return true;
 }
 
-// Goals
+// Speed
 
 // Makes a plan of the schedule that looks best. If that packs badly, it tries those that still look better than what it
 // came to. Returns NULL if none of them is within the system's own limit.
-static Plan *plan_for_goal(Search *search, bool smallest) {
+static Plan *plan_for_speed(Search *search) {
     // These three trade compile time for the last percent of the price.
     enum { TRIES = 4 };
     const double min_gain = 0.01;        // the gain in price for which another schedule is tried
     const double budget_log_ratio = 0.3; // within which two budgets tend to pack alike
     int64_t limit = search->system->sram_bytes;
     Schedules candidates = {0};
-    vec_each(series, &search->programs) budgets_add_candidates(series, smallest, limit, &candidates);
+    vec_each(series, &search->programs) budgets_add_for_speed(series, &candidates);
     double *predicted_cost = NEW_ARRAY(search->arena, double, candidates.count), best_price = INFINITY;
     for (int i = 0; i < candidates.count; i++)
-        predicted_cost[i] = price_of(search, smallest, schedule_cost(&candidates.items[i]));
+        predicted_cost[i] = price_of(search, schedule_cost(&candidates.items[i]));
 
     Plan *best = NULL;
     for (int try = 0; try < TRIES && candidates.count; try++) {
@@ -131,7 +136,7 @@ static Plan *plan_for_goal(Search *search, bool smallest) {
         if (predicted_cost[next] >= best_price - min_gain) break;
         const Schedule *schedule = &candidates.items[next];
         Plan *plan = make_plan(schedule, true);
-        double price = price_of(search, smallest, plan_cost(plan)), prediction_error = price - predicted_cost[next];
+        double price = price_of(search, plan_cost(plan)), prediction_error = price - predicted_cost[next];
         // Schedules for about the same budget tend to miss their prediction too, if not by as much.
         for (int i = 0; i < candidates.count; i++) {
             double distance = fabs(log((double)(candidates.items[i].budget + 1) / (double)(schedule->budget + 1)));
@@ -149,7 +154,7 @@ static Plan *plan_for_goal(Search *search, bool smallest) {
     return best;
 }
 
-// Limits
+// Size, and limits
 
 // What a schedule came to. Its plan is not kept, as a plan can be large, and comes out the same each time.
 typedef struct Trial {
@@ -181,7 +186,7 @@ static void try_candidate(Search *search, const Schedule *candidate, Trials *tri
 static Trials try_candidates(Search *search, int64_t most) {
     Schedules candidates = {0};
     Trials trials = {0};
-    vec_each(series, &search->programs) budgets_add_all(series, search->system->sram_bytes, &candidates);
+    vec_each(series, &search->programs) budgets_add_all(series, &candidates);
     vec_each(candidate, &candidates) {
         report_progress(candidate->program->ctx, "trying schedules", candidate - candidates.items, candidates.count);
         if (candidate->peak <= most) try_candidate(search, candidate, &trials);
@@ -189,19 +194,48 @@ static Trials try_candidates(Search *search, int64_t most) {
     return trials;
 }
 
-// Returns the fastest trial that fits, or with `smallest` the best for that goal, or NULL if none fits.
-static const Trial *best_within(const Search *search, const Trials *trials, int64_t limit, bool smallest) {
+// Returns the fastest trial within `limit` bytes, or NULL if there is none.
+static const Trial *fastest_within(const Trials *trials, int64_t limit) {
     const Trial *best = NULL;
-    double best_price = INFINITY;
     vec_each(trial, trials) {
-        int64_t bytes = trial->cost.sram_bytes;
-        double price = smallest ? price_of(search, true, trial->cost) : round(trial->cost.cycles);
-        if (bytes > limit || price > best_price || (best && price == best_price && bytes >= best->cost.sram_bytes))
-            continue;
-        best = trial;
-        best_price = price;
+        if (trial->cost.sram_bytes > limit) continue;
+        double gain = best ? round(best->cost.cycles) - round(trial->cost.cycles) : 1;
+        if (gain > 0 || (gain == 0 && trial->cost.sram_bytes < best->cost.sram_bytes)) best = trial;
     }
     return best;
+}
+
+// Returns the smallest trial within `limit` bytes that meets size's bound on cycles, or NULL if there is none.
+static const Trial *smallest_within(const Search *search, const Trials *trials, int64_t limit) {
+    int64_t least = INT64_MAX;
+    vec_each(trial, trials) {
+        if (round(trial->cost.cycles) <= size_bound(search)) least = MIN(least, trial->cost.sram_bytes);
+    }
+    return least < INT64_MAX && least <= limit ? fastest_within(trials, least) : NULL;
+}
+
+static int compare_peaks(const void *left, const void *right) {
+    const Schedule *a = left, *b = right;
+    if (a->peak != b->peak) return a->peak < b->peak ? -1 : 1;
+    return (a->budget > b->budget) - (a->budget < b->budget);
+}
+
+// Makes plans from the smallest candidate up, until none that is left can be smaller than one that meets the bound.
+// Returns NULL if none meets both that and the system's own limit.
+static Plan *plan_for_size(Search *search) {
+    const double margin = 0.98; // A plan can be this much smaller than its schedule's estimate.
+    int64_t limit = search->system->sram_bytes ? search->system->sram_bytes : INT64_MAX;
+    Schedules candidates = {0};
+    vec_each(series, &search->programs) budgets_add_for_size(series, &candidates);
+    qsort(candidates.items, (size_t)candidates.count, sizeof(Schedule), compare_peaks);
+    Trials trials = {0};
+    const Trial *best = NULL;
+    vec_each(candidate, &candidates) {
+        if (budget_share(candidate->peak, margin) >= (best ? best->cost.sram_bytes : limit)) break;
+        try_candidate(search, candidate, &trials);
+        best = smallest_within(search, &trials, limit);
+    }
+    return best ? make_plan(&best->schedule, true) : NULL;
 }
 
 // If none fits, all candidates have been tried. With a fast region, enough is left out of that for one to fit.
@@ -209,7 +243,7 @@ static Trials try_candidates_within(Search *search, int64_t limit) {
     const double cutoff = 1.5; // times the limit: an estimate that is higher is not worth a plan
     for (int64_t budget = limit;;) {
         Trials trials = try_candidates(search, budget_share(MIN(limit, INT64_MAX / 2), cutoff));
-        if (best_within(search, &trials, limit, false)) return trials;
+        if (fastest_within(&trials, limit)) return trials;
         if (!ethosu_has_fast_region(search->system)) return try_candidates(search, INT64_MAX);
         budget = budget_share(budget, FAST_SHARE);
         vec_each(series, &search->programs) spill(series, budget);
@@ -246,16 +280,18 @@ static void report_too_small(const Search *search, const Trials *trials, int64_t
 }
 
 static Plan *choose_plan(Search *search, Goal goal) {
-    Plan *plan = goal.sram_limit ? NULL : plan_for_goal(search, goal.smallest);
+    Plan *plan = goal.smallest && !goal.sram_limit ? plan_for_size(search) : NULL;
+    if (!plan && !goal.sram_limit) plan = plan_for_speed(search);
     if (plan) return plan;
     int64_t limit = goal.sram_limit ? goal.sram_limit : search->system->sram_bytes;
     Trials trials = try_candidates_within(search, limit);
-    if (!best_within(search, &trials, limit, false)) {
+    if (!fastest_within(&trials, limit)) {
         report_too_small(search, &trials, limit, !goal.sram_limit);
         return NULL;
     }
     vec_each(series, &search->programs) try_near(search, series, limit, &trials);
-    return make_plan(&best_within(search, &trials, limit, goal.smallest)->schedule, true);
+    const Trial *smallest = goal.smallest ? smallest_within(search, &trials, limit) : NULL;
+    return make_plan(&(smallest ? smallest : fastest_within(&trials, limit))->schedule, true);
 }
 
 bool ethosu_compile(Context *ctx, const EthosuJob *job, Compiled *compiled) {
@@ -273,13 +309,16 @@ bool ethosu_sweep(Context *ctx, const EthosuJob *job, Sweep *sweep) {
     if (!start_search(ctx, job, &search)) return false;
     Trials trials = try_candidates(&search, INT64_MAX);
     VEC(ScheduleCost) front = {0};
-    for (const Trial *trial = best_within(&search, &trials, INT64_MAX, false); trial;
-         trial = best_within(&search, &trials, trial->cost.sram_bytes - 1, false))
+    for (const Trial *trial = fastest_within(&trials, INT64_MAX); trial;
+         trial = fastest_within(&trials, trial->cost.sram_bytes - 1))
         vec_push(search.arena, &front, trial->cost);
     while (front.count) {
         ScheduleCost cost = vec_pop(&front);
-        if (!sweep->count || cost.cycles < min_share * (double)vec_last(sweep).cycles)
+        bool meets_bound_first = sweep->count && (double)vec_last(sweep).cycles > size_bound(&search) &&
+                                 round(cost.cycles) <= size_bound(&search);
+        if (!sweep->count || meets_bound_first || cost.cycles < min_share * (double)vec_last(sweep).cycles)
             vec_push(ctx->arena, sweep, (SweepPoint){.sram_bytes = cost.sram_bytes, .cycles = llround(cost.cycles)});
     }
+    note_at(ctx, NO_SPAN, "`--optimise size` takes the smallest schedule within %.0f cycles", size_bound(&search));
     return true;
 }

@@ -85,6 +85,26 @@ def test_each_goal_is_better_at_its_own(npus, network):
     assert small["sram_bytes"] < fast["sram_bytes"]
 
 
+@pytest.mark.parametrize("seed", [SEED_WITH_CHOICES, 0, 14, 15])
+def test_size_is_the_smallest_point_of_the_sweep_within_its_bound(npus, seed):
+    (npus.folder / "model.tflite").write_bytes(random_network(seed)[0])
+    sweep = npus("compile", "model.tflite", "--target", "ethos-u55-128", "--sweep")
+    bound = int(re.search(r"smallest schedule within (\d+) cycles", sweep.stderr)[1])
+    points = [tuple(map(int, row)) for row in re.findall(r"^ *(\d+) +(\d+)$", sweep.stdout, re.MULTILINE)]
+    small = compile_model(npus, "model.tflite", "ethos-u55-128", "--optimise", "size")
+    assert small["sram_bytes"] == min(size for size, cycles in points if cycles <= bound)
+    assert small["cycles"] <= bound
+
+
+def test_speed_buys_no_cycles_with_more_sram_than_the_plain_schedule_needs(npus, data):
+    """Keeping the LSTM's weights in SRAM saves a third of the cycles, and takes several times its feature maps."""
+    model = data / "models/mnist_lstm.tflite"
+    speed, size = (compile_model(npus, model, "ethos-u55-128", "--optimise", goal) for goal in ("speed", "size"))
+    roomy = compile_model(npus, model, "ethos-u55-128", "--sram", "64K")
+    assert speed["sram_bytes"] == size["sram_bytes"] < roomy["sram_bytes"] / 2
+    assert roomy["cycles"] < 0.75 * speed["cycles"]
+
+
 def test_a_memory_mode_sets_a_limit(npus, network):
     least = least_sram(npus, "ethos-u55-128")
     flags = ["--config", "board.ini", "--memory-mode", "Small"]

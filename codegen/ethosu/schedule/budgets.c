@@ -1,41 +1,54 @@
-// Searches for schedules at a falling series of budgets, and prices them by the user's goal.
+// Searches for schedules at a series of budgets, and says which of them could suit a goal.
 //
 // The scheduler answers one question: what is fastest within so many bytes? The trade between memory and time comes
-// from asking it again and again. The first budget holds every feature map and all weights. Each next one is a fixed
-// ratio smaller, until one has no schedule, and bisection then closes in on the least that has. Budgets are searched
-// only as far down as a goal needs, and a few more are tried on either side of the best.
+// from asking it again and again. The first budget is that of the plain schedule, which runs every step whole. Each
+// next one is a fixed ratio smaller, until one has no schedule, and bisection then closes in on the least that has.
+// Budgets are searched only as far down as a goal needs, and a few more are tried around the one that suits it best.
+// Budgets above the first are for a sweep, or for a user who gives a limit.
 #include "codegen/ethosu/schedule/budgets.h"
 
 #include <math.h>
 
-// How a goal trades cycles for SRAM.
-typedef struct GoalWeights {
-    double sram_exponent; // the goal minimises cycles * SRAM ^ sram_exponent
-    // However much SRAM it would save, it takes no more cycles than running every step whole does, times a share and
-    // plus some slack. There is a share for doing so with weights copied to SRAM, and one with them read in place.
+// The most cycles that a goal accepts in order to save SRAM: those of the plain schedule, times a share and plus some
+// slack. There is a share for that schedule with its weights copied to SRAM, and one with them read in place.
+typedef struct CycleBound {
     double staged_share, in_place_share, slack_cycles;
-} GoalWeights;
+} CycleBound;
 
-// These are policy, and docs/ethos-u.md states them to users. The first index says whether the SRAM is the NPU's own,
-// which makes it worth less, and the second whether the goal is size.
-static const GoalWeights GOAL_WEIGHTS[2][2] = {
-    // Half the SRAM is worth a quarter more cycles: log(1.25) / log(2) = 0.32.
-    [false][false] = {.sram_exponent = 0.32, .staged_share = 1.015, .slack_cycles = 10000},
-    // A tenth less SRAM is worth a fifth more cycles: log(1.2) / log(1 / 0.9) = 1.7.
-    [false][true] = {.sram_exponent = 1.7, .staged_share = 1.05, .in_place_share = 0.97, .slack_cycles = 40000},
-    // Half the SRAM is worth 4% more cycles.
-    [true][false] = {.sram_exponent = 0.06, .staged_share = 1.015, .slack_cycles = 10000},
-    // A tenth less SRAM is worth 8% more cycles.
-    [true][true] = {.sram_exponent = 0.7, .staged_share = 1.03, .slack_cycles = 20000},
+typedef struct GoalPolicy {
+    double sram_exponent; // speed minimises cycles * SRAM ^ sram_exponent
+    CycleBound speed, size;
+} GoalPolicy;
+
+// These are policy, and docs/ethos-u.md states them to users. The shares keep both goals below the cycles of Vela's
+// on the models that tests/bench/bench_vela.py is tuned on.
+static const GoalPolicy SHARED_SRAM_POLICY = {
+    .sram_exponent = 0.32, // Half the SRAM is worth a quarter more cycles: log(1.25) / log(2).
+    .speed = {.staged_share = 1.015, .slack_cycles = 10000},
+    .size = {.staged_share = 1.05, .in_place_share = 0.97, .slack_cycles = 20000},
 };
-// For any goal, a tenth less flash is worth 1.6% more cycles, as the commands of thin stripes can outweigh a small
-// model.
+// SRAM that is the NPU's own has no other use, and so is worth less.
+static const GoalPolicy DEDICATED_SRAM_POLICY = {
+    .sram_exponent = 0.06, // Half the SRAM is worth 4% more cycles.
+    .speed = {.staged_share = 1.015, .slack_cycles = 10000},
+    .size = {.staged_share = 1.03, .slack_cycles = 20000},
+};
+// The slack is for small models, but must not swamp the smallest.
+static const double MAX_SLACK_SHARE = 1.0 / 3;
+// A tenth less flash is worth 1.6% more cycles, as the commands of thin stripes can outweigh a small model.
 static const double FLASH_EXPONENT = 0.15;
+// Budgets keep within the plain schedule's SRAM, but packing can miss one. Each 1% over then weighs as 5% of cycles.
+static const double EXCESS_EXPONENT = 5;
 // Each budget is this share of the one before. Twelve searches then span a factor of ten.
 static const double BUDGET_RATIO = 0.82;
 
-static const GoalWeights *weights_of(const BudgetSeries *series, bool smallest) {
-    return &GOAL_WEIGHTS[ethosu_has_fast_region(series->program->system)][smallest];
+static const GoalPolicy *policy_of(const Program *program) {
+    return ethosu_has_fast_region(program->system) ? &DEDICATED_SRAM_POLICY : &SHARED_SRAM_POLICY;
+}
+
+static double bound_cycles(const CycleBound *bound, double staged_cycles, double in_place_cycles) {
+    double cycles = MAX(bound->staged_share * staged_cycles, bound->in_place_share * in_place_cycles);
+    return round(cycles + MIN(bound->slack_cycles, MAX_SLACK_SHARE * cycles));
 }
 
 BudgetSeries budgets_start(Arena *arena, Program *program) {
@@ -45,25 +58,31 @@ BudgetSeries budgets_start(Arena *arena, Program *program) {
     series.constant_bytes = scheduler_filter_bytes(series.scheduler);
     series.max_useful_budget =
         series.untiled_peak_bytes + (ethosu_can_stage(program->system) ? series.constant_bytes : 0);
+    series.first_budget =
+        ethosu_has_fast_region(program->system) ? series.max_useful_budget : scheduler_plain_bytes(series.scheduler);
+
     double staged = scheduler_untiled_cycles(series.scheduler, true);
     double in_place = scheduler_untiled_cycles(series.scheduler, false);
-    for (int smallest = 0; smallest < 2; smallest++) {
-        const GoalWeights *goal = weights_of(&series, smallest);
-        series.max_cycles[smallest] =
-            MAX(goal->staged_share * staged, goal->in_place_share * in_place) + goal->slack_cycles;
-    }
+    series.limits = (GoalLimits){
+        .speed_sram_bytes = series.first_budget,
+        .speed_cycles = bound_cycles(&policy_of(program)->speed, staged, in_place),
+        .size_cycles = bound_cycles(&policy_of(program)->size, staged, in_place),
+    };
     return series;
 }
+
+// The series
 
 // Goes down by a fixed ratio, but also stops at what the last schedule needs, and closes in on the least that works, to
 // within 2%. Returns a negative number if there is no other budget to try.
 static int64_t next_budget(const BudgetSeries *series) {
-    if (!series->candidates.count) return series->max_useful_budget;
+    if (!series->candidates.count) return series->first_budget;
     const Schedule *last = &vec_last(&series->candidates);
     if (series->infeasible_budget >= 0) {
         int64_t middle = budget_share(series->infeasible_budget + last->peak, 0.5);
-        return middle > series->infeasible_budget && budget_share(last->peak, 0.98) > series->infeasible_budget ? middle
-                                                                                                                : -1;
+        bool is_close = budget_share(last->peak, 0.98) <= series->infeasible_budget;
+        if (middle > series->infeasible_budget && !is_close) return middle;
+        return last->budget > last->peak && last->peak > series->infeasible_budget ? last->peak : -1;
     }
     if (last->budget == 0) return -1;
     if (last->budget > 3 * series->untiled_peak_bytes) return budget_share(last->budget, BUDGET_RATIO * BUDGET_RATIO);
@@ -77,9 +96,9 @@ static int64_t next_budget(const BudgetSeries *series) {
 // Returns whether there is a candidate of that index, and searches for it if it is the next.
 static bool has_candidate(BudgetSeries *series, int index) {
     for (int64_t budget; index == series->candidates.count && (budget = next_budget(series)) >= 0;) {
-        report_progress(series->program->ctx, "scheduling", series->max_useful_budget - budget,
-                        series->max_useful_budget);
+        report_progress(series->program->ctx, "scheduling", series->first_budget - budget, series->first_budget);
         Schedule schedule = scheduler_search(series->scheduler, budget, 0);
+        ASSERT(schedule.groups.count || index > 0);
         if (series->infeasible_budget >= 0) schedule.budget = schedule.peak;
         if (schedule.groups.count) vec_push(series->arena, &series->candidates, schedule);
         else series->infeasible_budget = budget;
@@ -87,62 +106,104 @@ static bool has_candidate(BudgetSeries *series, int index) {
     return index < series->candidates.count;
 }
 
-double budgets_price(const BudgetSeries *series, bool smallest, ScheduleCost cost) {
-    return log(cost.cycles + 1) + weights_of(series, smallest)->sram_exponent * log((double)cost.sram_bytes + 1) +
+// Speed
+
+double budgets_price(const BudgetSeries *series, ScheduleCost cost) {
+    double sram = log((double)cost.sram_bytes + 1), excess = sram - log((double)series->limits.speed_sram_bytes + 1);
+    return log(cost.cycles + 1) + policy_of(series->program)->sram_exponent * sram + EXCESS_EXPONENT * MAX(excess, 0) +
            FLASH_EXPONENT * log((double)(series->constant_bytes + cost.command_bytes + 1));
 }
 
-static bool is_too_slow(const BudgetSeries *series, bool smallest, const Schedule *schedule) {
-    return schedule->budget < series->untiled_peak_bytes && schedule->cycles > series->max_cycles[smallest];
+static bool is_too_slow_for_speed(const BudgetSeries *series, const Schedule *schedule) {
+    return schedule->budget < series->untiled_peak_bytes && schedule->cycles > series->limits.speed_cycles;
 }
 
-static double expected_price(const BudgetSeries *series, bool smallest, const Schedule *schedule) {
-    return budgets_price(series, smallest, schedule_cost(schedule));
+static double expected_price(const BudgetSeries *series, const Schedule *schedule) {
+    return budgets_price(series, schedule_cost(schedule));
 }
 
 // Tries the budgets halfway to each neighbour of the best candidate, and again around the best of these.
-static void refine(BudgetSeries *series, bool smallest, int64_t limit, Schedule best, Schedules *schedules) {
+static void refine_speed(BudgetSeries *series, int64_t limit, Schedule best, Schedules *schedules) {
     double share = sqrt(BUDGET_RATIO);
     for (int round = 0; round < 2; round++, share = sqrt(share)) {
         const int64_t budgets[] = {budget_share(best.budget, share), budget_share(best.budget, 1 / share)};
         for (size_t i = 0; i < COUNT_OF(budgets); i++) {
-            if (budgets[i] <= series->infeasible_budget || (limit && budgets[i] > limit)) continue;
+            if (budgets[i] <= series->infeasible_budget || budgets[i] > limit) continue;
             Schedule schedule = scheduler_search(series->scheduler, budgets[i], 0);
-            if (smallest) schedule.budget = schedule.peak;
-            if (!schedule.groups.count || is_too_slow(series, smallest, &schedule)) continue;
+            if (!schedule.groups.count || is_too_slow_for_speed(series, &schedule)) continue;
             vec_push(series->arena, schedules, schedule);
-            if (expected_price(series, smallest, &schedule) < expected_price(series, smallest, &best)) best = schedule;
+            if (expected_price(series, &schedule) < expected_price(series, &best)) best = schedule;
         }
     }
 }
 
-// Adds the candidates that could suit a goal, and returns the best of them. It has no groups if there is none.
-static Schedule add_suitable(BudgetSeries *series, bool smallest, int64_t limit, Schedules *schedules) {
+// Adds the candidates that could suit speed to `suitable`, and some schedules around the best of them to `between`.
+static void search_for_speed(BudgetSeries *series, Schedules *suitable, Schedules *between) {
     const double cutoff = 0.15; // a price so far above the best that no smaller schedule will make up for it
+    int64_t limit = series->limits.speed_sram_bytes, system_limit = series->program->system->sram_bytes;
+    if (system_limit) limit = MIN(limit, system_limit);
     Schedule best = {0};
     double least = INFINITY;
     for (int i = 0; has_candidate(series, i); i++) {
         Schedule candidate = series->candidates.items[i];
-        if (limit && candidate.budget > limit) continue;
-        double price = expected_price(series, smallest, &candidate);
-        if (best.groups.count && (is_too_slow(series, smallest, &candidate) || (!smallest && price > least + cutoff)))
-            break;
-        vec_push(series->arena, schedules, candidate);
+        if (candidate.budget > limit) continue;
+        double price = expected_price(series, &candidate);
+        if (best.groups.count && (is_too_slow_for_speed(series, &candidate) || price > least + cutoff)) break;
+        vec_push(series->arena, suitable, candidate);
         if (price < least) best = candidate;
         least = MIN(least, price);
     }
-    return best;
+    if (best.groups.count) refine_speed(series, limit, best, between);
 }
 
-void budgets_add_candidates(BudgetSeries *series, bool smallest, int64_t limit, Schedules *schedules) {
-    Schedule best = add_suitable(series, smallest, limit, schedules);
-    if (best.groups.count) refine(series, smallest, limit, best, schedules);
+void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules) {
+    search_for_speed(series, schedules, schedules);
 }
 
-void budgets_add_all(BudgetSeries *series, int64_t limit, Schedules *schedules) {
-    for (int i = 0; has_candidate(series, i); i++) vec_push(series->arena, schedules, series->candidates.items[i]);
-    for (int smallest = 0; smallest < 2; smallest++) {
-        Schedule best = add_suitable(series, smallest, limit, &(Schedules){0});
-        if (best.groups.count) refine(series, smallest, limit, best, schedules);
+// Size
+
+// An estimate can be above its plan's cycles: by a few percent for a large model, and by more for a small one, where
+// the overlap of short kernels counts.
+static bool may_be_within(const Schedule *schedule, double bound) {
+    return schedule->groups.count && schedule->cycles <= 1.04 * bound + 20000;
+}
+
+// Adds the candidates that may be within the bound on cycles to `suitable`. It then bisects between the last of them
+// and the first that is not, and adds what it finds to `between`.
+static void search_for_size(BudgetSeries *series, Schedules *suitable, Schedules *between) {
+    enum { BISECTIONS = 3 }; // which come within 2.5% of the budget at which the bound is met
+    double bound = series->limits.size_cycles;
+    int64_t fast_enough = series->first_budget, too_slow = -1;
+    for (int i = 0; has_candidate(series, i); i++) {
+        const Schedule *candidate = &series->candidates.items[i];
+        if (candidate->cycles <= bound) fast_enough = candidate->budget;
+        else if (too_slow < 0 || too_slow > fast_enough) too_slow = candidate->budget;
+        if (i > 0 && !may_be_within(candidate, bound)) break;
+        vec_push(series->arena, suitable, *candidate);
     }
+    for (int round = 0; round < BISECTIONS && too_slow >= 0 && too_slow < fast_enough; round++) {
+        int64_t budget = budget_share(too_slow + fast_enough, 0.5);
+        Schedule schedule = scheduler_search(series->scheduler, budget, 0);
+        if (may_be_within(&schedule, bound)) vec_push(series->arena, between, schedule);
+        if (schedule.groups.count && schedule.cycles <= bound) fast_enough = budget;
+        else too_slow = budget;
+    }
+}
+
+void budgets_add_for_size(BudgetSeries *series, Schedules *schedules) {
+    search_for_size(series, schedules, schedules);
+}
+
+// Every trade
+
+void budgets_add_all(BudgetSeries *series, Schedules *schedules) {
+    for (int64_t budget = series->first_budget; budget < series->max_useful_budget;) {
+        double ratio = budget > 3 * series->untiled_peak_bytes ? BUDGET_RATIO * BUDGET_RATIO : BUDGET_RATIO;
+        budget = MIN(budget_share(budget, 1 / ratio) + ETHOSU_ALIGNMENT, series->max_useful_budget);
+        vec_push(series->arena, schedules, scheduler_search(series->scheduler, budget, 0));
+    }
+    for (int i = 0; has_candidate(series, i); i++) vec_push(series->arena, schedules, series->candidates.items[i]);
+    Schedules listed_already = {0};
+    search_for_speed(series, &listed_already, schedules);
+    search_for_size(series, &listed_already, schedules);
 }

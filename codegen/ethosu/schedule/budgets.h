@@ -5,17 +5,25 @@
 
 typedef VEC(Schedule) Schedules;
 
+// What each goal keeps within. All three follow from the plain schedule, which runs every step whole.
+typedef struct GoalLimits {
+    int64_t speed_sram_bytes; // speed buys no cycles with more SRAM than this
+    double speed_cycles;      // nor saves SRAM with a schedule that is expected to take more cycles than this
+    double size_cycles;       // size takes the smallest plan that is within this
+} GoalLimits;
+
 // The budgets depend on the program alone, so a size that is found to fit once always does. All are in bytes.
 typedef struct BudgetSeries {
     Arena *arena;
     Program *program;
     Scheduler *scheduler;
     int64_t untiled_peak_bytes; // what the feature maps take if every step runs whole
+    int64_t first_budget;       // that of the plain schedule; with dedicated SRAM, the most that is useful
     int64_t max_useful_budget;  // beyond which nothing is to be gained
     int64_t constant_bytes;     // as estimated
-    double max_cycles[2];       // that speed and size accept in order to save SRAM
-    Schedules candidates;       // from the largest budget down, as far as has been needed
-    int64_t infeasible_budget;  // one for which there is no schedule; -1 while none is known
+    GoalLimits limits;
+    Schedules candidates;      // from the first budget down, as far as has been needed
+    int64_t infeasible_budget; // one for which there is no schedule; -1 while none is known
 } BudgetSeries;
 
 // What a schedule is expected to take, or what a plan does take.
@@ -26,12 +34,13 @@ typedef struct ScheduleCost {
 } ScheduleCost;
 
 BudgetSeries budgets_start(Arena *arena, Program *program);
-// Returns the logarithm of what a goal minimises.
-double budgets_price(const BudgetSeries *series, bool smallest, ScheduleCost cost);
-// Adds the candidates that could suit a goal, and some schedules between the best of them. `limit` is 0 for none.
-void budgets_add_candidates(BudgetSeries *series, bool smallest, int64_t limit, Schedules *schedules);
-// Adds every candidate, and the schedules between the best of them for both goals.
-void budgets_add_all(BudgetSeries *series, int64_t limit, Schedules *schedules);
+// Returns the logarithm of what speed minimises.
+double budgets_price(const BudgetSeries *series, ScheduleCost cost);
+// These add the schedules that could suit a goal.
+void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules);
+void budgets_add_for_size(BudgetSeries *series, Schedules *schedules);
+// Adds a schedule for every budget from the least to the most that is useful. Those of both goals are among them.
+void budgets_add_all(BudgetSeries *series, Schedules *schedules);
 
 static inline ScheduleCost schedule_cost(const Schedule *schedule) {
     return (ScheduleCost){

@@ -161,6 +161,25 @@ double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged) {
     return cycles;
 }
 
+int64_t scheduler_plain_bytes(Scheduler *scheduler) {
+    enum { BUFFERED_CHANNELS = 2 * 32 };
+    const Program *program = scheduler->program;
+    int64_t peak = 0;
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = &program->steps.items[i];
+        int64_t buffered = 0;
+        if (step->filter && scheduler->can_stage) {
+            Part whole = step_whole(step);
+            Estimate kernel = estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, true);
+            EthosuExtent ofm = step_work(program->system, step, whole).ofm, block = kernel.blocking.block;
+            if (block.height < ofm.height || block.width < ofm.width)
+                buffered = kernel.chunk_bytes * MIN(whole.channels, BUFFERED_CHANNELS) / whole.channels;
+        }
+        peak = MAX(peak, scheduler->facts[i].live + round_up(buffered, ETHOSU_ALIGNMENT));
+    }
+    return peak;
+}
+
 // Weights that are used again, as in each turn of a recurrent layer, stay in SRAM wherever the budget allows.
 static void keep_repeated_filters(Scheduler *scheduler) {
     StepFacts *facts = scheduler->facts;

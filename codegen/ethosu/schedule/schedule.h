@@ -29,6 +29,9 @@ Scheduler *scheduler_create(Arena *arena, const Program *program);
 // Returns the cycles if every step runs whole, and its weights come in while it does: to SRAM, or else each time
 // they are used.
 double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged);
+// Returns the SRAM of the plain schedule, in which every step runs whole. A step that would read its weights more than
+// once has them in SRAM: whole, or as two slices that take turns.
+int64_t scheduler_plain_bytes(Scheduler *scheduler);
 // Estimates the bytes of all weights.
 int64_t scheduler_filter_bytes(const Scheduler *scheduler);
 // Returns the fastest schedule within `budget` bytes, of which feature maps leave `reserved` to weights. It has no
