@@ -73,8 +73,8 @@ bool layout_axes(Translator *translator, const char *layout, int *axes) {
 }
 
 static const Translatable *find_translatable(const Op *op) {
-    const Translatable *const families[] = {translatable_movement, translatable_arithmetic, translatable_products,
-                                            translatable_reductions, translatable_masks};
+    const Translatable *const families[] = {translatable_movement,   translatable_arithmetic, translatable_products,
+                                            translatable_reductions, translatable_masks,      translatable_rescales};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const Translatable *entry = families[i]; entry->op_name; entry++)
             if (str_equal(entry->op_name, op->name)) return entry;

@@ -34,7 +34,7 @@ typedef struct Translatable {
 
 // Each ends with a zeroed entry.
 extern const Translatable translatable_movement[], translatable_arithmetic[], translatable_products[],
-    translatable_reductions[], translatable_masks[];
+    translatable_reductions[], translatable_masks[], translatable_rescales[];
 
 // Returns NULL.
 TileStep *translate_refuse(Translator *translator, const char *message, ...) PRINTF_LIKE(2, 3);

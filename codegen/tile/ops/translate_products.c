@@ -150,7 +150,7 @@ static bool find_factors(Translator *translator, const Call *call, int second, i
         (Factors){.a = translated_operand(translator, call, 0), .b = translated_operand(translator, call, second)};
     DType a = operand_dtype(call, 0), b = operand_dtype(call, second);
     if (!a.quant) return check_operands(translator, factors->a, factors->b, second > 1);
-    const Tensor *weights = node_constant(call->args[second].node), *bias = arg_tensor(call, "bias");
+    const Tensor *weights = node_constant(call->args[second].node), *bias = arg_tensor(LENIENT(call), "bias");
     if (scalar_bytes(b.storage) != 1 || (a.storage == SCALAR_INT16 && dtype_zero_point(a, 0) != 0) ||
         (has_wide_sums(call) && !wide_sums_fit(builder->arena, weights, channel_axis, bias)))
         return translate_refuse(translator, "the sums of its 16-bit values may need more than 32 bits");
@@ -199,10 +199,11 @@ static TileStep *finish_product(Translator *translator, const Call *call, TileSt
                                 bool scales_in_float32) {
     StepBuilder *builder = &translator->builder;
     DType out = translated_type(translator)->dtype, weights = operand_dtype(call, 1);
-    if (!out.quant) return product_with_type(builder, sums, out.storage);
+    if (!weights.quant) return product_with_type(builder, sums, out.storage);
     int count = weights.quant->count, axis = product_channel_axis(sums);
     if (factors->bias) sums = product_with_row(builder, sums, PRODUCT_BIAS, factors->bias, SCALAR_INT32);
     sums = without_zero_points(builder, sums, factors);
+    if (!out.quant) return sums;
     bool is_wide = has_wide_sums(call);
     Multiplier *multipliers = NEW_ARRAY(builder->arena, Multiplier, count);
     int64_t *words = NEW_ARRAY(builder->arena, int64_t, count);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sema/eval/frame.h"
+#include "sema/ops/quantised/bounds.h"
 #include "sema/ops/signature.h"
 
 static Value first_element(Value value, Shape *shape) {
@@ -203,6 +204,17 @@ static Value uses(BuiltinCall *call) {
     return value_int(node_reader_count(node));
 }
 
+static Value bounds(BuiltinCall *call) {
+    if (call->eval->is_tracing) return UNKNOWN_VALUE;
+    const Node *node = call->args[0].kind == VALUE_NODE ? call->args[0].node : NULL;
+    Scalar storage = node && node->type->kind == TYPE_TENSOR ? node->type->dtype.storage : SCALAR_UNKNOWN;
+    if (!scalar_is_int(storage) || storage == SCALAR_UINT64)
+        return eval_refuse(call->eval, call->span, "only a tensor of integers below 2**63 has bounds");
+    int64_t ends[2];
+    node_bounds(node, ends);
+    return value_ints(call->eval->arena, ends, 2);
+}
+
 static Value is_constant(BuiltinCall *call) {
     if (call->eval->is_tracing) return UNKNOWN_VALUE;
     return value_bool(call->args[0].kind == VALUE_NODE && node_constant(call->args[0].node));
@@ -223,6 +235,10 @@ const Builtin graph_builtins[] = {
     {"R.dataflow", "", "Opens a block of pure bindings, in a `with`.", dataflow},
     {"R.output", "*values", "Ends a dataflow block, and names the values that outlive it.", output},
     {"R.func_attr", "attributes", "Sets attributes of the function.", function_attributes},
+    {"R.bounds", "value",
+     "The least and the greatest stored value that the graph can give an integer tensor. They are those of its type if "
+     "its operator could overflow.",
+     bounds},
     {"R.uses", "value", "In a guard, how many times the graph uses a value.", uses},
     {"R.is_constant", "value", "Whether a value's elements are known at compile time.", is_constant},
     {0},

@@ -135,13 +135,14 @@ Finish finish_new(Arena *arena, Tensor *out, DType a, DType b, const Tensor *bia
     int64_t channels = out->shape.dims[out->shape.rank - 1];
     finish.is_wide = a.storage == SCALAR_INT16 && (!bias || bias->dtype.storage == SCALAR_INT64);
     finish.bias = NEW_ARRAY(arena, int64_t, channels);
+    for (int64_t c = 0; bias && c < channels; c++) finish.bias[c] = tensor_get_int(bias, c);
+    if (!out->dtype.quant) return finish;
     finish.mantissas = NEW_ARRAY(arena, int32_t, channels);
     finish.exponents = NEW_ARRAY(arena, int32_t, channels);
     finish.steps = NEW_ARRAY(arena, int32_t, channels);
     for (int64_t c = 0; c < channels; c++) {
         double scale = (double)dtype_scale(a, 0) * dtype_scale(b, c);
         Multiplier factor = multiplier_of((scales_in_float32 ? (float)scale : scale) / dtype_scale(out->dtype, 0));
-        finish.bias[c] = bias ? tensor_get_int(bias, c) : 0;
         finish.mantissas[c] = factor.mantissa;
         finish.exponents[c] = factor.exponent;
     }
@@ -169,6 +170,10 @@ void finish_row(const Finish *finish, const void *sums, int64_t row, int64_t cha
     if (finish->steps) {
         rescale_row(finish, sums, channel, count);
         store_steps(out, first, count, finish->steps);
+    } else if (finish->bias) {
+        for (int64_t c = 0; c < count; c++)
+            tensor_set_int(out, first + c,
+                           (int64_t)(((const uint64_t *)sums)[c] + (uint64_t)finish->bias[channel + c]));
     } else if (out->dtype.storage == finish->sums) {
         memcpy((char *)out->data + first * size, sums, (size_t)(count * size));
     } else {

@@ -38,7 +38,8 @@ static inline const void *product_sums(const Product *product, int64_t row) {
     return (char *)product->sums + row * product->sum_length * scalar_bytes(sum_scalar(product->work));
 }
 
-// What turns sums into a result whose last axis is the channels. On quantised tensors it adds the bias and rescales.
+// What turns sums into a result whose last axis is the channels. On quantised tensors it adds the bias, and then
+// rescales unless the result is plain.
 typedef struct Finish {
     Tensor *out;
     Scalar sums;
@@ -54,7 +55,8 @@ void finish_row(const Finish *finish, const void *sums, int64_t row, int64_t cha
 
 // The result's element type, for operands named `a` and `b` and the parameters `out_dtype` and, if there is one,
 // `bias`. `channel_axis` is the axis of `b` that may have a scale for each index, or PER_TENSOR. `channels` may be
-// NULL; if it is static, a quantised call without a bias gets one of zeros.
+// NULL; if it is static, a quantised call without a bias gets one of zeros. Quantised operands give their exact sums
+// for an `out_dtype` of plain int32 or int64.
 bool infer_product_dtype(Infer *in, const char *a, const char *b, int channel_axis, const Dim *channels, DType *dtype);
 
 // Rows of `x` times the rows of `weights`, as `R.linear` has it.

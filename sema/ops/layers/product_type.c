@@ -57,6 +57,9 @@ static bool infer_bias(Infer *in, Scalar activations, const Dim *channels) {
 bool infer_product_dtype(Infer *in, const char *a, const char *b, int channel_axis, const Dim *channels, DType *dtype) {
     DType left = arg_type(in->call, a)->dtype;
     if (!left.quant && !arg_type(in->call, b)->dtype.quant) return infer_plain(in, a, b, dtype);
-    return check_operand(in, a, PER_TENSOR) && check_operand(in, b, channel_axis) &&
-           infer_rescaled(in, (const char *[]){a, NULL}, dtype) && infer_bias(in, left.storage, channels);
+    if (!check_operand(in, a, PER_TENSOR) || !check_operand(in, b, channel_axis)) return false;
+    *dtype = arg_dtype(in->call, "out_dtype");
+    bool gives_sums = !dtype->quant && (dtype->storage == SCALAR_INT32 || dtype->storage == SCALAR_INT64);
+    return (gives_sums || infer_rescaled(in, (const char *[]){a, NULL}, dtype)) &&
+           infer_bias(in, left.storage, channels);
 }

@@ -137,6 +137,8 @@ static Value draw_result_dtype(Draw *draw, const Sketch *sketch, const OpParam *
                             : NULL;
     double scale = dtype_scale(from, 0);
     bool is_product = sketch_is(sketch, "multiply matmul linear") || strstr(sketch->call.op->name, "conv");
+    if (is_product && from.quant && sketch->want.is_rescaled && !sketch_is(sketch, "multiply"))
+        return value_dtype(draw->arena, PLAIN(from.storage == SCALAR_INT16 ? SCALAR_INT64 : SCALAR_INT32));
     if (is_product && other && other->dtype.quant) scale *= dtype_scale(other->dtype, 0) * 128;
     if (sketch_is(sketch, "quantize"))
         return value_dtype(draw->arena,
@@ -205,6 +207,7 @@ static Value draw_usual_attribute(Draw *draw, const Sketch *sketch, int index) {
     const OpGuesses *guesses = sketch->call.op->guesses;
     Value value;
     if (guesses && guesses->draw_attribute && guesses->draw_attribute(draw, sketch, param, &value)) return value;
+    if (sketch_is(sketch, "rescale")) return draw_rescale_attribute(draw, sketch, param);
     if (strstr(param->name, "layout") && sketch_spatial_axes(sketch)) return draw_layout(draw, sketch, param->name);
     switch (param->kind) {
     case PARAM_SHAPE: return draw_shape(draw, sketch);

@@ -73,6 +73,7 @@ typedef struct Want {
     bool is_constant;
     bool is_weight; // if quantised, it has no zero point as a rule, and may have a scale for each of `channel_axis`
     int channel_axis;
+    bool is_rescaled; // an `R.rescale` reads it, so a quantised product should give its exact sums
     double low, high; // if they differ: the range of its values
 } Want;
 

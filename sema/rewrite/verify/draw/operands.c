@@ -158,6 +158,7 @@ static Shape draw_broadcast(Draw *draw, Shape shape) {
 Want draw_want(Draw *draw, const Sketch *sketch, int index) {
     const Call *call = &sketch->call;
     const char *name = call->signature->params[index].name;
+    if (sketch_is(sketch, "rescale lookup")) return draw_rescale_want(draw, sketch);
     if (!sketch->has_first) return first_want(draw, sketch);
     if (sketch_is(sketch, "nn.lstm")) return lstm_want(draw, sketch, name);
     if (is_one_of(name, "weight w") && (sketch_spatial_axes(sketch) || sketch_is(sketch, "linear")))

@@ -63,5 +63,6 @@ bool draw_absence(Draw *draw, const Sketch *sketch, const OpParam *param) {
 }
 
 bool is_drawn_late(const Op *op, const OpParam *param) {
+    if (str_equal(op->name, "rescale") && str_equal(param->name, "scale")) return true; // It depends on the axis.
     return param->kind == PARAM_DTYPE || (op->guesses && is_one_of(param->name, op->guesses->late_attributes));
 }

@@ -45,6 +45,9 @@ Want want_with_shape(Want want, Shape shape);
 // What suits parameter `index` of a call: a tensor, or any other value.
 Want draw_want(Draw *draw, const Sketch *sketch, int index);
 Value draw_attribute(Draw *draw, const Sketch *sketch, int index);
+// The same two, for `R.rescale` and `R.lookup`.
+Want draw_rescale_want(Draw *draw, const Sketch *sketch);
+Value draw_rescale_attribute(Draw *draw, const Sketch *sketch, const OpParam *param);
 // A tuple of `count` integers from `low` to `high`.
 Value draw_ints(Draw *draw, int count, int64_t low, int64_t high);
 // How many tensors suit a parameter that takes several.
