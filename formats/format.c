@@ -2,9 +2,11 @@
 
 #include "formats/onnx/import.h"
 #include "formats/tflite/import/import.h"
+#include "formats/tosa/import.h"
 
 static const ModelFormat formats[] = {
     {.extension = ".tflite", .recognise = tflite_recognise, .import = import_tflite},
+    {.extension = ".tosa", .recognise = tosa_recognise, .import = import_tosa},
     {.extension = ".onnx", .recognise = onnx_recognise, .import = import_onnx},
 };
 

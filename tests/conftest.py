@@ -12,7 +12,18 @@ import pytest
 ROOT = Path(__file__).parent.parent
 SANITIZER_FAILURE = 99
 # The top-level modules of the peers in tests/requirements-all.txt. The quick tier does without them.
-PEERS = {"ai_edge_litert", "ethosu", "executorch", "flatbuffers", "onnx", "onnxruntime", "tflite_micro", "torch", "tvm"}
+PEERS = {
+    "ai_edge_litert",
+    "ethosu",
+    "executorch",
+    "flatbuffers",
+    "onnx",
+    "onnxruntime",
+    "tflite_micro",
+    "torch",
+    "tosa_reference_model",
+    "tvm",
+}
 
 
 class Npus:

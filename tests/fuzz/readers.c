@@ -63,6 +63,10 @@ static void read_onnx(Session *session, Bytes bytes) {
     use_model(model_from_bytes(session, "input.onnx", bytes));
 }
 
+static void read_tosa(Session *session, Bytes bytes) {
+    use_model(model_from_bytes(session, "input.tosa", bytes));
+}
+
 // No changed byte would get past the old checksum.
 static void read_npub(Session *session, Bytes bytes) {
     npub_seal((uint8_t *)bytes.data, bytes.size);
@@ -105,7 +109,7 @@ static bool run_reader(Context *ctx, void *data) {
     } readers[] = {
         {"source", read_source},   {"rules", read_rules}, {"tflite", read_tflite}, {"onnx", read_onnx},
         {"stream", read_tflite},   {"npub", read_npub},   {"npy", read_npy},       {"safetensors", read_safetensors},
-        {"server", read_messages},
+        {"server", read_messages}, {"tosa", read_tosa},
     };
     const Bytes *bytes = data;
     Options options;

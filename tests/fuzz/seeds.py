@@ -10,7 +10,7 @@ from harness import random_graphs
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
-READERS = ["source", "rules", "tflite", "onnx", "stream", "npub", "npy", "safetensors", "server"]
+READERS = ["source", "rules", "tflite", "onnx", "tosa", "stream", "npub", "npy", "safetensors", "server"]
 LARGEST = 12000
 TARGETS = {"stream": ["ethos-u55-32", "ethos-u55-128", "ethos-u65-512"], "npub": ["example-npu", "cube-npu"]}
 MODEL = """
@@ -84,6 +84,13 @@ def write_onnx_seeds(corpus):
         (corpus / "onnx" / path.name).write_bytes(path.read_bytes())
 
 
+def write_tosa_seeds(corpus, count):
+    from harness.tosa_graphs import RandomGraph
+
+    for seed in range(count):
+        (corpus / f"tosa/seed{seed}").write_bytes(RandomGraph(seed, for_npu=False).file)
+
+
 def write_seeds(program, corpus, models=150):
     for reader in READERS:
         (corpus / reader).mkdir(parents=True, exist_ok=True)
@@ -96,6 +103,7 @@ def write_seeds(program, corpus, models=150):
             (corpus / f"server/seed{index}").write_text(conversation(text))
     write_tensors(corpus)
     write_models(program, corpus, models)
+    write_tosa_seeds(corpus, models)
     for path in corpus.glob("*/seed*"):
         if path.stat().st_size > LARGEST:
             path.unlink()
