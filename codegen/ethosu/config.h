@@ -11,7 +11,11 @@ typedef enum EthosuPortId { ETHOSU_AXI0, ETHOSU_AXI1, ETHOSU_PORT_COUNT } Ethosu
 typedef struct EthosuSystem EthosuSystem;
 
 // Products of one generation share an instruction set. The U65 belongs to the U55's.
-typedef enum EthosuGenerationId { ETHOSU_GENERATION_U55, ETHOSU_GENERATION_COUNT } EthosuGenerationId;
+typedef enum EthosuGenerationId {
+    ETHOSU_GENERATION_U55,
+    ETHOSU_GENERATION_U85,
+    ETHOSU_GENERATION_COUNT
+} EthosuGenerationId;
 
 // The hardware of a generation. This is all that the code generator and the simulator share: what each does
 // differently by generation is in a table of its own, in generation.h and in sim/decoder.h.
@@ -20,13 +24,14 @@ typedef struct EthosuArchitecture {
     uint32_t version;                  // as the driver's payload gives it
     const EthosuCommandInfo *commands; // by EthosuCommand
     int max_blockdep;
-    int scalar_bytes; // of the widest operand that a register can hold
+    int scalar_bytes;        // of the widest operand that a register can hold
+    int command_queue_bytes; // of commands that can be on their way at once; 0 if only the port limits them
     // The timing model: see hardware/cost.h.
     struct EthosuCost (*kernel_cost)(const EthosuSystem *system, const EthosuWork *work);
     struct EthosuCost (*dma_cost)(const EthosuSystem *system, int source_region, int target_region, int64_t bytes);
 } EthosuArchitecture;
 
-extern const EthosuArchitecture ethosu_u55_architecture;
+extern const EthosuArchitecture ethosu_u55_architecture, ethosu_u85_architecture;
 
 // The internal buffer (SHRAM) of one core of a U55 or U65, which the stream divides into sections.
 typedef struct EthosuShram {
@@ -43,20 +48,17 @@ typedef struct EthosuConfig {
     const EthosuSystem *default_system;
     int macs; // in a cycle, over all cores
     int cores;
-    EthosuExtent micro_block; // of the output
+    EthosuExtent micro_block; // of the output. Where a kernel can choose among several, this is the squarest
     int port_counts[ETHOSU_PORT_COUNT];
     int beat_bytes; // that one port moves at once
     int dmas_in_flight;
     int dma_alignment;       // in bytes, of a DMA between two regions
     int table_address;       // where slot 0 of the lookup tables lies, as a DMA names it
     bool tables_share_banks; // a kernel that has no table works in the tables' memory, and so destroys them
-    // The product's driver may be built with fast memory, and then refuses a call whose fast region is larger than
-    // that.
-    bool driver_checks_fast_region;
-    EthosuShram shram;
+    EthosuShram shram;       // the sizes of a U85's buffers are in u85/isa.c
 } EthosuConfig;
 
-enum { ETHOSU_CONFIG_COUNT = 6 };
+enum { ETHOSU_CONFIG_COUNT = 11 };
 
 extern const EthosuConfig ethosu_configs[ETHOSU_CONFIG_COUNT];
 

@@ -211,6 +211,8 @@ static int read_count(Context *ctx, const IniSections *lookup_order, const char 
 // The port of a default system that leads to this kind of memory, which supplies what a section leaves out.
 static EthosuPort reference_port(const EthosuConfig *config, int memory) {
     if (memory == SRAM || memory == ON_CHIP_FLASH) return ethosu_default_system(config).ports[ETHOSU_AXI0];
+    if (str_equal(config->default_system->ports[ETHOSU_AXI1].memory, MEMORIES[memory]))
+        return config->default_system->ports[ETHOSU_AXI1];
     const EthosuConfig *has_memory = ethosu_config_named(memory == DRAM ? "ethos-u65-256" : "ethos-u55-128");
     return ethosu_default_system(has_memory).ports[ETHOSU_AXI1];
 }
@@ -230,11 +232,13 @@ static void follow_virtual_platform(const EthosuConfig *config, EthosuPort *port
 }
 
 static EthosuPort read_port(Context *ctx, const IniSections *lookup_order, const EthosuConfig *config,
-                            const char *key) {
-    int kind = read_choice(ctx, lookup_order, key, MEMORIES);
+                            EthosuPortId id) {
+    int kind = read_choice(ctx, lookup_order, format(ctx->arena, "axi%d_port", id), MEMORIES);
     const char *memory = MEMORIES[kind];
     EthosuPort port = reference_port(config, kind);
     port.memory = memory;
+    for (int direction = 0; direction < ETHOSU_DIRECTION_COUNT; direction++)
+        port.bursts_in_flight[direction] /= port.count;
     if (kind == OFF_CHIP_FLASH) port.burst_bytes = 128; // as in Arm's file, before the NPU's own limit
     double clock_scale = read_number(ctx, lookup_order, format(ctx->arena, "%s_clock_scale", memory),
                                      (NumberRange){.low = 1e-4, .high = 1e3}, 1);
@@ -251,17 +255,23 @@ static EthosuPort read_port(Context *ctx, const IniSections *lookup_order, const
         int bursts = read_count(ctx, lookup_order, memory, burst_keys[direction], 0);
         if (bursts) port.bursts_in_flight[direction] = bursts;
     }
-    if (read_count(ctx, lookup_order, memory, "ports_used", 1) != 1)
+    // A system may have more ports than this NPU, which then uses all of its own.
+    int ports = read_count(ctx, lookup_order, memory, "ports_used", 1);
+    if (ports != 1 && config->port_counts[ETHOSU_AXI0] == 1)
         warning_at(ctx, ini_setting(lookup_order, format(ctx->arena, "%s_ports_used", memory))->span,
                    "this has no effect: the %s has one port for each memory", config->name);
+    port.count = (int)clamp(ports, 1, config->port_counts[id]);
+    port.bytes_per_cycle *= port.count;
+    for (int direction = 0; direction < ETHOSU_DIRECTION_COUNT; direction++)
+        port.bursts_in_flight[direction] *= port.count;
     return port;
 }
 
 static void read_system_config(Context *ctx, const IniSections *lookup_order, EthosuSystem *system) {
     system->clock_hz =
         read_number(ctx, lookup_order, "core_clock", (NumberRange){.low = 1, .high = 1e12}, system->clock_hz);
-    system->ports[ETHOSU_AXI0] = read_port(ctx, lookup_order, system->config, "axi0_port");
-    system->ports[ETHOSU_AXI1] = read_port(ctx, lookup_order, system->config, "axi1_port");
+    system->ports[ETHOSU_AXI0] = read_port(ctx, lookup_order, system->config, ETHOSU_AXI0);
+    system->ports[ETHOSU_AXI1] = read_port(ctx, lookup_order, system->config, ETHOSU_AXI1);
 }
 
 static void read_memory_mode(Context *ctx, const IniSections *lookup_order, EthosuSystem *system) {
@@ -332,12 +342,13 @@ bool ethosu_read_system(Context *ctx, const EthosuConfig *config, const EthosuBo
 
 static void record_port(Text *out, const EthosuConfig *config, const EthosuPort *port) {
     const char *memory = port->memory;
-    text_printf(out, "%s_clock_scale=%.17g\n", memory, port->bytes_per_cycle / config->beat_bytes);
+    text_printf(out, "%s_clock_scale=%.17g\n", memory, port->bytes_per_cycle / port->count / config->beat_bytes);
+    if (port->count > 1) text_printf(out, "%s_ports_used=%d\n", memory, port->count);
     text_printf(out, "%s_burst_length=%d\n", memory, port->burst_bytes);
     text_printf(out, "%s_read_latency=%d\n", memory, port->latency[ETHOSU_READ]);
     text_printf(out, "%s_write_latency=%d\n", memory, port->latency[ETHOSU_WRITE]);
-    text_printf(out, "%s_max_reads=%d\n", memory, port->bursts_in_flight[ETHOSU_READ]);
-    text_printf(out, "%s_max_writes=%d\n", memory, port->bursts_in_flight[ETHOSU_WRITE]);
+    text_printf(out, "%s_max_reads=%d\n", memory, port->bursts_in_flight[ETHOSU_READ] / port->count);
+    text_printf(out, "%s_max_writes=%d\n", memory, port->bursts_in_flight[ETHOSU_WRITE] / port->count);
 }
 
 Bytes ethosu_record_system(Arena *arena, const EthosuSystem *system) {

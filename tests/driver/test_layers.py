@@ -13,7 +13,7 @@ HARDWARE = {
     "codegen/compiled.h",
     "codegen/ethosu/config.h",
     *(f"codegen/ethosu/hardware/{name}.h" for name in ("cost", "timeline")),
-    "codegen/ethosu/u55/isa.h",
+    *(f"codegen/ethosu/{name}.h" for name in ("u55/isa", "u85/buffers")),
     *(f"codegen/tile/machine/{name}.h" for name in ("isa", "machine", "npub", "timing")),
 }
 

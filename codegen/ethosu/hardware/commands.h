@@ -39,7 +39,12 @@ typedef enum EthosuFormat {
     X(OFM_BASE1) X(OFM_BASE2) X(OFM_BASE3) X(OFM_STRIDE_X) X(OFM_STRIDE_Y) X(OFM_STRIDE_C) X(WEIGHT_BASE)              \
     X(WEIGHT_LENGTH) X(SCALE_BASE) X(SCALE_LENGTH) X(OFM_SCALE) X(OPA_SCALE) X(OPB_SCALE) X(DMA0_SRC) X(DMA0_DST)      \
     X(DMA0_LEN) X(DMA0_SKIP0) X(DMA0_SKIP1) X(IFM2_BASE0) X(IFM2_BASE1) X(IFM2_BASE2) X(IFM2_BASE3) X(IFM2_STRIDE_X)   \
-    X(IFM2_STRIDE_Y) X(IFM2_STRIDE_C) X(WEIGHT1_BASE) X(WEIGHT1_LENGTH) X(SCALE1_BASE) X(SCALE1_LENGTH)
+    X(IFM2_STRIDE_Y) X(IFM2_STRIDE_C) X(WEIGHT1_BASE) X(WEIGHT1_LENGTH) X(SCALE1_BASE) X(SCALE1_LENGTH) \
+    X(RESIZE) X(BRANCH) X(IFM_BROADCAST) X(WEIGHT_FORMAT) X(IFM_SCALE) X(IFM2_SCALE) X(OP_SCALAR)                      \
+    X(RESIZE_X_SCALE_N_M1) X(RESIZE_Y_SCALE_N_M1) X(RESIZE_X_OFFSET) X(RESIZE_Y_OFFSET) X(RESIZE_X_STEP)               \
+    X(RESIZE_Y_STEP) X(WEIGHT2_BASE) X(WEIGHT2_LENGTH) X(WEIGHT3_BASE) X(WEIGHT3_LENGTH) X(DMA0_SRC_STRIDE0)           \
+    X(DMA0_SRC_STRIDE1) X(DMA0_DST_STRIDE0) X(DMA0_DST_STRIDE1) X(DMA0_IDX_REGION) X(DMA0_IDX) X(DMA0_IDX_MAX)         \
+    X(DMA0_IDX_SKIP1)
 
 // These are numbered densely, so that a command can index an array of register values.
 typedef enum EthosuCommand {
@@ -50,7 +55,7 @@ typedef enum EthosuCommand {
 } EthosuCommand;
 // clang-format on
 
-typedef enum EthosuProduct { ETHOSU_U55, ETHOSU_U65 } EthosuProduct;
+typedef enum EthosuProduct { ETHOSU_U55, ETHOSU_U65, ETHOSU_U85 } EthosuProduct;
 
 // How one generation encodes a command.
 typedef struct EthosuCommandInfo {

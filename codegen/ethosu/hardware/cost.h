@@ -42,3 +42,10 @@ static inline EthosuCost ethosu_dma_cost(const EthosuSystem *system, int source_
                                          int64_t bytes) {
     return system->config->architecture->dma_cost(system, source_region, target_region, bytes);
 }
+
+// The cycles that each byte of commands takes to arrive, while nothing else uses its port.
+static inline double ethosu_command_byte_cycles(const EthosuSystem *system) {
+    const EthosuPort *port = &system->ports[system->constants_port];
+    int queue_bytes = system->config->architecture->command_queue_bytes;
+    return MAX(1 / port->bytes_per_cycle, queue_bytes ? (double)port->latency[ETHOSU_READ] / queue_bytes : 0);
+}

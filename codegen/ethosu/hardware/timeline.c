@@ -74,7 +74,8 @@ static Speeds share_ports(const EthosuTimeline *timeline, const EthosuLoad *kern
     const double *kernel_share = kernel ? kernel->share : IDLE, *dma_share = transfer ? transfer->share : IDLE;
     EthosuPortId constants_port = timeline->system->constants_port;
     Speeds speeds = {0};
-    if (timeline->unfetched > NEGLIGIBLE) speeds.fetch = MAX(1 - kernel_share[constants_port], 0);
+    if (timeline->unfetched > NEGLIGIBLE)
+        speeds.fetch = MIN(MAX(1 - kernel_share[constants_port], 0), timeline->fetch_share);
 
     double allowed[ETHOSU_PORT_COUNT];
     for (int port = 0; port < ETHOSU_PORT_COUNT; port++) allowed[port] = MAX(1 - kernel_share[port], FAIR_SHARE);
@@ -124,6 +125,7 @@ EthosuTimeline ethosu_timeline_start(const EthosuSystem *system) {
     return (EthosuTimeline){
         .system = system,
         .now = system->ports[system->constants_port].latency[ETHOSU_READ],
+        .fetch_share = fetch_cycles(system, 1) / ethosu_command_byte_cycles(system),
         .unfetched = fetch_cycles(system, PREFETCH_BYTES),
     };
 }

@@ -27,6 +27,7 @@ typedef struct EthosuTimeline {
     const EthosuSystem *system;
     double now;                                          // when the next command can run
     double unfetched;                                    // port cycles that would fill the buffer of commands
+    double fetch_share;                                  // the most of its port that the fetch of commands can use
     EthosuLoad kernels[ETHOSU_KERNELS_IN_FLIGHT];        // the newest last
     EthosuTransfer transfers[ETHOSU_MAX_DMAS_IN_FLIGHT]; // unfinished, the oldest first
     int transfer_count;

@@ -120,10 +120,6 @@ static inline EthosuBound slowest_stage(const double stages[ETHOSU_BOUND_COUNT])
     return bound;
 }
 
-static inline bool work_has_weights(const EthosuWork *work) {
-    return work->operation == ETHOSU_CONV || work->operation == ETHOSU_DEPTHWISE;
-}
-
 static inline void add_moves(EthosuCost *cost, const EthosuSystem *system, const PortMoves *moves, double count) {
     for (int port = 0; port < ETHOSU_PORT_COUNT; port++) {
         cost->ports[port].busy += count * port_cycles(system, moves, port);
@@ -133,7 +129,7 @@ static inline void add_moves(EthosuCost *cost, const EthosuSystem *system, const
 }
 
 static inline int64_t needed_macs(const EthosuWork *work) {
-    if (!work_has_weights(work)) return 0;
+    if (!work_has_weights(work) && !work_is_matmul(work)) return 0;
     double macs = (double)work->ofm.height * work->ofm.width * work->ofm.depth * work->y.taps * work->x.taps;
     if (work->operation == ETHOSU_CONV) macs *= work->ifm_depth;
     return (int64_t)MIN(macs, 0x1p53);

@@ -73,7 +73,8 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
         .swaps_operands = step->swaps_operands,
     };
     step_each_map(map, step) {
-        work.maps[map - step->maps] = (EthosuAccess){.region = map->buffer->region,
+        work.maps[map - step->maps] = (EthosuAccess){.storage = ETHOSU_IN_MEMORY,
+                                                     .region = map->buffer->region,
                                                      .element_bytes = scalar_bytes(map->type),
                                                      .bricks = map->bricks,
                                                      .stride_x = map->stride_x,

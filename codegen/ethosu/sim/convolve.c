@@ -4,20 +4,14 @@
 #include <stdlib.h>
 
 #include "codegen/ethosu/sim/arithmetic.h"
-#include "codegen/ethosu/sim/kernels.h"
+#include "codegen/ethosu/sim/decoder.h"
 #include "codegen/ethosu/sim/vector.h"
-
-// How one output channel is finished.
-typedef struct Record {
-    int64_t bias;
-    Scale scale;
-} Record;
 
 typedef struct Convolution {
     const Operation *kernel;
     const DecodedFilter *filter;
     const Plane *ifm, *ofm;
-    Record *records;
+    ChannelRecord *records;
     ScaleTerms *terms; // the records in the form for vectors; NULL if one of them cannot take it
     int64_t *taps;     // for each, how many values it lies from the window's first
     int tap_count;
@@ -25,23 +19,13 @@ typedef struct Convolution {
     Arena *scratch;
 } Convolution;
 
-static bool read_records(const Operation *kernel, Record *records) {
-    int cores = kernel->site.program->config->cores;
-    for (int c = 0; c < kernel->work.ofm.depth; c++) {
-        const Operand *stream = &kernel->operands[OPERAND_SCALES + c % cores];
-        int offset = c / cores * ETHOSU_SCALE_RECORD_BYTES;
-        if (offset + ETHOSU_SCALE_RECORD_BYTES > stream->extent.depth)
-            return fault(&kernel->site, "its scale stream of %d bytes has no record for channel %d",
-                         stream->extent.depth, c);
-        const uint8_t *bytes = operand_at(stream, stream->base[0] + offset);
-        uint32_t low_bias, multiplier;
-        memcpy(&low_bias, bytes, sizeof low_bias);
-        memcpy(&multiplier, bytes + 5, sizeof multiplier);
-        if (bytes[9] > 63) return fault(&kernel->site, "the shift of channel %d is %d, past 63", c, bytes[9]);
-        records[c] =
-            (Record){(int8_t)bytes[4] * ((int64_t)1 << 32) + low_bias, {multiplier, bytes[9], kernel->scale.rounding}};
-    }
-    return true;
+const uint8_t *record_bytes(const Operation *kernel, int stream, int index, int channel) {
+    const Operand *records = &kernel->operands[OPERAND_SCALES + stream];
+    int offset = index * ETHOSU_SCALE_RECORD_BYTES;
+    if (offset + ETHOSU_SCALE_RECORD_BYTES <= records->extent.depth)
+        return operand_at(records, records->base[0] + offset);
+    fault(&kernel->site, "its scale stream of %d bytes has no record for channel %d", records->extent.depth, channel);
+    return NULL;
 }
 
 static const int32_t *window_of(const Convolution *conv, int64_t pixel) {
@@ -57,7 +41,8 @@ static int64_t pixel_count(const Convolution *conv) {
 // The exact way
 
 bool check_accumulator(const Operation *kernel, int64_t sum, const Plane *ofm, int64_t pixel, int channel) {
-    int bits = kernel->work.accumulator == ETHOSU_ACC_INT40 ? 40 : 32, width = kernel->work.ofm.width;
+    static const int widths[] = {[ETHOSU_ACC_INT32] = 32, [ETHOSU_ACC_INT40] = 40, [ETHOSU_ACC_INT48] = 48};
+    int bits = widths[kernel->work.accumulator], width = kernel->work.ofm.width;
     if (sum >> (bits - 1) == sum >> 63) return true;
     return fault(&kernel->site,
                  "accumulator overflow: the sum %" PRId64 " for row %" PRId64 ", column %" PRId64
@@ -69,18 +54,22 @@ static int32_t scale_sum(const Convolution *conv, int64_t sum, int channel) {
     return saturate(apply_scale(sum + conv->records[channel].bias, conv->records[channel].scale));
 }
 
+static int64_t exact_sum(const Convolution *conv, int64_t pixel, int channel) {
+    int inputs = conv->filter->length / conv->tap_count;
+    const int32_t *window = window_of(conv, pixel) + (conv->kernel->work.operation == ETHOSU_DEPTHWISE ? channel : 0);
+    const int16_t *weights = conv->filter->weights + filter_index(conv->filter, channel, 0);
+    int64_t sum = 0;
+    for (int tap = 0; tap < conv->tap_count; tap++)
+        for (int i = 0; i < inputs; i++)
+            sum += (int64_t)window[conv->taps[tap] + i] * weights[filter_index(conv->filter, 0, tap * inputs + i)];
+    return sum;
+}
+
 static bool convolve_wide(const Convolution *conv) {
-    bool is_depthwise = conv->kernel->work.operation == ETHOSU_DEPTHWISE;
-    int depth = conv->ofm->extent.depth, inputs = conv->filter->length / conv->tap_count;
+    int depth = conv->ofm->extent.depth;
     for (int64_t pixel = 0; pixel < pixel_count(conv); pixel++) {
         for (int c = 0; c < depth; c++) {
-            const int32_t *window = window_of(conv, pixel) + (is_depthwise ? c : 0);
-            const int16_t *weights = conv->filter->weights + filter_index(conv->filter, c, 0);
-            int64_t sum = 0;
-            for (int tap = 0; tap < conv->tap_count; tap++)
-                for (int i = 0; i < inputs; i++)
-                    sum +=
-                        (int64_t)window[conv->taps[tap] + i] * weights[filter_index(conv->filter, 0, tap * inputs + i)];
+            int64_t sum = exact_sum(conv, pixel, c);
             if (!check_accumulator(conv->kernel, sum, conv->ofm, pixel, c)) return false;
             conv->ofm->values[pixel * depth + c] = scale_sum(conv, sum, c);
         }
@@ -97,7 +86,7 @@ static ScaleTerms *scale_terms(const Convolution *conv, int64_t greatest_sum) {
     int depth = conv->ofm->extent.depth;
     ScaleTerms *all = NEW_ARRAY(conv->scratch, ScaleTerms, ceil_div(depth, SCALE_LANES));
     for (int c = 0; c < depth; c++) {
-        Record record = conv->records[c];
+        ChannelRecord record = conv->records[c];
         Scale scale = record.scale;
         int64_t greatest = greatest_sum + llabs(record.bias);
         if (greatest > INT32_MAX || scale.multiplier > INT32_MAX || scale.shift > 62 ||
@@ -108,8 +97,8 @@ static ScaleTerms *scale_terms(const Convolution *conv, int64_t greatest_sum) {
         terms->bias[i] = (int32_t)record.bias;
         terms->multiplier[i] = (int32_t)scale.multiplier;
         terms->excess[i] = (uint32_t)(lift >> scale.shift);
-        terms->rounding[0][lane] = lift + (uint64_t)(rounding_half(scale) + rounding_nudge(scale));
-        terms->rounding[1][lane] = lift + (uint64_t)(rounding_half(scale) - rounding_nudge(scale));
+        terms->rounding[0][lane] = lift + (uint64_t)rounding_term(scale, false);
+        terms->rounding[1][lane] = lift + (uint64_t)rounding_term(scale, true);
         terms->shift[lane] = (uint64_t)scale.shift;
     }
     return all;
@@ -186,17 +175,37 @@ VECTORISED static int32_t greatest_input(const Operand *operand, const Plane *pl
     return MAX(-low, high);
 }
 
-bool convolve(const Operation *kernel, const DecodedFilter *filter, const Plane *ifm, const Plane *ofm,
-              Arena *scratch) {
+static Convolution describe(const Operation *kernel, const DecodedFilter *filter, const Plane *ifm, const Plane *ofm,
+                            Arena *scratch) {
     const EthosuWork *work = &kernel->work;
-    Convolution conv = {kernel, filter, ifm, ofm, .tap_count = work->y.taps * work->x.taps, .scratch = scratch};
-    conv.records = NEW_ARRAY(scratch, Record, work->ofm.depth);
-    if (!read_records(kernel, conv.records)) return false;
+    Convolution conv = {.kernel = kernel,
+                        .filter = filter,
+                        .ifm = ifm,
+                        .ofm = ofm,
+                        .tap_count = work->y.taps * work->x.taps,
+                        .scratch = scratch};
     conv.taps = NEW_ARRAY(scratch, int64_t, conv.tap_count);
     for (int tap = 0; tap < conv.tap_count; tap++)
         conv.taps[tap] =
             plane_pixel(ifm, ifm->top + tap / work->x.taps * work->y.dilation, tap % work->x.taps * work->x.dilation) -
             ifm->values;
+    return conv;
+}
+
+void convolve_into(const Operation *kernel, const DecodedFilter *filter, const Plane *ifm, const Plane *ofm,
+                   int64_t *sums, Arena *scratch) {
+    Convolution conv = describe(kernel, filter, ifm, ofm, scratch);
+    for (int64_t pixel = 0; pixel < pixel_count(&conv); pixel++)
+        for (int c = 0; c < ofm->extent.depth; c++) *sums++ += exact_sum(&conv, pixel, c);
+}
+
+bool convolve(const Operation *kernel, const DecodedFilter *filter, const Plane *ifm, const Plane *ofm,
+              Arena *scratch) {
+    const EthosuWork *work = &kernel->work;
+    Convolution conv = describe(kernel, filter, ifm, ofm, scratch);
+    conv.records = NEW_ARRAY(scratch, ChannelRecord, work->ofm.depth);
+    for (int c = 0; c < work->ofm.depth; c++)
+        if (!site_decoder(&kernel->site)->read_record(kernel, c, &conv.records[c])) return false;
 
     bool fits_16_bits;
     int64_t greatest_sum = greatest_input(&kernel->operands[ETHOSU_IFM], ifm, &fits_16_bits) * filter->greatest_sum;

@@ -15,6 +15,7 @@ static void print_value(Text *out, const Decoder *decoder, const DecodedCommand 
     switch (command->info->format) {
     case ETHOSU_FORMAT_NUMBER:
         if (may_be_negative(command->id)) text_printf(out, "%d", (int16_t)command->parameter);
+        else if (command->id == ETHOSU_OP_SCALAR) text_printf(out, "%d", (int32_t)command->payload);
         else text_printf(out, "%u", command_words(command) == 2 ? command->payload : command->parameter);
         break;
     case ETHOSU_FORMAT_ADDRESS: text_printf(out, "0x%" PRIx64, command_address(command)); break;
@@ -38,25 +39,31 @@ static void print_command(Text *out, const Decoder *decoder, const DecodedComman
 
 static void print_operand(Text *out, const Operand *operand, bool is_map) {
     EthosuExtent extent = operand->extent;
-    if (is_map)
+    if (is_map) {
         text_printf(out, "%dx%dx%d %sint%d", extent.height, extent.width, extent.depth, operand->is_signed ? "" : "u",
                     8 * operand->element_bytes);
-    else text_printf(out, "%d bytes", extent.depth);
-    if (operand->region == REGION_SHRAM) text_printf(out, " at SHRAM:0x%" PRIx64, operand->base[0]);
+    } else {
+        if (extent.height > 1 || extent.width > 1) text_printf(out, "%dx%d rows of ", extent.height, extent.width);
+        text_printf(out, "%d bytes", extent.depth * operand->element_bytes);
+    }
+    if (!operand->name) text_printf(out, " in chain buffer %d", operand->region);
+    else if (operand->region == REGION_SHRAM) text_printf(out, " at SHRAM:0x%" PRIx64, operand->base[0]);
     else text_printf(out, " at %d:0x%" PRIx64, operand->region, operand->base[0]);
 }
 
 static void print_summary(Text *out, const Operation *operation) {
-    if (!operation->operands[ETHOSU_OFM].name) return;
     const EthosuWork *work = &operation->work;
-    bool is_kernel = command_is_kernel(operation->site.command->id);
+    bool is_kernel = command_is_kernel(operation->site.command->id), is_first = true;
+    if (!is_kernel && operation->site.command->id != ETHOSU_DMA_START) return;
     text_append(out, "          # ");
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) {
-        if (!operation->operands[role].name) continue;
-        text_append(out, role == ETHOSU_OFM ? " -> " : role == ETHOSU_IFM2 ? ", " : "");
+        if (!operation->operands[role].name && work->maps[role].storage != ETHOSU_IN_CHAIN) continue;
+        text_append(out, role == ETHOSU_OFM ? " -> " : is_first ? "" : ", ");
         print_operand(out, &operation->operands[role], is_kernel);
+        is_first = false;
     }
-    if (is_kernel && work->operation != ETHOSU_ELEMENTWISE)
+    if (is_kernel && work->maps[ETHOSU_OFM].storage == ETHOSU_NOWHERE) text_append(out, " -> the accumulators");
+    if (is_kernel && work->operation != ETHOSU_ELEMENTWISE && work->operation != ETHOSU_RESIZE)
         text_printf(out, "; window %dx%d, stride %dx%d", work->y.taps, work->x.taps, work->y.stride, work->x.stride);
     if (is_kernel) text_printf(out, "; block %dx%dx%d", work->block.height, work->block.width, work->block.depth);
     text_append(out, "\n");

@@ -32,3 +32,25 @@ typedef struct FilterCache {
 // The filter lasts until the next is loaded. Fails for a stream that is malformed, or does not hold what the kernel
 // needs.
 const DecodedFilter *filter_load(FilterCache *cache, const Operation *kernel);
+
+// The rest is for each generation's `read_weights`.
+
+// The bytes of one of a kernel's weight streams; none if it has no such stream.
+static inline Bytes filter_stream(const Operation *kernel, int index) {
+    const Operand *stream = &kernel->operands[OPERAND_WEIGHTS + index];
+    if (!stream->name) return (Bytes){.data = (const uint8_t *)""};
+    return (Bytes){.data = operand_at(stream, stream->base[0]), .size = (size_t)stream->extent.depth};
+}
+
+// Steps `range`, which starts zeroed, through `length` in parts of `step`.
+static inline bool next_part(Range *range, int step, int length) {
+    *range = range->end < length ? (Range){range->end, MIN(range->end + step, length)} : (Range){0};
+    return range->end != 0;
+}
+
+// Fails if that is more weights than the simulator takes.
+bool filter_check_count(const Site *site, int64_t weights);
+// Fails unless the compressed stream holds exactly `needed` weights.
+bool filter_decode_stream(const Operation *kernel, int stream, int16_t *ordered, int64_t needed);
+// Reports a weight other than zero in the padding, and returns false.
+bool filter_report_stray(const Site *site);

@@ -5,22 +5,29 @@
 
 enum { MAX_ELEMENTS = 1 << 26 };
 
-// The operations of one engine that may not have finished, the newest first.
+// The chains or DMAs of one engine that may not have finished.
 typedef struct InFlight {
-    Operation items[ETHOSU_MAX_DMAS_IN_FLIGHT];
-    int count;
+    KernelChain ring[ETHOSU_MAX_DMAS_IN_FLIGHT];
+    int newest, count;
 } InFlight;
 
 typedef struct Checker {
     const Memory *memory;
     Arena *scratch;
     InFlight kernels, dmas;
+    KernelChain chain; // that is being read
 } Checker;
 
-static void issue(InFlight *engine, const Operation *operation, int capacity) {
+// `age` is the number that have been issued since.
+static const KernelChain *unfinished(const InFlight *engine, int age) {
+    return &engine->ring[floor_mod(engine->newest - age, COUNT_OF(engine->ring))];
+}
+
+static void issue(InFlight *engine, const Operation *members, int count, int capacity) {
+    engine->newest = (engine->newest + 1) % (int)COUNT_OF(engine->ring);
+    engine->ring[engine->newest].count = count;
+    memcpy(engine->ring[engine->newest].members, members, (size_t)count * sizeof *members);
     engine->count = MIN(engine->count + 1, capacity);
-    memmove(engine->items + 1, engine->items, (size_t)(engine->count - 1) * sizeof *operation);
-    engine->items[0] = *operation;
 }
 
 // The lowest byte that two boxes share, or -1.
@@ -58,19 +65,25 @@ static bool works_in_table_banks(const Operation *operation) {
 }
 
 // Between a DMA and anything else, a byte that either writes must not be touched by the other.
+static bool check_wait(const Checker *checker, const Operation *earlier, const Operation *later, int age) {
+    for (int role = 0; role < OPERAND_COUNT; role++)
+        if (!check_pair(checker, earlier, ETHOSU_OFM, later, role, age) ||
+            !check_pair(checker, earlier, role, later, ETHOSU_OFM, age))
+            return false;
+    if (loads_table(later) && works_in_table_banks(earlier))
+        return fault(&later->site, "missing KERNEL_WAIT %d: %s may still be working in the banks of the tables", age,
+                     place_of(earlier));
+    if (loads_table(earlier) && works_in_table_banks(later))
+        return fault(&later->site, "missing DMA_WAIT %d: it works in the banks that %s may still be loading", age,
+                     place_of(earlier));
+    return true;
+}
+
 static bool check_waits(const Checker *checker, const InFlight *engine, const Operation *later) {
     for (int age = 0; age < engine->count; age++) {
-        const Operation *earlier = &engine->items[age];
-        for (int role = 0; role < OPERAND_COUNT; role++)
-            if (!check_pair(checker, earlier, ETHOSU_OFM, later, role, age) ||
-                !check_pair(checker, earlier, role, later, ETHOSU_OFM, age))
-                return false;
-        if (loads_table(later) && works_in_table_banks(earlier))
-            return fault(&later->site, "missing KERNEL_WAIT %d: %s may still be working in the banks of the tables",
-                         age, place_of(earlier));
-        if (loads_table(earlier) && works_in_table_banks(later))
-            return fault(&later->site, "missing DMA_WAIT %d: it works in the banks that %s may still be loading", age,
-                         place_of(earlier));
+        const KernelChain *chain = unfinished(engine, age);
+        for (const Operation *earlier = chain->members; earlier <= chain_last(chain); earlier++)
+            if (!check_wait(checker, earlier, later, age)) return false;
     }
     return true;
 }
@@ -107,7 +120,11 @@ static ElementBox input_box(const Operation *kernel, EthosuMapRole role, Element
     const EthosuWork *work = &kernel->work;
     ElementBox whole = whole_box(&kernel->operands[role]);
     EthosuBroadcast broadcast = work->maps[role].broadcast;
-    if (role == ETHOSU_IFM2)
+    if (work->operation == ETHOSU_RESIZE)
+        return (ElementBox){sampled_range(&work->sampling_y, block.y), sampled_range(&work->sampling_x, block.x),
+                            block.c};
+    if (role == ETHOSU_IFM2 && work_is_matmul(work)) return (ElementBox){whole.y, block.c, whole.c};
+    if (role == ETHOSU_IFM2 || work->operation == ETHOSU_ELEMENTWISE)
         return (ElementBox){broadcast.rows ? whole.y : block.y, broadcast.columns ? whole.x : block.x,
                             broadcast.channels ? whole.c : block.c};
     return (ElementBox){input_range(&work->y, work->upscale, block.y, (int)whole.y.end),
@@ -115,18 +132,33 @@ static ElementBox input_box(const Operation *kernel, EthosuMapRole role, Element
                         work_sums_depth(work) ? whole.c : block.c};
 }
 
+// A job is a block, or for a kernel that sums over the input's channels, one slice of those for a block.
+static ElementBox job_box(const Operation *kernel, EthosuMapRole role, int64_t job, int64_t slices) {
+    const EthosuWork *work = &kernel->work;
+    ElementBox block = output_block(work, job / slices), box = input_box(kernel, role, block);
+    if (slices == 1 || (role == ETHOSU_IFM2 && !work_is_matmul(work))) return box;
+    bool is_downward = site_decoder(&kernel->site)->alternates_slices && block.c.start / work->block.depth % 2;
+    int64_t depth = kernel_job_depth(kernel), slice = is_downward ? slices - 1 - job % slices : job % slices;
+    box.c = (Range){slice * depth, MIN((slice + 1) * depth, work->ifm_depth)};
+    return box;
+}
+
 // Job i may start while the last BLOCKDEP - i blocks of the kernel before are still unwritten.
 static bool check_jobs(const Checker *checker, const Operation *previous, const Operation *kernel, EthosuMapRole role) {
     const Operand *produced = &previous->operands[ETHOSU_OFM], *input = &kernel->operands[role];
     if (!operands_may_meet(produced, input)) return true;
     int slice = kernel_job_depth(kernel);
-    int64_t slices = slice ? ceil_div(input->extent.depth, slice) : 1, blocks = work_block_count(&previous->work);
+    int64_t slices = slice ? ceil_div(kernel->work.ifm_depth, slice) : 1, blocks = work_block_count(&previous->work);
+    if (kernel->blockdep && work_reorders(&previous->work))
+        return operands_meet(checker->scratch, produced, input) < 0 ||
+               fault(&kernel->site,
+                     "BLOCKDEP is %d and may be at most 0: the order in which %s stores its %s is not known",
+                     kernel->blockdep, place_of(previous), input->name);
     for (int allowed = 0; allowed < kernel->blockdep; allowed++) {
         for (int job = 0; job <= allowed && job < slices * work_block_count(&kernel->work); job++) {
             int from_end = allowed - job;
             if (from_end >= blocks) continue;
-            ElementBox read = input_box(kernel, role, output_block(&kernel->work, job / slices));
-            if (slice) read.c = (Range){job % slices * slice, MIN((job % slices + 1) * slice, input->extent.depth)};
+            ElementBox read = job_box(kernel, role, job, slices);
             ElementBox written = output_block(&previous->work, blocks - 1 - from_end);
             int64_t byte = boxes_meet(checker->scratch, input, read, produced, written);
             if (byte >= 0)
@@ -140,7 +172,7 @@ static bool check_jobs(const Checker *checker, const Operation *previous, const 
 
 static bool check_previous_kernel(const Checker *checker, const Operation *kernel) {
     if (!checker->kernels.count) return true;
-    const Operation *previous = &checker->kernels.items[0];
+    const Operation *previous = chain_last(unfinished(&checker->kernels, 0));
     for (int role = OPERAND_WEIGHTS; role < OPERAND_TABLE; role++)
         if (!check_pair(checker, previous, ETHOSU_OFM, kernel, role, 0)) return false;
     if (kernel->blockdep && destroys_tables(kernel) && !destroys_tables(previous))
@@ -154,15 +186,20 @@ static bool check_previous_kernel(const Checker *checker, const Operation *kerne
 static bool report_overwrite(const Checker *checker, const Operation *operation, int role, int64_t byte) {
     const Operand *input = &operation->operands[role];
     return fault(&operation->site, "its %s overwrites %s, which it has still to read as its %s",
-                 operation->operands[ETHOSU_OFM].name, memory_place(checker->memory, &operation->site, input, byte),
-                 input->name);
+                 command_is_kernel(operation->site.command->id) ? "OFM" : "target",
+                 memory_place(checker->memory, &operation->site, input, byte), input->name);
 }
 
 // Goes through the blocks in order, and fails for one that reads what an earlier one has written.
-static bool check_block_order(const Checker *checker, const Operation *kernel, EthosuMapRole role) {
-    const Operand *ofm = &kernel->operands[ETHOSU_OFM], *input = &kernel->operands[role];
-    if (kernel->work.operation == ETHOSU_ELEMENTWISE && operands_coincide(ofm, input)) return true;
-    if (operands_meet(checker->scratch, ofm, input) < 0) return true;
+// `writer` is the last kernel of the chain.
+static bool check_block_order(const Checker *checker, const Operation *writer, const Operation *kernel,
+                              EthosuMapRole role) {
+    const Operand *ofm = &writer->operands[ETHOSU_OFM], *input = &kernel->operands[role];
+    bool is_in_place = kernel->work.operation == ETHOSU_ELEMENTWISE && operands_coincide(ofm, input);
+    if (is_in_place && !work_reorders(&writer->work)) return true;
+    int64_t shared = operands_meet(checker->scratch, ofm, input);
+    if (shared < 0) return true;
+    if (work_reorders(&writer->work)) return report_overwrite(checker, kernel, role, shared);
 
     Range bounds = operand_bounds(ofm);
     uint8_t *written = NEW_ARRAY(checker->scratch, uint8_t, bounds.end - bounds.start);
@@ -183,62 +220,87 @@ static bool check_block_order(const Checker *checker, const Operation *kernel, E
     return true;
 }
 
-static bool check_apart(const Checker *checker, const Operation *operation, int role) {
-    int64_t byte = operands_meet(checker->scratch, &operation->operands[ETHOSU_OFM], &operation->operands[role]);
+static bool check_apart(const Checker *checker, const Operation *writer, const Operation *operation, int role) {
+    int64_t byte = operands_meet(checker->scratch, &writer->operands[ETHOSU_OFM], &operation->operands[role]);
     return byte < 0 || report_overwrite(checker, operation, role, byte);
 }
 
 static bool check_output(const Checker *checker, const Operation *kernel) {
     const Operand *ofm = &kernel->operands[ETHOSU_OFM];
+    if (!ofm->name) return true;
     ElementBox box = whole_box(ofm);
     Footprint footprint = box_footprint(checker->scratch, ofm, &box);
     EthosuExtent extent = ofm->extent;
     if (ofm->bricks) extent.depth = (int)round_up(extent.depth, ETHOSU_BRICK);
     int64_t missing = extent_count(extent) * ofm->element_bytes;
     vec_each(range, &footprint) missing -= range->end - range->start;
-    if (missing) return fault(&kernel->site, "the strides of its OFM put several elements in one place");
+    return !missing || fault(&kernel->site, "the strides of its OFM put several elements in one place");
+}
 
+static bool check_inputs_survive(const Checker *checker, const Operation *writer, const Operation *kernel) {
     for (int role = OPERAND_WEIGHTS; role < OPERAND_TABLE; role++)
-        if (!check_apart(checker, kernel, role)) return false;
-    return check_block_order(checker, kernel, ETHOSU_IFM) && check_block_order(checker, kernel, ETHOSU_IFM2);
+        if (!check_apart(checker, writer, kernel, role)) return false;
+    return check_block_order(checker, writer, kernel, ETHOSU_IFM) &&
+           check_block_order(checker, writer, kernel, ETHOSU_IFM2);
 }
 
 // Strides of zero let a small memory hold a vast feature map.
-static bool check_size(const Operation *kernel) {
-    const EthosuWork *work = &kernel->work;
-    EthosuExtent padded = {window_span(&work->y, work->ofm.height), window_span(&work->x, work->ofm.width),
-                           work->ifm_depth};
-    return MAX(extent_count(padded), extent_count(work->ofm)) <= MAX_ELEMENTS ||
-           fault(&kernel->site, "the simulator takes feature maps of at most %d elements", MAX_ELEMENTS);
+static bool check_size(const Operation *operation) {
+    const EthosuWork *work = &operation->work;
+    double most =
+        (double)window_span(&work->y, work->ofm.height) * window_span(&work->x, work->ofm.width) * work->ifm_depth;
+    bool is_kernel = command_is_kernel(operation->site.command->id);
+    for (const Operand *map = operation->operands; map < operation->operands + ETHOSU_MAP_COUNT; map++) {
+        double elements = (double)map->extent.height * map->extent.width * (is_kernel ? map->extent.depth : 1);
+        most = MAX(most, elements);
+    }
+    return most <= MAX_ELEMENTS ||
+           fault(&operation->site, "the simulator takes feature maps of at most %d elements", MAX_ELEMENTS);
+}
+
+static bool check_dma(Checker *checker, const Operation *dma) {
+    // An engine that holds one DMA finishes it before it takes the next.
+    int capacity = dma->site.program->config->dmas_in_flight;
+    if (capacity == 1) checker->dmas.count = 0;
+    // Vela copies some tensors onto themselves, which changes no byte in any order.
+    bool is_idle = operands_coincide(&dma->operands[ETHOSU_IFM], &dma->operands[ETHOSU_OFM]);
+    if (!check_size(dma) || (!is_idle && !check_apart(checker, dma, dma, ETHOSU_IFM)) ||
+        !check_apart(checker, dma, dma, ETHOSU_IFM2) || !check_waits(checker, &checker->kernels, dma) ||
+        !check_waits(checker, &checker->dmas, dma))
+        return false;
+    issue(&checker->dmas, dma, 1, capacity);
+    return true;
+}
+
+// A chain starts when its last kernel is issued.
+static bool check_chain(Checker *checker, const KernelChain *chain) {
+    const Operation *last = chain_last(chain);
+    for (const Operation *member = chain->members; member <= last; member++)
+        if (!check_size(member)) return false;
+    if (!check_output(checker, last)) return false;
+    for (const Operation *member = chain->members; member <= last; member++)
+        if (!check_inputs_survive(checker, last, member) || !check_waits(checker, &checker->dmas, member) ||
+            !check_previous_kernel(checker, member))
+            return false;
+    issue(&checker->kernels, chain->members, chain->count, ETHOSU_KERNELS_IN_FLIGHT);
+    return true;
 }
 
 static bool check_operation(Checker *checker, Operation *operation) {
     const DecodedCommand *command = operation->site.command;
     if (!memory_bind(checker->memory, operation)) return false;
+    if (command->id == ETHOSU_DMA_START) return check_dma(checker, operation);
+    if (command_is_kernel(command->id))
+        return !chain_add(&checker->chain, operation) || check_chain(checker, &checker->chain);
     if (command->id == ETHOSU_KERNEL_WAIT || command->id == ETHOSU_DMA_WAIT) {
         InFlight *engine = command->id == ETHOSU_DMA_WAIT ? &checker->dmas : &checker->kernels;
         engine->count = MIN(engine->count, command->parameter);
-    } else if (command->id == ETHOSU_DMA_START) {
-        // An engine that holds one DMA finishes it before it takes the next.
-        int capacity = operation->site.program->config->dmas_in_flight;
-        if (capacity == 1) checker->dmas.count = 0;
-        // Vela copies some tensors onto themselves, which changes no byte in any order.
-        bool is_idle = operands_coincide(&operation->operands[ETHOSU_IFM], &operation->operands[ETHOSU_OFM]);
-        if ((!is_idle && !check_apart(checker, operation, ETHOSU_IFM)) ||
-            !check_waits(checker, &checker->kernels, operation) || !check_waits(checker, &checker->dmas, operation))
-            return false;
-        issue(&checker->dmas, operation, capacity);
-    } else if (command_is_kernel(command->id)) {
-        if (!check_size(operation) || !check_output(checker, operation) ||
-            !check_waits(checker, &checker->dmas, operation) || !check_previous_kernel(checker, operation))
-            return false;
-        issue(&checker->kernels, operation, ETHOSU_KERNELS_IN_FLIGHT);
     }
     return true;
 }
 
 bool check_hazards(Context *ctx, const Memory *memory, const DecodedCall *call) {
-    Checker checker = {memory, arena_create(ctx)};
+    Checker checker = {.memory = memory, .scratch = arena_create(ctx)};
     ArenaMark mark = arena_mark(checker.scratch);
     CommandWalk walk = walk_start(ctx, memory->program, call);
     bool is_safe = true;

@@ -19,7 +19,8 @@ typedef struct Measurement {
     EthosuTraffic ports[ETHOSU_PORT_COUNT];
 } Measurement;
 
-static void time_operation(EthosuTimeline *timeline, const Operation *operation, Measurement *measurement) {
+static void time_operation(EthosuTimeline *timeline, const Operation *operation, KernelChain *chain,
+                           Measurement *measurement) {
     const DecodedCommand *command = operation->site.command;
     ethosu_timeline_words(timeline, operation->words);
     if (command->id == ETHOSU_KERNEL_WAIT) {
@@ -29,10 +30,15 @@ static void time_operation(EthosuTimeline *timeline, const Operation *operation,
     } else if (command->id == ETHOSU_DMA_START) {
         const Operand *source = &operation->operands[ETHOSU_IFM], *target = &operation->operands[ETHOSU_OFM];
         int target_region = target->region == REGION_SHRAM ? ETHOSU_TO_TABLES : target->region;
-        EthosuCost cost = ethosu_dma_cost(timeline->system, source->region, target_region, source->extent.depth);
+        EthosuExtent rows = dma_rows(operation);
+        // Each row of a strided copy takes whole beats.
+        int64_t count = (int64_t)rows.height * rows.width;
+        int64_t bytes = count * (count > 1 ? round_up(rows.depth, timeline->system->config->beat_bytes) : rows.depth);
+        EthosuCost cost = ethosu_dma_cost(timeline->system, source->region, target_region, bytes);
         ethosu_timeline_dma(timeline, &cost, &measurement->operations.items[measurement->operations.count++].time);
-    } else if (command_is_kernel(command->id)) {
-        EthosuCost cost = ethosu_kernel_cost(timeline->system, &operation->work);
+    } else if (command_is_kernel(command->id) && chain_add(chain, operation)) {
+        EthosuWork work = chain_work(chain);
+        EthosuCost cost = ethosu_kernel_cost(timeline->system, &work);
         EthosuInterval time = ethosu_timeline_kernel(timeline, &cost, operation->blockdep);
         measurement->operations.items[measurement->operations.count++] = (Timed){true, time, cost.bound, cost.macs};
     }
@@ -42,7 +48,8 @@ static void time_operation(EthosuTimeline *timeline, const Operation *operation,
 static bool time_call(CommandWalk walk, const EthosuSystem *system, Measurement *measurement) {
     EthosuTimeline timeline = ethosu_timeline_start(system);
     int first = measurement->operations.count;
-    for (Operation operation; walk_next(&walk, &operation);) time_operation(&timeline, &operation, measurement);
+    KernelChain chain = {0};
+    for (Operation operation; walk_next(&walk, &operation);) time_operation(&timeline, &operation, &chain, measurement);
     if (walk.failed) return false;
 
     double cycles = ethosu_timeline_finish(&timeline);

@@ -75,11 +75,11 @@ int64_t memory_unwritten(const Memory *memory, Range range) {
     return found ? found - memory->written : -1;
 }
 
-bool memory_copy(Memory *memory, int64_t target, const Operand *source) {
+bool memory_copy(Memory *memory, int64_t target, const Operand *source, int64_t row) {
     size_t bytes = (size_t)source->extent.depth;
-    memmove(memory->bytes + target, operand_at(source, source->base[0]), bytes);
-    if (source->base[0] >= memory->constants) memset(memory->written + target, true, bytes);
-    else memmove(memory->written + target, memory->written + source->base[0], bytes);
+    memmove(memory->bytes + target, operand_at(source, row), bytes);
+    if (row >= memory->constants) memset(memory->written + target, true, bytes);
+    else memmove(memory->written + target, memory->written + row, bytes);
     return memchr(memory->written + target, true, bytes);
 }
 
@@ -137,6 +137,7 @@ static bool bind_operand(const Memory *memory, const Site *site, Operand *operan
     if (is_written && region.place.start >= memory->constants)
         return fault(site, "the %s lies in region %d, which holds constants", operand->name, operand->region);
     for (int tile = 0; tile < ETHOSU_TILES; tile++) operand->base[tile] += region.origin;
+    operand->is_written = is_written;
     operand->origin = region.place.start;
     operand->data = operand->origin < memory->constants
                         ? memory->bytes + operand->origin

@@ -28,9 +28,9 @@ static inline void memory_mark(Memory *memory, Range range, bool written) {
     memset(memory->written + range.start, written, (size_t)(range.end - range.start));
 }
 
-// A copy may carry unwritten bytes along, such as the spare lanes of bricks. They stay unwritten. Returns false if it
-// carried nothing else.
-bool memory_copy(Memory *memory, int64_t target, const Operand *source);
+// Copies the row of `source` that starts at the place `row`. A copy may carry unwritten bytes along,
+// such as the spare lanes of bricks. They stay unwritten. Returns false if it carried nothing else.
+bool memory_copy(Memory *memory, int64_t target, const Operand *source, int64_t row);
 
 // Turns the addresses of an operation's operands into places in this memory. Fails for one that leaves its region.
 bool memory_bind(const Memory *memory, Operation *operation);

@@ -17,7 +17,7 @@ Operand plain_operand(const char *name, int region, int64_t address, int bytes) 
     };
 }
 
-static int64_t element_address(const Operand *operand, int64_t y, int64_t x, int64_t c) {
+int64_t operand_address(const Operand *operand, int64_t y, int64_t x, int64_t c) {
     bool right = x >= operand->width0;
     int upper_rows = right ? operand->height1 : operand->height0;
     bool lower = y >= upper_rows;
@@ -41,7 +41,7 @@ bool strip_next(const Operand *operand, const ElementBox *box, Strip *strip) {
     strip->pixels = (int)(strip->x < operand->width0 ? MIN(operand->width0, box->x.end) : box->x.end) - strip->x;
     strip->channels = (int)box->c.end - strip->c;
     if (operand->bricks) strip->channels = MIN(strip->channels, ETHOSU_BRICK - strip->c % ETHOSU_BRICK);
-    strip->address = element_address(operand, strip->y, strip->x, strip->c);
+    strip->address = operand_address(operand, strip->y, strip->x, strip->c);
     return true;
 }
 
@@ -57,7 +57,7 @@ Range operand_bounds(const Operand *operand) {
     for (size_t y = 0; y < COUNT_OF(rows); y++) {
         for (size_t x = 0; x < COUNT_OF(columns); x++) {
             if (rows[y] >= extent.height || columns[x] >= extent.width) continue;
-            int64_t address = element_address(operand, rows[y], columns[x], 0);
+            int64_t address = operand_address(operand, rows[y], columns[x], 0);
             bounds.start = MIN(bounds.start, address + MIN(to_last_brick, 0));
             bounds.end = MAX(bounds.end, address + MAX(to_last_brick, 0) + run);
         }
@@ -94,7 +94,7 @@ Footprint box_footprint(Arena *arena, const Operand *operand, const ElementBox *
     Footprint footprint = {0};
     bool ascending = true;
     for (Strip strip = {0}; strip_next(operand, box, &strip);) {
-        int64_t lanes = operand->bricks ? ETHOSU_BRICK - strip.c % ETHOSU_BRICK : strip.channels;
+        int64_t lanes = operand->bricks && operand->is_written ? ETHOSU_BRICK - strip.c % ETHOSU_BRICK : strip.channels;
         int64_t bytes = lanes * operand->element_bytes;
         int together = operand->stride_x == bytes ? strip.pixels : 1;
         for (int x = 0; x < strip.pixels; x += together) {

@@ -10,7 +10,7 @@ enum { REGION_SHRAM = ETHOSU_REGION_COUNT };
 // A feature map. Plain bytes, such as weights, are described as one pixel with a channel for each.
 typedef struct Operand {
     const char *name; // NULL if the operation has no such operand in memory. A scalar has only its type
-    int region;
+    int region;       // or the number of a chain buffer
     EthosuExtent extent;
     int element_bytes;
     bool is_signed, bricks;
@@ -20,13 +20,16 @@ typedef struct Operand {
     int64_t stride_y, stride_x, stride_c; // of rows, pixels and bricks, whatever the layout
 
     // Once it is bound to memory, its addresses are places there.
-    uint8_t *data;  // the lowest byte of its region
-    int64_t origin; // the place of that byte
+    uint8_t *data;   // the lowest byte of its region
+    int64_t origin;  // the place of that byte
+    bool is_written; // the spare lanes of its bricks are then lost. A reader ignores them
 } Operand;
 
 static inline uint8_t *operand_at(const Operand *operand, int64_t place) {
     return operand->data + (place - operand->origin);
 }
+
+int64_t operand_address(const Operand *operand, int64_t y, int64_t x, int64_t c);
 
 Operand plain_operand(const char *name, int region, int64_t address, int bytes);
 
@@ -61,7 +64,7 @@ typedef struct Strip {
 // Steps through the strips of a box. Start with a zeroed strip.
 bool strip_next(const Operand *operand, const ElementBox *box, Strip *strip);
 
-// From the operand's lowest byte to its highest. A brick counts whole, here and below.
+// From the operand's lowest byte to its highest. A brick counts whole.
 Range operand_bounds(const Operand *operand);
 // Whether both are there, and their bounds overlap.
 bool operands_may_meet(const Operand *a, const Operand *b);

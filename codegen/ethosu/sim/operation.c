@@ -20,6 +20,7 @@ void read_addressing(CommandWalk *walk, Operation *kernel, EthosuMapRole role) {
     if (map->bricks) map->stride_x = ETHOSU_BRICK * map->element_bytes;
     else map->stride_c = ETHOSU_BRICK * map->element_bytes;
     EthosuAccess *access = &kernel->work.maps[role];
+    access->storage = ETHOSU_IN_MEMORY;
     access->region = map->region;
     access->element_bytes = map->element_bytes;
     access->bricks = map->bricks;
@@ -53,9 +54,39 @@ bool walk_next(CommandWalk *walk, Operation *operation) {
         if (command->info->format == ETHOSU_FORMAT_OPERATION) {
             *operation = (Operation){.site = walk->site, .words = words};
             walk->failed = !read_operation(walk, operation);
+            const Decoder *decoder = site_decoder(&walk->site);
+            if (decoder->follow && !walk->failed) walk->failed = !decoder->follow(walk, operation);
+            if (walk->failed) walk->leftovers = (Leftovers){0};
             return !walk->failed;
         }
         walk->registers[command->id] = command;
     }
     return false;
+}
+
+// Chains
+
+static bool feeds_chain(const Operation *kernel) {
+    return kernel->work.maps[ETHOSU_OFM].storage == ETHOSU_IN_CHAIN;
+}
+
+bool chain_add(KernelChain *chain, const Operation *kernel) {
+    if (chain->count && !feeds_chain(chain_last(chain))) chain->count = 0;
+    ASSERT(chain->count <= ETHOSU_MAX_LINKS);
+    chain->members[chain->count++] = *kernel;
+    return !feeds_chain(kernel);
+}
+
+EthosuWork chain_work(const KernelChain *chain) {
+    EthosuWork work = chain->members[0].work;
+    work.maps[ETHOSU_OFM] = chain_last(chain)->work.maps[ETHOSU_OFM];
+    for (const Operation *member = chain->members + 1; member <= chain_last(chain); member++) {
+        const EthosuAccess *maps = member->work.maps;
+        work.links[work.link_count++] = (EthosuLink){
+            .mode = member->work.mode,
+            .input_bytes = maps[ETHOSU_IFM].element_bytes,
+            .operand = maps[maps[ETHOSU_IFM].storage == ETHOSU_IN_MEMORY ? ETHOSU_IFM : ETHOSU_IFM2],
+        };
+    }
+    return work;
 }

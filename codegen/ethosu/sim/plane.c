@@ -123,17 +123,41 @@ static void load_row(const EthosuWork *work, const Operand *operand, const Plane
         memcpy(plane_pixel(plane, y, x), plane_pixel(plane, y, x - 1), (size_t)plane->extent.depth * sizeof(int32_t));
 }
 
-Plane plane_load(const Operation *kernel, EthosuMapRole role, const Plane *ofm, Workspace *workspace) {
+Plane plane_load_window(const Operation *kernel, const Plane *ofm, Workspace *workspace) {
     const EthosuWork *work = &kernel->work;
-    const Operand *operand = &kernel->operands[role];
+    const Operand *operand = &kernel->operands[ETHOSU_IFM];
     EthosuExtent extent = operand->extent;
+    extent.width = window_span(&work->x, work->ofm.width);
     int top = ofm->top * work->y.stride;
     Range rows = {top, top + window_span(&work->y, ofm->extent.height)};
-    if (role == ETHOSU_IFM) extent.width = window_span(&work->x, work->ofm.width);
-    else if (work->maps[role].broadcast.rows) rows = (Range){0, 1};
     Plane plane = plane_in(workspace, extent, rows);
     for (int y = plane.top; y < rows.end; y++) load_row(work, operand, &plane, y);
     return plane;
+}
+
+Plane plane_load_rows(const Operand *operand, Range rows, Workspace *workspace) {
+    ElementBox box = whole_box(operand);
+    if (operand->extent.height > 1) box.y = rows;
+    Plane plane = plane_in(workspace, operand->extent, box.y);
+    for (Strip strip = {0}; strip_next(operand, &box, &strip);)
+        widen(operand,
+              strip_transfer(operand, &strip, plane_pixel(&plane, strip.y, strip.x) + strip.c, plane.extent.depth));
+    return plane;
+}
+
+const int32_t *plane_broadcast_row(const Plane *operand, const Plane *ofm, int y, int32_t *spare) {
+    EthosuExtent extent = operand->extent;
+    int width = ofm->extent.width, depth = ofm->extent.depth;
+    const int32_t *values = plane_pixel(operand, extent.height > 1 ? y : operand->top, 0);
+    if (extent.width == width && extent.depth == depth) return values;
+    for (int x = 0; x < width && (extent.height > 1 || y == ofm->top); x++) {
+        const int32_t *pixel = values + (extent.width > 1 ? x * extent.depth : 0);
+        int32_t *lanes = spare + x * depth, first = *pixel;
+        if (extent.depth > 1) memcpy(lanes, pixel, (size_t)depth * sizeof *lanes);
+        else
+            for (int c = 0; c < depth; c++) lanes[c] = first;
+    }
+    return spare;
 }
 
 void plane_store(Memory *memory, const Operand *ofm, const Plane *plane) {

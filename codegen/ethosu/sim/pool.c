@@ -1,5 +1,4 @@
-// Maxima, averages and sums over channels.
-#include "codegen/ethosu/sim/arithmetic.h"
+// Maxima, minima, averages and sums over channels.
 #include "codegen/ethosu/sim/kernels.h"
 
 // The taps of an output's window that are not padding, as rows or columns of the padded plane.
@@ -17,13 +16,16 @@ static int64_t divide_away_from_zero(int64_t sum, int64_t count) {
 static inline void combine_window(const EthosuWork *work, const Plane *ifm, Range rows, Range columns,
                                   int64_t *restrict totals) {
     int depth = ifm->extent.depth;
-    for (int c = 0; c < work->ofm.depth; c++) totals[c] = work->mode == ETHOSU_POOL_MAX ? INT32_MIN : 0;
+    int64_t start = work->mode == ETHOSU_POOL_MAX ? INT32_MIN : work->mode == ETHOSU_POOL_MIN ? INT32_MAX : 0;
+    for (int c = 0; c < work->ofm.depth; c++) totals[c] = start;
     for (int64_t y = rows.start; y < rows.end; y++) {
         for (int64_t x = columns.start; x < columns.end; x++) {
             const int32_t *values = plane_pixel(ifm, y, x);
             if (work->mode == ETHOSU_POOL_MAX)
                 for (int c = 0; c < depth; c++) totals[c] = MAX(totals[c], values[c]);
-            else if (work->mode == ETHOSU_POOL_AVERAGE)
+            else if (work->mode == ETHOSU_POOL_MIN)
+                for (int c = 0; c < depth; c++) totals[c] = MIN(totals[c], values[c]);
+            else if (work->mode != ETHOSU_POOL_REDUCE_SUM)
                 for (int c = 0; c < depth; c++) totals[c] += values[c];
             else
                 for (int c = 0; c < depth; c++) totals[0] += values[c];
@@ -31,15 +33,13 @@ static inline void combine_window(const EthosuWork *work, const Plane *ifm, Rang
     }
 }
 
-// Returns whether every total fits 32 bits. A padded average has divided already, and always does.
-VECTORISED static bool combine_row(const EthosuWork *work, const Plane *ifm, int y, int64_t *totals) {
+VECTORISED static bool combine_row(const EthosuWork *work, const Plane *ifm, int y, bool divides, int64_t *totals) {
     int64_t depth = work->ofm.depth, count = work->ofm.width * depth;
     if (work->y.taps * work->x.taps * work->x.stride == 1 && work->mode != ETHOSU_POOL_REDUCE_SUM) {
         const int32_t *values = plane_pixel(ifm, (int64_t)y * work->y.stride, 0);
         for (int64_t i = 0; i < count; i++) totals[i] = values[i];
         return true;
     }
-    bool divides = work->mode == ETHOSU_POOL_AVERAGE && work_is_padded(work);
     Range rows = real_taps(&work->y, y, work->ofm.height);
     for (int x = 0; x < work->ofm.width; x++) {
         Range columns = real_taps(&work->x, x, work->ofm.width);
@@ -52,15 +52,6 @@ VECTORISED static bool combine_row(const EthosuWork *work, const Plane *ifm, int
     return !excess;
 }
 
-bool pool(const Operation *kernel, const Plane *ifm, const Plane *ofm, Arena *scratch) {
-    int64_t width = ofm->extent.width, depth = ofm->extent.depth, count = width * depth;
-    int64_t *totals = NEW_ARRAY(scratch, int64_t, count);
-    for (int row = 0; row < ofm->extent.height; row++) {
-        bool fits = combine_row(&kernel->work, ifm, ofm->top + row, totals);
-        for (int64_t i = 0; !fits && i < count; i++)
-            if (!check_accumulator(kernel, totals[i], ofm, row * width + i / depth, (int)(i % depth))) return false;
-        scale_all(totals, count, kernel->scale);
-        saturate_all(totals, count, ofm->values + row * count);
-    }
-    return true;
+bool pool_row(const EthosuWork *work, const Plane *ifm, int y, bool averages, int64_t *totals) {
+    return combine_row(work, ifm, y, averages, totals);
 }

@@ -95,7 +95,7 @@ static bool read_configuration(const Site *site, EthosuProgram *program, WordRea
     if (words_left(payload) < 2) return fault(site, "the driver's payload ends inside its configuration");
     uint32_t word = take_word(payload), architecture = take_word(payload);
     const EthosuConfig *config = ethosu_config_of_word(word);
-    if (!config) return fault(site, "the configuration word 0x%08x is that of no Ethos-U55 or U65", word);
+    if (!config) return fault(site, "the configuration word 0x%08x is that of no Ethos-U55, U65 or U85", word);
     uint32_t version = config->architecture->version;
     if (architecture >> 20 != version >> 20)
         return fault(site, "built for architecture %u.%u, and the %s has %u.%u", architecture >> 28,

@@ -4,7 +4,8 @@
 #include "codegen/ethosu/sim/operation.h"
 
 static inline const DecodedCommand *read_register(CommandWalk *walk, EthosuCommand id) {
-    static const DecodedCommand zero;
+    static const EthosuCommandInfo no_info = {.name = ""};
+    static const DecodedCommand zero = {.info = &no_info};
     if (walk->registers[id]) return walk->registers[id];
     if (!walk->unset) walk->unset = ethosu_command_info(walk->site.program->config, id)->name;
     return &zero;

@@ -1,10 +1,8 @@
 // Runs the operators of a compiled file in order, and the operations of each stream one at a time.
 #include "codegen/ethosu/sim/simulator.h"
 
-#include "codegen/ethosu/sim/arithmetic.h"
 #include "codegen/ethosu/sim/decoder.h"
 #include "codegen/ethosu/sim/hazards.h"
-#include "codegen/ethosu/sim/kernels.h"
 #include "formats/tflite/cpu_runtime.h"
 
 enum { BAND_ELEMENTS = 1 << 16 };
@@ -20,67 +18,74 @@ struct EthosuSimulator {
     CpuRuntime *cpu;
     void **data; // by tensor, for the CPU
     FilterCache filters;
-    Workspace planes[ETHOSU_MAP_COUNT];
-    Arena *scratch;
+    Datapath datapath;
 };
 
 // The NPU
 
-static bool compute(EthosuSimulator *simulator, const Operation *kernel, const DecodedFilter *filter,
-                    const Plane *ofm) {
-    Plane ifm = plane_load(kernel, ETHOSU_IFM, ofm, &simulator->planes[ETHOSU_IFM]);
-    if (filter) return convolve(kernel, filter, &ifm, ofm, simulator->scratch);
-    if (kernel->work.operation == ETHOSU_POOL) return pool(kernel, &ifm, ofm, simulator->scratch);
-    int32_t scalar = kernel->scalar;
-    Plane ifm2 = {&scalar, {1, 1, 1}};
-    if (kernel->operands[ETHOSU_IFM2].name)
-        ifm2 = plane_load(kernel, ETHOSU_IFM2, ofm, &simulator->planes[ETHOSU_IFM2]);
-    return elementwise(kernel, &ifm, &ifm2, ofm, simulator->scratch);
-}
-
-// A kernel is run in bands of rows that fit the processor's cache. If it writes over its input, only the order of its
-// blocks is known to be safe, so no band may cut one.
-static int band_height(const Operation *kernel) {
-    const EthosuWork *work = &kernel->work;
+// A chain is run in bands of rows that fit the processor's cache. If it writes over an input, only the order of its
+// blocks is known to be safe, so no band may cut one. Accumulators that are kept are those of a single block.
+static int band_height(const KernelChain *chain) {
+    const EthosuWork *work = &chain->members[0].work;
+    if (work->accumulator_start == ETHOSU_START_KEPT || work->maps[ETHOSU_OFM].storage == ETHOSU_NOWHERE)
+        return work->ofm.height;
     int64_t row = (int64_t)work->ofm.width * MAX(work->ofm.depth, work->ifm_depth * work->x.stride * work->y.stride);
     int64_t rows = MAX(BAND_ELEMENTS / row, window_reach(&work->y));
-    const Operand *operands = kernel->operands;
-    bool overwrites = operands_may_meet(&operands[ETHOSU_OFM], &operands[ETHOSU_IFM]) ||
-                      operands_may_meet(&operands[ETHOSU_OFM], &operands[ETHOSU_IFM2]);
+    const Operand *ofm = &chain_last(chain)->operands[ETHOSU_OFM];
+    bool overwrites = false;
+    for (const Operation *member = chain->members; member <= chain_last(chain); member++)
+        overwrites |= operands_may_meet(ofm, &member->operands[ETHOSU_IFM]) ||
+                      operands_may_meet(ofm, &member->operands[ETHOSU_IFM2]);
     return (int)(overwrites ? round_up(rows, work->block.height) : rows);
 }
 
-static bool run_band(EthosuSimulator *simulator, const Operation *kernel, const DecodedFilter *filter, Range rows) {
-    Plane ofm = plane_in(&simulator->planes[ETHOSU_OFM], kernel->work.ofm, rows);
-    ArenaMark mark = arena_mark(simulator->scratch);
-    bool computed = compute(simulator, kernel, filter, &ofm);
-    arena_rewind(simulator->scratch, mark);
-    if (!computed) return false;
+static bool run_chain(EthosuSimulator *simulator, const KernelChain *chain) {
+    Memory *memory = &simulator->memory;
+    for (const Operation *member = chain->members; member <= chain_last(chain); member++)
+        for (int role = 0; role < OPERAND_COUNT; role++)
+            if (role != ETHOSU_OFM && !check_written(memory, member, role)) return false;
+    const Operation *first = chain->members;
+    const DecodedFilter *filter = work_has_weights(&first->work) ? filter_load(&simulator->filters, first) : NULL;
+    if (work_has_weights(&first->work) && !filter) return false;
 
-    const Operand *table = &kernel->operands[OPERAND_TABLE];
-    activate(kernel, table->name ? operand_at(table, table->base[0]) : NULL, ofm.values, extent_count(ofm.extent));
-    plane_store(&simulator->memory, &kernel->operands[ETHOSU_OFM], &ofm);
+    Datapath *datapath = &simulator->datapath;
+    int height = first->work.ofm.height, band = band_height(chain);
+    for (int top = 0; top < height; top += band) {
+        ArenaMark mark = arena_mark(datapath->scratch);
+        bool ran = site_decoder(&first->site)->run_rows(datapath, chain, filter, (Range){top, MIN(top + band, height)});
+        arena_rewind(datapath->scratch, mark);
+        if (!ran) return false;
+    }
+    if (destroys_tables(first)) memory_mark(memory, memory->tables, false);
     return true;
 }
 
-static bool run_npu_kernel(EthosuSimulator *simulator, const Operation *kernel) {
-    Memory *memory = &simulator->memory;
-    for (int role = 0; role < OPERAND_COUNT; role++)
-        if (role != ETHOSU_OFM && !check_written(memory, kernel, role)) return false;
-    bool has_weights = kernel->operands[OPERAND_WEIGHTS].name;
-    const DecodedFilter *filter = has_weights ? filter_load(&simulator->filters, kernel) : NULL;
-    if (has_weights && !filter) return false;
-
-    int height = kernel->work.ofm.height, band = band_height(kernel);
-    for (int top = 0; top < height; top += band)
-        if (!run_band(simulator, kernel, filter, (Range){top, MIN(top + band, height)})) return false;
-    if (destroys_tables(kernel)) memory_mark(memory, memory->tables, false);
+// Finds where one row of a DMA's source or target lies.
+static bool find_row(const Operation *dma, EthosuMapRole role, int plane, int row, int64_t *place) {
+    const Operand *side = &dma->operands[role], *indices = &dma->operands[ETHOSU_IFM2];
+    int32_t index = row;
+    if (dma->is_indexed[role])
+        memcpy(&index, operand_at(indices, operand_address(indices, plane, row, 0)), sizeof index);
+    if (index < 0 || index >= side->extent.width)
+        return fault(&dma->site, "the index %d is outside 0 to DMA0_IDX_MAX, which is %d", index,
+                     side->extent.width - 1);
+    *place = operand_address(side, plane, index, 0);
     return true;
 }
 
 static bool run_dma(Memory *memory, const Operation *dma) {
-    return memory_copy(memory, dma->operands[ETHOSU_OFM].base[0], &dma->operands[ETHOSU_IFM]) ||
-           check_written(memory, dma, ETHOSU_IFM);
+    const Operand *source = &dma->operands[ETHOSU_IFM];
+    EthosuExtent rows = dma_rows(dma);
+    if (!check_written(memory, dma, ETHOSU_IFM2)) return false;
+    bool carried_any = false;
+    for (int plane = 0; plane < rows.height; plane++)
+        for (int row = 0; row < rows.width; row++) {
+            int64_t from = 0, to = 0;
+            if (!find_row(dma, ETHOSU_IFM, plane, row, &from) || !find_row(dma, ETHOSU_OFM, plane, row, &to))
+                return false;
+            carried_any |= memory_copy(memory, to, source, from);
+        }
+    return carried_any || check_written(memory, dma, ETHOSU_IFM);
 }
 
 static bool run_call(EthosuSimulator *simulator, const DecodedCall *call) {
@@ -88,10 +93,11 @@ static bool run_call(EthosuSimulator *simulator, const DecodedCall *call) {
     // The driver may reset the NPU between two calls.
     memory_mark(memory, memory->tables, false);
     CommandWalk walk = walk_start(simulator->ctx, simulator->program, call);
+    KernelChain chain = {0};
     for (Operation operation; walk_next(&walk, &operation);) {
         EthosuCommand id = operation.site.command->id;
         if (!memory_bind(memory, &operation)) return false;
-        if (command_is_kernel(id) && !run_npu_kernel(simulator, &operation)) return false;
+        if (command_is_kernel(id) && chain_add(&chain, &operation) && !run_chain(simulator, &chain)) return false;
         if (id == ETHOSU_DMA_START && !run_dma(memory, &operation)) return false;
     }
     vec_each(output, &call->op->outputs) {
@@ -159,7 +165,8 @@ static bool check_work(Context *ctx, const EthosuProgram *program, const Decoded
     for (Operation operation; walk_next(&walk, &operation);) {
         const EthosuWork *work = &operation.work;
         double inputs = work_sums_depth(work) ? work->ifm_depth : 1;
-        *total += (double)extent_count(operation.operands[ETHOSU_OFM].extent) *
+        EthosuExtent results = command_is_kernel(walk.site.command->id) ? work->ofm : dma_rows(&operation);
+        *total += (double)results.height * results.width * results.depth *
                   (inputs * work->y.taps * work->x.taps + WORK_PER_RESULT);
         if (*total > MAX_WORK)
             return fault(&walk.site, "the simulator takes at most %.0f multiplications in an inference", MAX_WORK);
@@ -176,9 +183,13 @@ EthosuSimulator *ethosu_simulator_create(Context *ctx, const EthosuProgram *prog
         .system = *system,
         .data = NEW_ARRAY(ctx->arena, void *, graph->tensors.count),
         .filters = {.ordered.arena = arena_create(ctx), .passing.arena = arena_create(ctx)},
-        .scratch = arena_create(ctx),
+        .datapath = {.memory = &simulator->memory,
+                     .results.arena = arena_create(ctx),
+                     .accumulators.arena = arena_create(ctx),
+                     .scratch = arena_create(ctx)},
     };
-    for (int role = 0; role < ETHOSU_MAP_COUNT; role++) simulator->planes[role].arena = arena_create(ctx);
+    for (int role = 0; role < ETHOSU_MAP_COUNT; role++) simulator->datapath.planes[role].arena = arena_create(ctx);
+    for (int link = 0; link < ETHOSU_MAX_LINKS; link++) simulator->datapath.links[link].arena = arena_create(ctx);
     Memory *memory = &simulator->memory;
     if (!memory_create(ctx, program, &simulator->system, memory)) return NULL;
     for (int i = 0; i < graph->tensors.count; i++)

@@ -55,7 +55,7 @@ static bool read_weights(CommandWalk *walk, Operation *kernel) {
 
 // Kernels
 
-static bool read_window(CommandWalk *walk, bool is_vertical, EthosuWindow *window) {
+static bool read_axis(CommandWalk *walk, bool is_vertical, EthosuWindow *window) {
     int low = field(walk, ETHOSU_KERNEL_STRIDE, is_vertical ? U55_STRIDE_Y_LOW : U55_STRIDE_X_LOW);
     int high = field(walk, ETHOSU_KERNEL_STRIDE, is_vertical ? U55_STRIDE_Y_HIGH : U55_STRIDE_X_HIGH);
     int dilation = 1 + field(walk, ETHOSU_KERNEL_STRIDE, is_vertical ? U55_STRIDE_DILATE_Y : U55_STRIDE_DILATE_X);
@@ -70,16 +70,20 @@ static bool read_window(CommandWalk *walk, bool is_vertical, EthosuWindow *windo
     return reach_m1 % dilation == 0 || fault(&walk->site, "a dilated window cannot be %d long", reach_m1 + 1);
 }
 
+bool u55_read_window(CommandWalk *walk, EthosuWork *work) {
+    if (!read_axis(walk, true, &work->y) || !read_axis(walk, false, &work->x)) return false;
+    if (work->operation == ETHOSU_CONV)
+        work->part_kernel_first = field(walk, ETHOSU_KERNEL_STRIDE, U55_STRIDE_PART_KERNEL_FIRST);
+    return !field(walk, ETHOSU_KERNEL_STRIDE, U55_STRIDE_SMALL_SUB_KERNELS) ||
+           fault(&walk->site, "what 4x4 sub-kernels do is not known");
+}
+
 static bool read_windowed(CommandWalk *walk, Operation *kernel) {
     EthosuWork *work = &kernel->work;
-    if (!read_window(walk, true, &work->y) || !read_window(walk, false, &work->x)) return false;
-    if (field(walk, ETHOSU_KERNEL_STRIDE, U55_STRIDE_SMALL_SUB_KERNELS))
-        return fault(&walk->site, "what 4x4 sub-kernels do is not known");
+    if (!u55_read_window(walk, work)) return false;
     EthosuExtent ifm = {input_length(&work->y, work->ofm.height, work->upscale),
                         input_length(&work->x, work->ofm.width, work->upscale), work->ifm_depth};
     read_map(walk, kernel, ETHOSU_IFM, ifm);
-    if (work->operation == ETHOSU_CONV)
-        work->part_kernel_first = field(walk, ETHOSU_KERNEL_STRIDE, U55_STRIDE_PART_KERNEL_FIRST);
     return work->operation == ETHOSU_POOL || read_weights(walk, kernel);
 }
 
@@ -195,5 +199,8 @@ const Decoder u55_decoder = {
     .kernel_is_legal = u55_kernel_is_legal,
     .dma_is_legal = u55_dma_is_legal,
     .job_depth = u55_job_depth,
+    .read_weights = u55_read_weights,
+    .read_record = u55_read_record,
+    .run_rows = u55_run_rows,
     .print_fields = u55_print_fields,
 };

@@ -5,10 +5,6 @@ static const char *const POOL_MODES[] = {"MAX", "AVERAGE", "REDUCE_SUM"};
 static const char *const ELEMENTWISE_MODES[] = {"MUL", "ADD", "SUB", "MIN", "MAX", "LRELU", "ABS", "CLZ", "SHR", "SHL"};
 static const char *const ROUNDINGS[] = {"double", "truncating", "natural", "unknown"};
 
-static void print_flag(Text *out, uint32_t value, uint32_t mask, const char *words) {
-    if (value & mask) text_printf(out, ", %s", words);
-}
-
 static void print_precision(Text *out, EthosuCommand id, uint32_t value) {
     uint32_t size = ethosu_field(value, id == ETHOSU_OFM_PRECISION ? U55_PRECISION_OFM_SIZE : U55_PRECISION_IFM_SIZE);
     text_printf(out, "%sint%d, %s", value & U55_PRECISION_SIGNED ? "" : "u", 8 << size,
@@ -22,7 +18,7 @@ static void print_precision(Text *out, EthosuCommand id, uint32_t value) {
     }
 }
 
-static void print_stride(Text *out, uint32_t value) {
+void u55_print_stride(Text *out, uint32_t value) {
     text_printf(out, "%ux%u", 1 + ethosu_field(value, U55_STRIDE_Y_LOW) + 2 * ethosu_field(value, U55_STRIDE_Y_HIGH),
                 1 + ethosu_field(value, U55_STRIDE_X_LOW) + 2 * ethosu_field(value, U55_STRIDE_X_HIGH));
     print_flag(out, value, U55_STRIDE_DILATE_Y, "rows dilated");
@@ -46,7 +42,7 @@ static void print_activation(Text *out, uint32_t value) {
 static void print_fields(Text *out, EthosuCommand id, uint32_t value) {
     text_printf(out, "0x%04x (", value);
     if (id == ETHOSU_KERNEL_STRIDE) {
-        print_stride(out, value);
+        u55_print_stride(out, value);
     } else if (id == ETHOSU_ACTIVATION) {
         print_activation(out, value);
     } else if (id == ETHOSU_IFM2_BROADCAST) {

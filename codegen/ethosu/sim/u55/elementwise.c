@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "codegen/ethosu/sim/arithmetic.h"
-#include "codegen/ethosu/sim/kernels.h"
+#include "codegen/ethosu/sim/u55/u55.h"
 
 typedef struct Row {
     const int32_t *a, *b;
@@ -61,34 +61,17 @@ VECTORISED static void compute_row(const Operation *kernel, Row row) {
     case ETHOSU_EW_LRELU: EACH_RESULT(row, a[i] < 0 ? apply_scale(a[i], scale) : a[i]); return;
     case ETHOSU_EW_CLZ: EACH_RESULT(row, 32 - bit_length((uint32_t)a[i])); return;
     case ETHOSU_EW_SHR: EACH_RESULT(row, apply_scale(a[i], (Scale){1, b[i], scale.rounding})); return;
-    case ETHOSU_EW_SHL: EACH_RESULT(row, a[i] * ((int64_t)1 << b[i])); return;
+    default: EACH_RESULT(row, a[i] * ((int64_t)1 << b[i])); return; // SHL
     }
     scale_all(row.wide, row.count, scale);
 }
 
-// The operand's values for a row of `ofm`. If it is broadcast, they are written out in `spare`, which keeps them for
-// the next row.
-VECTORISED static const int32_t *row_of(const Plane *operand, const Plane *ofm, int y, int32_t *spare) {
-    EthosuExtent extent = operand->extent;
-    int width = ofm->extent.width, depth = ofm->extent.depth;
-    const int32_t *values = plane_pixel(operand, extent.height > 1 ? y : operand->top, 0);
-    if (extent.width == width && extent.depth == depth) return values;
-    for (int x = 0; x < width && (extent.height > 1 || y == ofm->top); x++) {
-        const int32_t *pixel = values + (extent.width > 1 ? x * extent.depth : 0);
-        int32_t *lanes = spare + x * depth, first = *pixel;
-        if (extent.depth > 1) memcpy(lanes, pixel, (size_t)depth * sizeof *lanes);
-        else
-            for (int c = 0; c < depth; c++) lanes[c] = first;
-    }
-    return spare;
-}
-
-bool elementwise(const Operation *kernel, const Plane *ifm, const Plane *ifm2, const Plane *ofm, Arena *scratch) {
+bool u55_elementwise(const Operation *kernel, const Plane *ifm, const Plane *ifm2, const Plane *ofm, Arena *scratch) {
     bool is_swapped = kernel->work.swaps_operands;
     int64_t count = (int64_t)ofm->extent.width * ofm->extent.depth, *wide = NEW_ARRAY(scratch, int64_t, count);
     int32_t *spare = NEW_ARRAY(scratch, int32_t, count);
     for (int y = ofm->top; y < ofm->top + ofm->extent.height; y++) {
-        const int32_t *first = plane_pixel(ifm, y, 0), *second = row_of(ifm2, ofm, y, spare);
+        const int32_t *first = plane_pixel(ifm, y, 0), *second = plane_broadcast_row(ifm2, ofm, y, spare);
         Row row = {is_swapped ? second : first, is_swapped ? first : second, wide, count};
         if (kernel->work.mode >= ETHOSU_EW_SHR && !check_shifts(kernel, row)) return false;
         compute_row(kernel, row);
