@@ -23,7 +23,7 @@ static Cost cost_of_schedule(const BudgetSeries *series, bool smallest, const Sc
     without_flash.constant_bytes = 0;
     double reading = cost.flash_bytes * load_rate(series->program->system).byte_cycles;
     ScheduleCost charged = {.cycles = cost.cycles + reading, .sram_bytes = schedule->peak};
-    cost.price = budgets_price(&without_flash, smallest, charged);
+    cost.price = smallest ? budgets_size_price(series, charged) : budgets_price(&without_flash, charged);
     return cost;
 }
 
@@ -41,7 +41,8 @@ bool ethosu_estimate_piece(Context *ctx, const CompileJob *job, Cost *cost, CpuO
     Arena *scratch = arena_create(ctx);
     BudgetSeries series = budgets_start(scratch, program);
     Schedules schedules = {0};
-    budgets_add_candidates(&series, job->goal.smallest, 0, &schedules);
+    if (job->goal.smallest) budgets_add_for_size(&series, &schedules);
+    else budgets_add_for_speed(&series, &schedules);
     vec_each(schedule, &schedules) {
         Cost own = cost_of_schedule(&series, job->goal.smallest, schedule);
         if (schedule == schedules.items || own.price < cost->price) *cost = own;

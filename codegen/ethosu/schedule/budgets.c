@@ -17,6 +17,7 @@ typedef struct CycleBound {
 
 typedef struct GoalPolicy {
     double sram_exponent; // speed minimises cycles * SRAM ^ sram_exponent
+    double size_exponent; // likewise for size, where it compares two forms of a piece of the model
     CycleBound speed, size;
 } GoalPolicy;
 
@@ -24,12 +25,14 @@ typedef struct GoalPolicy {
 // on the models that tests/bench/bench_vela.py is tuned on.
 static const GoalPolicy SHARED_SRAM_POLICY = {
     .sram_exponent = 0.32, // Half the SRAM is worth a quarter more cycles: log(1.25) / log(2).
+    .size_exponent = 1.7,  // A tenth less SRAM is worth a fifth more cycles.
     .speed = {.staged_share = 1.015, .slack_cycles = 10000},
     .size = {.staged_share = 1.05, .in_place_share = 0.97, .slack_cycles = 20000},
 };
 // SRAM that is the NPU's own has no other use, and so is worth less.
 static const GoalPolicy DEDICATED_SRAM_POLICY = {
     .sram_exponent = 0.06, // Half the SRAM is worth 4% more cycles.
+    .size_exponent = 0.7,  // A tenth less SRAM is worth 8% more cycles.
     .speed = {.staged_share = 1.015, .slack_cycles = 10000},
     .size = {.staged_share = 1.03, .slack_cycles = 20000},
 };
@@ -161,6 +164,10 @@ void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules) {
 }
 
 // Size
+
+double budgets_size_price(const BudgetSeries *series, ScheduleCost cost) {
+    return log(cost.cycles + 1) + policy_of(series->program)->size_exponent * log((double)cost.sram_bytes + 1);
+}
 
 // An estimate can be above its plan's cycles: by a few percent for a large model, and by more for a small one, where
 // the overlap of short kernels counts.

@@ -36,6 +36,8 @@ typedef struct ScheduleCost {
 BudgetSeries budgets_start(Arena *arena, Program *program);
 // Returns the logarithm of what speed minimises.
 double budgets_price(const BudgetSeries *series, ScheduleCost cost);
+// A whole model is not priced for size, but a rule's two forms of a piece must be put in order.
+double budgets_size_price(const BudgetSeries *series, ScheduleCost cost);
 // These add the schedules that could suit a goal.
 void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules);
 void budgets_add_for_size(BudgetSeries *series, Schedules *schedules);
