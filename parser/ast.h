@@ -111,7 +111,7 @@ typedef struct Parameters {
     int count;
 } Parameters;
 
-// 32 bytes. `vec_each(item, expr)` visits the items.
+// An expression takes only 32 bytes, as a large model has millions. `vec_each(item, expr)` visits its items.
 struct Expr {
     ExprKind kind : 8;
     Operator op : 8;
@@ -220,9 +220,9 @@ typedef struct SyntaxTree {
     bool has_errors;
 } SyntaxTree;
 
-// As it is written: "+", "not in".
+// Gives an operator as it is written, such as "+" or "not in".
 const char *operator_spelling(Operator op);
-// For messages: "a tuple", "a call".
+// Names a kind of expression for a message, as "a tuple" or "a call".
 const char *expr_kind_name(ExprKind kind);
 
 // Where the name of an EXPR_NAME, EXPR_ATTRIBUTE or EXPR_KEYWORD stands.

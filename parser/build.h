@@ -90,7 +90,7 @@ Expr *parse_field(Parser *p, Token literal, const char *text, size_t length);
 
 // Fails the line. Only its first error is reported: the result tells whether this was the one.
 bool syntax_error(Parser *p, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
-// For a fault in how lines fit together, which spoils none of them.
+// Reports a fault in how lines fit together, which leaves each of those lines as it is.
 void layout_error(Parser *p, Span span, const char *message);
 // `expected` tells for each kind of token whether it could have stood here.
 void report_unexpected(Parser *p, Token token, const bool *expected);

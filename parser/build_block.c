@@ -1,4 +1,8 @@
-// Fits logical lines together: blocks under their headers, branches onto their `if`, decorators onto definitions.
+// Fits logical lines together: blocks under their headers, branches onto their `if`, and decorators onto definitions.
+//
+// The grammar knows only lines and indented blocks, and not which line may follow which. That is what makes recovery
+// simple. A line with a syntax error becomes one STMT_ERROR, and the block under it is still parsed, so each mistake
+// gives one error and the rest of the file keeps its tree.
 #include "parser/build.h"
 
 static Stmt *last_statement(const Parser *p) {
@@ -25,11 +29,11 @@ static void refuse_decorators(Parser *p) {
 }
 
 // Replaces the newest statement by an error that binds the same names.
-static void spoil_last_statement(Parser *p) {
-    Stmt *spoilt = vec_last(&p->statements);
-    if (spoilt->kind == STMT_ERROR) return;
-    vec_last(&p->statements) = new_stmt(p, STMT_ERROR, spoilt->span);
-    add_bound_names(p, vec_last(&p->statements), (Suite){.items = &spoilt, .count = 1});
+static void replace_last_by_error(Parser *p) {
+    Stmt *replaced = vec_last(&p->statements);
+    if (replaced->kind == STMT_ERROR) return;
+    vec_last(&p->statements) = new_stmt(p, STMT_ERROR, replaced->span);
+    add_bound_names(p, vec_last(&p->statements), (Suite){.items = &replaced, .count = 1});
 }
 
 Line broken_line(Parser *p, Token line) {
@@ -39,7 +43,7 @@ Line broken_line(Parser *p, Token line) {
 
     int keyword;
     Stmt *error = error_statement(p, line, &keyword), *before = last_statement(p);
-    if ((keyword == TOKEN_ELIF || keyword == TOKEN_ELSE) && before && before->kind == STMT_IF) spoil_last_statement(p);
+    if ((keyword == TOKEN_ELIF || keyword == TOKEN_ELSE) && before && before->kind == STMT_IF) replace_last_by_error(p);
     vec_push(p->scratch, &p->statements, error);
     forget_decorators(p);
     p->block.lost_decorator = keyword == TOKEN_AT;
@@ -139,7 +143,7 @@ Line header_line(Parser *p, Header header, Token token) {
 void finish_without_block(Parser *p, Line line) {
     if (!line.body || vec_last(&p->statements)->kind == STMT_ERROR) return;
     layout_error(p, line.span, "expected an indented block after this line");
-    spoil_last_statement(p);
+    replace_last_by_error(p);
 }
 
 OpenBlock open_block(Parser *p, Line line, Token indent) {
@@ -168,7 +172,7 @@ void close_block(Parser *p, OpenBlock open) {
     p->block = open.outer;
     Stmt *owner = vec_last(&p->statements);
     if (body.count) extend_last_statement(p, vec_last(&body)->span.end);
-    else spoil_last_statement(p);
+    else replace_last_by_error(p);
     if (is_definition(owner)) owner->definition->has_errors = p->errors > open.errors_before;
     if (owner->kind == STMT_ERROR && !open.line.has_own_scope) add_bound_names(p, owner, body);
 }

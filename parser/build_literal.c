@@ -15,7 +15,7 @@ static int digit_value(char c) {
     return isdigit((unsigned char)c) ? c - '0' : tolower((unsigned char)c) - 'a' + 10;
 }
 
-// Saturates at UINT64_MAX.
+// Returns the value of an integer literal, or UINT64_MAX if it is larger.
 static uint64_t integer_value(Token token) {
     int letter = token.length > 2 ? tolower((unsigned char)token.text[1]) : 0;
     uint64_t radix = letter == 'x' ? 16 : letter == 'o' ? 8 : letter == 'b' ? 2 : 10, value = 0;

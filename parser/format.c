@@ -1,4 +1,9 @@
-// Works on tokens, one logical line at a time. Comments and line breaks are read from the gaps between them.
+// Formats one logical line at a time, from its tokens. Comments and the author's line breaks are read from the gaps
+// between them.
+//
+// A row is a physical line of the output. Tokens are written in order, and when one passes the margin, the best earlier
+// place to break is marked and the output is rewound to there. Breaks are only ever added, and the author's are kept,
+// so formatting a file again changes nothing.
 #include "parser/format.h"
 
 #include "parser/lexer.h"
@@ -127,7 +132,7 @@ static void write_token(Formatter *f, Token token) {
     }
 }
 
-// How good a place it is to break before a word within brackets: 0 for none.
+// Rates the place before a word within brackets for a line break. It gives 0 where there can be none.
 static int break_merit(const Word *word) {
     int kind = word->token.kind;
     if (token_closes(kind)) return 0;

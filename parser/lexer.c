@@ -1,3 +1,8 @@
+// Blocks come from a stack of indentations, as in Python: a line that is deeper than the top opens a block, and one
+// that is shallower closes blocks until it meets its own column. Within brackets, line ends mean nothing.
+//
+// An editor's text is often broken, so two faults are contained. A wrong indentation is refused once and then counts as
+// its block's, and a bracket that is never closed ends at the next line that could be a statement.
 #include "parser/lexer.h"
 
 enum { NO_COLUMN = -1 };

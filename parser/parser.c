@@ -2,7 +2,7 @@
 
 #include "parser/build.h"
 
-// More entries than lemon can push for one token.
+// An expression is refused while lemon's stack still has this much room, which is more than one token can take.
 enum { STACK_RESERVE = 8 };
 
 Token parser_next(Parser *p, ptrdiff_t room) {

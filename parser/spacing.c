@@ -66,7 +66,7 @@ static void space_colon(Words *words, int index, Item *item) {
     }
 }
 
-// `2**n`, but `(a + b) ** 2`.
+// Whether a power is written without spaces: `2**n` is, and `(a + b) ** 2` is not.
 static bool is_tight_power(const Words *words, int index) {
     int right = index + 1 + (kind_at(words, index + 1) == TOKEN_MINUS), end = right + 1;
     while (kind_at(words, end) == TOKEN_DOT) end += 2;

@@ -1,9 +1,14 @@
+// Runs a function node by node, with the operators' reference kernels.
+//
+// Where a node's types are not static, its type rule runs again on the shapes at hand, so a kernel always knows the
+// shape of its result and never checks its operands. Each result has an arena of its own, which is freed after its last
+// use. So memory follows the values that are alive, and not the length of the model.
 #include "sema/interpreter.h"
 
 #include "sema/ir/builder.h"
 #include "sema/ir/provenance.h"
 
-// Of calls and branches together, each of which takes room on the stack.
+// Calls and branches may be nested this deep together, as each takes room on the C stack.
 enum { MAX_DEPTH = 2000 };
 
 // A value that a node has computed.

@@ -18,7 +18,7 @@ typedef struct Observer {
 // storage of a quantised parameter. `observer` may be NULL. Reports and returns ERROR_VALUE if the run fails.
 Value interpret(Context *ctx, Arena *arena, const Function *function, const Value *arguments, const Observer *observer);
 
-// The same for tensors alone: `outputs` gets the result's tensors, with nested tuples flattened.
+// Runs a function on tensors alone. `outputs` gets the tensors of the result, with nested tuples flattened.
 bool interpret_tensors(Context *ctx, Arena *arena, const Function *function, const Tensor *const *inputs,
                        const Observer *observer, Tensors *outputs);
 

@@ -37,7 +37,7 @@ static bool integer_power(int64_t base, int64_t exponent, int64_t *result) {
     return true;
 }
 
-// False if the result does not fit.
+// Applies an operator to two integers. Returns false if the result does not fit in 64 bits.
 static bool integer_binary(Operator op, int64_t a, int64_t b, int64_t *result) {
     switch (op) {
     case OPERATOR_ADD: return !__builtin_add_overflow(a, b, result);
@@ -137,7 +137,7 @@ static Value repeat(Eval *eval, Value items, int64_t times, Span span) {
 }
 
 // `R.prim_value(3)` computes as the number does.
-static Value plain(Value value) {
+static Value unwrap_scalar(Value value) {
     const Node *node = value.kind == VALUE_NODE ? node_resolve(value.node) : NULL;
     return node && node->kind == NODE_LITERAL && node->type->kind == TYPE_PRIM ? node->literal : value;
 }
@@ -152,7 +152,7 @@ bool scalars_as_dims(Eval *eval, Value *a, Value *b, Span span) {
 }
 
 Value eval_binary(Eval *eval, Operator op, Argument left, Argument right, Span span) {
-    Value a = plain(left.value), b = plain(right.value);
+    Value a = unwrap_scalar(left.value), b = unwrap_scalar(right.value);
     if (failed(a) || failed(b) || !scalars_as_dims(eval, &a, &b, span)) return ERROR_VALUE;
     if (a.kind == VALUE_NODE || b.kind == VALUE_NODE)
         return call_operator(eval, TENSOR_OPERATORS[op], (Argument[]){left, right}, 2, span);
@@ -174,7 +174,7 @@ Value eval_fold(Eval *eval, Operator op, const Argument *operands, int count, Sp
 }
 
 Value eval_unary(Eval *eval, Operator op, Value operand, Span span) {
-    operand = plain(operand);
+    operand = unwrap_scalar(operand);
     if (is_void(operand)) return passed_on(operand);
     if (op == OPERATOR_NOT && operand.kind == VALUE_DIM)
         return value_dim(eval->arena, dim_compare_equal(eval->ctx, *operand.dim, dim_const(0)));

@@ -47,7 +47,7 @@ static Value scales_of(Query *query, DType dtype) {
     return eval_constant(query->eval, scales, query->span);
 }
 
-// One number wherever all channels agree.
+// The zero points are one number wherever all channels agree, and otherwise a constant.
 static Value zero_points_of(Query *query, DType dtype) {
     const Quant *quant = dtype.quant;
     if (quant && !quant->zero_points) return NONE_VALUE;

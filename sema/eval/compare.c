@@ -3,7 +3,7 @@
 
 #include "sema/eval/frame.h"
 
-// 1, 0, or a symbolic dimension that is one of those.
+// Returns whether two values are equal, as 1, 0, or a symbolic comparison where that cannot be proved.
 static Dim equality(Context *ctx, Value a, Value b) {
     if (value_is_dim(a) && value_is_dim(b)) return dim_compare_equal(ctx, value_to_dim(a), value_to_dim(b));
     if (a.kind == VALUE_FLOAT && isnan(a.real)) return dim_const(0);
@@ -36,7 +36,7 @@ static Value eval_membership(Eval *eval, bool wanted, Value item, Value containe
     return truth_value(eval, wanted ? negation(eval->ctx, absent) : absent);
 }
 
-// `a < b`, or with `or_equal`, `a <= b`.
+// Evaluates `a < b`, or `a <= b` if `or_equal` is set.
 static Value eval_order(Eval *eval, bool or_equal, Value a, Value b, Span span) {
     Context *ctx = eval->ctx;
     if ((value_is_dim(a) || a.kind == VALUE_BOOL) && (value_is_dim(b) || b.kind == VALUE_BOOL))

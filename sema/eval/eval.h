@@ -1,5 +1,9 @@
-// The compile-time evaluator. It runs .npus source as Python, and a call of an operator adds a checked node to a
-// graph. So checking a model, tracing a pattern and firing a rule are all this one thing.
+// The compile-time evaluator. It walks the syntax tree of .npus source and runs it as Python, and a call of an operator
+// adds a checked node to a graph. So checking a model, tracing a pattern and firing a rule are all this one thing.
+//
+// Two kinds of value stand for no result, and whatever is computed from one is of that kind again. An error value is
+// left by something that has been reported, which lets a function go on to its other errors without any that only
+// follow from the first. An unknown value is what a pattern's code computes with before there is a match.
 #pragma once
 
 #include "sema/eval/loader.h"

@@ -83,7 +83,7 @@ static Value eval_sequence(Eval *eval, const Expr *expr) {
     return has_failed ? ERROR_VALUE : sequence;
 }
 
-// Likewise one entry, under a key that no parameter has.
+// A dict behind `**` that is unknown stays one unknown entry, under a key that no parameter has.
 static Value eval_double_starred(Eval *eval, const Expr *expr) {
     Value value = eval_expr(eval, expr->value);
     if (value.kind == VALUE_UNKNOWN) {

@@ -3,7 +3,7 @@
 
 #include "sema/eval/builtins/builtin.h"
 
-// Limits on compile-time code, which keep it from hanging and from overflowing the stack.
+// These limits keep compile-time code from hanging and from overflowing the stack. docs/language.md promises them.
 enum { MAX_STEPS = 10000000, MAX_EVAL_DEPTH = 1500, MAX_VALUE_DEPTH = 32 };
 
 typedef enum FrameKind {
@@ -71,9 +71,9 @@ bool may_change(Eval *eval, Value container, Span span);
 // Builds with the place that a node made at `span` should have.
 Builder eval_builder(const Eval *eval, Span span);
 void record_reference(const Eval *eval, Span span, Span definition, Value value);
-// As `value_describe`, and for the objects of compile-time code too.
+// Names the kind of a value as `value_describe` does, and knows the objects of compile-time code too.
 const char *describe(Value value);
-// Python's `str`.
+// Appends the value as Python's `str` gives it.
 void append_str(Text *out, Value value);
 
 // expr.c
@@ -105,7 +105,7 @@ Value eval_subscript(Eval *eval, Argument owner, Argument index, Span span);
 // call.c
 Value call_operator(Eval *eval, const char *op_name, const Argument *arguments, int count, Span span);
 Value call_closure(Eval *eval, Closure *closure, const Argument *arguments, int count, Span span);
-// The value as a node of the graph. NULL on failure.
+// Returns the value as a node of the graph, or NULL after an error.
 Node *to_operand(Eval *eval, Value value, Span span);
 
 // builtin.c and namespace.c
@@ -113,7 +113,7 @@ Value call_builtin(Eval *eval, const Builtin *builtin, Value self, const Argumen
 Value call_named(Eval *eval, const char *builtin, Value argument, Span span);
 Value bind_builtin(Arena *arena, const Builtin *builtin, Value self);
 Value namespace_named(Context *ctx, const char *path);
-// None if there is no such member.
+// Returns the member of that name, or None.
 Value namespace_find(Eval *eval, Namespace *space, Name name, Span span);
 Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span name_span, Span span);
 // What a name means when nothing binds it. None if it means nothing.
@@ -156,7 +156,7 @@ Node *build_nested_closure(Eval *eval, Closure *closure);
 // Checks a node that has just been built against the rules of the function that holds it.
 bool check_placement(Eval *eval, const Node *node, Span span);
 bool check_dims_defined(Eval *eval, Value value, Span span);
-// Call it before `name` is bound to `node`.
+// Remembers what `name` meant before a dataflow block. It must be called before `name` is bound to `node`.
 void note_hidden(Eval *eval, Name name, const Node *node);
 // What a name means at `span`, given that the names of a dataflow block end with it.
 Value visible_value(Eval *eval, const Binding *binding, Span span);

@@ -20,7 +20,7 @@ static Value report_no_file(Eval *eval, const char *name, Span span) {
     return ERROR_VALUE;
 }
 
-// None if there is no such file.
+// Loads the file that an import names. Returns None if there is no such file.
 static Value find_unit(Eval *eval, const char *name, int level, Span span) {
     Loader *loader = eval->loader;
     int outer_depth = loader->depth;

@@ -89,7 +89,7 @@ Unit *load_file(Loader *loader, const char *path) {
     return load_named(loader, (FileName){.path = path});
 }
 
-// "a.b" as "a/b.npus", after `folder`.
+// Turns the module "a.b" into the path "a/b.npus" within `folder`.
 static const char *path_of_module(Context *ctx, const char *folder, const char *name) {
     Text path = {.arena = ctx->arena};
     text_append(&path, folder);

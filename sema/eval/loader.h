@@ -33,7 +33,7 @@ typedef struct Loader {
 
 // A unit comes back even if it has errors, with `has_failed` set and as much in it as could be made.
 Unit *load_source(Loader *loader, Source *source);
-// NULL, with an error, if the file cannot be read.
+// Loads a file. Reports and returns NULL if it cannot be read.
 Unit *load_file(Loader *loader, const char *path);
 // `name` is as in an import: "targets.ethos_u". NULL, without an error, if there is no such file.
 Unit *load_stdlib(Loader *loader, const char *name);

@@ -61,7 +61,7 @@ static bool can_hold(Scalar scalar, Value number) {
     return real == trunc(real) && real >= (double)scalar_min(scalar) && real < (double)scalar_max(scalar) + 1;
 }
 
-// For a scalar that is known only when the graph runs.
+// Makes a tensor of rank 0 from a scalar that is known only when the graph runs.
 static Value scalar_as_tensor(Eval *eval, Value scalar, DType dtype, Span span) {
     Argument full[] = {{.value = value_tuple(eval->arena, NULL, 0), .span = span},
                        {.value = scalar, .span = span},

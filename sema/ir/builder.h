@@ -24,7 +24,7 @@ Builder builder_at_end(Context *ctx, Block *block);
 // Builds in front of a node, with its place in the source, origin and dataflow block.
 Builder builder_before(Context *ctx, Node *node);
 
-// `tensor` must live as long as the context.
+// Makes a constant. `tensor` must live as long as the context.
 Node *build_constant(Builder *builder, const Tensor *tensor);
 Node *build_scalar(Builder *builder, Scalar scalar, double value);
 // The type tells what the literal is. A shape type: a tuple of dimensions. A scalar type: a number or a symbolic
@@ -37,7 +37,7 @@ Node *build_operand(Builder *builder, Value value);
 // is unknown or `...` passes as it is. `call->args` and `arg_spans` need room for MAX_OP_PARAMS.
 bool call_bind(Context *ctx, const Op *op, const Argument *arguments, int count, Span span, Call *call,
                Span *arg_spans);
-// The same, with the tuples that it makes in `arena`.
+// Does what `call_bind` does, and makes any tuples in `arena`.
 bool call_bind_in(Context *ctx, Arena *arena, const Op *op, const Argument *arguments, int count, Span span, Call *call,
                   Span *arg_spans);
 // Runs the type rule on a bound call whose operands are all nodes, which leaves it in normal form.
@@ -60,7 +60,7 @@ Node *build_op(Builder *builder, const char *op_name, const Argument *arguments,
 // binding such as `y = x`, and "invoke" (callee, *args). `R.match_cast` (value, ty) has an ordinary name.
 Node *build_tuple(Builder *builder, Node *const *fields, int count);
 Node *build_field(Builder *builder, Node *tuple, int index);
-// With empty branches. Fill them, set their results, then call `finish_if`.
+// Builds an `if` with empty branches. The caller fills them, sets their results, and then calls `finish_if`.
 Node *build_if(Builder *builder, Node *condition);
 void finish_if(Context *ctx, Node *node);
 Node *build_nested_function(Builder *builder, Function *function);

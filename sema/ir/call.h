@@ -51,10 +51,10 @@ typedef struct Call {
     bool is_lenient; // a parameter that the operator lacks reads as None. No call in a graph is lenient
 } Call;
 
-// -1 if the operator has no such parameter.
+// Returns the place of a parameter, or -1 if the operator has none of that name.
 int param_index(const Signature *signature, const char *name);
 
-// For code that serves several operators, of which some lack a parameter: `arg_node(LENIENT(call), "bias")`.
+// Lets code that serves several operators read a parameter that some of them lack: `arg_node(LENIENT(call), "bias")`.
 #define LENIENT(call)                                                                                                  \
     (&(Call){.op = (call)->op, .signature = (call)->signature, .args = (call)->args, .is_lenient = true})
 
@@ -70,11 +70,11 @@ bool arg_is(const Call *call, const char *name, const char *string);
 DType arg_dtype(const Call *call, const char *name); // of unknown storage for None
 // One int or a tuple of at most `capacity`. Returns how many there are: 0 for None.
 int arg_ints(const Call *call, const char *name, int64_t *items, int capacity);
-// The items of a tuple; empty for None.
+// Returns the items of a tuple, and no items for None.
 List arg_list(const Call *call, const char *name);
 
-// NULL where the argument is not a node.
+// These two return NULL where the argument is not a node.
 Node *arg_node(const Call *call, const char *name);
 const Type *arg_type(const Call *call, const char *name);
-// In a kernel, the data. In the graph, the data of a constant. Otherwise NULL.
+// Returns the argument's data in a kernel. In the graph it returns the data of a constant, and otherwise NULL.
 const Tensor *arg_tensor(const Call *call, const char *name);

@@ -1,4 +1,8 @@
-// Copies of nodes and functions, with their types inferred anew.
+// Copies nodes and functions. A copy is built through the builder, and so has its type inferred anew from its operands.
+//
+// That makes copying the way to specialise a function too. With lengths given for its dimensions, the static shapes
+// flow forwards from the parameters. Flattening inlines each call on the way, with the callee's dimensions bound to the
+// caller's lengths, and drops each cast and branch whose outcome has become known.
 #include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
 #include "sema/ir/verifier.h"
@@ -67,7 +71,7 @@ static Node *copy_into(const Copier *copier, const Block *source, Block *target)
     return result;
 }
 
-// 1 or 0 if the condition is known now, else -1.
+// Returns 1 or 0 for a condition that is known now, and -1 for one that is not.
 static int known_condition(const Node *condition) {
     if (node_constant(condition)) return tensor_get_int(node_constant(condition), 0) != 0;
     bool is_number = condition->kind == NODE_LITERAL && value_is_number(condition->literal);

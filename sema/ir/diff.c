@@ -1,4 +1,10 @@
-// Pairs the nodes of two functions from their results backwards, then compares each pair in program order.
+// Decides whether two functions are the same graph, whatever their names and the order of their bindings.
+//
+// Comparing graphs is hard in general, but here the results are known to correspond, and operands have an order. So
+// nodes are paired from the results backwards: each pair forces the pairs of its operands, and the graphs differ as
+// soon as a node would need two partners. Calls with effects are paired in program order, and unused bindings by a hash
+// of what they compute. A second pass compares the types and attributes of each pair in program order, so that the
+// difference which is reported is the first, and not one that follows from it.
 #include "sema/ir/diff.h"
 
 #include <inttypes.h>

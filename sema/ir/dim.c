@@ -1,4 +1,9 @@
-// Dimensions as polynomials: sums, products and equality.
+// A dimension is a polynomial with integer coefficients over atoms. An atom is a variable, or an operation that is no
+// sum or product, such as `n // 2`. Terms and the atoms within them are kept in one fixed order, and like terms are
+// merged, so two dimensions that are equal as polynomials have one form and are compared field by field.
+//
+// To prove that two differ, or that one is the smaller, interval arithmetic bounds each of them, from the fact that no
+// variable is negative. That is sound but not complete: what it cannot show counts as unknown.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -164,6 +169,7 @@ static bool divide_terms(Context *ctx, DimTerm a, DimTerm b, DimTerm *quotient) 
     return cancelled == b.degree;
 }
 
+// Long division: each round cancels the leading term of what is left with that of the divisor.
 bool dim_divide_exactly(Context *ctx, Dim dim, Dim divisor, Dim *quotient) {
     *quotient = dim_const(0);
     for (int round = 0; round < MAX_DIM_SIZE && !dim_is(dim, 0); round++) {

@@ -31,7 +31,7 @@ static inline bool dim_is(Dim dim, int64_t value) {
 }
 
 Dim dim_var(Context *ctx, Name name);
-// The variable's name if `dim` is one alone, else NULL.
+// Returns the variable's name if `dim` is one variable alone, and otherwise NULL.
 Name dim_as_var(Dim dim);
 
 // Arithmetic saturates at the ends of int64, and dividing by zero gives zero.
@@ -44,19 +44,19 @@ Dim dim_min(Context *ctx, Dim a, Dim b);
 Dim dim_max(Context *ctx, Dim a, Dim b);
 Dim dim_product(Context *ctx, const Dim *dims, int count);
 
-// Comparisons as dimensions: a static 1 or 0 where the answer is provable.
+// These give a comparison as a dimension, which is a static 1 or 0 where the answer is provable.
 Dim dim_less(Context *ctx, Dim a, Dim b);
 Dim dim_less_equal(Context *ctx, Dim a, Dim b);
 Dim dim_compare_equal(Context *ctx, Dim a, Dim b);
 Dim dim_compare_unequal(Context *ctx, Dim a, Dim b);
 bool dim_is_comparison(Dim dim);
 
-// Provably equal, and provably unequal. Of `n` and `m`, neither holds.
+// These two tell whether dimensions are provably equal, and provably unequal. Of `n` and `m`, neither holds.
 bool dim_equal(Dim a, Dim b);
 bool dim_differs(Dim a, Dim b);
 uint64_t dim_hash(Dim dim);
 
-// NULL if `variable` has no value.
+// Returns the variable's value, or NULL if it has none.
 const Dim *dim_lookup(const DimBindings *bindings, Name variable);
 // Replaces all the bound variables at once.
 Dim dim_substitute(Context *ctx, Dim dim, const DimBindings *bindings);
@@ -64,6 +64,6 @@ Dim dim_substitute(Context *ctx, Dim dim, const DimBindings *bindings);
 void dim_collect_vars(Arena *arena, Dim dim, Names *names);
 bool names_contain(const Names *names, Name name);
 
-// As Python: `n * 2 + T.min(m, 4)`.
+// Appends the dimension as Python text, such as `n * 2 + T.min(m, 4)`.
 void dim_print(Text *out, Dim dim);
 const char *dim_text(Context *ctx, Dim dim);

@@ -21,7 +21,7 @@ static Dim split_off_multiples(Context *ctx, Dim dim, int64_t divisor, Dim *rest
     return quotient;
 }
 
-// For what `split_off_multiples` has left.
+// Divides the remainder that `split_off_multiples` has left, in which `divisor` divides no term.
 static Dim divide_rest(Context *ctx, Dim rest, int64_t divisor) {
     ValueBounds range = dim_range(rest);
     if (range.low >= 0 && range.high < divisor) return dim_const(0);
@@ -78,7 +78,7 @@ static bool provably_at_most(Context *ctx, Dim a, Dim b) {
     return most && most->kind == ATOM_MAX && (dim_equal(most->left, a) || dim_equal(most->right, a));
 }
 
-// For an operation whose operands may be swapped. A static one goes last.
+// Makes the atom of an operation whose operands may be swapped, with them in a fixed order. A static one goes last.
 static Dim symmetric(Context *ctx, AtomKind kind, Dim a, Dim b, ValueBounds range) {
     bool swap = !a.sum || (b.sum && dim_hash(b) < dim_hash(a));
     return dim_opaque(ctx, kind, swap ? b : a, swap ? a : b, range);

@@ -1,3 +1,6 @@
+// The uses of a node are a doubly linked list through the `Use` records of its users, so an operand is changed in
+// constant time. Uses by aliases are kept at the front, which lets `node_reader_count` look through those without
+// walking the rest.
 #include "sema/ir/graph.h"
 
 #include "sema/ops/op.h"

@@ -124,9 +124,9 @@ static inline Node *block_result(const Block *block) {
 
 // Whether it is a call of the operator of that name, such as "nn.relu". `node_has_trait` asks for a kind of operator.
 bool node_is(const Node *node, const char *op_name);
-// `op_names` ends with NULL.
+// Whether the node is a call of any of `op_names`, which end with NULL.
 bool node_is_any(const Node *node, const char *const *op_names);
-// Whether it has no effect but its result.
+// Whether the node has no effect but its result.
 bool node_is_pure(const Node *node);
 int node_use_count(const Node *node);
 // Counts the uses of a node as `node_use_count` does, but looks through each alias to the uses of that.
@@ -140,7 +140,7 @@ Value scalar_as_number(Context *ctx, Value value);
 const Tensor *node_constant(const Node *node);
 // Writes the blocks that a node holds, and returns how many: at most two.
 int node_blocks(const Node *node, Block *blocks[2]);
-// For messages: "`f3` (R.linear)".
+// Describes a node for a message, as "`f3` (R.linear)".
 const char *node_text(Context *ctx, const Node *node);
 // The operator of a call, as `node_text` shows it: "R.linear".
 const char *callee_text(Context *ctx, const Node *node);
@@ -172,7 +172,7 @@ int function_state_count(const Function *function);
 // Returns the nodes in that order.
 Nodes function_number(Arena *arena, Function *function);
 
-// NULL if there is none of that name.
+// Returns the function of that name, or NULL.
 Function *module_find(const Module *module, const char *name);
 // Adds, as private functions under names of their own, those that the module calls but does not hold.
 void module_adopt_callees(Context *ctx, Module *module);

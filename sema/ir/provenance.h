@@ -26,7 +26,7 @@ void note_provenance(Context *ctx, const Node *node);
 
 // The rest is for code that changes a graph.
 
-// NULL for a node that does no work, such as a parameter or a tuple.
+// Returns the node's provenance, or NULL if it does no work, as a parameter or a tuple does none.
 const Provenance *node_provenance(Context *ctx, const Node *node);
 // Records that `node` now also stands for `work`, whose own node is going. `work` may be NULL.
 void node_take_on(Context *ctx, Node *node, const Provenance *work);

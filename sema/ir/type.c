@@ -169,7 +169,7 @@ static Fit both(Fit a, Fit b) {
     return MIN(a, b);
 }
 
-// For one array of a quantisation, which either side may leave out.
+// Compares the scales, or the zero points, of two quantisations. Either side may leave them out.
 static Fit quant_part_fit(const Quant *found, const void *found_part, const Quant *wanted, const void *wanted_part) {
     if (!wanted_part) return FIT_ALWAYS;
     if (!found_part) return FIT_MAYBE;

@@ -63,7 +63,7 @@ Shape type_to_shape(const Type *type);
 // The size of a static tensor's data.
 int64_t type_bytes(const Type *type);
 
-// Provably the same.
+// Whether two types are provably the same.
 bool type_equal(const Type *a, const Type *b);
 
 // Whether a value of one type can stand where another is wanted.
@@ -74,7 +74,8 @@ typedef enum Fit {
 } Fit;
 
 Fit type_fit(const Type *found, const Type *wanted);
-// Likewise for element types. In `wanted`, an unknown storage and a scale or zero point left out match any.
+// Does for element types what `type_fit` does. In `wanted`, an unknown storage and a scale or zero point that is left
+// out match any.
 Fit dtype_fit(DType found, DType wanted);
 // The most specific type that covers both.
 const Type *type_join(Context *ctx, const Type *a, const Type *b);
@@ -96,5 +97,5 @@ typedef enum TypeStyle {
 
 void type_print(Text *out, const Type *type, TypeStyle style);
 const char *type_text(Context *ctx, const Type *type);
-// "(n, 4)"
+// Gives a shape as text, such as "(n, 4)".
 const char *dims_text(Context *ctx, const Dim *dims, int rank);

@@ -68,14 +68,14 @@ typedef struct DictEntry {
     Value key, value;
 } DictEntry;
 
-// Keeps the order of insertion.
+// A dict keeps its entries in the order in which they were added.
 typedef struct Dict {
     DictEntry *items;
     int count, capacity;
     Arena *arena; // of one that `value_new_dict` made
 } Dict;
 
-// `lambda i, j: (i, j // 4, j % 4)`
+// An index map says where each element goes, as in `lambda i, j: (i, j // 4, j % 4)`.
 typedef struct IndexMap {
     Names indices;
     VEC(Dim) results;
@@ -139,17 +139,17 @@ static inline bool value_is_sequence(Value value) {
     return value.kind == VALUE_TUPLE || value.kind == VALUE_LIST;
 }
 
-// Of a number.
+// `value` must be a number.
 static inline double value_to_double(Value value) {
     return value.kind == VALUE_FLOAT ? value.real : (double)value.integer;
 }
 
-// Of an integer or a symbolic dimension.
+// `value` must be an integer or a symbolic dimension.
 static inline Dim value_to_dim(Value value) {
     return value.kind == VALUE_DIM ? *value.dim : dim_const(value.integer);
 }
 
-// NULL if the key is absent.
+// These two return the key's value, or NULL if the key is absent.
 Value *dict_get(const Dict *dict, Value key);
 Value *dict_get_string(const Dict *dict, const char *key);
 void dict_set(Arena *arena, Dict *dict, Value key, Value value);
@@ -167,8 +167,8 @@ Value value_map_nodes(Arena *arena, Value value, Value (*map)(void *data, Node *
 Value value_freeze(Context *ctx, Value value, const DimBindings *bindings);
 void value_collect_vars(Arena *arena, Value value, Names *names);
 
-// As Python source. A node appears as its name, so a printer of graphs handles those itself.
+// Appends the value as Python source. A node appears as its name, so a printer of graphs handles those itself.
 void value_print(Text *out, Value value);
 const char *value_text(Context *ctx, Value value);
-// For messages: "an integer", "a tensor".
+// Names the kind of a value for a message, as "an integer" or "a tensor".
 const char *value_describe(Value value);

@@ -16,7 +16,7 @@ typedef struct Weights {
 } Weights;
 
 void weights_add(Context *ctx, Weights *weights, const char *key, const Tensor *tensor);
-// NULL if there is none.
+// Returns the tensor of that key, or NULL.
 const Tensor *weights_find(Context *ctx, const Weights *weights, const char *key);
 
 // `file` must outlive the weights. `path` is for messages.

@@ -60,6 +60,6 @@ uint32_t arg_axis_mask(const Call *call, const char *name);
 // Whether the operand is a constant that TVM printed without even its rank, which the call must then be trusted for.
 bool arg_is_untyped(const Call *call, const char *name);
 
-// For the tables of operators.
+// The traits of an operator that takes tensors of every element type, quantised ones too.
 enum { OP_ANY_DTYPE = OP_QUANTISED | OP_PER_CHANNEL };
 #define VARIANT(type, ...) .variant = (&(const type){__VA_ARGS__})

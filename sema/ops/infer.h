@@ -8,7 +8,7 @@
 const Type *infer_error(Infer *in, const char *param, const char *format, ...) PRINTF_LIKE(3, 4);
 // Adds to that error a label at the place where the operand was made: "`x` has shape (1, 64)".
 void infer_label(Infer *in, const char *param);
-// "`R.nn.conv2d`"
+// Gives the operator's name for a message, as "`R.nn.conv2d`".
 const char *infer_name(const Infer *in);
 
 // Puts an argument into normal form.
@@ -25,7 +25,7 @@ Fit dim_broadcast(Dim a, Dim b, Dim *result);
 
 // Checks an axis against `rank` and makes it non-negative. With an unknown rank it is left as it is.
 bool infer_axis(Infer *in, const char *param, int rank, int *axis);
-// Likewise for one axis or several, which become a tuple and must differ. None gives a count of 0.
+// Checks and normalises one axis or several, which become a tuple and must differ. None gives a count of 0.
 bool infer_axes(Infer *in, const char *param, int rank, int axes[MAX_RANK], int *count);
 // Makes one integer, or a tuple of one, into a tuple of `count`, and checks that none is below `least`.
 bool infer_ints(Infer *in, const char *param, int count, int64_t least, int64_t *items);

@@ -69,7 +69,7 @@ static inline bool node_has_trait(const Node *node, unsigned traits) {
 
 typedef VEC(const Op *) Ops;
 
-// NULL if there is none.
+// Returns the operator of that name, such as "nn.relu", or NULL.
 const Op *op_find(Context *ctx, const char *name);
 // Every operator, family by family.
 const Ops *op_all(Context *ctx);

@@ -5,7 +5,7 @@
 
 Signature *signature_parse(Context *ctx, const char *text);
 
-// As `param_index`, and also for the keywords that older versions of TVM spell otherwise.
+// Finds a parameter as `param_index` does, and also by the keywords that older versions of TVM have for it.
 int keyword_index(const Signature *signature, const char *keyword);
 
 // What is being called, for messages: `prefix` and `name` are joined.
@@ -21,5 +21,5 @@ bool signature_bind(Context *ctx, Arena *arena, const Callee *callee, const Argu
 
 // Brings `value` to the form that a parameter of that kind holds. False if it is of another kind.
 bool param_coerce(Context *ctx, Arena *arena, ParamKind kind, Value *value);
-// For messages: "an integer or a tuple of integers".
+// Says for a message what a kind of parameter takes, as "an integer or a tuple of integers".
 const char *param_kind_text(ParamKind kind);

@@ -31,7 +31,7 @@ typedef struct Builtin {
 
 typedef VEC(const Builtin *) Builtins;
 
-// NULL if there is none.
+// Returns the builtin of that full name, or NULL.
 const Builtin *builtin_find(Context *ctx, const char *name);
 const Builtins *builtin_all(Context *ctx);
 

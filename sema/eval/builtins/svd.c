@@ -134,7 +134,7 @@ typedef struct Decomposition {
     Tensor *u, *s, *vh;
 } Decomposition;
 
-// NULL if an element is not finite.
+// Returns the three factors, or NULL if an element of the matrix is not finite.
 static const Decomposition *decompose(Context *ctx, Arena *scratch, const Tensor *matrix) {
     int64_t height = matrix->shape.dims[0], width = matrix->shape.dims[1];
     bool takes_columns = width <= height;

@@ -37,7 +37,7 @@ static Scalar saved_scalar(Arena *arena, const SavedHeader *header) {
     return scalar_named(format(arena, "%s%d", kinds[header->type_code], header->bits));
 }
 
-// NULL if the text is not a saved tensor.
+// Decodes a tensor that TVM has saved. Returns NULL if the text is not one.
 static const Tensor *saved_tensor(Arena *arena, const char *base64) {
     Bytes saved;
     SavedHeader header;
@@ -120,7 +120,7 @@ static Value load_json(BuiltinCall *call) {
 
 // ---- Devices
 
-// By DLPack's numbers.
+// The kinds of device, by the numbers that DLPack gives them.
 static const char *const device_kinds[] = {
     [1] = "cpu", [2] = "cuda",  [4] = "opencl",   [7] = "vulkan",  [8] = "metal",
     [9] = "vpi", [10] = "rocm", [12] = "ext_dev", [15] = "webgpu", [16] = "hexagon",

@@ -16,5 +16,5 @@ typedef struct PrintOptions {
 } PrintOptions;
 
 void module_print(Context *ctx, const Module *module, const PrintOptions *options, Text *out);
-// As a bare function.
+// Prints one function, with no module around it.
 void function_print(Context *ctx, Function *function, const PrintOptions *options, Text *out);

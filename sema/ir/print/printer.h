@@ -1,4 +1,4 @@
-// What the three files of the printer share: print_names.c, print_expr.c and print.c.
+// What the files of the printer share: names.c, expr.c and print.c.
 #pragma once
 
 #include "sema/ir/print/print.h"

@@ -84,7 +84,7 @@ VECTORISED static void depthwise_sums(const Convolution *conv, const void *weigh
         for (int64_t c = 0; c < channels; c++) ((int64_t *)sums)[c] = partial[c];
 }
 
-// With one channel to a group, the channels are the lanes.
+// Each group has one channel here, so the inner loop runs over the channels, and vectorises.
 static void convolve_depthwise(Arena *arena, const Convolution *conv) {
     int64_t channels = conv->groups, taps = conv->tap_count, index[MAX_RANK] = {0};
     char *weights = arena_alloc(arena, (size_t)(channels * taps), conv->size);

@@ -93,7 +93,7 @@ static bool working_order(const Layout *layout, const Shape *shape, Shape *worki
     return is_same;
 }
 
-// False if the tensor is in the working order already.
+// Makes the selection that brings a tensor into the working order. Returns false if it is in that order already.
 static bool select_working(Arena *arena, const Layout *layout, const Tensor *tensor, Selection *selection) {
     int axes[MAX_RANK];
     Shape working;

@@ -19,9 +19,9 @@ const char *kernel_letters(int spatial);
 
 // Reads the layout in the argument `param`, which must have exactly the capitals of `letters`.
 bool infer_layout(Infer *in, const char *param, const char *letters, Layout *layout);
-// The same for `out_layout`, which by default is that of `data_param`.
+// Reads and checks `out_layout`, which by default is the layout in `data_param`.
 bool infer_out_layout(Infer *in, const char *data_param, const char *letters, Layout *layout);
-// Of an argument that the type rule has accepted.
+// Reads a layout from an argument that the type rule has accepted.
 Layout arg_layout(const Call *call, const char *param, const char *letters);
 
 // The lengths of a tensor type in the working order. False if they are unknown.

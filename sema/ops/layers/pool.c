@@ -73,7 +73,7 @@ static Stretch sliding_stretch(const WindowAxis *axis, int64_t taps, int64_t len
         .first = start + skipped * step, .step = step, .count = count, .divisor = counts_pad ? with_padding : count};
 }
 
-// For spatial axis `axis` of three.
+// Returns the inputs that each result covers along `axis`. A pool is computed as if it had three spatial axes.
 static Stretch *axis_stretches(Run *run, int axis, int64_t length, int64_t count) {
     const PoolKind *kind = run->call->op->variant;
     int own = axis + kind->spatial - MAX_SPATIAL;

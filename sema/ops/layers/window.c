@@ -29,7 +29,7 @@ static bool numeric_padding(Infer *in, int spatial, int64_t *padding) {
     return false;
 }
 
-// False if that depends on lengths that are not known yet.
+// Works out "same" padding in numbers. Returns false if that depends on lengths that are not known yet.
 static bool resolve_same(Infer *in, const Window *window, const Dim *lengths, const Dim *taps, bool is_transposed,
                          int64_t *padding) {
     int64_t extra[MAX_SPATIAL];

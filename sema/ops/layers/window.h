@@ -16,7 +16,7 @@ typedef struct Window {
 // all those after. "valid" is no padding. "same" is TFLite's, and stays a string while the lengths are not known.
 // `lengths` and `taps` are those of the spatial axes, or NULL.
 bool infer_window(Infer *in, int spatial, const Dim *lengths, const Dim *taps, bool is_transposed, Window *window);
-// Of a call whose padding is in numbers.
+// Reads the window of a call whose padding is in numbers.
 Window arg_window(const Call *call, int spatial);
 
 // The span of `taps` taps.

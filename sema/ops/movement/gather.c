@@ -208,7 +208,7 @@ static ElementOffsets block_places(Run *run, const Coordinates *at) {
     return places;
 }
 
-// For coordinates that lie along the last axis of `indices`.
+// Returns the offsets of the elements that `indices` names by the coordinates along its last axis.
 static ElementOffsets nd_places(Run *run, int batch_rank) {
     const Tensor *indices = arg_tensor(run->call, "indices");
     int last = indices->shape.rank - 1, depth = (int)indices->shape.dims[last];
@@ -288,7 +288,7 @@ static const Type *infer_index_tensor(Infer *in) {
     return infer_tensor(in, data->dtype, &lengths);
 }
 
-// Also gives the shape of `data[indices]`.
+// Returns the offsets of the elements of `data[indices]`, and gives its shape.
 static ElementOffsets indexed_places(Run *run, Shape *shape) {
     const Shape *data = &run_operand(run, 0)->shape;
     List indices = arg_list(run->call, "indices");

@@ -7,7 +7,7 @@ enum { MAX_CHANNELS = 1 << 24 };
 
 typedef enum Spread { PADDED, CYCLIC, REPEATED, FLIPPED } Spread;
 
-// In the order of `Border`.
+// The modes stand in the order of `Border`.
 static const char *const pad_modes[] = {"constant", "reflect", "symmetric", "replicate", "circular", NULL};
 
 // How a call walks an axis on which its operand has `length` and its result has `count`. The operand has leading

@@ -4,7 +4,7 @@
 // are then paired with those subtrees in every order. There is more than one cut where the tree has leaves to spare,
 // and a term then meets a whole subtree, as `x` must where the input of a GELU is itself a product. Only plain numbers
 // are regrouped, since each quantised operator rounds and saturates.
-#include "sema/rewrite/goal.h"
+#include "sema/rewrite/match/goal.h"
 
 // A subtree of the model's sum.
 typedef struct ChainOperand {
@@ -37,7 +37,7 @@ static bool pair_next_term(Matcher *matcher, const MatchGoal *goal) {
                           .next = &rest.base};
         if (solve(matcher, &pair)) return true;
         if (!may_retry(matcher)) return false;
-        go_back(matcher, start);
+        backtrack(matcher, start);
     }
     return false;
 }
@@ -67,12 +67,12 @@ static bool cut_further(Matcher *matcher, const MatchGoal *goal, ChainOperand *o
         Node *link = open_link(matcher, goal, whole.value);
         if (!link) continue;
         vec_push(matcher->scratch, &matcher->calls,
-                 (Met){.term = goal->term, .node = link, .written = count == 1 ? goal->written : NULL});
+                 (MatchedCall){.term = goal->term, .node = link, .written = count == 1 ? goal->written : NULL});
         operands[i] = (ChainOperand){.value = link->call.args[0], .holder = link};
         operands[count] = (ChainOperand){.value = link->call.args[1], .holder = link};
         if (cut_further(matcher, goal, operands, count + 1, i)) return true;
         operands[i] = whole;
-        go_back(matcher, start);
+        backtrack(matcher, start);
     }
     return false;
 }

@@ -1,89 +1,10 @@
-// Compares a pattern's values with the graph's: numbers while the structure is matched, and dimensions and attributes
-// once it stands.
-#include <math.h>
+// Checks what had to wait until the structure of a match stands. A type such as `("n + 1",)` waits because `n` may get
+// its value from a later operand. Attributes wait because they are compared in normal form: where the pattern's differ
+// from the graph's, the operator's type rule is run on them with the matched operands, so that `axis=-1` meets
+// `axis=3`.
+#include "sema/rewrite/match/goal.h"
 
-#include "sema/rewrite/goal.h"
-
-// Whether the one element of a constant is the number, once that is rounded to the constant's type.
-static bool element_is(const Tensor *tensor, Value number) {
-    if (tensor->dtype.quant) return false;
-    Scalar storage = tensor->dtype.storage;
-    if (scalar_is_float(storage))
-        return value_equal(value_float(scalar_round(storage, value_to_double(number))),
-                           value_float(tensor_get(tensor, 0)));
-    return value_equal(number, value_int(tensor_get_int(tensor, 0)));
-}
-
-// A node that only wraps a value gives way to that.
-static Value unwrapped(Value value) {
-    if (value.kind != VALUE_NODE) return value;
-    Node *node = node_resolve(value.node);
-    return node->kind == NODE_LITERAL ? node->literal : value_node(node);
-}
-
-bool values_agree(Value expected, Value found) {
-    expected = unwrapped(expected);
-    found = unwrapped(found);
-    if (found.kind == VALUE_NODE) {
-        if (expected.kind == VALUE_NODE && expected.node == found.node) return true;
-        if (value_is_sequence(expected) && node_is(found.node, "tuple"))
-            return values_agree(expected, found.node->call.args[0]);
-        const Tensor *tensor = node_constant(found.node);
-        if (tensor && value_is_number(expected)) return tensor->shape.rank == 0 && element_is(tensor, expected);
-        const Tensor *wanted = expected.kind == VALUE_NODE ? node_constant(expected.node) : NULL;
-        return tensor && wanted && tensor_equal(wanted, tensor);
-    }
-    if (expected.kind == VALUE_TYPE && found.kind == VALUE_TYPE)
-        return type_fit(found.type, expected.type) == FIT_ALWAYS;
-    if (!value_is_sequence(expected) || !value_is_sequence(found)) return value_equal(expected, found);
-    if (expected.list->count != found.list->count) return false;
-    for (int i = 0; i < found.list->count; i++)
-        if (!values_agree(expected.list->items[i], found.list->items[i])) return false;
-    return true;
-}
-
-// Whether a call would have the same type with a scalar in place of its operand of one element. That holds where it
-// broadcasts against a tensor of at least its own rank, and not, say, where it is an index.
-static bool acts_as_scalar(Context *ctx, const Node *holder, const Node *operand) {
-    const Tensor *tensor = node_constant(operand);
-    Node scalar = {.kind = NODE_CONSTANT, .type = type_tensor(ctx, tensor->dtype, 0, NULL)};
-    scalar.constant.tensor = &(Tensor){.dtype = tensor->dtype, .data = tensor->data};
-    Value args[MAX_OP_PARAMS];
-    Call call = {.op = holder->call.op, .signature = holder->call.signature, .args = args};
-    bool is_replaced = false;
-    for (int i = 0; i < call.signature->count; i++) {
-        args[i] = holder->call.args[i];
-        if (call.signature->params[i].kind != PARAM_TENSOR || args[i].kind != VALUE_NODE ||
-            node_resolve(args[i].node) != operand)
-            continue;
-        args[i] = value_node(&scalar);
-        is_replaced = true;
-    }
-    int mark = diagnostics_mark(ctx);
-    const Type *type = is_replaced ? call_infer(ctx, &call, NO_SPAN, NULL) : NULL;
-    diagnostics_retract(ctx, mark);
-    return type && type->rank != UNKNOWN_RANK && type_equal(type, holder->type);
-}
-
-static bool is_near(const Term *term, double found) {
-    double wanted = value_to_double(term->value);
-    return fabs(found - wanted) <= term->tolerance * fabs(wanted);
-}
-
-bool number_matches(Matcher *matcher, const MatchGoal *goal) {
-    const Term *term = goal->term;
-    Value found = unwrapped(goal->found);
-    if (found.kind != VALUE_NODE)
-        return value_equal(term->value, found) || (found.kind == VALUE_FLOAT && is_near(term, found.real));
-    const Tensor *tensor = node_constant(found.node);
-    if (!tensor || tensor_count(tensor) != 1) return false;
-    bool is_float = scalar_is_float(tensor->dtype.storage);
-    if (!element_is(tensor, term->value) && !(is_float && term->tolerance && is_near(term, tensor_get(tensor, 0))))
-        return false;
-    return tensor->shape.rank == 0 || acts_as_scalar(matcher->ctx, goal->holder, found.node);
-}
-
-Value met_argument(const Met *met, int index) {
+Value matched_argument(const MatchedCall *met, int index) {
     return met->node->call.args[met->is_swapped && index < 2 ? 1 - index : index];
 }
 
@@ -145,7 +66,7 @@ static int blamed_difference(Matcher *matcher, const Call *call, const Value *ex
     return first;
 }
 
-bool check_arguments(Matcher *matcher, const Met *met, Value *expected, int progress) {
+bool check_arguments(Matcher *matcher, const MatchedCall *met, Value *expected, int progress) {
     Context *ctx = matcher->ctx;
     const Call *call = &met->node->call;
     if (met->is_swapped) {
@@ -179,14 +100,14 @@ static Value expected_extras(Matcher *matcher, const Form *form, Value found) {
     return dict;
 }
 
-static bool check_attributes(Matcher *matcher, const Met *met, int progress) {
+static bool check_attributes(Matcher *matcher, const MatchedCall *met, int progress) {
     const Call *call = &met->node->call;
     const Form *form = term_form(matcher->ctx, met->term, call->op);
     int end = spread_end(form, call);
     Value expected[MAX_OP_PARAMS] = {0};
     for (int i = 0; i < form->signature->count; i++) {
         const OpParam *param = &form->signature->params[i];
-        Value found = met_argument(met, i);
+        Value found = matched_argument(met, i);
         if (param->kind == PARAM_KEYWORDS) expected[i] = expected_extras(matcher, form, found);
         else if (form->args[i]) expected[i] = expected_argument(matcher, form->args[i], found);
         else expected[i] = form->rest || (i >= form->spread_start && i < end) ? found : param->fallback;
@@ -206,51 +127,31 @@ static const char *dims_note(Matcher *matcher, const Type *type) {
     return text_string(&text);
 }
 
-static bool check_limit(Matcher *matcher, const Limit *limit, int progress) {
+static bool check_deferred_type(Matcher *matcher, const DeferredType *deferred, int progress) {
     Context *ctx = matcher->ctx;
-    const Term *term = limit->term;
+    const Term *term = deferred->term;
     // A dimension that has no value must not pass for one of the graph's that has its name.
     Names used = {0};
     type_collect_vars(matcher->scratch, term->type, false, &used);
     bool is_known = true;
     vec_each(name, &used) is_known &= dim_lookup(&matcher->dims, *name) != NULL;
-    Fit fit = is_known ? type_fit(limit->found, type_substitute(ctx, term->type, &matcher->dims)) : FIT_MAYBE;
+    Fit fit = is_known ? type_fit(deferred->found, type_substitute(ctx, term->type, &matcher->dims)) : FIT_MAYBE;
     return fit == FIT_ALWAYS ||
-           MISS(matcher, progress, term->span, limit->span, "the model gives `%s` the type %s, which is not %s%s%s",
-                term->name ? term->name : "R.match_cast", type_text(ctx, limit->found),
+           MISS(matcher, progress, term->span, deferred->span, "the model gives `%s` the type %s, which is not %s%s%s",
+                term->name ? term->name : "R.match_cast", type_text(ctx, deferred->found),
                 fit == FIT_MAYBE ? "provably " : "", type_text(ctx, term->type), dims_note(matcher, term->type));
 }
 
 bool check_deferred(Matcher *matcher, Checkpoint from) {
     int progress = PROGRESS_ATTRIBUTES;
-    for (int i = from.limits; i < matcher->limits.count; i++)
-        type_bind_dims(matcher->ctx, matcher->limits.items[i].term->type, matcher->limits.items[i].found,
-                       &matcher->dims);
-    for (int i = from.limits; i < matcher->limits.count; i++)
-        if (!check_limit(matcher, &matcher->limits.items[i], progress++)) return false;
+    for (int i = from.deferred_types; i < matcher->deferred_types.count; i++)
+        type_bind_dims(matcher->ctx, matcher->deferred_types.items[i].term->type,
+                       matcher->deferred_types.items[i].found, &matcher->dims);
+    for (int i = from.deferred_types; i < matcher->deferred_types.count; i++)
+        if (!check_deferred_type(matcher, &matcher->deferred_types.items[i], progress++)) return false;
     for (int i = from.calls; i < matcher->calls.count; i++) {
-        const Met *met = &matcher->calls.items[i];
+        const MatchedCall *met = &matcher->calls.items[i];
         if (met->term->kind == TERM_CALL && !check_attributes(matcher, met, progress++)) return false;
     }
     return true;
-}
-
-bool record_miss(Matcher *matcher, int progress, Span pattern_span, Span span, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    *matcher->miss = (Miss){.progress = progress,
-                            .reason = vformat(matcher->ctx->arena, format, arguments),
-                            .pattern_span = pattern_span,
-                            .span = span};
-    va_end(arguments);
-    return false;
-}
-
-bool record_refusal(Matcher *matcher, int progress, const Refusal *refusal) {
-    if (!matcher->miss || progress <= matcher->miss->progress) return false;
-    bool has_values = refusal->values && *refusal->values;
-    record_miss(matcher, progress, refusal->span, matcher->anchor->span, has_values ? "%s (%s)" : "%s",
-                refusal->message, refusal->values);
-    matcher->miss->is_guard = true;
-    return false;
 }

@@ -1,5 +1,11 @@
-// Under each root operator is a trie. A pattern's path through it is the list of what it demands of the nodes
-// below the root: an operator here, a shape or a number there.
+// Sorts patterns into a discrimination tree, so that a node is tried only with those that its operands do not rule out.
+//
+// Each root operator has a trie. An edge of it is a probe and its answer: "the operand at this path is a call of
+// R.exp", "it holds int8", "it is the number 2". A pattern is filed at the end of the path of all that it demands in
+// that way. A lookup asks the node each probe that leaves a trie node, follows the edges whose answers it gives, and
+// gathers the patterns on the way. Its cost depends on how many different probes there are, and not on how many
+// patterns. The index may let through a pattern that will not match, but never drops one that would. A pattern's rank
+// is its place in the order in which patterns are tried.
 #include "sema/rewrite/match/index.h"
 
 #include <stdlib.h>

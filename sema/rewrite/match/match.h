@@ -5,26 +5,27 @@
 #include "sema/rewrite/match/pattern.h"
 #include "sema/rewrite/places.h"
 
-// A node that a part of the pattern has met: a call, or the tuple behind a list.
-typedef struct Met {
+// A node that a part of the pattern has matched: a call, or the tuple behind a list.
+typedef struct MatchedCall {
     Term *term;
     Node *node;
     // What the pattern's code made, where that is this node. NULL for a node within a shorthand or a regrouped sum.
     const Term *written;
     bool is_swapped; // its first two operands
-} Met;
+} MatchedCall;
 
 // A type that uses the pattern's dimensions, and so can be judged only when all are known.
-typedef struct Limit {
+typedef struct DeferredType {
     const Term *term;
     const Type *found;
     Span span;
-} Limit;
+} DeferredType;
 
-typedef struct Undo {
+// What a term was bound to before a change, for backtracking.
+typedef struct TrailEntry {
     int id;
     Value value;
-} Undo;
+} TrailEntry;
 
 typedef struct Matcher {
     Loader *loader;
@@ -41,16 +42,16 @@ typedef struct Matcher {
     // The attempt. After a success, these hold until the next.
     const Pattern *pattern;
     Node *anchor;
-    Nodes roots;     // what the match computes: one node, unless the pattern is separate
-    Node *position;  // where a replacement goes
-    VEC(Met) calls;  // outer ones first
-    Value *captures; // one for each of the pattern's parameters
+    Nodes roots;            // what the match computes: one node, unless the pattern is separate
+    Node *position;         // where a replacement goes
+    VEC(MatchedCall) calls; // outer ones first
+    Value *captures;        // one for each of the pattern's parameters
     DimBindings dims;
     int64_t steps; // that the evaluator has taken for guards and the replacement
 
     Value *bound; // by term, and last the whole of `*xs`; unknown until met
-    VEC(Undo) trail;
-    VEC(Limit) limits;
+    VEC(TrailEntry) trail;
+    VEC(DeferredType) deferred_types;
     int retries;
 } Matcher;
 
@@ -65,6 +66,8 @@ enum {
 
 Matcher matcher_new(Loader *loader, Class *target);
 void matcher_destroy(Matcher *matcher);
+// Returns whether the pattern matches with its root, or one of its outputs, at `node`. The matcher then holds the
+// match.
 bool match_pattern(Matcher *matcher, const Pattern *pattern, Node *node);
 
 // Runs a pattern or a replacement for this attempt. If that reads the uses of a node, the match is tried again when

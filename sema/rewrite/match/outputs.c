@@ -1,5 +1,14 @@
-// Finds the outputs of a pattern among separate bindings, by going up from the values that they share.
-#include "sema/rewrite/goal.h"
+// Matches a pattern of several outputs with separate bindings, such as three matmuls of one input.
+//
+// The node at which the pattern is tried, the anchor, is matched with one output. That binds the values which the
+// outputs share, and the candidates for the others are found by going up from those values through their users. Two
+// bindings can be outputs of one match only if nothing needs the first before the second is computed, since the
+// replacement must give them all at one place.
+//
+// A value may have thousands of users, and searching them from each anchor would be quadratic. So beyond a few, its
+// candidates are listed once for each pass down the function, in a pool from which they drop as they become too old to
+// be anyone's partner.
+#include "sema/rewrite/match/goal.h"
 
 // The node of `block` that is, or holds, `node`.
 static Node *within(Node *node, const Block *block) {
@@ -43,15 +52,15 @@ typedef struct Search {
     Matcher *matcher;
     const Term *output; // or NULL: the term for which only what `may_be_output` is wanted
     int index;
-    Map seen;       // Node* to the term for which it was last gathered
-    bool is_dry;    // only finds the bound values at which it would start
-    uint64_t start; // their hash
-    int most_uses;  // of any of them
+    Map seen;              // Node* to the term for which it was last gathered
+    bool finds_only_start; // only finds the bound values at which it would start
+    uint64_t start;        // their hash
+    int most_uses;         // of any of them
 } Search;
 
 static void add_users(Search *search, Term *term, const Nodes *operands, Nodes *nodes) {
     Matcher *matcher = search->matcher;
-    if (search->is_dry) return;
+    if (search->finds_only_start) return;
     vec_each(operand, operands) {
         place_of(matcher->places, *operand)->searched_in = matcher->places->sweep;
         use_each(use, *operand) {
@@ -102,18 +111,18 @@ static bool find_candidates(Search search, Term *term, Nodes *nodes) {
 
 // All the candidates for an output that come of the same shared values. As the anchor moves down the function, they
 // pass from `ahead` to `behind`, and leave that when they are used, so no anchor looks through all of them.
-typedef struct Pool {
+typedef struct CandidatePool {
     int sweep;
     Nodes ahead; // in order, from `next` on
     int next;
     Nodes behind;
-} Pool;
+} CandidatePool;
 
-static Pool *pool_of(Matcher *matcher, Term *term, uint64_t start) {
+static CandidatePool *pool_of(Matcher *matcher, Term *term, uint64_t start) {
     Places *places = matcher->places;
     const void *key = hash_key(hash_mix(start, (uintptr_t)term));
-    Pool *pool = map_get(&places->pools, key);
-    if (!pool) map_put(places->arena, &places->pools, key, pool = NEW(places->arena, Pool));
+    CandidatePool *pool = map_get(&places->pools, key);
+    if (!pool) map_put(places->arena, &places->pools, key, pool = NEW(places->arena, CandidatePool));
     if (pool->sweep == places->sweep) return pool;
     Nodes nodes = {0};
     find_candidates((Search){.matcher = matcher}, term, &nodes);
@@ -131,7 +140,7 @@ static int last_partner(Matcher *matcher, const Node *node) {
     return order;
 }
 
-static void draw_candidates(Matcher *matcher, Pool *pool, int index, Nodes *nodes) {
+static void take_from_pool(Matcher *matcher, CandidatePool *pool, int index, Nodes *nodes) {
     Places *places = matcher->places;
     int order = place_of(places, matcher->anchor)->order, kept = 0;
     for (; pool->next < pool->ahead.count && place_of(places, pool->ahead.items[pool->next])->order <= order;
@@ -154,14 +163,14 @@ static void draw_candidates(Matcher *matcher, Pool *pool, int index, Nodes *node
     }
 }
 
-// As `find_candidates`, for output `index`.
+// Finds the candidates for output `index`, from a pool where there are many. Returns false as `find_candidates` does.
 static bool find_partners(Matcher *matcher, Term *term, int index, Nodes *nodes) {
     enum { FEW_USES = 16 };
-    Search dry = {.matcher = matcher, .is_dry = true};
-    if (!gather(&dry, term, &(Nodes){0})) return false;
-    if (!matcher->places->sweep || dry.most_uses <= FEW_USES)
+    Search probe = {.matcher = matcher, .finds_only_start = true};
+    if (!gather(&probe, term, &(Nodes){0})) return false;
+    if (!matcher->places->sweep || probe.most_uses <= FEW_USES)
         return find_candidates((Search){.matcher = matcher, .output = term_uncast(term), .index = index}, term, nodes);
-    draw_candidates(matcher, pool_of(matcher, term, dry.start), index, nodes);
+    take_from_pool(matcher, pool_of(matcher, term, probe.start), index, nodes);
     return true;
 }
 
@@ -232,13 +241,13 @@ static bool try_output(Matcher *matcher, const MatchGoal *goal, int index, Node 
                                          .next = &rest}))
         return true;
     matcher->roots.items[index] = NULL;
-    go_back(matcher, start);
+    backtrack(matcher, start);
     may_retry(matcher);
     return false;
 }
 
-// For an output that shares no value with the others: the bindings before the anchor, nearest first, and then those
-// after it, up to the anchor's first use.
+// Seeks an output that shares no value with the others. It tries the bindings before the anchor, nearest first, and
+// then those after it, up to the anchor's first use.
 static bool try_neighbours(Matcher *matcher, const MatchGoal *goal, int index) {
     Term *output = goal->term->items.items[index];
     for (Node *node = matcher->anchor->previous; node && !matcher->has_failed; node = node->previous)
@@ -272,39 +281,40 @@ static bool find_output(Matcher *matcher, const MatchGoal *goal) {
 }
 
 static bool check_member(Matcher *matcher, const MatchGoal *goal) {
-    return check_deferred(matcher, (Checkpoint){.calls = goal->number, .limits = (int)goal->found.integer});
+    return check_deferred(matcher, (Checkpoint){.calls = goal->number, .deferred_types = (int)goal->found.integer});
 }
 
 static bool add_member(Matcher *matcher, Term *term, Node *node, List *items) {
     Checkpoint start = checkpoint(matcher);
-    MatchGoal check = {.step = check_member, .found = value_int(start.limits), .number = start.calls};
+    MatchGoal check = {.step = check_member, .found = value_int(start.deferred_types), .number = start.calls};
     if (!match_repeated(
             matcher,
             &(MatchGoal){.step = match_term, .term = term, .found = value_node(node), .holder = node, .next = &check},
             items)) {
-        go_back(matcher, start);
+        backtrack(matcher, start);
         return false;
     }
     vec_push(matcher->scratch, &matcher->roots, node);
     return true;
 }
 
-// Adds the nodes that are like the anchor. With `is_choosy`, only those that leave the replacement a place to go.
-static bool add_members(Matcher *matcher, const MatchGoal *goal, const Nodes *nodes, List *items, bool is_choosy) {
+// Adds the nodes that are like the anchor. With `needs_position`, only those that leave the replacement a place to go.
+static bool add_members(Matcher *matcher, const MatchGoal *goal, const Nodes *nodes, List *items, bool needs_position) {
     vec_each(node, nodes) {
         if (matcher->looks_ahead ? *node == matcher->anchor : !place_precedes(matcher->places, matcher->anchor, *node))
             continue;
         Checkpoint start = checkpoint(matcher);
-        if (!add_member(matcher, goal->term->items.items[0], *node, items) || !is_choosy ||
+        if (!add_member(matcher, goal->term->items.items[0], *node, items) || !needs_position ||
             choose_position(matcher, goal, items))
             continue;
-        go_back(matcher, start);
+        backtrack(matcher, start);
         items->count--;
     }
     return matcher->roots.count > 1 && choose_position(matcher, goal, items);
 }
 
-// For `[f(x, w) for w in ws]`: the anchor, and every later binding that is like it.
+// Matches `[f(x, w) for w in ws]` with the anchor and every later binding that is like it. If that group leaves the
+// replacement no place to go, it is gathered again, less the members that are in the way.
 static bool find_group(Matcher *matcher, const MatchGoal *goal) {
     Term *term = goal->term->items.items[0];
     Value items = value_tuple(matcher->scratch, NULL, 0);
@@ -319,7 +329,7 @@ static bool find_group(Matcher *matcher, const MatchGoal *goal) {
             bind_term(matcher, matcher->pattern->terms.count, items);
             return solve(matcher, goal->next);
         }
-        go_back(matcher, alone);
+        backtrack(matcher, alone);
         items.list->count = 1;
     }
     return MISS(matcher, PROGRESS_GUARDS - 1, term->span, matcher->anchor->span,
@@ -345,7 +355,7 @@ bool match_outputs(Matcher *matcher, const MatchGoal *goal) {
                                              .next = &others}))
             return true;
         matcher->roots.items[i] = NULL;
-        go_back(matcher, start);
+        backtrack(matcher, start);
     }
     return false;
 }

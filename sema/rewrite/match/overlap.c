@@ -1,3 +1,6 @@
+// One pattern covers another if it matches the other's terms as it would match a graph, with each of its own terms
+// standing for one of the other's. Guards cannot be compared by their meaning, so a guard counts as met only where the
+// other pattern has it word for word. Every doubt is settled as "does not cover", since covering makes a rule an error.
 #include "sema/rewrite/match/overlap.h"
 
 static void find_plain_call(const Expr *expr, void *found) {

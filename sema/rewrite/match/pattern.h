@@ -25,8 +25,8 @@ typedef enum TermKind {
 } TermKind;
 
 // `*xs` is traced as two placeholders. Wherever a term made of the first is followed by one made of the second, the
-// pair came of a loop or a star over `xs`, and the first alone is kept to stand for any number of items.
-typedef enum Repeat { REPEAT_NONE, REPEAT_ITEM, REPEAT_ECHO } Repeat;
+// pair came of a loop or a star over `xs`. The first alone is then kept, and stands for any number of items.
+typedef enum Repeat { REPEAT_NONE, REPEAT_ITEM, REPEAT_SECOND } Repeat;
 
 typedef struct TermArgument {
     Name keyword; // NULL if positional
@@ -87,7 +87,8 @@ struct Pattern {
 
 // Reports and returns NULL if the function is not a pattern. `target` may be NULL.
 Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void *owner);
-// For a pattern that returns several calls: the variant that finds them as separate bindings. Otherwise NULL.
+// Returns the variant of a pattern of several calls that finds them as separate bindings, or NULL for any other
+// pattern.
 Pattern *pattern_separate(Context *ctx, const Pattern *pattern);
 // Whether a call of `op` can be what the pattern computes, or one of its separate outputs.
 bool pattern_has_root(const Pattern *pattern, const Op *op);

@@ -1,7 +1,7 @@
 // Runs a pattern's function a second time, on what it has matched. Tracing had to pass over the guards, and over each
 // argument that is computed from the match. Now every call of an operator gives the node that it matched, so both are
 // ordinary Python. A call is recognised by its place in the source.
-#include "sema/rewrite/goal.h"
+#include "sema/rewrite/match/goal.h"
 
 typedef struct Replay {
     Matcher *matcher;
@@ -25,7 +25,7 @@ static bool is_bound_argument(const Matcher *matcher, const Term *written, Value
 }
 
 // Whether every value of the graph in `value` goes into the matched call.
-static bool reads_operands(const Matcher *matcher, const Met *met, Value value) {
+static bool reads_operands(const Matcher *matcher, const MatchedCall *met, Value value) {
     if (value_is_sequence(value))
         vec_each(item, value.list)
             if (!reads_operands(matcher, met, *item)) return false;
@@ -39,13 +39,13 @@ static bool reads_operands(const Matcher *matcher, const Met *met, Value value) 
 // they are told apart by their operands, and then by the order in which they were traced. Where the pattern has
 // choices, the code also makes calls that matched nothing. The operands must then agree, and as such a call may be just
 // like one that did match, a matched call may be given twice.
-static const Met *replayed_call(const Replay *replay, const Argument *arguments, int count, Span span) {
+static const MatchedCall *replayed_call(const Replay *replay, const Argument *arguments, int count, Span span) {
     const Matcher *matcher = replay->matcher;
     bool has_choices = matcher->pattern->has_choices;
-    const Met *best = NULL;
+    const MatchedCall *best = NULL;
     int best_merit = 0;
     for (int i = 0; i < matcher->calls.count; i++) {
-        const Met *met = &matcher->calls.items[i];
+        const MatchedCall *met = &matcher->calls.items[i];
         if (!met->written || !spans_equal(met->written->span, span)) continue;
         bool fits = true;
         for (int j = 0; fits && j < count; j++) fits = reads_operands(matcher, met, arguments[j].value);
@@ -58,7 +58,7 @@ static const Met *replayed_call(const Replay *replay, const Argument *arguments,
     return best;
 }
 
-static Value give_node(Replay *replay, const Met *met) {
+static Value give_node(Replay *replay, const MatchedCall *met) {
     replay->is_replayed[met - replay->matcher->calls.items] = true;
     return value_node(met->node);
 }
@@ -79,12 +79,12 @@ static Value without_ellipses(Arena *arena, Value value, Value found) {
     return list;
 }
 
-static bool check_computed(Matcher *matcher, const Met *met, const Argument *arguments, int count) {
+static bool check_computed(Matcher *matcher, const MatchedCall *met, const Argument *arguments, int count) {
     const Form *form = term_form(matcher->ctx, met->term, met->node->call.op);
     int *places = NEW_ARRAY(matcher->scratch, int, count);
     place_arguments(form->signature, arguments, count, places);
     Value expected[MAX_OP_PARAMS] = {0};
-    for (int i = 0; i < form->signature->count; i++) expected[i] = met_argument(met, i);
+    for (int i = 0; i < form->signature->count; i++) expected[i] = matched_argument(met, i);
     for (int i = 0, position = 0; i < count; i++) {
         int index = places[i];
         if (index < 0) {
@@ -126,7 +126,7 @@ static Value replay_call(Eval *eval, Value callee, const Argument *arguments, in
     Replay *replay = eval->hook_data;
     Matcher *matcher = replay->matcher;
     if (str_equal(callee.op->name, "match_cast") && count == 2) return arguments[0].value;
-    const Met *met = replayed_call(replay, arguments, count, span);
+    const MatchedCall *met = replayed_call(replay, arguments, count, span);
     if (!met && is_absent(matcher, arguments, count, span)) return (Value){.kind = VALUE_UNKNOWN};
     if (!met) return eval_operator(eval, callee.op, arguments, count, span);
     bool is_computed = false;
@@ -153,7 +153,7 @@ static Value replay_form(Eval *eval, PatternForm form, const Argument *arguments
     Replay *replay = eval->hook_data;
     if (form == PATTERN_NEAR) return arguments[0].value;
     if (form == PATTERN_CHOICE) return replay_choice(replay->matcher, arguments, span);
-    const Met *met = replayed_call(replay, arguments, count, span);
+    const MatchedCall *met = replayed_call(replay, arguments, count, span);
     if (met) return give_node(replay, met);
     if (is_absent(replay->matcher, arguments, count, span)) return (Value){.kind = VALUE_UNKNOWN};
     return eval_fold(eval, form == PATTERN_SUM ? OPERATOR_ADD : OPERATOR_MULTIPLY, arguments, count, span);

@@ -1,7 +1,13 @@
-// Runs a pattern's function on placeholders, and records the calls that it makes as terms.
-#include "sema/rewrite/match/pattern.h"
+// Turns a pattern's function into terms, by running it once with the ordinary evaluator.
+//
+// Each tensor parameter is a placeholder node, and each attribute an unknown value. A hook takes over the calls of
+// operators: it records a term for the call, and returns a new placeholder that stands for it. So helpers, loops and
+// infix operators all work in a pattern, and the matcher never sees them. Whatever only a match can tell, such as a
+// shape, is unknown, and so is all that is computed from it. An argument of that kind becomes a TERM_COMPUTED, and
+// asserts are passed over. Both are dealt with when the function runs again after a match, in replay.c.
+#include "sema/rewrite/match/validate.h"
 
-// How high a pattern may be, so that the matcher can recurse.
+// The matcher recurses for each term, and this many stay within a thread's stack.
 enum { MAX_PATTERN_TERMS = 2000 };
 
 typedef struct Tracer {
@@ -64,7 +70,7 @@ static Term *call_term(Tracer *tracer, Value callee, const Argument *arguments, 
         const Argument *argument = &arguments[i];
         Term *term = term_of(tracer, argument->value, argument->span.end ? argument->span : span);
         Name keyword = argument->keyword ? intern(tracer->ctx, argument->keyword) : NULL;
-        if (term->repeat == REPEAT_ECHO && traced.count && vec_last(&traced).term->repeat == REPEAT_ITEM)
+        if (term->repeat == REPEAT_SECOND && traced.count && vec_last(&traced).term->repeat == REPEAT_ITEM)
             vec_last(&traced).is_spread = true;
         else vec_push(arena, &traced, (TermArgument){.keyword = keyword, .term = term});
     }
@@ -98,7 +104,7 @@ static Term *list_term(Tracer *tracer, const List *values, Span span) {
     Repeat repeat = REPEAT_NONE;
     vec_each(value, values) {
         Term *item = term_of(tracer, *value, span);
-        if (item->repeat == REPEAT_ECHO && items.count && vec_last(&items)->repeat == REPEAT_ITEM) {
+        if (item->repeat == REPEAT_SECOND && items.count && vec_last(&items)->repeat == REPEAT_ITEM) {
             repeat = REPEAT_NONE;
         } else {
             repeat = MAX(repeat, item->repeat);
@@ -152,64 +158,9 @@ static Term *expansion_term(Tracer *tracer, const Op *op, const Argument *argume
     return node && node->kind == NODE_CALL && node->call.op != op ? term_of(tracer, value_node(node), span) : NULL;
 }
 
-// Checks the arguments that are attributes as any call's are checked.
-static bool check_literals(Context *ctx, Term *term, const Op *op) {
-    const Form *form = term_form(ctx, term, op);
-    Argument arguments[MAX_OP_PARAMS];
-    int count = 0;
-    bool has_literals = false;
-    for (int i = 0; i < form->signature->count; i++) {
-        const OpParam *param = &form->signature->params[i];
-        if (param->is_rest || param->kind == PARAM_KEYWORDS) return true;
-        const Term *given = form->args[i];
-        bool is_checked = given && given->kind == TERM_LITERAL && !given->has_dims && !param_is_operand(param);
-        has_literals |= is_checked;
-        arguments[count++] = (Argument){.keyword = param->name,
-                                        .value = is_checked ? given->value : unknown(NULL),
-                                        .span = (given ? given : term)->span};
-    }
-    Value args[MAX_OP_PARAMS];
-    Span spans[MAX_OP_PARAMS];
-    return !has_literals || call_bind(ctx, op, arguments, count, term->span, &(Call){.args = args}, spans);
-}
-
-// Of a set of operators, it is enough that one takes the arguments.
-static bool check_call(Context *ctx, Term *term) {
-    vec_each(op, &term->ops)
-        if (!term_form(ctx, term, *op)->misfit) return check_literals(ctx, term, *op);
-    if (!term->ops.count) return true;
-    const Op *first = term->ops.items[0];
-    error_at(ctx, term->span, "`R.%s` %s", first->name, term_form(ctx, term, first)->misfit);
-    return false;
-}
-
 static bool is_cast(Value callee, const Argument *arguments, int count) {
     return callee.kind == VALUE_OP && str_equal(callee.op->name, "match_cast") && count == 2 &&
            arguments[1].value.kind == VALUE_TYPE;
-}
-
-// Whether the term is a call that no integer can come out of, as `R.sigmoid(x)` is.
-static bool is_float_function(Context *ctx, Term *term) {
-    term = term_call(term);
-    if (term->kind != TERM_CALL || term->ops.count != 1 || !(term->ops.items[0]->traits & OP_POINTWISE)) return false;
-    if (term->arguments.count != 1) return false;
-    Node integers = {.kind = NODE_PARAM, .type = type_tensor(ctx, PLAIN(SCALAR_INT32), UNKNOWN_RANK, NULL)};
-    Builder builder = builder_at_end(ctx, function_new(ctx, NULL, term->span)->body);
-    int mark = diagnostics_mark(ctx);
-    BUILD(&builder, term->ops.items[0]->name, OPERAND(&integers));
-    return diagnostics_retract(ctx, mark);
-}
-
-// People write `a | b` for a choice, and it would be a pattern that never matches.
-static bool check_bitwise_or(Context *ctx, const Term *call) {
-    if (call->ops.count != 1 || !str_equal(call->ops.items[0]->name, "bitwise_or")) return true;
-    vec_each(argument, &call->arguments) {
-        if (!is_float_function(ctx, argument->term)) continue;
-        error_at(ctx, call->span, "`|` is `R.bitwise_or`, which does not take floats");
-        add_help(ctx, "for a choice between two patterns, write `a or b`");
-        return false;
-    }
-    return true;
 }
 
 static bool check_size(const Tracer *tracer, Span span) {
@@ -242,7 +193,7 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
         if (lowered[i].value.kind == VALUE_ERROR) return ERROR_VALUE;
     }
     Term *term = call_term(tracer, callee, lowered, count, span);
-    if (!check_call(ctx, term) || !check_bitwise_or(ctx, term)) return ERROR_VALUE;
+    if (!traced_call_is_valid(ctx, term)) return ERROR_VALUE;
     if (callee.kind == VALUE_OP && callee.op->expand) {
         Term *expansion = expansion_term(tracer, callee.op, arguments, count, span);
         if (expansion) term = term_around(tracer, TERM_EITHER, term, expansion, span);
@@ -348,7 +299,7 @@ static bool add_parameter(Tracer *tracer, Eval *eval, const ClosureParam *param)
 }
 
 // What the pattern's body gets for a parameter.
-static Value stand_in(Tracer *tracer, Term *term) {
+static Value parameter_placeholder(Tracer *tracer, Term *term) {
     Context *ctx = tracer->ctx;
     if (term->kind == TERM_ATTRS) {
         Value dict = value_new_dict(ctx->arena);
@@ -357,92 +308,10 @@ static Value stand_in(Tracer *tracer, Term *term) {
     }
     if (term->kind != TERM_VALUE) return unknown(term);
     if (term->repeat == REPEAT_NONE) return placeholder(tracer, term);
-    Term *echo = term_new(tracer, TERM_ANY, term->span);
-    echo->repeat = REPEAT_ECHO;
-    echo->type = term->type;
-    return value_tuple(ctx->arena, (Value[]){placeholder(tracer, term), placeholder(tracer, echo)}, 2);
-}
-
-// Gives each term within `term` its depth of calls, from 1. The others keep 0.
-static int measure(Pattern *pattern, Term *term, int *depths) {
-    if (depths[term->id]) return depths[term->id];
-    int depth = 1;
-    vec_each(item, &term->items) {
-        int inner = measure(pattern, *item, depths);
-        depth = MAX(depth, inner);
-    }
-    vec_each(argument, &term->arguments) {
-        int inner = measure(pattern, argument->term, depths);
-        depth = MAX(depth, inner);
-    }
-    if (term->callee) measure(pattern, term->callee, depths);
-    pattern->must_replay |= term->kind == TERM_COMPUTED;
-    if (term->kind == TERM_CHAIN) depth += term->items.count - 1;
-    return depths[term->id] = depth + (term->kind == TERM_CALL || term->kind == TERM_LIST);
-}
-
-// The calls that stand for a list of operands, as in `R.concat(R.split(x, 2))`. The graph has their fields in between.
-static int count_whole_tuples(Context *ctx, const Pattern *pattern) {
-    int count = 0;
-    vec_each(term, &pattern->terms) {
-        if ((*term)->kind != TERM_CALL || !(*term)->ops.count) continue;
-        const Form *form = term_form(ctx, *term, (*term)->ops.items[0]);
-        for (int i = 0; i < form->signature->count; i++)
-            count +=
-                param_takes_several(&form->signature->params[i]) && form->args[i] && form->args[i]->kind == TERM_CALL;
-    }
-    return count;
-}
-
-// Whether the term is a call in each of its alternatives.
-static bool is_computation(Term *term) {
-    term = term_uncast(term);
-    if (term->kind != TERM_CHOICE) return term->kind == TERM_CALL || term->kind == TERM_EITHER;
-    return is_computation(term->items.items[0]) && is_computation(term->items.items[1]);
-}
-
-static bool check_result(Context *ctx, Pattern *pattern) {
-    const Closure *definition = pattern->definition;
-    const Term *result = term_uncast(pattern->result);
-    if (result->kind != TERM_LIST && !is_computation(pattern->result)) {
-        error_at(ctx, definition->span, "a pattern must return a call of an operator, or a tuple of those");
-        if (result->kind == TERM_COMPUTED)
-            add_help(ctx,
-                     "it cannot choose its calls by what it matches: write `a or b`, or a `pattern_NAME` for each");
-        return false;
-    }
-    if (result->repeat != REPEAT_NONE) {
-        error_at(ctx, result->span, "`%s` can be matched only as a whole", pattern->spread->name);
-        add_help(ctx, "pass it as a list or with a star, or loop over it in a list comprehension");
-        return false;
-    }
-    int mark = diagnostics_mark(ctx);
-    int *depths = NEW_ARRAY(ctx->arena, int, pattern->terms.count);
-    pattern->depth = measure(pattern, pattern->result, depths) - 1 + count_whole_tuples(ctx, pattern);
-    for (int i = 0; i < definition->params.count; i++) {
-        const Term *param = pattern->terms.items[i];
-        if (depths[i]) continue;
-        error_at(ctx, param->span, "nothing gives `%s` a value", param->name);
-        add_note(ctx, "a parameter must stand on its own as an argument of a call that the pattern's result uses");
-        if (pattern->must_replay && param->kind == TERM_VALUE)
-            add_help(ctx, "a pattern cannot loop over a value of the graph: unpack it, as in `a, b = R.split(x, 2)`");
-    }
-    return !errors_since(ctx, mark);
-}
-
-// A dimension gets its value where it stands alone.
-static bool check_dims(Context *ctx, const Pattern *pattern) {
-    vec_each(term, &pattern->terms) {
-        Names used = {0};
-        if ((*term)->type) type_collect_vars(ctx->arena, (*term)->type, false, &used);
-        vec_each(name, &used) {
-            if (names_contain(&pattern->dims, *name)) continue;
-            error_at(ctx, (*term)->span, "nothing gives the dimension `%s` a value", *name);
-            add_help(ctx, "it must stand alone in some shape; a guard can say the rest, as in `assert m %% 2 == 0`");
-            return false;
-        }
-    }
-    return true;
+    Term *second = term_new(tracer, TERM_ANY, term->span);
+    second->repeat = REPEAT_SECOND;
+    second->type = term->type;
+    return value_tuple(ctx->arena, (Value[]){placeholder(tracer, term), placeholder(tracer, second)}, 2);
 }
 
 Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void *owner) {
@@ -456,7 +325,8 @@ Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void 
     vec_each(param, &definition->params) is_sound &= add_parameter(&tracer, &eval, param);
     if (!is_sound) return NULL;
     Value *values = NEW_ARRAY(ctx->arena, Value, definition->params.count);
-    for (int i = 0; i < definition->params.count; i++) values[i] = stand_in(&tracer, pattern->terms.items[i]);
+    for (int i = 0; i < definition->params.count; i++)
+        values[i] = parameter_placeholder(&tracer, pattern->terms.items[i]);
     DimBindings dims = {0};
     vec_each(name, &pattern->dims)
         vec_push(ctx->arena, &dims, (DimBinding){.variable = *name, .value = dim_var(ctx, *name)});
@@ -471,5 +341,5 @@ Pattern *pattern_trace(Loader *loader, Class *target, Closure *definition, void 
     if (result.kind == VALUE_ERROR || errors_since(ctx, mark)) return NULL;
     pattern->result = term_of(&tracer, result, definition->span);
     pattern->must_replay = eval.has_skipped_guards;
-    return check_result(ctx, pattern) && check_dims(ctx, pattern) ? pattern : NULL;
+    return pattern_finish(ctx, pattern) ? pattern : NULL;
 }
