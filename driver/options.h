@@ -21,7 +21,7 @@ typedef struct Options {
 
     // These concern rules.
     Strings rules, disabled_rules;
-    bool explain;
+    bool explain, explain_all;
     int64_t cases;
 
     // These concern compiling.

@@ -15,8 +15,8 @@ bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rules) {
     Session *session = model->session;
     rules->skips_checks = session->options->no_verify;
     if (rules->log) {
-        rules->log->shows_standard = true;
-        rules->log->is_explained = session->options->explain;
+        rules->log->shows_standard = session->options->explain_all;
+        rules->log->is_explained = session->options->explain || session->options->explain_all;
     }
     if (model->unit && !rules_add(rules, model->unit)) return false;
     vec_each(path, &session->options->rules) {
@@ -57,7 +57,8 @@ bool model_rewrite(NpusModel *model) {
     Session *session = model->session;
     Module *module = model_module(model);
     RewriteLog log = {0};
-    RuleSet rules = {.loader = &session->loader, .log = session->options->explain ? &log : NULL};
+    bool is_explained = session->options->explain || session->options->explain_all;
+    RuleSet rules = {.loader = &session->loader, .log = is_explained ? &log : NULL};
     Pipeline pricing;
     bool succeeded = module && gather_rules(model, NULL, &rules) && price_optional_rules(model, &rules, &pricing) &&
                      rewrite_module(&rules, PHASE_ANY, module);

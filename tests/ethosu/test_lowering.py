@@ -229,7 +229,7 @@ def compile_explained(npus, content, target):
     model = npus.folder / "model.tflite"
     model.write_bytes(content)
     explanation = npus(
-        "compile", model, "--target", target, "-o", "out.tflite", "--stats", "s.json", "--explain"
+        "compile", model, "--target", target, "-o", "out.tflite", "--stats", "s.json", "--explain-all"
     ).stderr
     return explanation, json.loads((npus.folder / "s.json").read_text())
 

@@ -227,6 +227,15 @@ def test_explain_shows_each_place_where_a_guard_or_the_replacement_declined(npus
     ]
 
 
+def test_explain_lists_the_standard_rules_only_on_request(npus):
+    text = "from rules.algebra import *\n\n\n" + rule("x: R.Tensor", "return R.abs(x)", "x")
+    model = npus.write("m.npus", text + functions(["R.abs(x * 1)"]))
+    plain, everything = (npus("rewrite", model, flag).stderr for flag in ("--explain", "--explain-all"))
+    assert re.findall(r"`(\w+)` rewrote", plain) == ["Rule"]
+    assert "the standard rules fired 1 time, which `--explain-all` lists" in plain
+    assert re.findall(r"`(\w+)` rewrote", everything) == ["Rule", "DropNeutralOperand"]
+
+
 @pytest.mark.parametrize(
     ("shape", "rank", "dtype"),
     [

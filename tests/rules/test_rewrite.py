@@ -23,7 +23,7 @@ def run(npus, model, inputs, count=1):
 
 def rewrite(npus, model, rules):
     """Writes after.npus, and returns each firing as the rule's name and what it rewrote."""
-    process = npus("rewrite", model, "--rules", rules, "-o", "after.npus", "--explain")
+    process = npus("rewrite", model, "--rules", rules, "-o", "after.npus", "--explain-all")
     return re.findall(r"`(\w+)` rewrote (.*)", process.stderr)
 
 
