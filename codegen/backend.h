@@ -93,6 +93,7 @@ typedef struct Backend {
     void *(*load)(Context *ctx, const ModelFile *file, const void *options, const void *hardware);
     // This is optional. It names the board that the program is timed on.
     const char *(*board)(Context *ctx, const void *program);
+    bool (*is_made_up)(const void *program); // Whether it bears the mark of sema/ir/made_up.h.
     bool (*measure)(Context *ctx, const void *program, Statistics *statistics);
     const FigureLabel *figure_labels;
     void (*list)(Context *ctx, const void *program, Text *out);

@@ -81,6 +81,7 @@ typedef struct Statistics {
     int64_t sram_bytes, flash_bytes, command_bytes;
     int64_t peak_macs_per_cycle;
     double clock_hz;
+    bool is_made_up; // the figures are estimates, from random weights
     VEC(Figure) figures;
     CpuOperators cpu_operators;
     VEC(Activity) timeline;

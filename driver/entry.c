@@ -6,7 +6,6 @@
 #include "sema/ir/edges.h"
 #include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
-#include "sema/quantise/quantise.h"
 
 Function *model_entry(NpusModel *model) {
     Context *ctx = model->session->ctx;
@@ -107,9 +106,10 @@ Function *model_flat_entry(NpusModel *model, bool needs_integers) {
     if (!entry || !read_dims(model, entry, &dims)) return NULL;
     Function *flat = options->results ? flatten_with_results(ctx, entry, options->results, &dims)
                                       : function_flatten(ctx, entry, &dims);
-    if (flat && options->random_weights && !function_invent_weights(ctx, flat)) return NULL;
-    if (flat && options->random_weights && needs_integers) flat = quantise_for_estimate(model->session, flat);
-    if (flat && option_is(options->io, "int8")) function_drop_float_edges(ctx, flat);
+    if (!flat || (options->random_weights && !make_up_weights(model, flat))) return NULL;
+    // A model that is yet to be quantised has no conversions to drop.
+    if (needs_integers && needs_made_up_scales(options, flat)) return check_made_up_scales(model, flat) ? flat : NULL;
+    if (option_is(options->io, "int8")) function_drop_float_edges(ctx, flat);
     return flat;
 }
 

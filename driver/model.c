@@ -66,7 +66,7 @@ static NpusModel *load_text(Session *session, const ModelFile *file) {
     return model_of_unit(session, file->path, unit_check_targets(session, unit));
 }
 
-NpusModel *model_from_bytes(Session *session, const char *path, Bytes bytes) {
+static NpusModel *read_model(Session *session, const char *path, Bytes bytes) {
     Context *ctx = session->ctx;
     session->loader.allows_stale_weights = session->options->random_weights;
     ModelFile file = {.path = intern(ctx, path), .bytes = bytes};
@@ -86,6 +86,13 @@ NpusModel *model_from_bytes(Session *session, const char *path, Bytes bytes) {
     if (!model) return NULL;
     model->file = file;
     model->is_imported = true;
+    return model;
+}
+
+NpusModel *model_from_bytes(Session *session, const char *path, Bytes bytes) {
+    NpusModel *model = read_model(session, path, bytes);
+    if (model && model_is_made_up(model))
+        warning_at(session->ctx, NO_SPAN, "%s was made with `--random-weights`, so its results mean nothing", path);
     return model;
 }
 

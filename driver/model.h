@@ -57,7 +57,7 @@ Module *model_module(NpusModel *model);
 // Gives the entry function as it is written.
 Function *model_entry(NpusModel *model);
 // Gives a flat copy of it, with the options `outputs`, `dim`, `io` and `random-weights` applied. With
-// `needs_integers`, the last of those also quantises a float model.
+// `needs_integers`, the last of those leaves a float model for `quantise_for_estimate`.
 Function *model_flat_entry(NpusModel *model, bool needs_integers);
 // Reads the option `dim`.
 bool parse_dims(const Session *session, DimBindings *dims);
@@ -68,8 +68,18 @@ bool check_static(Context *ctx, Function *function);
 
 // Quantising: quantise.c
 NpusModel *model_quantise(NpusModel *model);
-// Quantises a float function on made-up samples. Any other is given back as it is.
+// Quantises a float function on made-up samples, and applies the option `io`.
 Function *quantise_for_estimate(Session *session, Function *function);
+
+// The option `random-weights`: random_weights.c
+// Gives values to the weights of a flat function that are only declared, and if there are any, marks it and warns.
+bool make_up_weights(NpusModel *model, Function *function);
+// Whether the option is given and the function is still in float.
+bool needs_made_up_scales(const Options *options, const Function *function);
+// For such a function with no made-up weights, marks it and warns; or reports, if it is to be written to a file.
+bool check_made_up_scales(NpusModel *model, Function *function);
+// Whether the model bears the mark.
+bool model_is_made_up(const NpusModel *model);
 
 // Rules: rules.c
 // Gathers the model's own rules, those of the option `rules`, and then those of `target_unit`, which may be NULL.

@@ -7,6 +7,10 @@
 #include "sema/rewrite/fixpoint.h"
 
 bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline) {
+    return pipeline_start_for(model, model->session->options->target, needs_hardware, pipeline);
+}
+
+bool pipeline_start_for(NpusModel *model, const char *target_name, bool needs_hardware, Pipeline *pipeline) {
     Session *session = model->session;
     const Options *options = session->options;
     *pipeline = (Pipeline){.model = model,
@@ -15,7 +19,7 @@ bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline) {
                            .rules = {.loader = &session->loader},
                            .compilation = NEW(session->ctx->arena, Compilation)};
     pipeline->rules.log = &pipeline->compilation->log;
-    const Unit *unit = pipeline->target_unit = model_module(model) ? unit_load_target(session, options->target) : NULL;
+    const Unit *unit = pipeline->target_unit = model_module(model) ? unit_load_target(session, target_name) : NULL;
     Target *target = pipeline->rules.target = unit ? target_of(&session->loader, unit) : NULL;
     if (!target || !gather_rules(model, unit, &pipeline->rules)) return false;
 
@@ -100,6 +104,12 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     if (!run_phase(pipeline, PHASE_MODEL, function) || !finish_step(pipeline, "model", function)) return false;
     function = function_flatten(ctx, function, NULL); // A replacement may have called a subroutine.
     if (!function || !check_static(ctx, function)) return false;
+    // The user's rules of the first phase are for the float model, so an estimate is quantised only now.
+    if (pipeline->backend->needs_integers && needs_made_up_scales(pipeline->options, pipeline->entry)) {
+        if (!(function = quantise_for_estimate(pipeline->model->session, function))) return false;
+        pipeline->compilation->written = NULL;
+        if (keeps_source && !(pipeline->compilation->source = function_flatten(ctx, function, NULL))) return false;
+    }
     if (!run_phase(pipeline, PHASE_QUANTISE, function) || !finish_step(pipeline, "quantise", function)) return false;
     if (!run_phase(pipeline, PHASE_SIMPLIFY, function) || !finish_step(pipeline, "simplify", function)) return false;
     if (!run_phase(pipeline, PHASE_LOWER, function) || !finish_step(pipeline, "lower", function)) return false;

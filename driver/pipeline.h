@@ -25,6 +25,8 @@ typedef struct Pipeline {
 // pipeline.c
 // Loads the target and the rules. With `needs_hardware`, the target must say what chip it is.
 bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline);
+// The same for a target other than that of the options.
+bool pipeline_start_for(NpusModel *model, const char *target_name, bool needs_hardware, Pipeline *pipeline);
 // Compiles the entry again with other rules, and reports nothing. It gives NULL if that fails.
 Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool keeps_source);
 

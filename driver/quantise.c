@@ -57,14 +57,12 @@ static bool read_quantise_options(const Session *session, QuantiseOptions *resul
 
 Function *quantise_for_estimate(Session *session, Function *function) {
     QuantiseOptions options;
-    bool is_static = true;
-    vec_each(param, &function->params)
-        is_static &= (*param)->type->kind == TYPE_TENSOR && type_is_static((*param)->type);
-    if (!is_static || function_is_quantised(function)) return function;
     if (!read_quantise_options(session, &options)) return NULL;
     options.is_estimate = true;
     Samples samples = samples_at_random(session->ctx, function, INVENTED_SAMPLES);
-    return quantise_function(&session->loader, function, NULL, &samples, &options, NULL);
+    function = quantise_function(&session->loader, function, NULL, &samples, &options, NULL);
+    if (function && options.has_int8_edges) function_drop_float_edges(session->ctx, function);
+    return function;
 }
 
 // Binds the entry's symbolic dimensions as the samples have them.

@@ -4,13 +4,17 @@
 
 #include "driver/effect_text.h"
 #include "driver/model.h"
+#include "sema/ir/made_up.h"
 #include "support/json.h"
 
 bool model_statistics(NpusModel *model, Statistics *statistics) {
     Context *ctx = model->session->ctx;
     *statistics = model->compilation ? model->compilation->compiled.statistics : (Statistics){0};
-    if (model->compilation) return true;
-    if (model->backend) return model->backend->measure(ctx, model->program, statistics);
+    if (model->backend) {
+        if (!model->compilation && !model->backend->measure(ctx, model->program, statistics)) return false;
+        statistics->is_made_up = model_is_made_up(model);
+        return true;
+    }
     error_in(ctx, model->path, "only a compiled model has cycles and sizes, and this one does not call an NPU");
     return false;
 }
@@ -25,6 +29,7 @@ const char *statistics_json(Context *ctx, const Statistics *statistics) {
                   (json_int_t)statistics->cycles, "sram_bytes", (json_int_t)statistics->sram_bytes, "flash_bytes",
                   (json_int_t)statistics->flash_bytes, "command_bytes", (json_int_t)statistics->command_bytes, "macs",
                   (json_int_t)statistics->macs, "clock_hz", statistics->clock_hz, "cpu_operators", operators);
+    if (statistics->is_made_up) json_object_set_new(all, MADE_UP_MARK, json_true());
     json_object_set_new(all, "rules", effects_json(statistics));
     vec_each(figure, &statistics->figures) {
         bool is_whole = figure->value == trunc(figure->value) && fabs(figure->value) < 0x1p53;
@@ -62,7 +67,7 @@ void statistics_summary(const NpusModel *model, const Statistics *statistics, Te
     Arena *arena = out->arena;
     text_printf(out, "%s on %s", model->path, statistics->target);
     if (model->backend->board) text_printf(out, " (%s)", model->backend->board(model->session->ctx, model->program));
-    text_append(out, model->session->options->random_weights ? ": estimates, from random weights\n" : "\n");
+    text_append(out, model_is_made_up(model) ? ": estimates, from random weights\n" : "\n");
 
     double cycles = (double)statistics->cycles, peak = cycles * (double)statistics->peak_macs_per_cycle;
     add_row(

@@ -10,6 +10,7 @@
 #include "codegen/ethosu/sketch.h"
 #include "codegen/ethosu/vela_ini.h"
 #include "formats/tflite/fusion.h"
+#include "sema/ir/made_up.h"
 
 typedef struct EthosuOptions {
     Strings configs;
@@ -23,19 +24,19 @@ static const Option OPTIONS[] = {
      .kind = OPTION_STRINGS,
      .offset = offsetof(EthosuOptions, configs),
      .value = "vela.ini",
-     .commands = "compile run",
+     .commands = "quantize compile run",
      .help = "a file of boards, as Vela reads them"},
     {.name = "system-config",
      .kind = OPTION_STRING,
      .offset = offsetof(EthosuOptions, system_config),
      .value = "NAME",
-     .commands = "compile run",
+     .commands = "quantize compile run",
      .help = "the board's clocks and ports"},
     {.name = "memory-mode",
      .kind = OPTION_STRING,
      .offset = offsetof(EthosuOptions, memory_mode),
      .value = "NAME",
-     .commands = "compile run",
+     .commands = "quantize compile run",
      .help = "which memory holds what"},
     {.name = "state",
      .kind = OPTION_STRING,
@@ -149,6 +150,10 @@ static const char *board(Context *ctx, const void *program) {
     return format(ctx->arena, "%s, %s", system->name, system->memory_mode);
 }
 
+static bool is_made_up(const void *program) {
+    return tflite_metadata(((const LoadedProgram *)program)->tflite, MADE_UP_MARK) != NULL;
+}
+
 static bool measure(Context *ctx, const void *program, Statistics *statistics) {
     const LoadedProgram *loaded = program;
     return ethosu_measure(ctx, loaded->program, loaded->system, statistics);
@@ -243,6 +248,7 @@ const Backend ethosu_backend = {
     .recognise = recognise,
     .load = load,
     .board = board,
+    .is_made_up = is_made_up,
     .measure = measure,
     .figure_labels = FIGURE_LABELS,
     .list = list,

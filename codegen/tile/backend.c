@@ -2,6 +2,7 @@
 #include "codegen/backend.h"
 
 #include "codegen/tile/compile.h"
+#include "codegen/tile/sim/program.h"
 #include "codegen/tile/sim/simulator.h"
 
 extern const Op tile_ops[]; // See ops/ops.c.
@@ -93,6 +94,10 @@ static const TileProgram *program_of(const void *loaded) {
     return ((const LoadedNpub *)loaded)->program;
 }
 
+static bool is_made_up(const void *program) {
+    return program_of(program)->npub.is_made_up;
+}
+
 static bool measure(Context *ctx, const void *program, Statistics *statistics) {
     return tile_measure(ctx, program_of(program), statistics);
 }
@@ -140,6 +145,7 @@ const Backend tile_backend = {
 
     .recognise = recognise,
     .load = load,
+    .is_made_up = is_made_up,
     .measure = measure,
     .figure_labels = FIGURE_LABELS,
     .list = list,

@@ -12,6 +12,7 @@
 #include "codegen/tile/schedule/chain.h"
 #include "codegen/tile/schedule/plan.h"
 #include "codegen/tile/schedule/tiling.h"
+#include "sema/ir/made_up.h"
 #include "sema/ir/print/print.h"
 #include "sema/ir/transform.h"
 
@@ -297,6 +298,7 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
     npub->inputs = port_tensors(compiler, &compiler->inputs);
     npub->outputs = port_tensors(compiler, &compiler->outputs);
     npub->state_count = function_state_count(job->function);
+    npub->is_made_up = function_is_made_up(job->function);
     compiler->compiled->file = npub_write(ctx, npub);
     return true;
 }

@@ -135,7 +135,8 @@ static bool write_report(ApiCall *call) {
         error_in(call->ctx, call->model->path, "a report needs a model that has just been compiled or quantised");
         return false;
     }
-    Report report = {.title = path_basename(call->model->path),
+    const char *remark = model_is_made_up(call->model) ? " (estimates, from random weights)" : "";
+    Report report = {.title = format(call->ctx->arena, "%s%s", path_basename(call->model->path), remark),
                      .function = compilation->lowered,
                      .compiled = &compilation->compiled,
                      .log = &compilation->log};

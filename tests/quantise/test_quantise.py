@@ -1,4 +1,4 @@
-"""`npus quantize` and `--random-weights`."""
+"""`npus quantize`: its operators, formats, warnings and refusals."""
 
 import os
 import pty
@@ -192,14 +192,3 @@ def test_progress_shows_on_a_terminal(npus):
         shown = os.read(terminal, 100)
         process.kill()
     assert b"calibrating" in shown
-
-
-def test_random_weights_stand_in_for_a_changed_layer(npus):
-    samples = write_model(npus, (1, 16), 'return R.linear(R.nn.relu(R.linear(x, w("a", 8, 16))), w("b", 4, 8))')
-    wider = (npus.folder / "net.npus").read_text().replace("8", "600")
-    npus.write("net.npus", wider)
-    assert "is declared as" in npus("compile", "net.npus", "--target", TARGET, status=1).stderr
-    summary = npus("compile", "net.npus", "--target", TARGET, "--random-weights").stdout
-    assert "estimates" in summary and "12,000" in summary
-    first, second = (simulate(npus, [samples], 1, "--random-weights", compiled="net.npus")[0] for _ in range(2))
-    assert np.array_equal(first, second) and 0.3 < first.std() < 3

@@ -9,6 +9,7 @@
 #include "codegen/ethosu/firmware/runtime.h"
 #include "codegen/ethosu/firmware/test_vector.h"
 #include "codegen/ethosu/sim/program.h"
+#include "sema/ir/made_up.h"
 #include "support/template.h"
 
 // The self-test's checksum is FNV-1a, which takes one line of C on the board. Any change of one byte changes it.
@@ -245,6 +246,7 @@ static void add_files(const CWriter *writer, const EthosuSystem *system, size_t 
         {"target", system->config->name},
         {"system", for_comment(arena, system->name)},
         {"memory_mode", for_comment(arena, system->memory_mode)},
+        {"made_up", flag(tflite_metadata(writer->program->model, MADE_UP_MARK) != NULL)},
         {"constants_memory", system->ports[system->constants_port].memory},
         {"arena_memory", system->ports[system->arena_port].memory},
         {"arena_bytes", format(arena, "%" PRId64, program_arena_bytes(writer->program, !has_fast_array))},

@@ -1,6 +1,7 @@
 // Writes and reads a .npub: a header, a manifest in JSON, and the data that the manifest points into. The reader trusts
 // nothing in the file.
 #include "codegen/tile/machine/npub.h"
+#include "sema/ir/made_up.h"
 
 #include <zlib.h>
 
@@ -100,6 +101,7 @@ Bytes npub_write(Context *ctx, const Npub *npub) {
                        npub->machine->description, "power", npub->power->name, "work_bytes",
                        (json_int_t)npub->work_bytes, "constants", constants, "inputs", write_tensors(&npub->inputs),
                        "outputs", write_tensors(&npub->outputs), "state", npub->state_count, "segments", segments));
+    if (npub->is_made_up) json_object_set_new(manifest, MADE_UP_MARK, json_true());
 
     size_t length = json_dumpb(manifest, NULL, 0, JSON_COMPACT), padded = round_up(length, DATA_ALIGNMENT);
     size_t size = sizeof(NpubHeader) + padded + data.length;
@@ -281,10 +283,12 @@ static bool read_manifest(const Reader *reader, json_t *manifest) {
     const char *target, *power;
     json_t *description, *constants, *inputs, *outputs, *segments;
     json_int_t work_bytes;
-    if (!unpack(reader, manifest, "the manifest", "{ss so ss sI so so so si so}", "target", &target, "description",
+    int is_made_up = 0;
+    if (!unpack(reader, manifest, "the manifest", "{ss so ss sI so so so si so s?b}", "target", &target, "description",
                 &description, "power", &power, "work_bytes", &work_bytes, "constants", &constants, "inputs", &inputs,
-                "outputs", &outputs, "state", &npub->state_count, "segments", &segments))
+                "outputs", &outputs, "state", &npub->state_count, "segments", &segments, MADE_UP_MARK, &is_made_up))
         return false;
+    npub->is_made_up = is_made_up;
     MachineFault fault;
     npub->machine = machine_read(reader->ctx, target, description, &fault);
     if (!npub->machine) return damaged(reader, "%s", fault.message);

@@ -45,6 +45,7 @@ typedef struct Npub {
     Bytes constants;
     NpubTensors inputs, outputs;
     int state_count; // the last of the inputs are state, and the last of the outputs its next values
+    bool is_made_up; // its weights are random
     VEC(NpubLayer) layers;
     VEC(NpubSegment) segments;
     int64_t command_bytes; // only filled in by reading

@@ -1,6 +1,7 @@
 // The file as a whole: its inputs and outputs, their names, and its arena plan.
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/export/exporter.h"
+#include "sema/ir/made_up.h"
 #include "sema/ir/transform.h"
 
 static const char plan_name[] = "OfflineMemoryAllocation";
@@ -181,6 +182,9 @@ bool exporter_finish(Exporter *exporter, Bytes *file) {
     // With an offset, a variable would count as free after its last operator, and be overwritten.
     vec_each(tensor, &exporter->kept_apart) export_place(exporter, *tensor, -1);
     drop_unused_tensors(exporter);
+    if (function_is_made_up(function))
+        export_add_metadata(exporter,
+                            (TfliteMetadata){.name = MADE_UP_MARK, .data = {.data = (const uint8_t *)"1", .size = 1}});
     if (exporter->source) keep_names(exporter, exporter->source);
     exporter->graph.name = function->name;
     exporter->model.description = "npus " NPUS_VERSION;

@@ -1,6 +1,7 @@
 // Goes through a subgraph's operators, and holds what each builds against what the file declares.
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/import/importer.h"
+#include "sema/ir/made_up.h"
 #include "sema/ops/quantised/kernels.h"
 
 // For a builtin that the language lacks, the row has no `build`.
@@ -221,5 +222,8 @@ Module *import_tflite(Context *ctx, const ImportRequest *request) {
         return NULL;
     }
     const TfliteModel *model = tflite_read(ctx, ctx->arena, request->path, request->file);
-    return model ? import_model(ctx, model, request->path) : NULL;
+    Module *module = model ? import_model(ctx, model, request->path) : NULL;
+    if (module && tflite_metadata(model, MADE_UP_MARK))
+        vec_each(function, &module->functions) function_mark_made_up(ctx, *function);
+    return module;
 }

@@ -103,8 +103,8 @@ static Value declare_weight(BuiltinCall *call) {
     if (!check_channels(call->eval, wanted, call->span)) return ERROR_VALUE;
     WeightRef source = {.file = file->path, .key = full_key(call->eval, file, call->args[0])};
     const Tensor *found = file->weights ? weights_find(ctx, file->weights, source.key) : NULL;
-    bool is_stale =
-        !found || !dtype_equal(found->dtype, declared.dtype) || !shape_equal(&found->shape, &declared.shape);
+    // A trained weight that has as many elements is only stored or laid out otherwise, and nothing stands in for it.
+    bool is_stale = !found || tensor_count(found) != tensor_count(&declared);
     if (!file->weights || (is_stale && call->eval->loader->allows_stale_weights))
         return weight_node(call->eval, COPY_ARRAY(ctx->arena, Tensor, &declared, 1), source, call->span);
 
