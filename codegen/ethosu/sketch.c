@@ -39,6 +39,7 @@ static double find_cycles(const EthosuSystem *system, const KernelSketch *sketch
     Buffer sram = {.region = ethosu_sram_region(system)};
     step.maps[ETHOSU_IFM] = dense_map(&sram, input, sketch->type);
     step.maps[ETHOSU_OFM] = dense_map(&sram, sketch->result, sketch->type);
+    if (sketch->is_scattered) step.maps[ETHOSU_OFM].stride_x += ETHOSU_ALIGNMENT;
     if (native_is_elementwise(sketch->kind)) step.maps[ETHOSU_IFM2] = step.maps[ETHOSU_IFM];
 
     const EthosuGeneration *generation = ethosu_generation(system->config);
@@ -46,7 +47,9 @@ static double find_cycles(const EthosuSystem *system, const KernelSketch *sketch
     if (sketch->kind == NATIVE_CONV || sketch->kind == NATIVE_DEPTHWISE) {
         work.weight_region = work.scale_region = sram.region;
         work.block.depth = ETHOSU_BRICK;
-        generation->estimate_weights(system->config, TRAINED_WEIGHTS, &work);
+        double taken = 1.0 / (step.y.taps * step.x.taps * sketch->input_depth);
+        WeightProfile selection = {.zero_share = 1 - taken, .bits_per_nonzero = 1};
+        generation->estimate_weights(system->config, sketch->is_selection ? selection : TRAINED_WEIGHTS, &work);
     }
     generation->choose_block(system, &work, false);
     int64_t fetched_bytes = KERNEL_COMMAND_BYTES + work.weight_bytes + work.scale_bytes;
@@ -58,7 +61,7 @@ double sketch_cycles(Context *ctx, const EthosuSystem *system, const KernelSketc
     const int64_t fields[] = {(intptr_t)system,     sketch->kind,        sketch->result.height, sketch->result.width,
                               sketch->result.depth, sketch->input_depth, sketch->taps[0],       sketch->taps[1],
                               sketch->strides[0],   sketch->strides[1],  sketch->dilation[0],   sketch->dilation[1],
-                              sketch->type,         sketch->has_table};
+                              sketch->type,         sketch->has_table,   sketch->is_selection,  sketch->is_scattered};
     const void *key = hash_key(hash_bytes(0, fields, sizeof fields));
     double *cycles = map_get(&ctx->caches, key);
     if (!cycles) {

@@ -12,6 +12,8 @@ typedef struct KernelSketch {
     int taps[2], strides[2], dilation[2];
     Scalar type;
     bool has_table;
+    bool is_scattered; // The pixels of its result lie apart, so each is written by itself.
+    bool is_selection; // Each channel of the result has one weight of 1, and the others are 0.
 } KernelSketch;
 
 // Gives a sketch with a window of one pixel.

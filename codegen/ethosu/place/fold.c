@@ -1,4 +1,5 @@
 // Folds a call on views of any rank into steps on feature maps, which have three axes of limited length.
+#include "codegen/ethosu/sketch.h"
 #include <stdlib.h>
 
 #include "codegen/ethosu/place/view.h"
@@ -346,9 +347,23 @@ static Folder start(Program *program, const Node *node, const NativeCall *call, 
 // Transposes
 //
 // A copy that moves the last axis has maps of one channel, which leave seven of the array's eight lanes idle. A
-// convolution whose weights are all 0 or 1 can fill them. These are rough costs on 128 MACs, to choose between the two.
+// convolution whose weights are all 0 or 1 can fill them. The timing model chooses between the two.
 
-enum { LANES = ETHOSU_IFM_GROUP, THIN_ELEMENT_CYCLES = 4, KERNEL_CYCLES = 300, MOST_MIXED = 256 };
+enum { LANES = ETHOSU_IFM_GROUP, MOST_MIXED = 256 };
+
+// Gives the cycles of a kernel over so many pixels, in rows that are long enough to fill any block.
+static double cycles_over(const Folder *folder, KernelSketch sketch, int64_t pixels) {
+    enum { ROW_PIXELS = 64 };
+    sketch.result.width = (int)MIN(pixels, ROW_PIXELS);
+    sketch.result.height = (int)MIN(ceil_div(pixels, ROW_PIXELS), ETHOSU_MAX_LENGTH);
+    return sketch_cycles(folder->program->ctx, folder->program->system, &sketch);
+}
+
+static double thin_copy_cycles(const Folder *folder, Scalar type, int64_t elements) {
+    KernelSketch copy = sketch_pointwise(NATIVE_MAX_POOL, (EthosuExtent){.depth = 1}, type);
+    copy.is_scattered = true;
+    return cycles_over(folder, copy, elements);
+}
 
 static int64_t element_count(const Axes *axes) {
     int64_t count = 1;
@@ -385,9 +400,10 @@ static bool mix_runs(Folder folder, View input) {
         else greatest += (axis.length - 1) * step;
         count *= axis.length;
     }
-    int64_t runs = element_count(&folder.loops), constant_bytes = count * (12 + count / 32);
-    int64_t run_cycles = ceil_div(count, LANES) * 2 * MAX(ceil_div(count * in_bytes, 32), 2);
-    if (runs * run_cycles + constant_bytes + KERNEL_CYCLES > runs * count * THIN_ELEMENT_CYCLES) return false;
+    int64_t runs = element_count(&folder.loops);
+    KernelSketch mixing = sketch_pointwise(NATIVE_CONV, (EthosuExtent){.depth = (int)count}, input.type);
+    mixing.is_selection = true;
+    if (cycles_over(&folder, mixing, runs) > thin_copy_cycles(&folder, input.type, runs * count)) return false;
 
     for (int64_t i = 0; i < count; i++) picks[i] -= least;
     input.offset += least * in_bytes;
@@ -408,8 +424,16 @@ static bool turn_rows(Folder folder, View input) {
     if (along == folder.loops.count || rows.strides[RESULT] != out_bytes || rows.strides[FIRST] < 0) return false;
     folder.x = take_axis(&folder.loops, along);
     folder.y = (Axis){1, {[FIRST] = rows.strides[FIRST]}};
-    int64_t cycles = ceil_div(rows.length, LANES) * (KERNEL_CYCLES + folder.x.length * THIN_ELEMENT_CYCLES * in_bytes);
-    if (3 * cycles > 2 * rows.length * folder.x.length * THIN_ELEMENT_CYCLES) return false;
+    int rows_at_once = (int)MIN(rows.length, LANES);
+    KernelSketch turning =
+        sketch_pointwise(NATIVE_CONV, (EthosuExtent){.height = 1, .depth = rows_at_once}, input.type);
+    turning.result.width = (int)MIN(folder.x.length, ETHOSU_MAX_LENGTH);
+    turning.input_depth = 1;
+    turning.taps[0] = rows_at_once;
+    turning.is_selection = true;
+    double cycles =
+        (double)ceil_div(rows.length, LANES) * sketch_cycles(folder.program->ctx, folder.program->system, &turning);
+    if (cycles > thin_copy_cycles(&folder, input.type, rows.length * folder.x.length)) return false;
 
     View output = *folder.views[RESULT];
     folder.views[FIRST] = &input;
