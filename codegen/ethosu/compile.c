@@ -71,26 +71,26 @@ static void spill(BudgetSeries *series, int64_t budget) {
     }
 }
 
-static Program *build_program(Context *ctx, const EthosuJob *job, const Partition *partition,
+static Program *build_program(Context *ctx, const Search *search, const EthosuJob *job, const Partition *partition,
                               PlacementOptions options) {
     options.uses_resource_variables = job->uses_resource_variables;
-    Program *program = ethosu_program_build(ctx, job->function, partition, job->system, options);
+    Program *program = ethosu_program_build(ctx, job->function, partition, job->system, options, search->cache);
     if (program) ethosu_choose_layouts(program);
     return program;
 }
 
 // Places the nodes in the order of the source if that needs less SRAM than ours does.
-static Program *better_ordered(Context *ctx, Arena *scratch, const EthosuJob *job, const Partition *partition) {
-    Program *ours = build_program(ctx, job, partition, (PlacementOptions){.reorders = true});
+static Program *better_ordered(Context *ctx, const Search *search, const EthosuJob *job, const Partition *partition) {
+    Program *ours = build_program(ctx, search, job, partition, (PlacementOptions){.reorders = true});
     if (!ours || !ours->is_reordered) return ours;
-    Program *written = build_program(ctx, job, partition, (PlacementOptions){0});
-    return !written || ethosu_peak_bytes(scratch, written) < ethosu_peak_bytes(scratch, ours) ? written : ours;
+    Program *written = build_program(ctx, search, job, partition, (PlacementOptions){0});
+    return !written || ethosu_peak_bytes(search->arena, written) < ethosu_peak_bytes(search->arena, ours) ? written
+                                                                                                          : ours;
 }
 
 static bool add_program(Search *search, Program *program, Goal goal) {
     if (!program) return false;
     const EthosuSystem *system = search->system;
-    program->cache = search->cache;
     ethosu_find_filters(program);
     ethosu_gather_operands(program);
     vec_push(search->arena, &search->programs, budgets_start(search->arena, program));
@@ -103,11 +103,11 @@ static bool start_search(Context *ctx, const EthosuJob *job, Search *search) {
     const double min_share = 0.02; // of the SRAM, that a second placement must be able to save
     *search = (Search){.arena = arena_create(ctx), .system = job->system, .cache = NEW(ctx->arena, SearchCache)};
     Partition partition = partition_function(ctx, job->function, job->refusals);
-    Program *program = better_ordered(ctx, search->arena, job, &partition);
+    Program *program = better_ordered(ctx, search, job, &partition);
     if (!add_program(search, program, job->goal)) return false;
     if (program->early_bytes <= budget_share(search->programs.items->untiled_peak_bytes, min_share)) return true;
     PlacementOptions copying = {.reorders = program->options.reorders, .copies_early_parts = true};
-    if (!add_program(search, build_program(ctx, job, &partition, copying), job->goal)) return false;
+    if (!add_program(search, build_program(ctx, search, job, &partition, copying), job->goal)) return false;
     BudgetSeries *programs = search->programs.items;
     programs[1].limits = programs[0].limits;
     return true;

@@ -19,6 +19,10 @@ static const char *schedule_text(Context *ctx, const Launch *launch) {
     else if (group->stripe) text_printf(&text, ", stripes of %d row%s", group->stripe, plural(group->stripe));
     if (group->slice) text_printf(&text, ", slices of %d channels", group->slice);
     if (launch->chunk) text_append(&text, launch->load == NO_LOAD ? ", weights read in place" : ", weights in SRAM");
+    if (launch->work.is_sparse) text_append(&text, ", 2:4 sparse");
+    if (launch->work.fast_decoder) text_append(&text, ", fast decoder");
+    for (int i = 0; i < launch->step->link_count; i++)
+        text_printf(&text, "%s%s", i ? " and " : ", chained to ", name_of(ctx, launch->step->links[i].node));
     if (launch->step->maps[ETHOSU_OFM].bricks) text_append(&text, ", NHCWB16");
     return text_string(&text);
 }

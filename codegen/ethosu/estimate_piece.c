@@ -31,10 +31,10 @@ bool ethosu_estimate_piece(Context *ctx, const CompileJob *job, Cost *cost, CpuO
     const EthosuSystem *system = job->hardware;
     Partition partition = partition_function(ctx, job->function, job->refusals);
     *on_cpu = partition.cpu_operators;
-    Program *program = ethosu_program_build(ctx, job->function, &partition, system, (PlacementOptions){0});
+    Program *program =
+        ethosu_program_build(ctx, job->function, &partition, system, (PlacementOptions){0}, shared_cache(ctx, system));
     if (!program) return false;
     ethosu_choose_layouts(program);
-    program->cache = shared_cache(ctx, system);
     ethosu_find_filters(program);
     ethosu_gather_operands(program);
 

@@ -13,6 +13,13 @@ struct Box;
 typedef struct EthosuGeneration {
     // Legality
 
+    bool transposes_stores;   // a copy can store its columns as channels
+    bool reverses_one_axis;   // a copy can write backwards along only one of its axes
+    bool has_no_column_tiles; // a map that is given on its side cannot wrap around in a ring
+    // Adds to a call what this generation needs to run it. It may be NULL.
+    void (*adapt_call)(Program *program, NativeCall *call);
+    // Joins steps that can pass their results on inside the NPU. It may be NULL.
+    void (*form_chains)(Program *program);
     // Fills in how the hardware computes a step: `operation`, `mode`, `accumulator`, `operand_mode`, `micro_block` and
     // `part_kernel_first`. The shapes and maps of `work` are already there.
     void (*select_kernel)(const EthosuConfig *config, const Step *step, EthosuWork *work);
@@ -22,10 +29,13 @@ typedef struct EthosuGeneration {
 
     // Blocks
 
-    // Sets `block` and `micro_block` to the legal ones with which the timing model finds the kernel fastest.
-    void (*choose_block)(const EthosuSystem *system, EthosuWork *work, bool holds_all_channels);
+    // Sets the kernel's Blocking to the legal one with which the timing model finds it fastest. `profile` is that of
+    // its weights, or NULL if they are not known.
+    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                         bool holds_all_channels);
     // How many input channels one job reads, in a kernel that sums over them. Too many errs on the safe side.
     int (*job_depth)(const EthosuConfig *config, const EthosuWork *work);
+    bool alternates_slices; // every second block in depth takes the input's slices from the last to the first
 
     // Weights
 
@@ -40,19 +50,20 @@ typedef struct EthosuGeneration {
 
     // Whether every DMA_WAIT must leave none unfinished, as in all the streams of Arm's compiler for this generation.
     bool waits_for_all_dmas;
-    // Writes what a stream must begin with.
+    // Writes what a stream must begin with. It may be NULL.
     void (*begin_stream)(struct Stream *stream);
-    // Sets every register that a kernel reads, but BLOCKDEP.
-    void (*set_kernel)(struct Stream *stream, const struct Launch *launch);
+    // Sets every register that a kernel reads, but BLOCKDEP. `position` is its place in the launch's chain.
+    void (*set_kernel)(struct Stream *stream, const struct Launch *launch, int position);
     // Sets the registers of a DMA between two ranges.
     void (*set_transfer)(struct Stream *stream, const struct Box *source, const struct Box *target);
 } EthosuGeneration;
 
-extern const EthosuGeneration ethosu_u55_generation;
+extern const EthosuGeneration ethosu_u55_generation, ethosu_u85_generation;
 
 static inline const EthosuGeneration *ethosu_generation(const EthosuConfig *config) {
     static const EthosuGeneration *const generations[ETHOSU_GENERATION_COUNT] = {
         [ETHOSU_GENERATION_U55] = &ethosu_u55_generation,
+        [ETHOSU_GENERATION_U85] = &ethosu_u85_generation,
     };
     return generations[config->architecture->id];
 }

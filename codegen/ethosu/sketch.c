@@ -43,17 +43,20 @@ static double find_cycles(const EthosuSystem *system, const KernelSketch *sketch
     if (native_is_elementwise(sketch->kind)) step.maps[ETHOSU_IFM2] = step.maps[ETHOSU_IFM];
 
     const EthosuGeneration *generation = ethosu_generation(system->config);
+    WeightProfile profile = TRAINED_WEIGHTS;
     EthosuWork work = step_work(system, &step, step_whole(&step));
     if (sketch->kind == NATIVE_CONV || sketch->kind == NATIVE_DEPTHWISE) {
         work.weight_region = work.scale_region = sram.region;
         work.block.depth = ETHOSU_BRICK;
         double taken = 1.0 / (step.y.taps * step.x.taps * sketch->input_depth);
-        WeightProfile selection = {.zero_share = 1 - taken, .bits_per_nonzero = 1};
-        generation->estimate_weights(system->config, sketch->is_selection ? selection : TRAINED_WEIGHTS, &work);
+        if (sketch->is_selection) profile = (WeightProfile){.zero_share = 1 - taken, .bits_per_nonzero = 1};
+        generation->estimate_weights(system->config, profile, &work);
     }
-    generation->choose_block(system, &work, false);
-    int64_t fetched_bytes = KERNEL_COMMAND_BYTES + work.weight_bytes + work.scale_bytes;
-    return ethosu_kernel_cost(system, &work).cycles + (double)fetched_bytes * load_rate(system).byte_cycles;
+    generation->choose_block(system, work_has_weights(&work) ? &profile : NULL, &work, false);
+    int64_t fetched_bytes = work.weight_bytes + work.scale_bytes;
+    LoadRate rate = load_rate(system);
+    return ethosu_kernel_cost(system, &work).cycles + (double)fetched_bytes * rate.byte_cycles +
+           KERNEL_COMMAND_BYTES * rate.command_byte_cycles;
 }
 
 double sketch_cycles(Context *ctx, const EthosuSystem *system, const KernelSketch *sketch) {

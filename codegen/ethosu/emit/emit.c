@@ -48,7 +48,7 @@ static KernelBoxes footprint_of(const Plan *plan, const Launch *launch) {
         footprint.boxes[footprint.count++] = load_target(plan, &plan->loads.items[launch->load]);
     if (step_has_table(launch->step))
         footprint.boxes[footprint.count++] =
-            table_box(config, launch->table_slot, tensor_bytes(launch->step->call->stage.table));
+            table_box(config, launch->table_slot, tensor_bytes(step_table(launch->step)));
     else if (config->tables_share_banks) footprint.boxes[footprint.count++] = table_box(config, 0, ETHOSU_TABLE_BYTES);
     return footprint;
 }
@@ -133,11 +133,15 @@ static double emit_kernel(CallEmitter *emitter, int index) {
     const Launch *launch = &plan->launches.items[index];
     KernelBoxes footprint = footprint_of(plan, launch);
     int blockdep = launch[-1].step->call ? launch_blockdep(plan, launch - 1, launch) : 0;
-    emitter->generation->set_kernel(&emitter->stream, launch);
+    emitter->generation->set_kernel(&emitter->stream, launch, 0);
     stream_set(&emitter->stream, ETHOSU_BLOCKDEP, blockdep);
     wait_for_transfers(emitter, &footprint);
 
     operation(emitter, launch->work.operation, launch->work.mode);
+    for (int i = 0; i < launch->work.link_count; i++) {
+        emitter->generation->set_kernel(&emitter->stream, launch, 1 + i);
+        operation(emitter, ETHOSU_ELEMENTWISE, launch->work.links[i].mode);
+    }
     EthosuInterval time = ethosu_timeline_kernel(&emitter->timeline, &launch->cost, blockdep);
     vec_push(plan->arena, &plan->command_users, index);
     emitter->kernels[1] = emitter->kernels[0];
@@ -203,7 +207,7 @@ static void emit_call(Plan *plan, Prefetcher *prefetcher, int first, int end) {
         ETHOSU_PAYLOAD_MAGIC, ETHOSU_CONFIG_ACTION_WORD, config->word,     config->architecture->version,
         ETHOSU_ACTION_NOP,    ETHOSU_ACTION_NOP,         ETHOSU_ACTION_NOP};
     for (size_t i = 0; i < COUNT_OF(header); i++) vec_push(plan->arena, &emitter.stream.words, header[i]);
-    emitter.generation->begin_stream(&emitter.stream);
+    if (emitter.generation->begin_stream) emitter.generation->begin_stream(&emitter.stream);
 
     for (int now = first; now < end; now++) emit_launch(&emitter, now, end);
     operation(&emitter, ETHOSU_STOP, ETHOSU_STOP_PARAMETER);

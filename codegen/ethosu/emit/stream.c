@@ -1,6 +1,8 @@
 // Writes commands, and sets the registers that are the same in every generation.
 #include "codegen/ethosu/emit/stream.h"
 
+#include <stdlib.h>
+
 #include "codegen/ethosu/schedule/footprint.h"
 
 void stream_command(Stream *stream, EthosuCommand command, int64_t value) {
@@ -8,7 +10,7 @@ void stream_command(Stream *stream, EthosuCommand command, int64_t value) {
     ASSERT(ethosu_has_command(stream_config(stream), command));
     bool has_payload = info->code & ETHOSU_HAS_PAYLOAD;
     // A stride has 40 bits, and its sign is the last of them.
-    uint32_t high_bits = info->format == ETHOSU_FORMAT_STRIDE ? 0xFF : 0xFFFF;
+    uint32_t high_bits = info->format == ETHOSU_FORMAT_STRIDE || info->format == ETHOSU_FORMAT_ADDRESS ? 0xFF : 0xFFFF;
     uint32_t parameter = has_payload ? (uint32_t)((uint64_t)value >> 32) & high_bits : (uint32_t)value & 0xFFFF;
     ASSERT(parameter <= info->parameter_limit);
     vec_push(stream->plan->arena, &stream->words, info->code | parameter << ETHOSU_PARAMETER_SHIFT);
@@ -75,8 +77,8 @@ static int64_t origin_of(Plan *plan, const Launch *launch, const Buffer *buffer)
     return constant_offset(plan, (Bytes){buffer->data, (size_t)buffer->bytes});
 }
 
-static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, const Pieces *pieces) {
-    const EthosuMapRegisters *registers = &ethosu_map_registers[role];
+static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, const EthosuMapRegisters *registers,
+                      const Pieces *pieces) {
     const FeatureMap *map = &launch->step->maps[role];
     int64_t origin = origin_of(stream->plan, launch, map->buffer);
     bool is_sideways = launch->step->is_sideways;
@@ -98,12 +100,12 @@ static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, 
         set_aligned(stream, registers->base[tile], 0, false, alignment_of(map));
 }
 
-static bool is_overwritten(const Launch *launch, EthosuMapRole role) {
-    const FeatureMap *map = &launch->step->maps[role], *output = &launch->step->maps[ETHOSU_OFM];
-    return launch->work.operation == ETHOSU_ELEMENTWISE && map->buffer == output->buffer &&
-           memcmp(&map->size, &output->size, sizeof map->size) == 0 && map->offset == output->offset &&
-           map->stride_y == output->stride_y && map->stride_x == output->stride_x && map->bricks == output->bricks &&
-           map->stride_brick == output->stride_brick && scalar_bytes(map->type) == scalar_bytes(output->type);
+static bool is_overwritten(const Launch *launch, const FeatureMap *map) {
+    const FeatureMap *output = &launch->step->maps[ETHOSU_OFM];
+    return map && map->buffer == output->buffer && memcmp(&map->size, &output->size, sizeof map->size) == 0 &&
+           map->offset == output->offset && map->stride_y == output->stride_y && map->stride_x == output->stride_x &&
+           map->bricks == output->bricks && map->stride_brick == output->stride_brick &&
+           scalar_bytes(map->type) == scalar_bytes(output->type);
 }
 
 static void copy_addressing(Stream *stream, const EthosuMapRegisters *from, const EthosuMapRegisters *to) {
@@ -118,17 +120,29 @@ static void copy_addressing(Stream *stream, const EthosuMapRegisters *from, cons
     stream_set(stream, to->stride_c, values[from->stride_c]);
 }
 
-void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
-    const EthosuMapRegisters *registers = &ethosu_map_registers[role];
+// A map that is stored reversed is described from its lowest address, with strides that are positive.
+static void turn_round(FeatureMap *map, Pieces *pieces) {
+    ASSERT(pieces->count == 1);
+    if (map->stride_y < 0) pieces->bases[0] += (pieces->part.rows - 1) * map->stride_y;
+    if (map->stride_x < 0) pieces->bases[0] += (map->size.width - 1) * map->stride_x;
+    map->stride_y = llabs(map->stride_y);
+    map->stride_x = llabs(map->stride_x);
+}
+
+void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role, EthosuMapRole slot, MapSlots *slots) {
+    const EthosuMapRegisters *registers = &ethosu_map_registers[slot];
+    const FeatureMap *own = &launch->step->maps[role];
+    if (slots && slot != ETHOSU_OFM) slots->maps[slot] = own;
     // Working in place is known to be safe only where the registers are the same, even those that seem idle.
-    for (EthosuMapRole earlier = ETHOSU_IFM; earlier < role && is_overwritten(launch, role); earlier++) {
-        if (!is_overwritten(launch, earlier)) continue;
+    for (EthosuMapRole earlier = ETHOSU_IFM; slots && earlier < slot && is_overwritten(launch, own); earlier++) {
+        if (!is_overwritten(launch, slots->maps[earlier])) continue;
         copy_addressing(stream, &ethosu_map_registers[earlier], registers);
         return;
     }
-    const FeatureMap *map = &launch->step->maps[role];
+    FeatureMap described = *own, *map = &described;
     Pieces pieces = launch_pieces(stream->plan, launch, role);
-    set_tiles(stream, launch, role, &pieces);
+    if (role == ETHOSU_OFM && launch->work.reversal) turn_round(map, &pieces);
+    set_tiles(stream, launch, role, registers, &pieces);
 
     int element_bytes = scalar_bytes(map->type), alignment = alignment_of(map);
     bool is_sideways = launch->step->is_sideways;
@@ -139,6 +153,11 @@ void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
     if (map->bricks)
         set_aligned(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
     else stream_set_once(stream, registers->stride_c, element_bytes);
+}
+
+void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
+    MapSlots slots = {.maps = {&launch->step->maps[ETHOSU_IFM], &launch->step->maps[ETHOSU_IFM2]}};
+    stream_set_map_as(stream, launch, role, role, launch->work.operation == ETHOSU_ELEMENTWISE ? &slots : NULL);
 }
 
 void stream_set_window(Stream *stream, const EthosuWork *work) {

@@ -9,6 +9,7 @@ typedef struct Stream {
     VEC(uint32_t) words;
     int64_t registers[ETHOSU_COMMAND_COUNT]; // with a payload, the parameter is above its 32 bits
     bool is_set[ETHOSU_COMMAND_COUNT];
+    bool follows_chain; // the last kernel was a member of one
 } Stream;
 
 static inline const EthosuConfig *stream_config(const Stream *stream) {
@@ -24,6 +25,14 @@ void stream_set_once(Stream *stream, EthosuCommand command, int64_t value);
 void stream_set_scale(Stream *stream, EthosuCommand command, NativeScale scale);
 // Sets the region, tiles and strides of a feature map in memory. The maps of a kernel must be set in their order.
 void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role);
+// The maps of a step that an elementwise kernel's input registers describe.
+typedef struct MapSlots {
+    const FeatureMap *maps[ETHOSU_OFM];
+} MapSlots;
+
+// Likewise, but in the registers of `slot`. `slots` remembers the inputs that are set so far, and is NULL for one that
+// the kernel cannot overwrite.
+void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role, EthosuMapRole slot, MapSlots *slots);
 // Sets the padding and the size of a kernel's window.
 void stream_set_window(Stream *stream, const EthosuWork *work);
 

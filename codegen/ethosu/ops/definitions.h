@@ -7,7 +7,8 @@
 // The values of `kind=`, from NATIVE_MAX_POOL and from NATIVE_MULTIPLY, and those of `rounding=`, `upscale=` and
 // `lut=`, each from the first member of its enumeration that has a name. All end with NULL.
 extern const char *const native_pool_kinds[], *const native_elementwise_kinds[];
-extern const char *const native_roundings[], *const native_upscales[], *const native_curves[];
+extern const char *const native_roundings[], *const native_upscales[], *const native_curves[],
+                                                                           *const native_resize_kinds[];
 
 enum {
     NATIVE_MAX_WEIGHT = 255, // in magnitude, without its zero point

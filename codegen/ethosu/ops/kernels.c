@@ -67,6 +67,14 @@ static int64_t combine(const NativeCall *call, int64_t a, int64_t b) {
     case NATIVE_CLZ: return 32 - bit_length((uint32_t)a);
     case NATIVE_SHR: return scaled(a, (NativeScale){1, (int)clamp(b, 0, 63)}, rounding);
     case NATIVE_SHL: return a * ((int64_t)1 << clamp(b, 0, 31));
+    case NATIVE_DIVIDE: return b ? a / b : 0;
+    case NATIVE_EQUAL: return -(a == b);
+    case NATIVE_NOT_EQUAL: return -(a != b);
+    case NATIVE_GREATER_EQUAL: return -(a >= b);
+    case NATIVE_GREATER: return -(a > b);
+    case NATIVE_AND: return a & b;
+    case NATIVE_OR: return a | b;
+    case NATIVE_AND_NOT: return a & ~b;
     default: return scaled(a, scale, rounding);
     }
 }
@@ -115,6 +123,15 @@ static int64_t tap_source(const NativeAxis *axis, NativeUpscale upscale, int64_t
     return upscale == NATIVE_UPSCALE_ZEROS && place % 2 ? IN_INSERTED_ZERO : place >> doubled;
 }
 
+// An argmax takes the maximum of each value times this, plus a number that falls with its tap.
+static const int64_t TAP_RANGE = 1 << 20;
+
+static int64_t first_total(const NativeCall *call, int64_t channel) {
+    if (call->kind == NATIVE_MAX_POOL || call->kind == NATIVE_ARGMAX_POOL) return INT64_MIN / 2;
+    if (call->kind == NATIVE_MIN_POOL) return INT32_MAX;
+    return call->bias ? tensor_get_int(call->bias, channel) : 0;
+}
+
 // Adds one tap to the totals of one output pixel.
 static VECTORISED void accumulate(const NativeCall *call, const int32_t *pixel, const int32_t *weights, int64_t tap,
                                   int64_t depth, int64_t channels, int64_t *totals) {
@@ -129,6 +146,10 @@ static VECTORISED void accumulate(const NativeCall *call, const int32_t *pixel, 
             for (int64_t i = 0; i < depth; i++) totals[c] += pixel[i];
         } else if (call->kind == NATIVE_MAX_POOL) {
             totals[c] = MAX(totals[c], pixel[c]);
+        } else if (call->kind == NATIVE_MIN_POOL) {
+            totals[c] = MIN(totals[c], pixel[c]);
+        } else if (call->kind == NATIVE_ARGMAX_POOL) {
+            totals[c] = MAX(totals[c], pixel[c] * TAP_RANGE + TAP_RANGE - 1 - tap);
         } else {
             totals[c] += weights ? pixel[c] * weights[tap * depth + c] : pixel[c];
         }
@@ -166,8 +187,7 @@ static void run_window(const Kernel *k, Arena *scratch) {
     Shape pixels = {3, {in[0], k->out->shape.dims[1], k->out->shape.dims[2]}};
     int64_t at[MAX_RANK] = {0}, count = shape_count(&pixels);
     for (int64_t p = 0; p < count; p++, shape_next(&pixels, at)) {
-        for (int64_t c = 0; c < channels; c++)
-            totals[c] = call->kind == NATIVE_MAX_POOL ? INT32_MIN : (call->bias ? tensor_get_int(call->bias, c) : 0);
+        for (int64_t c = 0; c < channels; c++) totals[c] = first_total(call, c);
         int64_t real_taps = 0;
         for (int64_t down = 0; down < call->y.taps; down++) {
             int64_t row = tap_source(&call->y, call->upscale, in[1], at[1], down);
@@ -181,17 +201,62 @@ static void run_window(const Kernel *k, Arena *scratch) {
             }
         }
         for (int64_t c = 0; c < channels; c++) {
-            int64_t total = totals[c];
+            int64_t total =
+                call->kind == NATIVE_ARGMAX_POOL ? TAP_RANGE - 1 - floor_mod(totals[c], TAP_RANGE) : totals[c];
             if (divides && real_taps) total = (total + (total < 0 ? -real_taps : real_taps) / 2) / real_taps;
             store(k, p * channels + c, scaled(total, native_channel_scale(&call->stage, c), call->stage.rounding));
         }
     }
 }
 
+// ---- The U85's own
+
+static void run_matmul(const Kernel *k, Arena *scratch) {
+    const int32_t *a = centred(scratch, k->call.inputs[0].tensor, 1),
+                  *b = centred(scratch, k->call.inputs[1].tensor, 1);
+    int64_t rows = k->out->shape.dims[0], columns = k->out->shape.dims[1],
+            depth = k->call.inputs[0].tensor->shape.dims[1];
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < columns; column++) {
+            int64_t sum = 0;
+            for (int64_t i = 0; i < depth; i++) sum += (int64_t)a[row * depth + i] * b[column * depth + i];
+            store(k, row * columns + column, scaled(sum, k->call.stage.scale, k->call.stage.rounding));
+        }
+}
+
+// Returns the weight of the input before an output, or of the one after it, and sets `*input` to its place.
+static int64_t neighbour(const NativeCall *call, const NativeSampling *axis, int64_t length, int64_t output,
+                         bool is_after, int64_t *input) {
+    int64_t position = output * axis->step + axis->offset, past = floor_mod(position, axis->unit);
+    *input = clamp(floor_div(position, axis->unit) + is_after, 0, length - 1);
+    if (!call->blends) return is_after == (2 * past >= axis->unit);
+    return is_after ? past : axis->unit - past;
+}
+
+static void run_resize(const Kernel *k) {
+    const NativeCall *call = &k->call;
+    const Tensor *x = call->inputs[0].tensor;
+    const int64_t *in = x->shape.dims;
+    int64_t at[MAX_RANK] = {0}, count = tensor_count(k->out);
+    for (int64_t i = 0; i < count; i++, shape_next(&k->out->shape, at)) {
+        int64_t sum = 0;
+        for (int corner = 0; corner < 4; corner++) {
+            int64_t row, column;
+            int64_t weight = neighbour(call, &call->sampling_y, in[1], at[1], corner / 2, &row) *
+                             neighbour(call, &call->sampling_x, in[2], at[2], corner % 2, &column);
+            sum += weight * tensor_get_int(x, ((at[0] * in[1] + row) * in[2] + column) * in[3] + at[3]);
+        }
+        int64_t magnitude = scaled(llabs(sum), call->stage.scale, NATIVE_ROUND_NATURAL);
+        store(k, i, sum < 0 ? -magnitude : magnitude);
+    }
+}
+
 bool native_run(Run *run) {
     Kernel kernel = {native_call(run->call), run->out};
     if (kernel.call.stage.function >= NATIVE_TANH) curve_table(kernel.curve);
-    if (kernel.call.kind == NATIVE_IDENTITY || native_is_elementwise(kernel.call.kind)) run_elementwise(&kernel);
+    if (native_is_pointwise(kernel.call.kind)) run_elementwise(&kernel);
+    else if (kernel.call.kind == NATIVE_MATMUL) run_matmul(&kernel, run->scratch);
+    else if (kernel.call.kind == NATIVE_RESIZE) run_resize(&kernel);
     else run_window(&kernel, run->scratch);
     return true;
 }

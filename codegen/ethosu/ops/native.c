@@ -1,11 +1,13 @@
 #include "codegen/ethosu/ops/definitions.h"
 
-const char *const native_pool_kinds[] = {"max", "average", "sum", NULL};
+const char *const native_pool_kinds[] = {"max", "average", "sum", "min", "argmax", NULL};
 const char *const native_elementwise_kinds[] = {
-    "multiply", "add", "subtract", "min", "max", "leaky_relu", "abs", "clz", "shr", "shl", NULL,
+    "multiply", "add",   "subtract",  "min",           "max",     "leaky_relu", "abs", "clz",     "shr", "shl",
+    "divide",   "equal", "not_equal", "greater_equal", "greater", "and",        "or",  "and_not", NULL,
 };
 const char *const native_roundings[] = {"double", "truncate", "natural", NULL};
 const char *const native_upscales[] = {"nearest", "zeros", NULL};
+const char *const native_resize_kinds[] = {"nearest", "bilinear", NULL};
 const char *const native_curves[] = {"tanh", "sigmoid", NULL};
 
 bool op_is_native(const Op *op) {
@@ -64,6 +66,12 @@ static void read_window(const Call *call, NativeCall *native) {
     native->upscale = NATIVE_UPSCALE_NEAREST + choice(call, "upscale", native_upscales);
 }
 
+static NativeSampling sampling_of(const Call *call, const char *param) {
+    int64_t numbers[3];
+    arg_ints(call, param, numbers, 3);
+    return (NativeSampling){.unit = numbers[0], .step = numbers[1], .offset = numbers[2]};
+}
+
 NativeCall native_call(const Call *call) {
     NativeCall native = {
         .kind = *(const NativeKind *)call->op->variant,
@@ -80,6 +88,14 @@ NativeCall native_call(const Call *call) {
         arg_ints(call, "factors", native.factors, 2);
         List align = arg_list(call, "align");
         if (align.count) native.aligned = (int)align.items[0].integer, native.alignment = scale_of(align.items[1]);
+    } else if (native.kind == NATIVE_MATMUL) {
+        native.inputs[1] = arg(call, "b");
+    } else if (native.kind == NATIVE_RESIZE) {
+        native.sampling_y = sampling_of(call, "rows");
+        native.sampling_x = sampling_of(call, "columns");
+        native.blends = choice(call, "kind", native_resize_kinds);
+        native.stage.zero_point = 0;
+        return native;
     } else if (param_index(call->signature, "codes") >= 0) {
         native.inputs[1] = arg(call, "codes");
         native.bias = arg_tensor(call, "bias");

@@ -9,12 +9,16 @@
 typedef enum NativeKind {
     NATIVE_CONV,      // x is NHWC and w is OHWI
     NATIVE_DEPTHWISE, // w is 1HWC
+    NATIVE_MATMUL,    // a is (M, K) and b is (N, K). Only the U85 has this, the next, and those marked below
+    NATIVE_RESIZE,    // of NHWC
     NATIVE_IDENTITY,  // any rank
 
     // R.ethosu.pool, on NHWC.
     NATIVE_MAX_POOL,
     NATIVE_AVERAGE_POOL, // the window's sum; with any padding, divided by the count of real inputs
     NATIVE_SUM_POOL,     // over the channels, with a window of one pixel
+    NATIVE_MIN_POOL,     // U85
+    NATIVE_ARGMAX_POOL,  // U85: the place of the first maximum in a window of one row or one column
 
     // R.ethosu.elementwise, at any rank, in the order of the hardware's modes. Either operand may broadcast.
     NATIVE_MULTIPLY,
@@ -27,6 +31,15 @@ typedef enum NativeKind {
     NATIVE_CLZ,
     NATIVE_SHR,
     NATIVE_SHL,
+    // The rest are the U85's. A comparison gives -1 for true.
+    NATIVE_DIVIDE,
+    NATIVE_EQUAL,
+    NATIVE_NOT_EQUAL,
+    NATIVE_GREATER_EQUAL,
+    NATIVE_GREATER,
+    NATIVE_AND,
+    NATIVE_OR,
+    NATIVE_AND_NOT,
 } NativeKind;
 
 // These two are numbered as in the hardware's registers.
@@ -50,6 +63,11 @@ typedef struct NativeAxis {
     int64_t taps, stride, dilation;
     int64_t pad_before, pad_after; // the last window need not reach all of `pad_after`, or even of the input
 } NativeAxis;
+
+// How a resize samples one axis: output i lies at input (i * step + offset) / unit.
+typedef struct NativeSampling {
+    int64_t unit, step, offset;
+} NativeSampling;
 
 // What ends every operation: scale, add the zero point, clamp, look up. An int32 `dtype` is only scaled.
 // The built-in curves come straight after the scaling, since their input is wider than int16.
@@ -76,6 +94,8 @@ typedef struct NativeCall {
     const Tensor *bias;     // int32 or int64; NULL for zeros
     NativeAxis y, x;        // one tap where there is no window
     NativeUpscale upscale;
+    NativeSampling sampling_y, sampling_x; // of a resize
+    bool blends;                           // a resize is bilinear, and not nearest
 
     // Add and subtract either multiply their operands by `factors`, or scale operand `aligned` by `alignment`
     // and shift the other left.
@@ -92,6 +112,10 @@ NativeCall native_call(const Call *call);
 
 static inline bool native_is_elementwise(NativeKind kind) {
     return kind >= NATIVE_MULTIPLY;
+}
+
+static inline bool native_is_pointwise(NativeKind kind) {
+    return kind == NATIVE_IDENTITY || native_is_elementwise(kind);
 }
 
 static inline bool native_has_codes(const NativeCall *call) {

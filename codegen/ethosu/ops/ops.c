@@ -236,10 +236,18 @@ static const Type *infer_pool(Infer *in) {
             return infer_error(in, "kind", "%s sums the channels of each pixel, and takes no window", infer_name(in));
         shape.dims[3] = 1;
     }
+    if (kind == NATIVE_ARGMAX_POOL &&
+        (MIN(size[0], size[1]) > 1 || is_padded || arg_dtype(in->call, "out_dtype").storage != SCALAR_INT32))
+        return infer_error(in, "kind", "%s gives int32 places within one row or one column, without padding",
+                           infer_name(in));
     if (MAX(padding[0], padding[2]) >= size[0] || MAX(padding[1], padding[3]) >= size[1])
         return infer_error(in, "padding", "%s has a window that holds only padding", infer_name(in));
-    bool is_valid = kind == NATIVE_MAX_POOL || is_padded
-                        ? check_unscaled(in, kind == NATIVE_MAX_POOL ? "a maximum" : "a padded average", false)
+    bool is_valid = kind == NATIVE_MAX_POOL || kind >= NATIVE_MIN_POOL || is_padded
+                        ? check_unscaled(in,
+                                         kind == NATIVE_AVERAGE_POOL ? "a padded average"
+                                         : kind == NATIVE_MIN_POOL   ? "a minimum"
+                                                                     : "a maximum",
+                                         false)
                         : check_scale(in, 0);
     return is_valid ? staged(in, x, &shape) : NULL;
 }
@@ -291,6 +299,40 @@ static const Type *infer_identity(Infer *in) {
     return staged(in, x, &shape);
 }
 
+static const Type *infer_matmul(Infer *in) {
+    const Type *a = feature_map(in, "a", 2), *b = a ? feature_map(in, "b", 2) : NULL;
+    if (!b || !check_scale(in, 0)) return NULL;
+    if (scalar_bits(a->dtype.storage) != scalar_bits(b->dtype.storage) || a->dtype.storage == SCALAR_INT32)
+        return infer_error(in, "b", "%s takes two operands of 8 bits, or two of 16", infer_name(in));
+    if (a->dims[1].value != b->dims[1].value)
+        return infer_error(in, "b", "%s takes operands whose rows are equally long", infer_name(in));
+    return staged(in, a, &(Shape){.rank = 2, .dims = {a->dims[0].value, b->dims[0].value}});
+}
+
+static bool check_sampling(Infer *in, const char *param) {
+    enum { MAX_UNIT = 2048, MAX_INPUTS_PER_STEP = 16 };
+    int64_t numbers[3];
+    if (!infer_ints(in, param, 3, -MAX_UNIT, numbers)) return false;
+    NativeSampling axis = {.unit = numbers[0], .step = numbers[1], .offset = numbers[2]};
+    if (axis.unit >= 1 && axis.unit <= MAX_UNIT && axis.step >= 0 && axis.step < MAX_INPUTS_PER_STEP * axis.unit &&
+        axis.offset >= -axis.unit && axis.offset < axis.unit)
+        return true;
+    return infer_error(
+        in, param, "%s takes as `%s` a unit up to 2048, a step of less than 16 units, and an offset within one unit",
+        infer_name(in), param);
+}
+
+static const Type *infer_resize(Infer *in) {
+    const Type *x = feature_map(in, "x", 4);
+    if (!x || infer_choice(in, "kind", native_resize_kinds) < 0 || !check_unscaled(in, "but by a shift", true))
+        return NULL;
+    if (x->dtype.storage == SCALAR_INT32) return infer_error(in, "x", "%s takes 8 or 16 bits", infer_name(in));
+    Shape shape = type_to_shape(x);
+    bool is_valid =
+        window_numbers(in, "size", 2, 1, shape.dims + 1) && check_sampling(in, "rows") && check_sampling(in, "columns");
+    return is_valid ? staged(in, x, &shape) : NULL;
+}
+
 static const Type *infer_join_words(Infer *in) {
     const Type *x = feature_map(in, "x", UNKNOWN_RANK);
     if (!x) return NULL;
@@ -327,17 +369,26 @@ const Op ethosu_ops[] = {
     {"ethosu.pool",
      "x: Tensor, *, kind: str, size: ints = (1, 1), strides: ints = (1, 1), padding: ints = (0, 0, 0, 0), "
      "upscale: str = None, raw: bool = False, " STAGE,
-     "An Ethos-U pool: \"max\", \"average\" (a sum, unless padded) or \"sum\" (of channels). `raw` ignores zero "
-     "points.",
+     "An Ethos-U pool: \"max\", \"average\" (a sum, unless padded) or \"sum\" (of channels), and on a U85 "
+     "\"min\" or \"argmax\". `raw` ignores zero points.",
      NATIVE(infer_pool, NATIVE_MAX_POOL), .guesses = &window_guesses},
     {"ethosu.elementwise",
      "a: Tensor, b: Tensor = None, *, kind: str, align: value = None, factors: ints = (1, 1), " STAGE,
      "An Ethos-U \"add\", \"subtract\", \"multiply\", \"min\", \"max\", \"shr\", \"shl\", \"abs\", \"leaky_relu\" or "
-     "\"clz\".",
+     "\"clz\". A U85 also has \"divide\", \"and\", \"or\" and \"and_not\", and gives -1 for a true \"equal\", "
+     "\"not_equal\", \"greater_equal\" or \"greater\".",
      NATIVE(infer_elementwise, NATIVE_MULTIPLY), .guesses = &elementwise_guesses},
     {"ethosu.identity", "x: Tensor, *, " STAGE,
      "An Ethos-U copy through the output stage: it scales, adds the zero point, clamps and looks up.",
      NATIVE(infer_identity, NATIVE_IDENTITY), .guesses = &elementwise_guesses},
+    {"ethosu.matmul", "a: Tensor, b: Tensor, *, " STAGE,
+     "An Ethos-U85 product of (M, K) `a` with the transpose of (N, K) `b`.", NATIVE(infer_matmul, NATIVE_MATMUL),
+     .guesses = &elementwise_guesses},
+    {"ethosu.resize", "x: Tensor, *, kind: str, size: ints, rows: ints, columns: ints, " STAGE,
+     "An Ethos-U85 \"nearest\" or \"bilinear\" resize of stored values. `rows` and `columns` are (unit, step, offset), "
+     "and "
+     "output i lies at (i * step + offset) / unit. It does not divide by the units, and rounds ties away from zero.",
+     NATIVE(infer_resize, NATIVE_RESIZE), .guesses = &window_guesses},
     {"ethosu.join_words", "x: Tensor", "Views pairs of int32, the low word first, as the int64 that an Ethos-U lacks.",
      OP_EXTENSION, infer_join_words, run_join_words, .guesses = &elementwise_guesses},
     {0},

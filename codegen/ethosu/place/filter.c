@@ -74,6 +74,10 @@ void ethosu_find_filters(Program *program) {
     }
 }
 
+const WeightProfile *filter_profile(const Filter *filter) {
+    return &filter->profile;
+}
+
 void filter_estimate(const Filter *filter, EthosuWork *work) {
     const EthosuConfig *config = filter->program->system->config;
     ethosu_generation(config)->estimate_weights(config, filter->profile, work);

@@ -28,6 +28,8 @@ static inline Shape filter_shape(const EthosuWork *work, int channels) {
     return (Shape){4, {channels, work->y.taps, work->x.taps, work->ifm_depth}};
 }
 
+const WeightProfile *filter_profile(const Filter *filter);
+
 // These two are for a kernel that computes `work->ofm.depth` channels.
 
 // Sets `weight_bytes` and `scale_bytes` to about what encoding would give.

@@ -2,7 +2,7 @@
 #include "codegen/ethosu/sketch.h"
 #include <stdlib.h>
 
-#include "codegen/ethosu/place/view.h"
+#include "codegen/ethosu/generation.h"
 
 enum { FIRST, SECOND, RESULT, OPERANDS }; // in the order of the call, which need not be that of the hardware
 
@@ -158,17 +158,39 @@ static bool is_trivial(const EthosuWindow *window) {
     return window->taps == 1 && window->stride == 1 && !window->pad_before && !window->pad_after;
 }
 
-static bool is_pointwise(const NativeCall *call) {
-    return call->kind == NATIVE_IDENTITY || native_is_elementwise(call->kind);
+// The inputs that some outputs of a resize reach.
+static int sampled_length(const NativeSampling *axis, int outputs, int64_t inputs) {
+    return (int)clamp(floor_div((outputs - 1) * axis->step + axis->offset, axis->unit) + 2, 1, inputs);
+}
+
+// Sets the maps of the U85's kernels whose operands have shapes of their own.
+static void set_whole_operands(const Folder *folder, const int64_t offsets[OPERANDS], Step *step) {
+    FeatureMap *ofm = &step->maps[ETHOSU_OFM];
+    const NativeCall *call = step->call;
+    const int64_t *input = folder->views[FIRST]->shape.dims;
+    EthosuExtent size = ofm->size;
+    if (step->stores_transposed) {
+        ofm->size = ethosu_stored_extent(size, ETHOSU_HCW);
+        ofm->stride_x = folder->z.strides[RESULT];
+    } else if (call->kind == NATIVE_RESIZE) {
+        size.height = sampled_length(&call->sampling_y, size.height, input[1]);
+        size.width = sampled_length(&call->sampling_x, size.width, input[2]);
+    } else {
+        size.depth = (int)input[1];
+        step->maps[ETHOSU_IFM2] = feature_map(folder, SECOND, offsets, (EthosuExtent){ofm->size.depth, 1, size.depth});
+    }
+    step->maps[ETHOSU_IFM] = feature_map(folder, FIRST, offsets, size);
 }
 
 static void push_step(const Folder *folder, const int64_t offsets[OPERANDS], EthosuExtent size) {
     Step step = folder->step;
     const NativeCall *call = step.call;
     step.maps[ETHOSU_OFM] = feature_map(folder, RESULT, offsets, size);
-    if (folder->views[SECOND]->buffer) {
+    if (call->kind == NATIVE_MATMUL || call->kind == NATIVE_RESIZE || step.stores_transposed) {
+        set_whole_operands(folder, offsets, &step);
+    } else if (folder->views[SECOND]->buffer) {
         set_operands(folder, offsets, &step);
-    } else if (is_pointwise(call)) {
+    } else if (native_is_pointwise(call->kind)) {
         step.maps[ETHOSU_IFM] = feature_map(folder, FIRST, offsets, size);
     } else {
         const int64_t *input = folder->views[FIRST]->shape.dims;
@@ -279,7 +301,10 @@ static bool fills_better_sideways(const EthosuConfig *config, const Step *step) 
 
 // A single row becomes a column, which can be cut into stripes. The hardware is given either as a row.
 static void orient(const EthosuConfig *config, Step *step) {
-    if (step->call->upscale) return;
+    // The hardware takes each operand of a matrix product as one row.
+    step->is_sideways = step->call->kind == NATIVE_MATMUL;
+    if (step->call->upscale || step->is_sideways || step->call->kind == NATIVE_RESIZE || step->stores_transposed)
+        return;
     if (step->maps[ETHOSU_OFM].size.height == 1 && is_trivial(&step->y) && step->maps[ETHOSU_OFM].size.width > 1) {
         step->y = step->x;
         step->x = NO_WINDOW;
@@ -324,6 +349,13 @@ static void finish(Folder *folder) {
     for (int i = 0; i < OPERANDS; i++) offsets[i] = folder->views[i]->offset;
     read_forwards(folder, &folder->y, offsets);
     read_forwards(folder, &folder->x, offsets);
+    bool reverses_both =
+        folder->y.length > 1 && folder->y.strides[RESULT] < 0 && folder->x.length > 1 && folder->x.strides[RESULT] < 0;
+    if (reverses_both && ethosu_generation(program->system->config)->reverses_one_axis) {
+        Axis *shorter = folder->y.length < folder->x.length ? &folder->y : &folder->x;
+        add_axis(&folder->loops, *shorter);
+        *shorter = UNIT_AXIS;
+    }
     if (program->steps.count + step_count(folder) > ETHOSU_MAX_STEPS) {
         if (!program->too_long_at) program->too_long_at = folder->step.node;
         return;
@@ -453,12 +485,31 @@ static bool turn_rows(Folder folder, View input) {
     return true;
 }
 
-// Adds the steps of a copy as convolutions, if it moves the last axis and they are faster.
+// A U85 needs neither: its copy reads one axis as channels, and stores another as channels.
+static bool store_transposed(Folder folder) {
+    int64_t in_bytes = scalar_bytes(folder.views[FIRST]->type), out_bytes = scalar_bytes(folder.views[RESULT]->type);
+    int along = -1;
+    for (int i = 0; i < folder.loops.count; i++) {
+        const Axis *axis = &folder.loops.items[i];
+        if (axis->strides[FIRST] <= 0 || axis->strides[RESULT] <= 0 || axis->length > ETHOSU_MAX_LENGTH) return false;
+        if (axis->strides[FIRST] == in_bytes) along = i;
+    }
+    folder.x = vec_pop(&folder.loops);
+    if (along < 0 || along == folder.loops.count || folder.x.strides[RESULT] != out_bytes) return false;
+    folder.z = take_axis(&folder.loops, along);
+    folder.y = take_longest(&folder, 1).items[0];
+    folder.step.stores_transposed = true;
+    finish(&folder);
+    return true;
+}
+
+// Adds the steps of a copy that moves the last axis, if there is a faster way than one channel at a time.
 static bool add_transpose(Folder folder) {
     if (folder.step.call->kind != NATIVE_IDENTITY || !folder.loops.count ||
         can_be_depth(&folder, &vec_last(&folder.loops)))
         return false;
     join_axes(&folder.loops, 1);
+    if (ethosu_generation(folder.program->system->config)->transposes_stores && store_transposed(folder)) return true;
     return mix_runs(folder, *folder.views[FIRST]) || turn_rows(folder, *folder.views[FIRST]);
 }
 
@@ -495,13 +546,24 @@ static void add_pointwise(Program *program, const Node *node, const NativeCall *
 void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
                       const View *output) {
     if (shape_count(&output->shape) == 0) return;
-    if (is_pointwise(call)) {
+    if (native_is_pointwise(call->kind)) {
         View operands[2] = {view_broadcast(&inputs[0], &output->shape), view_broadcast(&inputs[1], &output->shape)};
         add_pointwise(program, node, call, operands, output);
         return;
     }
     Folder folder = start(program, node, call, inputs, output);
-    fold_windowed(&folder);
+    if (call->kind == NATIVE_MATMUL) {
+        folder.y = axis_of(&folder, 0);
+        folder.x = UNIT_AXIS;
+        folder.z = axis_of(&folder, 1);
+    } else if (call->kind == NATIVE_RESIZE) {
+        add_axis(&folder.loops, axis_of(&folder, 0));
+        folder.y = axis_of(&folder, 1);
+        folder.x = axis_of(&folder, 2);
+        folder.z = axis_of(&folder, 3);
+    } else {
+        fold_windowed(&folder);
+    }
     finish(&folder);
 }
 

@@ -41,7 +41,12 @@ static bool can_overwrite(const Program *program, int index, EthosuMapRole role)
     const Step *step = &program->steps.items[index];
     const FeatureMap *input = &step->maps[role], *other = &step->maps[role == ETHOSU_IFM ? ETHOSU_IFM2 : ETHOSU_IFM];
     const FeatureMap *output = &step->maps[ETHOSU_OFM];
-    if (!input->buffer || input->buffer->data) return false;
+    // Only an elementwise kernel can, and the IFM2 of a chain is always read by one.
+    bool is_elementwise = native_is_elementwise(step->call->kind) ||
+                          (role == ETHOSU_IFM2 && step->link_count && step->call->kind != NATIVE_MATMUL);
+    if (!is_elementwise || !input->buffer || input->buffer->data) return false;
+    if (!native_is_elementwise(step->call->kind) && buffer_storage(other->buffer) == buffer_storage(input->buffer))
+        return false;
     const Buffer *old = buffer_storage(input->buffer);
     if (old->last != index || old->bytes != output->buffer->bytes || !same_addresses(input, output)) return false;
     if (ethosu_has_fast_region(program->system) && old->is_exposed != output->buffer->is_exposed) return false;
@@ -68,7 +73,7 @@ static void work_in_place(Program *program) {
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
         Buffer *output = step->maps[ETHOSU_OFM].buffer, *chosen = NULL;
-        if (!step->call || !native_is_elementwise(step->call->kind) || output->first != i) continue;
+        if (!step->call || output->first != i) continue;
         for (int role = ETHOSU_IFM; role <= ETHOSU_IFM2; role++) {
             Buffer *old = can_overwrite(program, i, role) ? buffer_storage(step->maps[role].buffer) : NULL;
             if (old && (!chosen || old->first < chosen->first)) chosen = old;
@@ -94,6 +99,7 @@ static void learn_geometry(Geometry *geometry, const Step *step, const FeatureMa
     geometry->is_refused |= step->is_sideways || (geometry->element_bytes && geometry->element_bytes != element_bytes);
     geometry->is_refused |= (map->size.height > 1 && map->stride_y <= 0) || (map->size.width > 1 && map->stride_x <= 0);
     geometry->is_refused |= step->call->kind == NATIVE_SUM_POOL && map == &step->maps[ETHOSU_IFM];
+    geometry->is_refused |= step->stores_transposed && map == &step->maps[ETHOSU_OFM];
     geometry->is_refused |= step->computed && map == &step->maps[ETHOSU_IFM2];
     geometry->element_bytes = element_bytes;
 }

@@ -2,6 +2,7 @@
 #include "codegen/ethosu/place/part.h"
 
 #include "codegen/ethosu/generation.h"
+#include "codegen/ethosu/ops/definitions.h"
 #include "codegen/ethosu/place/filter.h"
 
 // The window of some rows of a step, with the padding that they touch. Sets `*used` to the rows of the input.
@@ -20,9 +21,11 @@ static EthosuWindow window_of_rows(const Step *step, Part part, Part *used) {
 Part step_part_used(const Step *step, EthosuMapRole role, Part part) {
     Part used = part;
     const FeatureMap *map = &step->maps[role];
+    if (step_uses_whole(step, role)) return (Part){.rows = map->size.height, .channels = map->size.depth};
     if (role == ETHOSU_IFM) {
         window_of_rows(step, part, &used);
-        if (step->call->kind == NATIVE_CONV || step->call->kind == NATIVE_SUM_POOL)
+        if (step->call->kind == NATIVE_CONV || step->call->kind == NATIVE_SUM_POOL ||
+            step->call->kind == NATIVE_MATMUL || step->stores_transposed)
             used = (Part){.row = used.row, .rows = used.rows, .channels = map->size.depth};
     } else if (role == ETHOSU_IFM2 && step->computed) {
         used = (Part){.rows = 1, .channels = map->size.depth};
@@ -33,13 +36,35 @@ Part step_part_used(const Step *step, EthosuMapRole role, Part part) {
     return used;
 }
 
+ChainLink step_head(const Step *step) {
+    ChainLink head = {.node = step->node, .call = step->call};
+    const FeatureMap *maps = step->maps;
+    head.operands[step->swaps_operands] =
+        (KernelOperand){.source = OPERAND_FROM_MAP, .index = ETHOSU_IFM, .type = maps[ETHOSU_IFM].type};
+    if (native_is_binary(step->call->kind) || step->call->kind == NATIVE_MATMUL)
+        head.operands[!step->swaps_operands] =
+            (KernelOperand){.source = step->broadcast.is_scalar ? OPERAND_FROM_SCALAR : OPERAND_FROM_MAP,
+                            .index = ETHOSU_IFM2,
+                            .scalar = step->scalar,
+                            .type = maps[ETHOSU_IFM2].type};
+    return head;
+}
+
+static EthosuSampling sampling_of(const NativeSampling *axis, int inputs) {
+    return (EthosuSampling){
+        .unit = (int)axis->unit, .step = (int)axis->step, .offset = (int)axis->offset, .length = inputs};
+}
+
 static void turn_sideways(const Step *step, EthosuWork *work) {
     work->ofm = (EthosuExtent){work->ofm.width, work->ofm.height, work->ofm.depth};
     work->x = work->y;
     work->y = step->x;
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) work->maps[role].stride_x = step->maps[role].stride_y;
     EthosuBroadcast *broadcast = &work->maps[ETHOSU_IFM2].broadcast;
+    bool repeats_columns = broadcast->columns;
     broadcast->columns = broadcast->rows;
+    // A single row may be said to repeat or not.
+    if (work->ofm.height > 1) broadcast->rows = repeats_columns;
 }
 
 static void set_computed_weights(const Step *step, EthosuWork *work) {
@@ -81,6 +106,14 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
                                                      .alignment = row_alignment(step, map, part)};
     }
     work.maps[ETHOSU_IFM2].broadcast = step->broadcast;
+    if (step->stores_transposed) {
+        work.transposition = ETHOSU_HCW;
+        work.ofm = ethosu_stored_extent(work.ofm, ETHOSU_HCW);
+    }
+    if (step->call->kind == NATIVE_RESIZE) {
+        work.sampling_y = sampling_of(&step->call->sampling_y, step->maps[ETHOSU_IFM].size.height);
+        work.sampling_x = sampling_of(&step->call->sampling_x, step->maps[ETHOSU_IFM].size.width);
+    }
     if (step->is_sideways) turn_sideways(step, &work);
     if (step->computed) set_computed_weights(step, &work);
     ethosu_generation(system->config)->select_kernel(system->config, step, &work);

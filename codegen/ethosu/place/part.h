@@ -13,10 +13,32 @@ static inline Part step_whole(const Step *step) {
     return (Part){.rows = step->maps[ETHOSU_OFM].size.height, .channels = step->maps[ETHOSU_OFM].size.depth};
 }
 
-static inline bool step_has_table(const Step *step) {
-    return step->call->stage.table != NULL;
+// Returns the lookup table of a step, or NULL. A chain has at most one.
+static inline const Tensor *step_table(const Step *step) {
+    for (int i = 0; i < step->link_count; i++)
+        if (step->links[i].call->stage.table) return step->links[i].call->stage.table;
+    return step->call->stage.table;
 }
 
+static inline bool step_has_table(const Step *step) {
+    return step_table(step) != NULL;
+}
+
+// Whether a step stores its results in another order than it computes them in.
+static inline bool step_reorders(const Step *step) {
+    const FeatureMap *ofm = &step->maps[ETHOSU_OFM];
+    return step->stores_transposed || (ofm->size.height > 1 && ofm->stride_y < 0) ||
+           (ofm->size.width > 1 && ofm->stride_x < 0);
+}
+
+// Whether any part of a step's result may depend on all of this map.
+static inline bool step_uses_whole(const Step *step, EthosuMapRole role) {
+    return role == ETHOSU_IFM ? step->call->kind == NATIVE_RESIZE
+                              : role == ETHOSU_IFM2 && step->call->kind == NATIVE_MATMUL;
+}
+
+// Describes a step's own kernel as the first of its chain.
+ChainLink step_head(const Step *step);
 // The part of one of its maps that a step uses to compute `part` of its result.
 Part step_part_used(const Step *step, EthosuMapRole role, Part part);
 // Describes the kernel that computes `part`, but for its block and the size of its weights. Weights are taken to be

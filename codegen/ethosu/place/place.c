@@ -246,6 +246,8 @@ static bool can_read(const NativeCall *call, const View *view) {
 static View add_call(Placer *placer, const Node *node, const View *home) {
     NativeCall *call = NEW(placer->arena, NativeCall);
     *call = native_call(&node->call);
+    const EthosuGeneration *generation = ethosu_generation(placer->program->system->config);
+    if (generation->adapt_call) generation->adapt_call(placer->program, call);
     View inputs[2] = {0};
     for (int i = 0; i < 2 && call->inputs[i].kind == VALUE_NODE; i++) {
         inputs[i] = view_of(placer, call->inputs[i].node);
@@ -405,10 +407,14 @@ static void guard_variables(Program *program) {
 }
 
 Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
-                              PlacementOptions options) {
+                              PlacementOptions options, SearchCache *cache) {
     Program *program = NEW(ctx->arena, Program);
-    *program =
-        (Program){.ctx = ctx, .system = system, .function = function, .partition = *partition, .options = options};
+    *program = (Program){.ctx = ctx,
+                         .system = system,
+                         .function = function,
+                         .partition = *partition,
+                         .options = options,
+                         .cache = cache};
     Placer placer = {.program = program, .arena = ctx->arena, .scratch = arena_create(ctx)};
     const Nodes *params = &function->params;
     add_handover(&placer, params);
@@ -426,6 +432,8 @@ Program *ethosu_program_build(Context *ctx, Function *function, const Partition 
         vec_push(placer.scratch, &results, params->items[i]);
     add_handover(&placer, &results);
     arena_destroy(placer.scratch);
+    const EthosuGeneration *generation = ethosu_generation(system->config);
+    if (generation->form_chains && !program->too_long_at) generation->form_chains(program);
     if (!program->too_long_at) return program;
     error_at(ctx, program->too_long_at->span,
              "%s takes the model past %d kernels, which is more than a command stream holds",

@@ -35,6 +35,23 @@ typedef struct FeatureMap {
     int32_t zero_point;
 } FeatureMap;
 
+// Where a kernel of a chain finds an operand.
+typedef enum OperandSource { OPERAND_ABSENT, OPERAND_FROM_MAP, OPERAND_FROM_CHAIN, OPERAND_FROM_SCALAR } OperandSource;
+
+typedef struct KernelOperand {
+    OperandSource source;
+    int index; // the role of one of the step's maps, or the place in the chain of the kernel that makes it
+    int32_t scalar;
+    Scalar type;
+} KernelOperand;
+
+// A kernel of a chain, with its operands in the order of its call.
+typedef struct ChainLink {
+    const Node *node;
+    const NativeCall *call;
+    KernelOperand operands[2];
+} ChainLink;
+
 // One kernel's worth of work, before it is cut into stripes and slices. Or, without a call, a turn of the CPU.
 typedef struct Step {
     const Node *node; // NULL where the CPU only hands tensors over
@@ -49,6 +66,9 @@ typedef struct Step {
     int32_t scalar;            // the value of IFM2, if `broadcast` says that it is a scalar
     // The hardware is given its rows as columns, since its maps are too narrow to fill the MAC array.
     bool is_sideways;
+    bool stores_transposed; // a copy stores its columns as channels. Its OFM is described as it is stored
+    const ChainLink *links; // the elementwise kernels that follow it in a chain. Its OFM is then that of the last
+    int link_count;
     Buffers held; // what the CPU uses
 } Step;
 
@@ -68,8 +88,9 @@ typedef struct PlacementOptions {
 
 // What has been worked out for one program of a function, and holds for the others.
 typedef struct SearchCache {
-    Map filters; // by a hash of their constants
-    Map blocks;  // from the hash of a kernel to its best Blocking
+    Map filters;         // by a hash of their constants
+    Map blocks;          // from the hash of a kernel to its best Blocking
+    const Tensor *curve; // the table for tanh and sigmoid, where a generation needs one
 } SearchCache;
 
 typedef struct Program {
@@ -92,7 +113,7 @@ typedef struct Program {
 // Gives each value of a partitioned function a place, and adds the copies that this needs. Reports and returns NULL if
 // there are too many steps.
 Program *ethosu_program_build(Context *ctx, Function *function, const Partition *partition, const EthosuSystem *system,
-                              PlacementOptions options);
+                              PlacementOptions options, SearchCache *cache);
 // The nodes of a segment in an order that keeps few bytes alive, and producers next to their consumers.
 Nodes ethosu_order_nodes(Arena *arena, const Segment *segment);
 // Lets elementwise steps work in place, finds each buffer's life, and chooses its region and layout.

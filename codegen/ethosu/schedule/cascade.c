@@ -9,6 +9,8 @@
 
 #include <limits.h>
 
+#include "codegen/ethosu/generation.h"
+
 enum { MAX_RATIO = 1 << 10 };
 
 // Row r of a step's result goes with `span` rows of a buffer from `first + r * stride`. In an upward cascade, rows
@@ -27,7 +29,7 @@ static int height_of(const Step *step) {
 }
 
 static bool can_be_striped(const Step *step) {
-    if (!step->call || height_of(step) == 1) return false;
+    if (!step->call || height_of(step) == 1 || step->call->kind == NATIVE_RESIZE) return false;
     // A stripe must not lie wholly in the padding, nor begin between two copies of a row.
     if (MAX(step->y.pad_before, step->y.pad_after) >= window_span(&step->y)) return false;
     return !step->call->upscale ||
@@ -35,7 +37,8 @@ static bool can_be_striped(const Step *step) {
 }
 
 static bool is_row_by_row(const Step *step, const FeatureMap *map) {
-    return map->size.height > 1 && map_has_rows(map) && !(step->call->upscale && map == &step->maps[ETHOSU_IFM]);
+    return map->size.height > 1 && map_has_rows(map) && !step_uses_whole(step, (EthosuMapRole)(map - step->maps)) &&
+           !(step->call->upscale && map == &step->maps[ETHOSU_IFM]);
 }
 
 static RowMapping row_mapping(const Cascade *cascade, const Step *step, const FeatureMap *map) {
@@ -97,6 +100,8 @@ static Ring find_ring(const Cascade *cascade, int index) {
         const Step *step = step_at(cascade, user);
         step_each_map(map, step) {
             if (map->buffer != buffer) continue;
+            if (step->is_sideways && ethosu_generation(cascade->program->system->config)->has_no_column_tiles)
+                return (Ring){0};
             begin = MIN(begin, first_row(row_mapping(cascade, step, map), cascade->paces[cascade->last - user]));
             end = MAX(end, end_row(row_mapping(cascade, step, map), cascade->paces[cascade->last - user]));
         }
@@ -163,7 +168,8 @@ Consumed cascade_consumed_input(const Cascade *cascade, int first) {
         step_each_map(map, step) {
             const Buffer *buffer = map->buffer;
             if (buffer->region != result->buffer->region || buffer->first >= first || buffer->last != index ||
-                buffer->bytes <= most || map->size.height == 1 || !map_has_rows(map))
+                buffer->bytes <= most || map->size.height == 1 || !map_has_rows(map) ||
+                step_uses_whole(step, (EthosuMapRole)(map - step->maps)))
                 continue;
             most = buffer->bytes;
             consumed = (Consumed){.step = index, .role = (EthosuMapRole)(map - step->maps)};

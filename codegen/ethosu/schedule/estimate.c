@@ -18,7 +18,12 @@ struct Estimator {
 LoadRate load_rate(const EthosuSystem *system) {
     enum { LONG_TRANSFER = 1 << 16 };
     EthosuCost cost = ethosu_dma_cost(system, ETHOSU_REGION_CONSTANTS, ethosu_sram_region(system), LONG_TRANSFER);
-    return (LoadRate){.byte_cycles = (cost.cycles - cost.fill) / LONG_TRANSFER,
+    double byte_cycles = (cost.cycles - cost.fill) / LONG_TRANSFER;
+    return (LoadRate){.byte_cycles = byte_cycles,
+                      .port_byte_cycles = MIN(cost.ports[system->constants_port].busy / LONG_TRANSFER, byte_cycles),
+                      .command_byte_cycles = system->config->architecture->command_queue_bytes
+                                                 ? ethosu_command_byte_cycles(system)
+                                                 : byte_cycles,
                       .transfer_cycles = cost.fill,
                       .sram_byte_cycles = cost.ports[system->fast_port].busy / LONG_TRANSFER};
 }
@@ -47,30 +52,31 @@ Estimator *estimator_create(Arena *arena, const Program *program) {
 }
 
 static uint64_t hash_work(const EthosuWork *work) {
-    int64_t fields[] = {work->operation,     work->mode,         work->ifm_depth,
-                        work->upscale,       work->operand_mode, work->function,
-                        work->weight_region, work->weight_bytes, work->swaps_operands};
+    int64_t fields[] = {work->operation,      work->mode,        work->ifm_depth,     work->upscale,
+                        work->operand_mode,   work->function,    work->weight_region, work->weight_bytes,
+                        work->swaps_operands, work->accumulator, work->transposition, work->reversal,
+                        work->link_count};
     uint64_t hash = hash_bytes(0, fields, sizeof fields);
     hash = hash_bytes(hash, &work->ofm, sizeof work->ofm);
     hash = hash_bytes(hash_bytes(hash, &work->y, sizeof work->y), &work->x, sizeof work->x);
     hash = hash_bytes(hash, &work->maps[ETHOSU_IFM2].broadcast, sizeof(EthosuBroadcast));
+    hash = hash_bytes(hash, &work->sampling_x, sizeof work->sampling_x);
     for (const EthosuAccess *map = work->maps; map < work->maps + ETHOSU_MAP_COUNT; map++)
         hash = hash_mix(hash_mix(hash, (uint64_t)map->stride_x),
                         map->alignment << 16 | map->region << 8 | map->element_bytes << 1 | map->bricks);
     return hash;
 }
 
-// Gives `work` its best block, which is searched for only once for each form of kernel.
-static void choose_block(Estimator *estimator, EthosuWork *work) {
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work) {
     enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
-    const Program *program = estimator->program;
     EthosuWork form = *work;
     int dropped = MAX(bit_length((uint64_t)form.weight_bytes) - KEPT_BITS, 0);
     form.weight_bytes = form.weight_bytes >> dropped << dropped;
-    const void *key = hash_key(hash_work(&form));
+    const void *key =
+        hash_key(hash_mix(hash_work(&form), profile ? 1 + profile->is_two_of_four + 2 * profile->fixed_width_bits : 0));
     Blocking *best = map_get(&program->cache->blocks, key);
     if (!best) {
-        ethosu_generation(program->system->config)->choose_block(program->system, &form, false);
+        ethosu_generation(program->system->config)->choose_block(program->system, profile, &form, false);
         best = NEW(program->ctx->arena, Blocking);
         *best = work_blocking(&form);
         map_put(program->ctx->arena, &program->cache->blocks, key, best);
@@ -88,8 +94,12 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
     Part part = {(step_whole(subject).rows - rows) / 4 * 2, rows, 0, channels};
     EthosuWork work = work_with_weights(estimator->program, subject, part, is_staged);
     // Computed weights are in the order of a single block of channels.
-    if (subject->computed) ethosu_generation(system->config)->choose_block(system, &work, true);
-    else choose_block(estimator, &work);
+    if (subject->computed) ethosu_generation(system->config)->choose_block(system, NULL, &work, true);
+    else ethosu_choose_block(estimator->program, subject->filter ? filter_profile(subject->filter) : NULL, &work);
+    // The choice may have changed how much padding the weights have, and whether they are compressed.
+    if (subject->filter &&
+        (work.fast_decoder || work.is_sparse || work.micro_block.depth != system->config->micro_block.depth))
+        filter_estimate(subject->filter, &work);
     EthosuCost cost = ethosu_kernel_cost(system, &work);
     Estimate estimate = {
         .rows = rows,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/ethosu/place/part.h"
+#include "codegen/ethosu/weights/encoder.h"
 
 // The bytes of commands that are typical of our streams, for the scheduler to count before any is written.
 enum {
@@ -12,31 +13,48 @@ enum {
 
 // The cycles that a DMA takes to copy weights to SRAM.
 typedef struct LoadRate {
-    double byte_cycles;      // for each byte
-    double transfer_cycles;  // for each DMA, whatever its size
-    double sram_byte_cycles; // for each byte, in which the port to SRAM is busy
+    double byte_cycles; // for each byte
+    // Of those, the cycles in which the port to the constants is busy. They are fewer where the DMA's own queue is its
+    // limit, as on a U85, and kernels can then read weights in place at the same time.
+    double port_byte_cycles;
+    double command_byte_cycles; // to fetch a byte of commands
+    double transfer_cycles;     // for each DMA, whatever its size
+    double sram_byte_cycles;    // for each byte, in which the port to SRAM is busy
 } LoadRate;
 
 LoadRate load_rate(const EthosuSystem *system);
 
 // The bytes that can be loaded in `cycles`, of which each port is busy for some.
 static inline double bytes_loadable(const LoadRate *rate, double cycles, double constants_busy, double sram_busy) {
-    return MAX(MIN((cycles - constants_busy) / rate->byte_cycles, (cycles - sram_busy) / rate->sram_byte_cycles), 0);
+    double by_ports =
+        MIN((cycles - constants_busy) / rate->port_byte_cycles, (cycles - sram_busy) / rate->sram_byte_cycles);
+    return MAX(MIN(by_ports, cycles / rate->byte_cycles), 0);
 }
 
 // The choices about a kernel that change only its speed.
 typedef struct Blocking {
     EthosuExtent block, micro_block;
+    bool part_kernel_first, is_sparse, fast_decoder;
 } Blocking;
 
 static inline Blocking work_blocking(const EthosuWork *work) {
-    return (Blocking){.block = work->block, .micro_block = work->micro_block};
+    return (Blocking){.block = work->block,
+                      .micro_block = work->micro_block,
+                      .part_kernel_first = work->part_kernel_first,
+                      .is_sparse = work->is_sparse,
+                      .fast_decoder = work->fast_decoder};
 }
 
 static inline void work_set_blocking(EthosuWork *work, const Blocking *blocking) {
     work->block = blocking->block;
     work->micro_block = blocking->micro_block;
+    work->part_kernel_first = blocking->part_kernel_first;
+    work->is_sparse = blocking->is_sparse;
+    work->fast_decoder = blocking->fast_decoder;
 }
+
+// Gives a kernel its best Blocking, which is searched for only once for each form of kernel. `profile` may be NULL.
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work);
 
 // What a typical kernel costs, among those that compute a step so many rows and channels at a time.
 typedef struct Estimate {

@@ -116,14 +116,23 @@ static int job_boxes(const Plan *plan, const Launch *launch, int job, Box boxes[
     int slices = work_sums_depth(work) ? (int)ceil_div(work->ifm_depth, job_depth) : 1;
     if (job / slices >= work_block_count(work)) return 0;
     Tile tile = block_at(work, job / slices);
-    int count = tile_boxes(plan, launch, ETHOSU_IFM2, tile, boxes);
+    int count = step_uses_whole(launch->step, ETHOSU_IFM2) ? launch_boxes(plan, launch, ETHOSU_IFM2, boxes)
+                                                           : tile_boxes(plan, launch, ETHOSU_IFM2, tile, boxes);
+    if (step_uses_whole(launch->step, ETHOSU_IFM)) return count + launch_boxes(plan, launch, ETHOSU_IFM, boxes + count);
+    bool is_downward = ethosu_generation(config)->alternates_slices && tile.origin.depth / work->block.depth % 2;
     widen(&tile.origin.height, &tile.size.height, &work->y, work->upscale, micro->height);
     widen(&tile.origin.width, &tile.size.width, &work->x, work->upscale, micro->width);
     if (work_sums_depth(work)) {
-        tile.origin.depth = job % slices * job_depth;
+        tile.origin.depth = (is_downward ? slices - 1 - job % slices : job % slices) * job_depth;
         tile.size.depth = job_depth;
     }
     return count + tile_boxes(plan, launch, ETHOSU_IFM, tile, boxes + count);
+}
+
+// For the elementwise kernels of a chain, job i is block i, however many jobs its first kernel takes for a block.
+static int link_boxes(const Plan *plan, const Launch *launch, int job, Box boxes[2]) {
+    if (job >= work_block_count(&launch->work) || step_uses_whole(launch->step, ETHOSU_IFM2)) return 0;
+    return tile_boxes(plan, launch, ETHOSU_IFM2, block_at(&launch->work, job), boxes);
 }
 
 static bool any_meet(const Box *a, int a_count, const Box *b, int b_count) {
@@ -150,7 +159,9 @@ int launch_blockdep(const Plan *plan, const Launch *previous, const Launch *laun
     // It is not known when the hardware fetches an operand that it repeats, or in which order it writes a reversed
     // result. Arm's compiler lets no job start early in either case.
     const FeatureMap *result = &previous->step->maps[ETHOSU_OFM];
-    if (repeats_last_result(plan, previous, launch) || result->stride_y < 0 || result->stride_x < 0) return 0;
+    if (repeats_last_result(plan, previous, launch) || result->stride_y < 0 || result->stride_x < 0 ||
+        previous->step->stores_transposed)
+        return 0;
     // This kernel would work in the banks that the last one's table is still being read from.
     if (plan->program->system->config->tables_share_banks && step_has_table(previous->step) &&
         !step_has_table(launch->step))
@@ -158,8 +169,9 @@ int launch_blockdep(const Plan *plan, const Launch *previous, const Launch *laun
     int blockdep = plan->program->system->config->architecture->max_blockdep;
     int64_t blocks = work_block_count(&previous->work);
     for (int job = 0; job < blockdep; job++) {
-        Box read[4], written[2];
+        Box read[6], written[2];
         int reads = job_boxes(plan, launch, job, read);
+        if (launch->step->link_count) reads += link_boxes(plan, launch, job, read + reads);
         for (int from_end = 0; reads && job + from_end < blockdep && from_end < blocks; from_end++) {
             Tile block = block_at(&previous->work, blocks - 1 - from_end);
             if (any_meet(read, reads, written, tile_boxes(plan, previous, ETHOSU_OFM, block, written)))

@@ -69,7 +69,7 @@ PrefetchPlan *prefetch_plan_create(Plan *plan) {
     LoadRate rate = load_rate(system);
     for (int now = 0; now < count; now++) {
         const EthosuCost *cost = &plan->launches.items[now].cost;
-        double port_busy = cost->ports[system->constants_port].busy + KERNEL_COMMAND_BYTES * rate.byte_cycles;
+        double port_busy = cost->ports[system->constants_port].busy + KERNEL_COMMAND_BYTES * rate.port_byte_cycles;
         prefetch->idle_dma_cycles[now] =
             bytes_loadable(&rate, cost->cycles, port_busy, cost->ports[system->fast_port].busy) * rate.byte_cycles;
         prefetch->busy_cycles += cost->cycles - prefetch->idle_dma_cycles[now];

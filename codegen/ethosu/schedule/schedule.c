@@ -243,17 +243,20 @@ static PartialSchedule extend(const Scheduler *scheduler, const PartialSchedule 
     double staged = (double)cost->staged_bytes;
     double taken = staged > 0 ? MIN(usable_prefetch(scheduler, from, cost->staged_bytes / cost->transfers), staged) : 0;
     double byte_cycles = scheduler->rate.byte_cycles, loading = 0;
-    double port_busy = cost->constants_busy + (double)cost->command_bytes * byte_cycles;
-    double cycles = MAX(cost->cycles, port_busy);
+    double port_share = scheduler->rate.port_byte_cycles / byte_cycles;
+    double port_busy = cost->constants_busy + (double)cost->command_bytes * scheduler->rate.port_byte_cycles;
+    double cycles =
+        MAX(MAX(cost->cycles, port_busy), (double)cost->command_bytes * scheduler->rate.command_byte_cycles);
     if (staged > taken) {
         loading = (staged - taken) * (byte_cycles + cost->transfers * scheduler->rate.transfer_cycles / staged);
         // Slices come in while earlier ones are used. Anything else must be waited for.
         double first = group->slice ? MAX(1.0 / cost->transfers - taken / staged, 0) / (1 - taken / staged) : 1;
         double last = group->slice ? cost->cycles / cost->transfers : 0;
-        cycles = MAX(cycles + first * loading, port_busy + loading + last);
+        cycles = MAX(cycles + first * loading, MAX(port_busy + loading * port_share, loading) + last);
     }
 
-    double idle_dma_bytes = bytes_loadable(&scheduler->rate, cycles, port_busy + loading, cost->sram_busy);
+    double idle_dma_bytes = bytes_loadable(&scheduler->rate, cycles, port_busy + loading * port_share, cost->sram_busy);
+    idle_dma_bytes = MIN(idle_dma_bytes, (cycles - loading) / byte_cycles);
     int64_t room = MIN(scheduler->budget - group->memory,
                        filter_bytes(scheduler, group->last + 1, scheduler->program->steps.count - 1));
     PartialSchedule partial = {.from = from,

@@ -67,7 +67,7 @@ static int use_table(Sequencer *sequencer, const Step *step) {
         if (sequencer->plan->program->system->config->tables_share_banks) forget_tables(sequencer);
         return NO_SLOT;
     }
-    const Tensor *table = step->call->stage.table;
+    const Tensor *table = step_table(step);
     int first = find_table(sequencer, table);
     if (first == NO_SLOT) first = load_table(sequencer, table);
     for (int slot = first; slot < first + slots_of(table); slot++)

@@ -97,7 +97,9 @@ static void try_depth(BlockSearch *search, int depth) {
     }
 }
 
-void u55_choose_block(const EthosuSystem *system, EthosuWork *work, bool holds_all_channels) {
+void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                      bool holds_all_channels) {
+    (void)profile;
     BlockSearch search = {.system = system, .work = *work, .best_price = INFINITY};
     int whole = (int)round_up(work->ofm.depth, system->config->micro_block.depth);
     for (int depth = ETHOSU_BRICK; !holds_all_channels && depth < whole && depth <= U55_MAX_BLOCK_DEPTH;

@@ -74,7 +74,7 @@ static void set_output(Stream *stream, const Launch *launch) {
 
 // The operations
 
-static void set_window(Stream *stream, const EthosuWork *work) {
+void u55_set_window(Stream *stream, const EthosuWork *work) {
     uint32_t x = (uint32_t)work->x.stride - 1, y = (uint32_t)work->y.stride - 1;
     stream_set_window(stream, work);
     stream_set(stream, ETHOSU_KERNEL_STRIDE,
@@ -152,7 +152,8 @@ void u55_begin_stream(Stream *stream) {
     if (ethosu_has_command(config, ETHOSU_PARALLEL_MODE)) stream_set(stream, ETHOSU_PARALLEL_MODE, config->cores - 1);
 }
 
-void u55_set_kernel(Stream *stream, const Launch *launch) {
+void u55_set_kernel(Stream *stream, const Launch *launch, int position) {
+    ASSERT(position == 0);
     EthosuWork work = launch->work;
     Banks banks;
     work.block = block_to_set(stream, launch);
@@ -162,7 +163,7 @@ void u55_set_kernel(Stream *stream, const Launch *launch) {
     stream_set(stream, ETHOSU_IFM_DEPTH_M1, work.ifm_depth - 1);
     stream_set(stream, ETHOSU_IFM_UPSCALE, work.upscale);
     if (work.operation == ETHOSU_ELEMENTWISE) set_second_operand(stream, launch, &banks);
-    else set_window(stream, &work);
+    else u55_set_window(stream, &work);
     if (launch->chunk) set_weights(stream, launch);
     set_output(stream, launch);
 

@@ -35,7 +35,41 @@ Bytes weight_encoder_finish(WeightEncoder *encoder) {
     return weight_stream_finish(&encoder->stream);
 }
 
-WeightProfile weights_profile(const Tensor *weights, bool depthwise) {
+static int weight_at(const Tensor *weights, int64_t index) {
+    int16_t weight;
+    weights_load(weights, index, 1,
+                 dtype_zero_point(weights->dtype, index / (tensor_count(weights) / weights->shape.dims[0])), &weight);
+    return weight;
+}
+
+// These two stop at the first weights that say no, which for most tensors are among the first hundred.
+
+static bool is_two_of_four(const Tensor *weights) {
+    int64_t count = tensor_count(weights), depth = weights->shape.dims[3];
+    for (int64_t i = 0, others = 0; i < count; i++) {
+        int weight = weight_at(weights, i);
+        others = (i % depth % 4 ? others : 0) + (weight != 0);
+        if (others > 2 || weight < -INT8_MAX || weight > INT8_MAX) return false;
+    }
+    return true;
+}
+
+static int fixed_width_bits(const Tensor *weights) {
+    enum { MOST_IN_PALETTE = 16 };
+    bool is_seen[WEIGHT_CODE_COUNT] = {true}; // Padding is zero.
+    int values = 1;
+    for (int64_t i = 0, count = tensor_count(weights); i < count && values <= MOST_IN_PALETTE; i++) {
+        uint16_t code = weight_code((int)clamp(weight_at(weights, i), -255, 255));
+        values += !is_seen[code];
+        is_seen[code] = true;
+    }
+    if (values <= MOST_IN_PALETTE) return values <= 4 ? 2 : 4;
+    for (int64_t channel = 1; channel < weights->shape.dims[0]; channel++)
+        if (dtype_zero_point(weights->dtype, channel) != dtype_zero_point(weights->dtype, 0)) return 0;
+    return scalar_bytes(weights->dtype.storage) == 1 ? 8 : 0;
+}
+
+static WeightProfile sample_profile(const Tensor *weights, bool depthwise) {
     int64_t count = tensor_count(weights), samples = MIN(count, PROFILE_SAMPLES);
     int64_t channels = weights->shape.dims[depthwise ? 3 : 0];
     uint32_t histogram[WEIGHT_CODE_COUNT] = {0};
@@ -53,6 +87,13 @@ WeightProfile weights_profile(const Tensor *weights, bool depthwise) {
     histogram[0] = 0;
     return (WeightProfile){.zero_share = 1 - (double)others / (double)samples,
                            .bits_per_nonzero = (double)weight_histogram_bits(histogram, others) / (double)others};
+}
+
+WeightProfile weights_profile(const Tensor *weights, bool depthwise) {
+    WeightProfile profile = sample_profile(weights, depthwise);
+    profile.is_two_of_four = !depthwise && is_two_of_four(weights);
+    profile.fixed_width_bits = depthwise ? 0 : fixed_width_bits(weights);
+    return profile;
 }
 
 int64_t weights_estimate_stream(WeightProfile profile, int64_t real, int64_t ordered) {

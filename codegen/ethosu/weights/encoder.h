@@ -56,6 +56,10 @@ Bytes weight_encoder_finish(WeightEncoder *encoder);
 typedef struct WeightProfile {
     double zero_share;       // of the weights that equal their zero point
     double bits_per_nonzero; // to tell the others apart
+    // These two are exact, and false or 0 for a depthwise convolution.
+    bool is_two_of_four;  // every aligned four input channels hold two zeros, and no weight is past 127 in magnitude
+    int fixed_width_bits; // that each weight takes as an index into a palette (2 or 4) or as a byte (8); 0 if neither
+                          // serves
 } WeightProfile;
 
 WeightProfile weights_profile(const Tensor *weights, bool depthwise);
