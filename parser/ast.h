@@ -155,11 +155,15 @@ typedef struct Definition {
     Exprs decorators;           // without their `@`
     Parameters type_parameters; // `[n, m: int]`
     Parameters parameters;
-    Expr *returns; // the annotation, or NULL
-    Exprs bases;   // of a class
-    Suite body;
-    bool has_errors; // whether a syntax error lies anywhere within the body
+    Expr *returns;                 // the annotation, or NULL
+    Exprs bases;                   // of a class
+    Suite parsed_body;             // `definition_body` gives it
+    struct DeferredBody *deferred; // NULL unless the body has still to be parsed
+    bool has_errors;               // whether a syntax error lies anywhere within the body
 } Definition;
+
+// Returns the statements of a function or a class, and parses them first if that was put off.
+Suite definition_body(const Definition *definition);
 
 // `a.b as c` in an import.
 typedef struct ImportItem {

@@ -51,6 +51,13 @@ typedef struct OpenBlock {
     int errors_before;
 } OpenBlock;
 
+// The text of a function's body, whose parsing has been put off.
+typedef struct DeferredBody {
+    Context *ctx;
+    const char *text;
+    Span span;
+} DeferredBody;
+
 typedef struct Parser {
     Context *ctx;
     Arena *scratch; // for the stacks
@@ -58,6 +65,7 @@ typedef struct Parser {
     Token previous, current;
     bool has_fixed_span; // for text that is in no source: every span is then `fixed_span`
     Span fixed_span;
+    bool defers_bodies;
 
     // Lists grow on these stacks, and move to the tree at their final size.
     VEC(Expr *) expressions;

@@ -14,7 +14,7 @@ static bool is_definition(const Stmt *stmt) {
 }
 
 static Suite *body_of(Stmt *stmt) {
-    return is_definition(stmt) ? &stmt->definition->body : &stmt->body;
+    return is_definition(stmt) ? &stmt->definition->parsed_body : &stmt->body;
 }
 
 static void forget_decorators(Parser *p) {
@@ -115,6 +115,14 @@ static void add_compound(Parser *p, Stmt *stmt) {
     vec_push(p->scratch, &p->statements, stmt);
 }
 
+// Gives a `def` the text of the block that the lexer has passed over.
+static void defer_body(Parser *p, Stmt *def) {
+    Span span = p->lexer->skipped_body;
+    DeferredBody body = {.ctx = p->ctx, .text = p->lexer->text + (span.start - p->lexer->base), .span = span};
+    def->definition->deferred = COPY_ARRAY(p->ctx->arena, DeferredBody, &body, 1);
+    extend_last_statement(p, span.end);
+}
+
 Line header_line(Parser *p, Header header, Token token) {
     if (line_has_failed(p) || (p->block.lost_decorator && is_definition(header.outer))) return broken_line(p, token);
     Line line = {.depth = p->block.depth + header.depth, .span = token.span};
@@ -137,6 +145,10 @@ Line header_line(Parser *p, Header header, Token token) {
         line.body = NULL;
     }
     extend_last_statement(p, token.span.end);
+    if (p->defers_bodies && line.body && header.outer && header.outer->kind == STMT_DEF) {
+        defer_body(p, header.outer);
+        line.body = NULL;
+    }
     return line;
 }
 

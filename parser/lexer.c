@@ -158,13 +158,28 @@ static Token close_bracket(Lexer *lexer, Token token) {
     return refuse(lexer, token, "this bracket does not match the one that is open");
 }
 
+// Moves past the lines that are indented deeper than the current block, with the blank lines and comments among them.
+static void skip_body(Lexer *lexer) {
+    const char *start = lexer->scanner.cursor, *end = start;
+    for (;;) {
+        Scanner ahead = {.cursor = end};
+        if (skip_indentation(&ahead).column <= lexer->levels[lexer->level].column || !*ahead.cursor) break;
+        end = strchrnul(ahead.cursor, '\n');
+    }
+    lexer->skipped_body = span_at(lexer, start, (size_t)(end - start));
+    lexer->scanner.cursor = end;
+}
+
 static Token end_line(Lexer *lexer) {
     if (lexer->is_inline) return marker(lexer, TOKEN_END);
     lexer->in_line = false;
-    return (Token){.kind = TOKEN_NEWLINE,
-                   .text = lexer->text + (lexer->line.start - lexer->base),
-                   .length = lexer->line.end - lexer->line.start,
-                   .span = lexer->line};
+    Token line = {.kind = TOKEN_NEWLINE,
+                  .text = lexer->text + (lexer->line.start - lexer->base),
+                  .length = lexer->line.end - lexer->line.start,
+                  .span = lexer->line};
+    if (lexer->skips_bodies && str_starts_with(line.text, "def ") && line.text[line.length - 1] == ':')
+        skip_body(lexer);
+    return line;
 }
 
 static Token next_in_line(Lexer *lexer) {

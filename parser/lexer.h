@@ -17,8 +17,10 @@ typedef struct Indentation {
 typedef struct Lexer {
     Scanner scanner;
     const char *text;
-    uint32_t base;  // the position of text[0]
-    bool is_inline; // a piece of a line: there is no layout
+    uint32_t base;     // the position of text[0]
+    bool is_inline;    // a piece of a line: there is no layout
+    bool skips_bodies; // gives no tokens for the block under a `def`
+    Span skipped_body; // the newest such block, from the start of its first line
 
     bool in_line;
     Span line;                       // the logical line so far

@@ -21,6 +21,7 @@ Token parser_next(Parser *p, ptrdiff_t room) {
 static void parse(Parser *p, int goal, const char *text, uint32_t base) {
     Lexer lexer;
     lexer_start(&lexer, text, base, goal != TOKEN_GOAL_FILE);
+    lexer.skips_bodies = p->defers_bodies;
     p->lexer = &lexer;
     p->buffer.arena = p->scratch = arena_create(p->ctx);
     grammar_parse(p, goal);
@@ -30,7 +31,7 @@ static void parse(Parser *p, int goal, const char *text, uint32_t base) {
     p->lexer = NULL;
 }
 
-SyntaxTree *parse_file(Context *ctx, Source *source) {
+static SyntaxTree *parse_source(Context *ctx, Source *source, bool defers_bodies) {
     SyntaxTree *tree = NEW(ctx->arena, SyntaxTree);
     *tree = (SyntaxTree){.source = source, .has_errors = true};
     if (memchr(source->text, 0, source->size)) {
@@ -39,11 +40,36 @@ SyntaxTree *parse_file(Context *ctx, Source *source) {
             add_help(ctx, "it seems to be UTF-16: save it as UTF-8");
         return tree;
     }
-    Parser parser = {.ctx = ctx};
+    Parser parser = {.ctx = ctx, .defers_bodies = defers_bodies};
     parse(&parser, TOKEN_GOAL_FILE, source->text, source->base);
     tree->body = parser.file;
     tree->has_errors = parser.errors > 0;
     return tree;
+}
+
+SyntaxTree *parse_file(Context *ctx, Source *source) {
+    return parse_source(ctx, source, false);
+}
+
+SyntaxTree *parse_file_lazily(Context *ctx, Source *source) {
+    return parse_source(ctx, source, true);
+}
+
+// A body reads as a file does, since the first line of a file sets its margin.
+static void parse_deferred_body(Definition *definition) {
+    const DeferredBody *body = definition->deferred;
+    size_t size = body->span.end - body->span.start;
+    char *text = memcpy(NEW_ARRAY(body->ctx->arena, char, size + 1), body->text, size);
+    Parser parser = {.ctx = body->ctx};
+    parse(&parser, TOKEN_GOAL_FILE, text, body->span.start);
+    ASSERT(parser.errors == 0);
+    definition->parsed_body = parser.file;
+    definition->deferred = NULL;
+}
+
+Suite definition_body(const Definition *definition) {
+    if (definition->deferred) parse_deferred_body((Definition *)definition);
+    return definition->parsed_body;
 }
 
 // `start` is the position of the text, or 0 to give every span as `blame`.

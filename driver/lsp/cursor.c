@@ -164,7 +164,7 @@ Callable callable_of(Request *request, Meaning meaning) {
         callable = (Callable){bound->builtin->name, .doc = bound->builtin->doc};
         scanner.cursor = bound->builtin->signature;
     } else if (stmt && stmt->kind == STMT_DEF) {
-        callable = (Callable){stmt->definition->name, .doc = suite_docstring(stmt->definition->body)};
+        callable = (Callable){stmt->definition->name, .doc = suite_docstring(definition_body(stmt->definition))};
         scanner.cursor = source_at(span_source(request->ctx, stmt->span), stmt->definition->span.end);
         while (scan_token(&scanner).kind != TOKEN_LPAREN) continue;
     }

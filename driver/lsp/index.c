@@ -195,7 +195,7 @@ static void index_function(Indexer *x, const Stmt *stmt, Symbol *symbol) {
     vec_each(parameter, &definition->type_parameters) bind_dimension(x, (Identifier){parameter->name, parameter->span});
     vec_each(parameter, &definition->parameters) index_annotation(x, parameter->annotation);
     index_annotation(x, definition->returns);
-    vec_push(x->ctx->arena, &x->pending, (PendingBody){definition->body, x->table});
+    vec_push(x->ctx->arena, &x->pending, (PendingBody){definition_body(definition), x->table});
     x->table->is_function = true;
     symbol->inner = x->table;
     x->table = outer;
@@ -206,12 +206,13 @@ static void index_class(Indexer *x, const Stmt *stmt, Symbol *symbol) {
     Indexer outer = *x;
     int patterns = 0;
     vec_each(base, &stmt->definition->bases) index_expr(x, *base);
-    vec_each(member, &stmt->definition->body)
+    Suite body = definition_body(stmt->definition);
+    vec_each(member, &body)
         patterns += (*member)->kind == STMT_DEF && str_starts_with((*member)->definition->name, "pattern");
     x->table = symbol->inner = new_table(x, x->table, stmt->span);
     x->rule = patterns ? new_table(x, x->table, NO_SPAN) : NULL;
     x->shares_parameters = patterns > 1;
-    index_suite(x, stmt->definition->body);
+    index_suite(x, definition_body(stmt->definition));
     outer.pending = x->pending;
     *x = outer;
 }

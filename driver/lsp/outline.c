@@ -26,7 +26,7 @@ static void add_symbol(Identifier name, void *data) {
     json_array_append_new(outline->symbols, symbol);
     if (kind == SYMBOL_CONSTANT) return;
     const Definition *definition = stmt->definition;
-    json_object_set_new(symbol, "children", outline_of(outline->request, stmt, definition->body));
+    json_object_set_new(symbol, "children", outline_of(outline->request, stmt, definition_body(definition)));
     if (definition->decorators.count)
         json_object_set_new(symbol, "detail",
                             json_text(span_text(document->ctx, definition->decorators.items[0]->span)));

@@ -81,7 +81,8 @@ static Value run_closure(Eval *eval, Closure *closure, const Value *values, cons
     for (int i = 0; i < closure->params.count; i++)
         bind_name(eval, closure->params.items[i].name, values[i], closure->params.items[i].span);
     if (!closure->definition) frame.result = eval_expr(eval, closure->lambda_body);
-    else if (run_suite(eval, closure->definition->definition->body) == FLOW_FAILED) frame.result = ERROR_VALUE;
+    else if (run_suite(eval, definition_body(closure->definition->definition)) == FLOW_FAILED)
+        frame.result = ERROR_VALUE;
     eval->frame = caller;
     return frame.result;
 }

@@ -184,7 +184,7 @@ Flow run_class(Eval *eval, const Stmt *stmt) {
     *class = (Class){.object = {.kind = OBJECT_CLASS},
                      .name = definition->name,
                      .span = definition->span,
-                     .doc = suite_docstring(definition->body),
+                     .doc = suite_docstring(definition_body(definition)),
                      .members = scope_new(ctx->arena, outer->scope),
                      .unit = outer->unit};
     if (!read_decorator(eval, definition, true, &class->decorator) || !read_base(eval, definition, &base) ||
@@ -197,7 +197,7 @@ Flow run_class(Eval *eval, const Stmt *stmt) {
 
     Frame frame = {.kind = FRAME_CLASS, .scope = class->members, .unit = outer->unit, .class = class};
     eval->frame = &frame;
-    Flow flow = run_suite(eval, definition->body);
+    Flow flow = run_suite(eval, definition_body(definition));
     eval->frame = outer;
     if (base) inherit(ctx, class, base);
     if (class->module) adopt_external_functions(ctx, class);

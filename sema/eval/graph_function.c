@@ -150,10 +150,10 @@ static bool build_function(Eval *eval, const Closure *closure, Function *functio
 
     const Type *stated;
     const Definition *definition = closure->definition->definition;
-    graph.source = definition->body;
+    graph.source = definition_body(definition);
     frame.has_failed = !declare(eval, closure, &stated) || definition->has_errors;
     graph.has_lost_dims |= definition->has_errors || (graph.outer && graph.outer->has_lost_dims);
-    Flow flow = run_suite(eval, definition->body);
+    Flow flow = run_suite(eval, definition_body(definition));
     if (flow != FLOW_RETURN && flow != FLOW_FAILED && !frame.has_failed)
         eval_error(eval, closure->span, "`%s` must end with a `return`", closure->name);
     bool is_sound = flow == FLOW_RETURN && !frame.has_failed && finish(eval, closure, stated);

@@ -47,7 +47,8 @@ static Unit *run_unit(Loader *loader, Source *source, Name key, bool is_stdlib) 
                    .is_stdlib = is_stdlib,
                    .is_loading = true};
     map_put(ctx->arena, &loader->units, key, unit);
-    const SyntaxTree *tree = parse_file(ctx, source);
+    const SyntaxTree *tree =
+        is_stdlib && !loader->references ? parse_file_lazily(ctx, source) : parse_file(ctx, source);
 
     Eval eval = eval_new(loader);
     Frame frame = {.kind = FRAME_FILE, .scope = unit->globals, .unit = unit};

@@ -85,8 +85,8 @@ static void check_function(NameChecker *checker, const Definition *definition) {
     checker->scope = scope_new(outer->arena, outer);
     vec_each(parameter, &definition->parameters)
         declare((Identifier){.name = parameter->name, .span = parameter->span}, checker);
-    declare_all(checker, definition->body);
-    check_suite(checker, definition->body);
+    declare_all(checker, definition_body(definition));
+    check_suite(checker, definition_body(definition));
     checker->scope = outer;
 }
 

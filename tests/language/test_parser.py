@@ -6,6 +6,7 @@ import subprocess
 import warnings
 
 import pytest
+from conftest import ROOT
 from harness import syntax
 
 OPERATORS = {
@@ -198,6 +199,17 @@ def trees(build, tmp_path):
         return [with_joined_pieces(json.loads(line)) for line in dump.stdout.splitlines()]
 
     return parse
+
+
+def test_the_standard_library_reads_the_same_with_its_bodies_put_off(build):
+    paths = sorted((ROOT / "stdlib").rglob("*.npus"))
+    names = "".join(f"{path}\n" for path in paths).encode()
+    eager, lazy = (
+        subprocess.run([build / "tests/dump_syntax", *flags], input=names, capture_output=True, check=True).stdout
+        for flags in ([], ["lazily"])
+    )
+    for path, first, second in zip(paths, eager.splitlines(), lazy.splitlines(), strict=True):
+        assert first == second != b"null", path
 
 
 def test_trees_equal_pythons(trees, full):

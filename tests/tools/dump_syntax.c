@@ -60,7 +60,7 @@ static json_t *dump_definition(Context *ctx, const Definition *definition) {
     return json_pack("[soooooo]", definition->name, dump_exprs(ctx, definition->decorators),
                      dump_parameters(ctx, &definition->type_parameters), dump_parameters(ctx, &definition->parameters),
                      dump_expr(ctx, definition->returns), dump_exprs(ctx, definition->bases),
-                     dump_suite(ctx, definition->body));
+                     dump_suite(ctx, definition_body(definition)));
 }
 
 static json_t *dump_parts(Context *ctx, const Stmt *stmt) {
@@ -93,14 +93,16 @@ static json_t *dump_suite(Context *ctx, Suite suite) {
     return list;
 }
 
-int main(void) {
+// With any argument, it parses the bodies of functions lazily.
+int main(int argument_count, char **arguments) {
+    (void)arguments;
     char path[4096];
     while (fgets(path, sizeof path, stdin)) {
         path[strcspn(path, "\n")] = '\0';
         Context *ctx = context_create();
         Source *source = source_load(ctx, path);
         if (!source) return 1;
-        const SyntaxTree *tree = parse_file(ctx, source);
+        const SyntaxTree *tree = argument_count > 1 ? parse_file_lazily(ctx, source) : parse_file(ctx, source);
         if (tree->has_errors != errors_since(ctx, 0)) return 1;
         json_t *dump = tree->has_errors ? json_null() : dump_suite(ctx, tree->body);
         json_dumpf(dump, stdout, JSON_ENCODE_ANY | JSON_COMPACT);

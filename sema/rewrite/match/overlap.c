@@ -13,7 +13,8 @@ static void find_plain_call(const Expr *expr, void *found) {
 }
 
 static bool has_assert(Context *ctx, const Closure *closure, const char *condition) {
-    vec_each(stmt, &closure->definition->definition->body)
+    Suite body = definition_body(closure->definition->definition);
+    vec_each(stmt, &body)
         if ((*stmt)->kind == STMT_ASSERT && str_equal(span_text(ctx, (*stmt)->value->span), condition)) return true;
     return false;
 }
@@ -33,7 +34,7 @@ static bool suite_may_decline(Context *ctx, Suite suite, const Closure *excused)
 }
 
 bool closure_may_decline(const Closure *closure) {
-    return suite_may_decline(NULL, closure->definition->definition->body, NULL);
+    return suite_may_decline(NULL, definition_body(closure->definition->definition), NULL);
 }
 
 typedef struct Cover {
@@ -148,9 +149,9 @@ bool pattern_covers(Context *ctx, Arena *scratch, const Pattern *general, const 
         is_covered = general->terms.items[i]->kind == TERM_ATTRS ||
                      (cover.images[i] && cover.images[i]->name == general->terms.items[i]->name);
     arena_rewind(scratch, mark);
-    return is_covered &&
-           (!general->must_replay ||
-            !suite_may_decline(ctx, general->definition->definition->definition->body, specific->definition));
+    return is_covered && (!general->must_replay ||
+                          !suite_may_decline(ctx, definition_body(general->definition->definition->definition),
+                                             specific->definition));
 }
 
 static bool terms_overlap(Context *ctx, Term *a, Term *b);

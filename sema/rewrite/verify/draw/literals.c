@@ -82,7 +82,7 @@ static void read_closure(LiteralReader reader, const Closure *closure) {
     if (map_get(reader.seen, closure)) return;
     map_put(reader.ctx->arena, reader.seen, closure, closure);
     reader.closure = closure;
-    if (closure->definition) read_suite(&reader, closure->definition->definition->body);
+    if (closure->definition) read_suite(&reader, definition_body(closure->definition->definition));
     else read_expr(closure->lambda_body, &reader);
 }
 
