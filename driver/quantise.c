@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "driver/model.h"
+#include "driver/pipeline.h"
 #include "driver/report/quantise_report.h"
 #include "driver/run/inputs.h"
 #include "sema/ir/edges.h"
@@ -12,6 +12,9 @@
 #include "sema/rewrite/fixpoint.h"
 
 enum { INVENTED_SAMPLES = 2 };
+
+// Where the user names no target, int16 is priced on this one. What it can run, the others can too.
+static const char USUAL_TARGET[] = "ethos-u55-128";
 
 // Leaves `number` as it is if the option is not given. False unless the whole text is a finite number.
 static bool read_number(const char *text, double *number) {
@@ -117,13 +120,47 @@ static Function *rewrite_and_flatten(NpusModel *model, const DimBindings *dims, 
     return *reference && function_fold_constants(ctx, *reference) ? function : NULL;
 }
 
+static double cycles_on_target(void *data, Function *piece) {
+    Pipeline *pipeline = data;
+    // A limit is for the whole model, and says nothing of one operator's speed.
+    pipeline->job.goal.sram_limit = 0;
+    Cost cost = {0};
+    CostModel *costs = pipeline->rules.cost_model;
+    return costs->estimate(costs, piece, PHASE_SIMPLIFY, &cost) && cost.cpu_elements == 0 ? cost.cycles : -1;
+}
+
+static bool fits_on_target(void *data, const Function *function) {
+    Pipeline *pipeline = data;
+    Context *ctx = pipeline->ctx;
+    int mark = diagnostics_mark(ctx);
+    pipeline->job.goal.sram_limit = pipeline->options->sram;
+    pipeline->entry = function_flatten(ctx, function, NULL);
+    if (pipeline->entry && option_is(pipeline->options->io, "int8")) function_drop_float_edges(ctx, pipeline->entry);
+    diagnostics_retract(ctx, mark);
+    return pipeline->entry && pipeline_compile_with(pipeline, pipeline->rules, false);
+}
+
+static bool ask_target(NpusModel *model, TargetPrices *prices) {
+    Context *ctx = model->session->ctx;
+    const Options *options = model->session->options;
+    Pipeline *pipeline = NEW(ctx->arena, Pipeline);
+    int mark = diagnostics_mark(ctx);
+    if (!pipeline_start_for(model, options->target ? options->target : USUAL_TARGET, true, pipeline)) return false;
+    diagnostics_retract(ctx, mark); // Any warning about the user's rules comes again when those are applied.
+    *prices =
+        (TargetPrices){.cycles = cycles_on_target, .fits = options->sram ? fits_on_target : NULL, .data = pipeline};
+    return true;
+}
+
 static NpusModel *quantise_on(NpusModel *model, const GivenInputs *files) {
     Session *session = model->session;
     Context *ctx = session->ctx;
     QuantiseOptions options;
     DimBindings dims = {0};
     Samples samples;
-    if (!read_quantise_options(session, &options) || !read_samples(model, files, &dims, &samples)) return NULL;
+    if (!read_quantise_options(session, &options) || !read_samples(model, files, &dims, &samples) ||
+        !ask_target(model, &options.pricing))
+        return NULL;
     vec_each(path, &session->options->outputs) options.has_uniform_operators |= path_has_extension(*path, ".tflite");
 
     Function *reference, *function = rewrite_and_flatten(model, &dims, &reference);

@@ -86,13 +86,3 @@ RealRange constant_range(const Tensor *tensor) {
     }
     return range;
 }
-
-bool is_edge(const Quantiser *quantiser, const Node *node) {
-    const Function *function = quantiser->function;
-    int states = function_state_count(function);
-    for (int i = 0; i < function->params.count - states; i++)
-        if (function->params.items[i] == node) return true;
-    for (int i = 0; i < quantiser->outputs.count - states; i++)
-        if (quantiser->outputs.items[i] == node) return true;
-    return false;
-}

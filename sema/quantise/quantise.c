@@ -57,7 +57,10 @@ static bool check_quantisable(Context *ctx, const Function *function) {
 static bool normalise(Loader *loader, Quantiser *quantiser) {
     Context *ctx = quantiser->ctx;
     Map names = names_by_place(ctx, quantiser->function);
-    if (!apply_rules(loader, "rules.before_quantising", quantiser->function) ||
+    // Exporters spell activations and norms out in many ways, and each has one form that quantises well.
+    if (!apply_rules(loader, "rules.fusions.activations", quantiser->function) ||
+        !apply_rules(loader, "rules.fusions.norms", quantiser->function) ||
+        !apply_rules(loader, "rules.before_quantising", quantiser->function) ||
         !check_quantisable(ctx, quantiser->function))
         return false;
     restore_names(quantiser->function, &names);
@@ -137,7 +140,7 @@ static bool compare_with_min_max(Quantiser *plain, const FloatOutputs *reference
     if (other.quality.sample_count < best->quality.sample_count &&
         !measure_quality(plain, reference, other.function, false, &other.quality))
         return false;
-    if (other.quality.decibels <= best->quality.decibels) return true;
+    if (other.quality.decibels <= best->quality.decibels || !fits_in_sram(plain, other.function)) return true;
     *best = other;
     *winner = plain;
     return measure_sensitivities(plain);
@@ -166,7 +169,7 @@ static void list_noise_sources(Quantiser *quantiser, QuantiseReport *report) {
         const Fact *fact = fact_of(quantiser, *node);
         if (fact->rounder) {
             NoiseSource source = source_at(quantiser, fact->rounder);
-            source.storage = width_class_of(quantiser, *node)->storage;
+            if (!is_always_narrow(quantiser, *node)) source.storage = width_class_of(quantiser, *node)->storage;
             source.noise = fact->noise * pow(dtype_scale(dtype_at_width(quantiser, fact->rounder, source.storage), 0) /
                                                  dtype_scale(dtype_at_width(quantiser, fact->rounder, SCALAR_INT8), 0),
                                              2);
@@ -231,21 +234,35 @@ static void report_poor_quality(Quantiser *quantiser, const QuantiseReport *repo
 }
 
 static Function *translate_with_warnings(Quantiser *quantiser) {
-    Nodes float_operators = {0};
-    Function *function = translate(quantiser, &float_operators);
-    vec_each(node, &float_operators)
+    TranslationLog log = {0};
+    Function *function = translate(quantiser, &log);
+    vec_each(node, &log.float_operators)
         warning_at(quantiser->ctx, (*node)->span, "%s stays in float, as it has no quantised form here",
                    node_text(quantiser->ctx, *node));
     return function;
+}
+
+static bool has_activation_products(const Quantiser *quantiser) {
+    vec_each(node, &quantiser->nodes)
+        if (multiplies_activations(*node)) return true;
+    return false;
+}
+
+// Products of two int16 matrices are so slow on an NPU, where it has them at all, that they are the last resort.
+static bool choose_widths(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best) {
+    if (!price_width_classes(quantiser) || !search_widths(quantiser, reference, best)) return false;
+    if (best->quality.decibels >= quantiser->options.quality_db || quantiser->options.activations != SCALAR_UNKNOWN ||
+        !has_activation_products(quantiser))
+        return true;
+    quantiser->has_wide_products = true;
+    return form_width_classes(quantiser) && price_width_classes(quantiser) && search_widths(quantiser, reference, best);
 }
 
 // Chooses widths, and the coarseness of the weights, by measuring the model that they give.
 static Function *choose_by_measuring(Quantiser *quantiser, const FloatOutputs *reference, Quantiser *plain,
                                      QuantiseReport *report) {
     MeasuredModel best;
-    if (!measure_sensitivities(quantiser)) return NULL;
-    price_width_classes(quantiser);
-    if (!search_widths(quantiser, reference, &best) ||
+    if (!measure_sensitivities(quantiser) || !choose_widths(quantiser, reference, &best) ||
         (quantiser->options.compresses_weights && !search_coarseness(quantiser, reference, &best)) ||
         (plain && !compare_with_min_max(plain, reference, &best, &quantiser)))
         return NULL;
@@ -255,7 +272,7 @@ static Function *choose_by_measuring(Quantiser *quantiser, const FloatOutputs *r
         report_poor_quality(quantiser, report);
         if (!quantiser->options.accepts_poor_quality) return NULL;
     }
-    return translate_with_warnings(quantiser);
+    return check_fits_in_sram(quantiser, best.function) ? translate_with_warnings(quantiser) : NULL;
 }
 
 Function *quantise_function(Loader *loader, Function *function, Function *reference, const Samples *samples,

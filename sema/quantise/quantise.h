@@ -28,10 +28,10 @@ typedef struct WidthPin {
 
 // The quantiser knows no target. It asks its caller what a quantised function costs.
 typedef struct TargetPrices {
-    // Gives the cycles of a function, which it may change, or a negative number if the target cannot run all of it.
+    // Gives the cycles of a small function, which it may change, or a negative number if the NPU cannot run all of it.
     double (*cycles)(void *data, Function *function);
-    // Whether the target can run a function within the user's limit on SRAM. NULL if there is no limit.
-    bool (*fits)(void *data, Function *function);
+    // Whether the target can run a whole model within the user's limit on SRAM. NULL if there is no limit.
+    bool (*fits)(void *data, const Function *function);
     void *data;
 } TargetPrices;
 
@@ -44,7 +44,7 @@ typedef struct QuantiseOptions {
     double percentile;  // of a tensor's values that its range reaches at each end, or 0 to choose the ranges
     double quality_db;  // the signal to noise that every output must have
     VEC(WidthPin) pins;
-    TargetPrices pricing;       // zeroed, it leaves prices to a count of the arithmetic
+    TargetPrices pricing;       // an estimate needs none
     bool compresses_weights;    // coarsens the weights as far as the quality allows
     bool has_int8_edges;        // inputs and outputs are not widened
     bool has_uniform_operators; // each operator gives the width that it takes, as TFLite's kernels need

@@ -94,5 +94,3 @@ const Node *range_setter(const Node *node);
 DType written_dtype(const Node *node);
 // The range of a constant's values.
 RealRange constant_range(const Tensor *tensor);
-// Whether the value is an input or an output of the model, other than its state.
-bool is_edge(const Quantiser *quantiser, const Node *node);

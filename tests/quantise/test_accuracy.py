@@ -100,6 +100,28 @@ def test_int16_goes_only_where_it_is_needed(npus):
     assert re.search("hidden = .*int16", (npus.folder / "q.npus").read_text())
 
 
+def test_edges_stay_int8_when_they_are_asked_for(npus):
+    write_model(npus, (1, 50), "return R.tanh(R.abs(R.tanh(x) + 200) - 200)")
+    assert reported(quantise(npus, "--io", "int8")) > 30
+    text = (npus.folder / "q.npus").read_text()
+    assert re.search(r"def main\(x: .*int8\(", text) and "int16(" in text
+    assert simulate(npus, [np.zeros((1, 50), "int8")], 1, compiled="q.npus")[0].dtype == "int8"
+
+
+def test_a_limit_on_sram_keeps_large_tensors_narrow(npus):
+    write_model(npus, (1, 64, 128), "y = R.abs(x + 60)\n        return R.tanh(y - R.flip(y, 1))", count=32)
+    sizes = []
+    for flags in ("--quality", "28"), ("--sram", "20K"):
+        quantise(npus, "--io", "int8", "--target", TARGET, *flags)
+        sizes.append(compile_model(npus, "q.npus", TARGET, "--optimise", "size")["sram_bytes"])
+    assert sizes[1] <= 20 * 1024 < sizes[0]
+    assert (
+        "allow more with `--sram`"
+        in quantise(npus, "--sram", "20K", "--io", "int8", "--quality", "28", status=1).stderr
+    )
+    assert "does not fit" in quantise(npus, "--sram", "1K", status=1).stderr
+
+
 def test_a_poor_model_is_refused_with_the_layer_at_fault(npus):
     write_model(npus, (1, 50), OFFSET)
     for flags in NARROW, ("--pin", "lifted=int8"), ("--quality", "90"):

@@ -39,16 +39,10 @@ static Scalar storage_of(ImageBuilder *translator, const Node *node) {
     return width_class_of(translator->quantiser, node)->storage;
 }
 
-static bool must_be_int8_edge(const ImageBuilder *translator, const Node *node) {
-    const Quantiser *quantiser = translator->quantiser;
-    return quantiser->options.has_int8_edges && quantiser->options.activations != SCALAR_INT16 &&
-           is_edge(quantiser, node) && !written_dtype(node).quant;
-}
-
 // An input is quantised once, and any other type comes from that. It can then be given in that one type.
 static Node *quantised_input(ImageBuilder *translator, const Node *param) {
     ValueImages *images = images_of(translator, param);
-    Scalar storage = must_be_int8_edge(translator, param) ? SCALAR_INT8 : storage_of(translator, param);
+    Scalar storage = is_int8_edge(translator->quantiser, param) ? SCALAR_INT8 : storage_of(translator, param);
     Node **image = storage == SCALAR_INT16 ? &images->int16 : &images->int8;
     if (!*image) *image = converted(translator, images->own, dtype_at_width(translator->quantiser, param, storage));
     return *image;
@@ -86,7 +80,7 @@ static Node *plain_image(ImageBuilder *translator, const Node *node) {
     if (!is_float_tensor(node) || !images->own->type->dtype.quant) return images->own;
     if (!images->plain) {
         Node *source =
-            must_be_int8_edge(translator, node) ? image_at_width(translator, node, SCALAR_INT8) : images->own;
+            is_int8_edge(translator->quantiser, node) ? image_at_width(translator, node, SCALAR_INT8) : images->own;
         images->plain = converted(translator, source, node->type->dtype);
     }
     return images->plain;
@@ -229,7 +223,7 @@ static Node *quantised_call(ImageBuilder *translator, const Node *node) {
     return image;
 }
 
-static bool translate_node(ImageBuilder *translator, const Node *node, Nodes *float_operators) {
+static bool translate_node(ImageBuilder *translator, const Node *node, TranslationLog *log) {
     const Fact *fact = fact_of(translator->quantiser, node);
     if (fact->rounded) return true; // its sum builds the layer
     translator->builder.span = node->span;
@@ -237,12 +231,13 @@ static bool translate_node(ImageBuilder *translator, const Node *node, Nodes *fl
     if (!image) image = translate_lstm(translator, node);
     if (!image) image = quantised_call(translator, node);
     if (!image) {
-        if (float_operators && reads_floats(node) && !node_has_trait(node, OP_STRUCTURAL))
-            vec_push(translator->ctx->arena, float_operators, (Node *)node);
+        if (log && reads_floats(node) && !node_has_trait(node, OP_STRUCTURAL))
+            vec_push(translator->ctx->arena, &log->float_operators, (Node *)node);
         image = plain_call(translator, node);
     }
     if (image && image->kind == NODE_CALL && !image->name) image->name = fact->label;
     images_of(translator, node)->own = image;
+    if (log) map_put(translator->ctx->arena, &log->images, node, image);
     return image != NULL;
 }
 
@@ -262,7 +257,7 @@ static void quantise_state(ImageBuilder *translator, Function *function) {
     function_remove_dead_nodes(ctx, function);
 }
 
-Function *translate(Quantiser *quantiser, Nodes *float_operators) {
+Function *translate(Quantiser *quantiser, TranslationLog *log) {
     Context *ctx = quantiser->ctx;
     const Function *source = quantiser->function;
     Function *function = function_new(ctx, source->name, source->span);
@@ -277,7 +272,7 @@ Function *translate(Quantiser *quantiser, Nodes *float_operators) {
         images_of(&translator, *param)->own =
             function_add_param(ctx, function, (*param)->name, (*param)->type, (*param)->span);
     block_each(node, source->body)
-        if (!translate_node(&translator, node, float_operators)) return NULL;
+        if (!translate_node(&translator, node, log)) return NULL;
     Node *result = plain_image(&translator, block_result(source->body));
     if (!result) return NULL;
     function_finish(ctx, function, result);

@@ -3,8 +3,14 @@
 
 #include "sema/quantise/choose/choose.h"
 
-// `float_operators`, if it is given, gets the nodes of the float function that have no quantised form.
-Function *translate(Quantiser *quantiser, Nodes *float_operators);
+// What became of the float function's nodes.
+typedef struct TranslationLog {
+    Nodes float_operators; // those that have no quantised form
+    Map images;            // from each call to the node that gives its value
+} TranslationLog;
+
+// `log` may be NULL.
+Function *translate(Quantiser *quantiser, TranslationLog *log);
 
 // labels.c
 

@@ -50,10 +50,11 @@ const Tensor *weight_errors(Arena *arena, const RoundedLayer *rounded);
 
 typedef struct InputCovariance InputCovariance;
 
+// NULL for a depthwise layer whose window is too large.
 InputCovariance *covariance_new(Arena *arena, const WeightedLayer *layer);
 void covariance_observe(Arena *scratch, InputCovariance *covariance, const WeightedLayer *layer, const RunTrace *trace);
-// Rounds `rows` rows of weights, which are in units of their step, to whole numbers of at most `limit` in size.
-void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t rows,
+// Rounds the layer's `count` weights, which lie row by row in units of their step, to whole numbers up to `limit`.
+void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t count,
                              float limit);
 
 // widths.c
@@ -71,13 +72,20 @@ struct WidthClass {
 // Forms the classes, all int8 but for those whose width is settled already. Reports a pin that is wrong.
 bool form_width_classes(Quantiser *quantiser);
 WidthClass *width_class_of(Quantiser *quantiser, const Node *node);
+// Whether the value is an input or an output that the options want in int8, whatever the width of its class.
+bool is_int8_edge(const Quantiser *quantiser, const Node *node);
+// Whether a rounding point has the noise of int8 even in a wide class, because it is such an edge.
+bool is_always_narrow(Quantiser *quantiser, const Node *point);
 // Whether the node is a product of matrices that is not a layer's.
 bool multiplies_activations(const Node *node);
 
 // prices.c
 
-// Sets the price of each class, and fixes at int8 those that the target cannot run in int16.
-void price_width_classes(Quantiser *quantiser);
+// Sets the price of each class. Those that the target cannot run in int16, or has no room for, are fixed at int8.
+bool price_width_classes(Quantiser *quantiser);
+bool fits_in_sram(const Quantiser *quantiser, Function *quantised);
+// The same, and reports if it does not.
+bool check_fits_in_sram(const Quantiser *quantiser, Function *quantised);
 
 // search.c
 

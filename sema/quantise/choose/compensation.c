@@ -3,13 +3,15 @@
 // A layer's inputs are correlated, so much of one input can be predicted from the others. The weights of a row are
 // rounded one input at a time, and the errors so far are handed on to the next weight by the coefficients of that
 // prediction. Those are the unit triangular factor of the inputs' covariance (the LDLQ form of Chee et al., 2023).
-// Inputs are taken in blocks, which bounds the time and memory that each weight costs.
+// Inputs are taken in blocks, which bounds the time and memory that each weight costs. A depthwise layer counts
+// as one long row, with a block for the taps of each channel.
 #include <stdlib.h>
 
 #include "sema/quantise/choose/choose.h"
 
 enum {
     MAX_BLOCK_INPUTS = 384,
+    MAX_DEPTHWISE_TAPS = 49,
     // Neighbouring pixels are much alike, so only this many of a sample's are observed.
     PIXELS_PER_SAMPLE = 96,
     ROWS_AT_ONCE = 64,
@@ -26,6 +28,10 @@ InputCovariance *covariance_new(Arena *arena, const WeightedLayer *layer) {
     InputCovariance *covariance = NEW(arena, InputCovariance);
     int64_t length = tensor_count(layer->weights) / layer->channels;
     int64_t block_length = ceil_div(length, ceil_div(length, MAX_BLOCK_INPUTS));
+    if (layer->kind == LAYER_DEPTHWISE) {
+        if (length > MAX_DEPTHWISE_TAPS) return NULL;
+        length *= layer->channels;
+    }
     *covariance = (InputCovariance){.length = length,
                                     .block_length = block_length,
                                     .sums = NEW_ARRAY(arena, double, length),
@@ -55,12 +61,8 @@ static const float *gather_patches(Arena *scratch, const WeightedLayer *layer, c
     return rows;
 }
 
-void covariance_observe(Arena *scratch, InputCovariance *covariance, const WeightedLayer *layer,
-                        const RunTrace *trace) {
-    ArenaMark mark = arena_mark(scratch);
-    int64_t count = MIN(element_count(layer->product) / layer->channels, PIXELS_PER_SAMPLE),
-            length = covariance->length;
-    const float *rows = gather_patches(scratch, layer, trace, count);
+static void observe_dense(Arena *scratch, InputCovariance *covariance, const float *rows, int64_t count) {
+    int64_t length = covariance->length;
     for (int64_t i = 0; i < count; i++)
         for (int64_t k = 0; k < length; k++) covariance->sums[k] += rows[i * length + k];
     for (int64_t first = 0; first < length; first += covariance->block_length) {
@@ -69,6 +71,35 @@ void covariance_observe(Arena *scratch, InputCovariance *covariance, const Weigh
         matrix_add_product(scratch, matrix_transposed(block), block,
                            covariance->products + first * covariance->block_length);
     }
+}
+
+// Each row is (tap, channel), so the channels are the lanes. `sums` has room for one of each.
+VECTORISED static void observe_depthwise(InputCovariance *covariance, const float *rows, int64_t count,
+                                         float *restrict sums) {
+    int64_t length = covariance->length, taps = covariance->block_length, channels = length / taps;
+    for (int64_t i = 0; i < taps; i++) {
+        for (const float *row = rows; row < rows + count * length; row += length)
+            for (int64_t c = 0; c < channels; c++) covariance->sums[c * taps + i] += row[i * channels + c];
+        for (int64_t j = 0; j <= i; j++) {
+            memset(sums, 0, (size_t)channels * sizeof *sums);
+            for (const float *row = rows; row < rows + count * length; row += length)
+                for (int64_t c = 0; c < channels; c++) sums[c] += row[i * channels + c] * row[j * channels + c];
+            for (int64_t c = 0; c < channels; c++) {
+                float *square = covariance->products + c * taps * taps;
+                square[i * taps + j] += sums[c];
+                square[j * taps + i] = square[i * taps + j];
+            }
+        }
+    }
+}
+
+void covariance_observe(Arena *scratch, InputCovariance *covariance, const WeightedLayer *layer,
+                        const RunTrace *trace) {
+    ArenaMark mark = arena_mark(scratch);
+    int64_t count = MIN(element_count(layer->product) / layer->channels, PIXELS_PER_SAMPLE);
+    const float *rows = gather_patches(scratch, layer, trace, count);
+    if (layer->kind == LAYER_DENSE) observe_dense(scratch, covariance, rows, count);
+    else observe_depthwise(covariance, rows, count, NEW_ARRAY(scratch, float, layer->channels));
     covariance->count += count;
     arena_rewind(scratch, mark);
 }
@@ -151,9 +182,9 @@ VECTORISED static void round_rows(const InputBlock *block, float *steps, int64_t
     }
 }
 
-void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t rows,
+void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t count,
                              float limit) {
-    int64_t length = covariance->length, most = covariance->block_length;
+    int64_t length = covariance->length, most = covariance->block_length, rows = count / length;
     InputBlock block = {.order = NEW_ARRAY(scratch, RankedInput, most),
                         .factor = NEW_ARRAY(scratch, double, most *most)};
     float *errors = NEW_ARRAY(scratch, float, most *ROWS_AT_ONCE);

@@ -1,13 +1,19 @@
 // What widening each class of values costs, in cycles and in SRAM, as a share of the all-int8 model's cost.
-#include "sema/quantise/choose/choose.h"
+//
+// The cycles are the target's own, for each operator by itself with the clamps and tables that follow it. An operator
+// is priced three times: all in int8, writing int16, and all in int16. The first difference is charged to the class of
+// its result, and the second to that of its operands.
+#include "sema/ir/transform.h"
+#include "sema/quantise/build/translate.h"
 
 // A tenth more SRAM at the peak is taken to be as bad as a fortieth more cycles.
 #define SRAM_WEIGHT 0.25
 
-// The cycles of one operator when it reads int8, and when it reads int16.
-typedef struct OperatorCycles {
-    double narrow, wide;
-} OperatorCycles;
+typedef struct CyclePricer {
+    Quantiser *quantiser;
+    TranslationLog narrow, wide; // of the whole function in each width
+    Map known;                   // the cycles of the pieces so far, by their hashes
+} CyclePricer;
 
 // Whether the node needs no pass over memory of its own: it is a view, or a step of the operator before it.
 static bool is_free(const Node *node) {
@@ -20,21 +26,80 @@ static bool is_free(const Node *node) {
            layer_of_sum(node, &layer);
 }
 
-// Without a target, a small NPU is assumed: 128 multiplications a cycle, or 16 in a depthwise layer, four elements a
-// cycle elsewhere, a byte of weights a cycle, and a few hundred cycles to start any operator. int16 halves the rates.
-static OperatorCycles counted_cycles(const Node *node) {
-    WeightedLayer layer;
-    double work = 0, weight_bytes = 0, results = (double)element_count(node);
-    if (layer_of_product(node, &layer)) {
-        weight_bytes = (double)tensor_count(layer.weights);
-        work = results * weight_bytes / (double)layer.channels / (layer.kind == LAYER_DEPTHWISE ? 16 : 128);
-    } else if (multiplies_activations(node)) {
-        work = results * (double)last_length(node_operand(node, 0)) / 32;
-    } else {
-        for (int i = 0; i < node->operand_count; i++)
-            if (is_float_tensor(node_operand(node, i))) work += (double)element_count(node_operand(node, i)) / 4;
+static bool translate_at_width(Quantiser *quantiser, Scalar storage, TranslationLog *log) {
+    Scalar *before = NEW_ARRAY(quantiser->ctx->arena, Scalar, quantiser->width_classes.count);
+    for (int i = 0; i < quantiser->width_classes.count; i++) {
+        before[i] = quantiser->width_classes.items[i]->storage;
+        quantiser->width_classes.items[i]->storage = storage;
     }
-    return (OperatorCycles){.narrow = 300 + fmax(work, weight_bytes), .wide = 300 + fmax(2 * work, weight_bytes)};
+    bool succeeded = translate(quantiser, log) != NULL;
+    for (int i = 0; i < quantiser->width_classes.count; i++) quantiser->width_classes.items[i]->storage = before[i];
+    return succeeded;
+}
+
+// The next step of the operator's output stage, or NULL.
+static Node *fused_user(const Node *image) {
+    Node *user = only_user(image);
+    return user && node_has_trait(user, OP_POINTWISE) && !node_is(user, "astype") ? user : NULL;
+}
+
+static uint64_t hash_type(uint64_t hash, const Type *type) {
+    Shape shape = type_to_shape(type);
+    return hash_bytes(hash_mix(hash, type->dtype.storage), shape.dims, (size_t)shape.rank * sizeof *shape.dims);
+}
+
+// Pieces that differ only in their scales and weights count as alike.
+static uint64_t hash_piece(const Node *reading, const Node *writing) {
+    uint64_t hash = hash_type(0, writing->type);
+    for (int i = 0; i < reading->operand_count; i++)
+        hash =
+            hash_mix(hash_type(hash, node_operand(reading, i)->type), node_operand(reading, i)->kind == NODE_CONSTANT);
+    for (int i = 0; i < reading->call.signature->count; i++)
+        if (!value_holds(reading->call.args[i], VALUE_NODE) && reading->call.args[i].kind != VALUE_DTYPE)
+            hash = hash_mix(hash, value_hash(reading->call.args[i]));
+    for (const Node *step = writing; step; step = fused_user(step))
+        hash = hash_bytes(hash, step->call.op->name, strlen(step->call.op->name));
+    return hash;
+}
+
+// A function of one operator, which has the operands of `reading`, and the result and output stage of `writing`.
+static Function *piece_of(Context *ctx, const Node *reading, const Node *writing) {
+    Function *piece = function_new(ctx, intern(ctx, "main"), reading->span);
+    Builder builder = builder_at_end(ctx, piece->body);
+    Map images = {0};
+    for (int i = 0; i < reading->operand_count; i++) {
+        const Node *operand = node_operand(reading, i);
+        if ((operand->kind == NODE_PARAM || !node_is_leaf(operand)) && !map_get(&images, operand))
+            map_put(ctx->arena, &images, operand,
+                    function_add_param(ctx, piece, intern(ctx, format(ctx->arena, "x%d", i)), operand->type,
+                                       operand->span));
+    }
+    Node retyped = *reading;
+    retyped.call.args = COPY_ARRAY(ctx->arena, Value, reading->call.args, reading->call.signature->count);
+    if (reading != writing)
+        retyped.call.args[param_index(reading->call.signature, "out_dtype")] = arg(&writing->call, "out_dtype");
+    Node *result = build_copy(&builder, &retyped, &images, NULL);
+    for (const Node *step = writing; result && fused_user(step); step = fused_user(step)) {
+        map_put(ctx->arena, &images, step, result);
+        result = build_copy(&builder, fused_user(step), &images, NULL);
+    }
+    if (result) function_finish(ctx, piece, result);
+    return result ? piece : NULL;
+}
+
+// Negative if the NPU cannot run the piece.
+static double piece_cycles(CyclePricer *pricer, const Node *reading, const Node *writing) {
+    Context *ctx = pricer->quantiser->ctx;
+    const void *key = hash_key(hash_piece(reading, writing));
+    const double *known = map_get(&pricer->known, key);
+    if (known) return *known;
+    const TargetPrices *prices = &pricer->quantiser->options.pricing;
+    int mark = diagnostics_mark(ctx);
+    Function *piece = piece_of(ctx, reading, writing);
+    double cycles = piece ? prices->cycles(prices->data, piece) : -1;
+    diagnostics_retract(ctx, mark);
+    map_put(ctx->arena, &pricer->known, key, COPY_ARRAY(ctx->arena, double, &cycles, 1));
+    return cycles;
 }
 
 static const Node *first_activation(const Node *node) {
@@ -43,18 +108,41 @@ static const Node *first_activation(const Node *node) {
     return NULL;
 }
 
-static void price_cycles(Quantiser *quantiser) {
+static void charge(WidthClass *class, double cycles_before, double cycles_after) {
+    if (cycles_after >= 0) class->price += fmax(cycles_after - cycles_before, 0);
+    else class->is_fixed = true;
+}
+
+// Returns the operator's cycles in int8.
+static double price_operator(CyclePricer *pricer, const Node *node) {
+    Quantiser *quantiser = pricer->quantiser;
+    const Node *result = fact_of(quantiser, node)->rounded ? only_user(node) : node;
+    const Node *narrow = map_get(&pricer->narrow.images, result), *wide = map_get(&pricer->wide.images, result);
+    if (!narrow || narrow->kind != NODE_CALL || !narrow->type->dtype.quant || wide->kind != NODE_CALL) return 0;
+    double all_narrow = piece_cycles(pricer, narrow, narrow);
+    if (all_narrow < 0) return 0;
+    WidthClass *reads = width_class_of(quantiser, first_activation(node)), *writes = width_class_of(quantiser, node);
+    bool keeps_operator = wide->call.op == narrow->call.op && wide->type->dtype.quant;
+    double writing_wide = all_narrow;
+    if (reads != writes && keeps_operator && chooses_type(node)) writing_wide = piece_cycles(pricer, narrow, wide);
+    charge(writes, all_narrow, writing_wide);
+    charge(reads, fmax(writing_wide, all_narrow), keeps_operator ? piece_cycles(pricer, wide, wide) : -1);
+    return all_narrow;
+}
+
+static bool price_cycles(Quantiser *quantiser) {
+    CyclePricer pricer = {.quantiser = quantiser};
+    if (!translate_at_width(quantiser, SCALAR_INT8, &pricer.narrow) ||
+        !translate_at_width(quantiser, SCALAR_INT16, &pricer.wide))
+        return false;
     double total = 1;
-    vec_each(item, &quantiser->nodes) {
-        const Node *node = *item, *operand = first_activation(node);
-        if (is_free(node) || !operand) continue;
-        OperatorCycles cycles = counted_cycles(node);
-        total += cycles.narrow;
-        width_class_of(quantiser, operand)->price += fmax(cycles.wide - cycles.narrow, 0);
-        // Writing the extra byte of each element takes an eighth of a cycle.
-        width_class_of(quantiser, node)->price += (double)element_count(node) / 8;
+    for (int i = 0; i < quantiser->nodes.count; i++) {
+        const Node *node = quantiser->nodes.items[i];
+        if (!is_free(node) && first_activation(node)) total += price_operator(&pricer, node);
+        report_progress(quantiser->ctx, "pricing int16", i + 1, quantiser->nodes.count);
     }
     vec_each(class, &quantiser->width_classes) (*class)->price /= total;
+    return true;
 }
 
 // The place of the last node that reads the value, or a view of it.
@@ -98,9 +186,54 @@ static void price_memory(Quantiser *quantiser, Arena *scratch) {
     }
 }
 
-void price_width_classes(Quantiser *quantiser) {
+bool fits_in_sram(const Quantiser *quantiser, Function *quantised) {
+    const TargetPrices *prices = &quantiser->options.pricing;
+    return !prices->fits || prices->fits(prices->data, quantised);
+}
+
+bool check_fits_in_sram(const Quantiser *quantiser, Function *quantised) {
+    if (fits_in_sram(quantiser, quantised)) return true;
+    error_in(quantiser->ctx, NULL, "the quantised model does not fit in the SRAM that `--sram` allows");
+    add_help(quantiser->ctx, "quantise it without that limit; `npus compile --sweep` then shows what it needs");
+    return false;
+}
+
+// Widens the classes that are not fixed, if none of their values has more than `count` elements.
+static void widen_up_to(Quantiser *quantiser, int64_t count) {
+    vec_each(class, &quantiser->width_classes)
+        if (!(*class)->is_fixed) (*class)->storage = (*class)->largest_count <= count ? SCALAR_INT16 : SCALAR_INT8;
+}
+
+// The size of the largest class that is not fixed and has at most `count` elements, or 0.
+static int64_t class_size_up_to(const Quantiser *quantiser, int64_t count) {
+    int64_t size = 0;
+    vec_each(class, &quantiser->width_classes)
+        if (!(*class)->is_fixed && (*class)->largest_count <= count) size = MAX(size, (*class)->largest_count);
+    return size;
+}
+
+// Finds by bisection up to what size all the classes can be int16 within the limit, and fixes the larger ones at int8.
+static bool fix_what_has_no_room(Quantiser *quantiser) {
+    int64_t fitting = 0, too_large = class_size_up_to(quantiser, INT64_MAX) + 1;
+    for (int64_t size = too_large - 1; size > fitting;) {
+        widen_up_to(quantiser, size);
+        Function *function = translate(quantiser, NULL);
+        if (!function) return false;
+        if (fits_in_sram(quantiser, function)) fitting = size;
+        else too_large = size;
+        size = class_size_up_to(quantiser, (fitting + too_large) / 2);
+        if (size <= fitting) size = class_size_up_to(quantiser, too_large - 1);
+    }
+    widen_up_to(quantiser, 0);
+    vec_each(class, &quantiser->width_classes) (*class)->is_fixed |= (*class)->largest_count > fitting;
+    return true;
+}
+
+bool price_width_classes(Quantiser *quantiser) {
+    if (class_size_up_to(quantiser, INT64_MAX) == 0) return true;
     Arena *scratch = arena_create(quantiser->ctx);
-    price_cycles(quantiser);
+    if (!price_cycles(quantiser)) return false;
     price_memory(quantiser, scratch);
     arena_destroy(scratch);
+    return !quantiser->options.pricing.fits || fix_what_has_no_room(quantiser);
 }

@@ -43,7 +43,8 @@ static void rank_classes(WidthSearch *search) {
     vec_each(class, &quantiser->width_classes) (*class)->noise = 0;
     vec_each(node, &quantiser->nodes) {
         const Fact *fact = fact_of(quantiser, *node);
-        if (fact->rounder) width_class_of(quantiser, *node)->noise += fact->noise;
+        if (fact->rounder && is_always_narrow(quantiser, *node)) fixed_noise += fact->noise;
+        else if (fact->rounder) width_class_of(quantiser, *node)->noise += fact->noise;
         if (fact->rounded) fixed_noise += fact->rounded->noise;
     }
     vec_each(class, &quantiser->width_classes) {

@@ -20,7 +20,7 @@ void list_layers(Quantiser *quantiser) {
         fact->rounded->layer = layer;
         if (quantiser->is_min_max || quantiser->options.is_estimate) continue;
         fact->rounded->input_sum = NEW_ARRAY(arena, float, element_count(node_operand(*node, 0)));
-        if (layer.kind == LAYER_DENSE && !fact->shares_weights)
+        if (layer.kind != LAYER_OTHER && !fact->shares_weights)
             fact->rounded->covariance = covariance_new(arena, &layer);
     }
 }
@@ -192,7 +192,7 @@ void round_layer(Quantiser *quantiser, RoundedLayer *rounded, double coarseness)
     settle_scales(&weights, rounded->biases,
                   dtype_scale(dtype_at_width(quantiser, node_operand(layer->product, 0), SCALAR_INT8), 0));
     if (rounded->covariance && !is_exact)
-        round_with_compensation(scratch, rounded->covariance, weights.steps, weights.rows, INT8_MAX);
+        round_with_compensation(scratch, rounded->covariance, weights.steps, weights.rows * weights.length, INT8_MAX);
     for (int64_t i = 0; i < weights.rows * weights.length; i++)
         weights.steps[i] = fminf(fmaxf(roundf(weights.steps[i]), INT8_MIN), INT8_MAX);
     store_weights(ctx->arena, &weights, rounded);

@@ -95,11 +95,27 @@ static bool is_reciprocal(const Node *node, int depth) {
            is_reciprocal(node_operand(node, 1), depth - 1);
 }
 
-// Whether widening the value would gain nothing, because it is rounded to int8 for a reader or at an edge anyway.
+// Whether widening the value would gain nothing, because it is rounded to int8 for its reader anyway.
 static bool is_needed_narrow(const Quantiser *quantiser, const Node *node) {
     use_each(use, node)
         if (multiplies_activations(use->user) && !quantiser->has_wide_products) return true;
-    return quantiser->options.has_int8_edges && is_edge(quantiser, node);
+    return false;
+}
+
+bool is_int8_edge(const Quantiser *quantiser, const Node *node) {
+    const QuantiseOptions *options = &quantiser->options;
+    if (!options->has_int8_edges || options->activations == SCALAR_INT16 || written_dtype(node).quant) return false;
+    const Function *function = quantiser->function;
+    int states = function_state_count(function);
+    for (int i = 0; i < function->params.count - states; i++)
+        if (function->params.items[i] == node) return true;
+    for (int i = 0; i < quantiser->outputs.count - states; i++)
+        if (quantiser->outputs.items[i] == node) return true;
+    return false;
+}
+
+bool is_always_narrow(Quantiser *quantiser, const Node *point) {
+    return is_int8_edge(quantiser, point) || is_int8_edge(quantiser, fact_of(quantiser, point)->rounder);
 }
 
 // The earlier reason wins. Where a class is int16 although one of its values is needed in int8, that one is converted.
