@@ -48,8 +48,8 @@ typedef struct EthosuGeneration {
 
     // Registers
 
-    // Whether every DMA_WAIT must leave none unfinished, as in all the streams of Arm's compiler for this generation.
-    bool waits_for_all_dmas;
+    // The most DMAs that a DMA_WAIT may leave unfinished: as many as it does in the streams of Arm's compiler.
+    int most_dmas_past_wait;
     // Writes what a stream must begin with. It may be NULL.
     void (*begin_stream)(struct Stream *stream);
     // Sets every register that a kernel reads, but BLOCKDEP. `position` is its place in the launch's chain.

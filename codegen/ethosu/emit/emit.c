@@ -80,13 +80,13 @@ static void wait_for_dmas(CallEmitter *emitter, int unfinished) {
 static void wait_for_transfers(CallEmitter *emitter, const KernelBoxes *footprint) {
     for (int i = 0; i < emitter->transfer_count; i++)
         if (touches(footprint, &emitter->transfers[i]))
-            wait_for_dmas(emitter, emitter->generation->waits_for_all_dmas ? 0 : i);
+            wait_for_dmas(emitter, MIN(i, emitter->generation->most_dmas_past_wait));
 }
 
-// How many DMAs may be unfinished when one for the launch `user` starts. Where a wait is always for all of them, one
-// for an earlier launch is waited for first, or that launch would have to wait for the new one too.
+// How many DMAs may be unfinished when one for the launch `user` starts. A wait can leave only so many, so any more
+// that are for earlier launches are waited for first, or those launches would have to wait for the new one too.
 static int dmas_beside(const CallEmitter *emitter, int user) {
-    if (emitter->generation->waits_for_all_dmas && emitter->transfer_user != user) return 0;
+    if (emitter->transfer_user != user) return emitter->generation->most_dmas_past_wait;
     return emitter->timeline.system->config->dmas_in_flight - 1;
 }
 
@@ -127,10 +127,25 @@ static void emit_codes(CallEmitter *emitter, int user) {
                   box_of_range(buffer->region, base, buffer->bytes), user);
 }
 
+// A gather is a DMA, which BLOCKDEP does not order. So all before it is finished first, and all after it waits for it.
+static double emit_gather(CallEmitter *emitter, int index) {
+    Plan *plan = emitter->stream.plan;
+    const Launch *launch = &plan->launches.items[index];
+    emitter->generation->set_kernel(&emitter->stream, launch, 0);
+    if (emitter->kernel_count) wait_for_kernels(emitter, 0);
+    if (emitter->transfer_count) wait_for_dmas(emitter, 0);
+    operation(emitter, ETHOSU_DMA_START, 0);
+    ethosu_timeline_dma(&emitter->timeline, &launch->cost, NULL);
+    vec_push(plan->arena, &plan->command_users, index);
+    wait_for_dmas(emitter, 0);
+    return emitter->timeline.now;
+}
+
 // Returns when it will end.
 static double emit_kernel(CallEmitter *emitter, int index) {
     Plan *plan = emitter->stream.plan;
     const Launch *launch = &plan->launches.items[index];
+    if (launch->work.operation == ETHOSU_DMA_START) return emit_gather(emitter, index);
     KernelBoxes footprint = footprint_of(plan, launch);
     int blockdep = launch[-1].step->call ? launch_blockdep(plan, launch - 1, launch) : 0;
     emitter->generation->set_kernel(&emitter->stream, launch, 0);

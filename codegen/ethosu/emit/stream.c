@@ -71,7 +71,8 @@ static int alignment_of(const FeatureMap *map) {
     return map->bricks ? ETHOSU_ALIGNMENT : scalar_bytes(map->type);
 }
 
-static int64_t origin_of(Plan *plan, const Launch *launch, const Buffer *buffer) {
+int64_t stream_buffer_origin(Stream *stream, const Launch *launch, const Buffer *buffer) {
+    Plan *plan = stream->plan;
     if (!buffer->data) return plan->storage[buffer->index].offset;
     if (buffer == launch->step->operand && launch->load != NO_LOAD) return plan->loads.items[launch->load].offset;
     return constant_offset(plan, (Bytes){buffer->data, (size_t)buffer->bytes});
@@ -80,7 +81,7 @@ static int64_t origin_of(Plan *plan, const Launch *launch, const Buffer *buffer)
 static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, const EthosuMapRegisters *registers,
                       const Pieces *pieces) {
     const FeatureMap *map = &launch->step->maps[role];
-    int64_t origin = origin_of(stream->plan, launch, map->buffer);
+    int64_t origin = stream_buffer_origin(stream, launch, map->buffer);
     bool is_sideways = launch->step->is_sideways;
     EthosuCommand along = is_sideways ? registers->width0_m1 : registers->height0_m1;
     EthosuCommand across = is_sideways ? registers->height0_m1 : registers->width0_m1;

@@ -36,8 +36,10 @@ void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role,
 // Sets the padding and the size of a kernel's window.
 void stream_set_window(Stream *stream, const EthosuWork *work);
 
-// These two add bytes to the constants if they are needed there, and are not there yet.
+// These three add bytes to the constants if they are needed there, and are not there yet.
 
+// The address of one of a kernel's buffers, in its region.
+int64_t stream_buffer_origin(Stream *stream, const Launch *launch, const Buffer *buffer);
 // The address at which a kernel finds its chunk, in the region of its weights.
 int64_t stream_chunk_origin(Stream *stream, const Launch *launch);
 // The bytes that a load copies.

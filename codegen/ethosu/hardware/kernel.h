@@ -174,7 +174,7 @@ typedef struct EthosuLink {
 } EthosuLink;
 
 typedef struct EthosuWork {
-    EthosuCommand operation; // ETHOSU_CONV, _DEPTHWISE, _POOL, _ELEMENTWISE or _RESIZE
+    EthosuCommand operation; // ETHOSU_CONV, _DEPTHWISE, _POOL, _ELEMENTWISE or _RESIZE; _DMA_START for a gather
     int mode;                // of that operation
     EthosuExtent ofm;
     EthosuExtent block;       // the part of the OFM that is in the NPU at once

@@ -251,10 +251,20 @@ static void run_resize(const Kernel *k) {
     }
 }
 
+static void run_gather(const Kernel *k) {
+    const Tensor *x = k->call.inputs[0].tensor, *indices = k->call.inputs[1].tensor;
+    size_t row_bytes = tensor_bytes(x) / (size_t)x->shape.dims[0];
+    for (int64_t i = 0; i < tensor_count(indices); i++) {
+        size_t row = (size_t)clamp(tensor_get_int(indices, i), 0, x->shape.dims[0] - 1);
+        memcpy((char *)k->out->data + (size_t)i * row_bytes, (const char *)x->data + row * row_bytes, row_bytes);
+    }
+}
+
 bool native_run(Run *run) {
     Kernel kernel = {native_call(run->call), run->out};
     if (kernel.call.stage.function >= NATIVE_TANH) curve_table(kernel.curve);
     if (native_is_pointwise(kernel.call.kind)) run_elementwise(&kernel);
+    else if (kernel.call.kind == NATIVE_GATHER) run_gather(&kernel);
     else if (kernel.call.kind == NATIVE_MATMUL) run_matmul(&kernel, run->scratch);
     else if (kernel.call.kind == NATIVE_RESIZE) run_resize(&kernel);
     else run_window(&kernel, run->scratch);

@@ -73,6 +73,9 @@ static NativeSampling sampling_of(const Call *call, const char *param) {
 }
 
 NativeCall native_call(const Call *call) {
+    if (*(const NativeKind *)call->op->variant == NATIVE_GATHER)
+        return (NativeCall){
+            .kind = NATIVE_GATHER, .inputs = {arg(call, "x"), arg(call, "indices")}, .aligned = NATIVE_UNALIGNED};
     NativeCall native = {
         .kind = *(const NativeKind *)call->op->variant,
         .inputs = {call->args[0]},

@@ -9,8 +9,9 @@
 typedef enum NativeKind {
     NATIVE_CONV,      // x is NHWC and w is OHWI
     NATIVE_DEPTHWISE, // w is 1HWC
-    NATIVE_MATMUL,    // a is (M, K) and b is (N, K). Only the U85 has this, the next, and those marked below
+    NATIVE_MATMUL,    // a is (M, K) and b is (N, K). Only the U85 has these three, and those marked below
     NATIVE_RESIZE,    // of NHWC
+    NATIVE_GATHER,    // rows of a matrix, by int32 indices. It is a DMA, and has no output stage
     NATIVE_IDENTITY,  // any rank
 
     // R.ethosu.pool, on NHWC.
@@ -116,6 +117,11 @@ static inline bool native_is_elementwise(NativeKind kind) {
 
 static inline bool native_is_pointwise(NativeKind kind) {
     return kind == NATIVE_IDENTITY || native_is_elementwise(kind);
+}
+
+// Whether it takes two matrices or lists, as opposed to images or operands of one shape.
+static inline bool native_takes_rows(NativeKind kind) {
+    return kind == NATIVE_MATMUL || kind == NATIVE_GATHER;
 }
 
 static inline bool native_has_codes(const NativeCall *call) {

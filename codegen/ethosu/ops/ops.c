@@ -333,6 +333,14 @@ static const Type *infer_resize(Infer *in) {
     return is_valid ? staged(in, x, &shape) : NULL;
 }
 
+static const Type *infer_gather(Infer *in) {
+    const Type *x = feature_map(in, "x", 2), *indices = x ? feature_map(in, "indices", 1) : NULL;
+    if (!indices) return NULL;
+    if (indices->dtype.storage != SCALAR_INT32 || x->dims[0].value < 1)
+        return infer_error(in, "indices", "%s takes int32 indices, and at least one row", infer_name(in));
+    return type_static(in->ctx, x->dtype, &(Shape){.rank = 2, .dims = {indices->dims[0].value, x->dims[1].value}});
+}
+
 static const Type *infer_join_words(Infer *in) {
     const Type *x = feature_map(in, "x", UNKNOWN_RANK);
     if (!x) return NULL;
@@ -389,6 +397,9 @@ const Op ethosu_ops[] = {
      "and "
      "output i lies at (i * step + offset) / unit. It does not divide by the units, and rounds ties away from zero.",
      NATIVE(infer_resize, NATIVE_RESIZE), .guesses = &window_guesses},
+    {"ethosu.gather", "x: Tensor, indices: Tensor",
+     "An Ethos-U85 copy of the rows of a matrix that `indices` names. Each must be in range.",
+     NATIVE(infer_gather, NATIVE_GATHER), .guesses = &elementwise_guesses},
     {"ethosu.join_words", "x: Tensor", "Views pairs of int32, the low word first, as the int64 that an Ethos-U lacks.",
      OP_EXTENSION, infer_join_words, run_join_words, .guesses = &elementwise_guesses},
     {0},

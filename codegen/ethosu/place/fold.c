@@ -175,6 +175,9 @@ static void set_whole_operands(const Folder *folder, const int64_t offsets[OPERA
     } else if (call->kind == NATIVE_RESIZE) {
         size.height = sampled_length(&call->sampling_y, size.height, input[1]);
         size.width = sampled_length(&call->sampling_x, size.width, input[2]);
+    } else if (call->kind == NATIVE_GATHER) {
+        step->maps[ETHOSU_IFM2] = feature_map(folder, SECOND, offsets, (EthosuExtent){size.height, 1, 1});
+        size.height = (int)input[0];
     } else {
         size.depth = (int)input[1];
         step->maps[ETHOSU_IFM2] = feature_map(folder, SECOND, offsets, (EthosuExtent){ofm->size.depth, 1, size.depth});
@@ -186,7 +189,7 @@ static void push_step(const Folder *folder, const int64_t offsets[OPERANDS], Eth
     Step step = folder->step;
     const NativeCall *call = step.call;
     step.maps[ETHOSU_OFM] = feature_map(folder, RESULT, offsets, size);
-    if (call->kind == NATIVE_MATMUL || call->kind == NATIVE_RESIZE || step.stores_transposed) {
+    if (native_takes_rows(call->kind) || call->kind == NATIVE_RESIZE || step.stores_transposed) {
         set_whole_operands(folder, offsets, &step);
     } else if (folder->views[SECOND]->buffer) {
         set_operands(folder, offsets, &step);
@@ -303,7 +306,8 @@ static bool fills_better_sideways(const EthosuConfig *config, const Step *step) 
 static void orient(const EthosuConfig *config, Step *step) {
     // The hardware takes each operand of a matrix product as one row.
     step->is_sideways = step->call->kind == NATIVE_MATMUL;
-    if (step->call->upscale || step->is_sideways || step->call->kind == NATIVE_RESIZE || step->stores_transposed)
+    if (step->call->upscale || native_takes_rows(step->call->kind) || step->call->kind == NATIVE_RESIZE ||
+        step->stores_transposed)
         return;
     if (step->maps[ETHOSU_OFM].size.height == 1 && is_trivial(&step->y) && step->maps[ETHOSU_OFM].size.width > 1) {
         step->y = step->x;
@@ -552,7 +556,7 @@ void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call
         return;
     }
     Folder folder = start(program, node, call, inputs, output);
-    if (call->kind == NATIVE_MATMUL) {
+    if (native_takes_rows(call->kind)) {
         folder.y = axis_of(&folder, 0);
         folder.x = UNIT_AXIS;
         folder.z = axis_of(&folder, 1);
@@ -568,7 +572,10 @@ void ethosu_add_steps(Program *program, const Node *node, const NativeCall *call
 }
 
 #define RAW_COPY(scalar, least, most)                                                                                  \
-    { .kind = NATIVE_IDENTITY, .stage = {.scale = {1, 0}, .dtype = {scalar}, .low = (least), .high = (most)}, }
+    {                                                                                                                  \
+        .kind = NATIVE_IDENTITY, .factors = {1, 1}, .aligned = NATIVE_UNALIGNED,                                       \
+        .stage = {.scale = {1, 0}, .dtype = {scalar}, .low = (least), .high = (most)},                                 \
+    }
 
 void ethosu_add_copy(Program *program, const Node *node, const View *from, const View *to) {
     static const NativeCall copy_bytes = RAW_COPY(SCALAR_INT8, INT8_MIN, INT8_MAX);

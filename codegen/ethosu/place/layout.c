@@ -99,7 +99,8 @@ static void learn_geometry(Geometry *geometry, const Step *step, const FeatureMa
     geometry->is_refused |= step->is_sideways || (geometry->element_bytes && geometry->element_bytes != element_bytes);
     geometry->is_refused |= (map->size.height > 1 && map->stride_y <= 0) || (map->size.width > 1 && map->stride_x <= 0);
     geometry->is_refused |= step->call->kind == NATIVE_SUM_POOL && map == &step->maps[ETHOSU_IFM];
-    geometry->is_refused |= step->stores_transposed && map == &step->maps[ETHOSU_OFM];
+    geometry->is_refused |=
+        (step->stores_transposed && map == &step->maps[ETHOSU_OFM]) || step->call->kind == NATIVE_GATHER;
     geometry->is_refused |= step->computed && map == &step->maps[ETHOSU_IFM2];
     geometry->element_bytes = element_bytes;
 }

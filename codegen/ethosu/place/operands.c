@@ -53,7 +53,7 @@ void ethosu_gather_operands(Program *program) {
     if (!ethosu_can_stage(program->system)) return;
     Pooler pooler = {program->ctx->arena};
     vec_each(step, &program->steps) {
-        if (!step->call || step->call->weights || step->computed) continue;
+        if (!step->call || step->call->weights || step->computed || step->call->kind == NATIVE_GATHER) continue;
         FeatureMap *map = &step->maps[ETHOSU_IFM2];
         if (!map->buffer || !map->buffer->data) map = &step->maps[ETHOSU_IFM];
         if (!map->buffer->data || map->buffer->bytes > LARGEST_BYTES) continue;

@@ -33,8 +33,9 @@ static inline bool step_reorders(const Step *step) {
 
 // Whether any part of a step's result may depend on all of this map.
 static inline bool step_uses_whole(const Step *step, EthosuMapRole role) {
-    return role == ETHOSU_IFM ? step->call->kind == NATIVE_RESIZE
-                              : role == ETHOSU_IFM2 && step->call->kind == NATIVE_MATMUL;
+    NativeKind kind = step->call->kind;
+    return role == ETHOSU_IFM ? kind == NATIVE_RESIZE || kind == NATIVE_GATHER
+                              : role == ETHOSU_IFM2 && native_takes_rows(kind);
 }
 
 // Describes a step's own kernel as the first of its chain.

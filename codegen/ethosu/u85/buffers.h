@@ -5,7 +5,7 @@
 
 // Whether the kernel passes through the input buffer and the accumulators.
 static inline bool u85_uses_array(const EthosuWork *work) {
-    return work->operation != ETHOSU_ELEMENTWISE && work->operation != ETHOSU_RESIZE;
+    return work->operation == ETHOSU_CONV || work->operation == ETHOSU_DEPTHWISE || work->operation == ETHOSU_POOL;
 }
 
 // Whether the array can run this kind of kernel with the kernel's micro-block.

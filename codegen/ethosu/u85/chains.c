@@ -61,7 +61,9 @@ static bool find_operand(Candidate *chain, const Step *next, KernelOperand *oper
         if (chain->results[i].buffer != map->buffer) continue;
         *operand = (KernelOperand){.source = OPERAND_FROM_CHAIN, .index = i, .type = map->type};
         chain->unread[i]--;
-        return is_whole && same_elements(&chain->results[i], map);
+        // A chain buffer is not known to be plain bytes, so it is read with the sign that it was written with.
+        return is_whole && same_elements(&chain->results[i], map) &&
+               scalar_is_signed_int(chain->results[i].type) == scalar_is_signed_int(map->type);
     }
     chain->memory_reads++;
     const NativeCall *head = chain->step.call;
@@ -127,14 +129,15 @@ static double step_cycles(const Chainer *chainer, const Step *step, int memory_r
     work.weight_region = work.scale_region = ethosu_sram_region(system);
     ethosu_choose_block(chainer->program, NULL, &work);
     int bytes = MEMBER_BYTES * (1 + step->link_count) + (step->link_count ? MAP_BYTES * (memory_reads + 1) : 0);
-    double cycles = ethosu_kernel_cost(system, &work).cycles;
-    // Each byte takes flash too, which the scheduler prices at a cycle.
-    return MAX(cycles, bytes * chainer->rate.command_byte_cycles) + bytes;
+    EthosuCost cost = ethosu_kernel_cost(system, &work);
+    // Each byte of commands takes flash too, which the scheduler prices at a cycle. The time on the port to SRAM stands
+    // for the room that the maps take there, and for the DRAM that they go to if there is none.
+    return MAX(cost.cycles, bytes * chainer->rate.command_byte_cycles) + bytes + cost.ports[system->fast_port].busy;
 }
 
 // Returns the step at `first`, with as many of those after it as are worth joining to it.
 static Step longest_worthwhile(const Chainer *chainer, const Step *first, const Step *end) {
-    if (!first->call || first->call->kind == NATIVE_RESIZE || step_reorders(first)) return *first;
+    if (!first->call || step_uses_whole(first, ETHOSU_IFM) || step_reorders(first)) return *first;
     Candidate chain = {.step = *first, .memory_reads = 1 + (first->maps[ETHOSU_IFM2].buffer != NULL)};
     Step best = *first;
     double apart = 0, best_gain = 0;

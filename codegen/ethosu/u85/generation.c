@@ -92,6 +92,8 @@ static void select_kernel(const EthosuConfig *config, const Step *step, EthosuWo
         work->mode = call->kind == NATIVE_MATMUL ? ETHOSU_CONV_MATMUL : ETHOSU_CONV_WEIGHTS;
     } else if (call->kind == NATIVE_DEPTHWISE) {
         work->operation = ETHOSU_DEPTHWISE;
+    } else if (call->kind == NATIVE_GATHER) {
+        work->operation = ETHOSU_DMA_START;
     } else if (call->kind == NATIVE_RESIZE) {
         work->operation = ETHOSU_RESIZE;
         work->mode = call->blends ? ETHOSU_RESIZE_BILINEAR : ETHOSU_RESIZE_NEAREST;
@@ -127,6 +129,7 @@ const EthosuGeneration ethosu_u85_generation = {
     .estimate_weights = u85_estimate_weights,
     .encode_weights = u85_encode_weights,
     .same_weight_order = u85_same_weight_order,
+    .most_dmas_past_wait = 1,
     .set_kernel = u85_set_kernel,
     .set_transfer = u85_set_transfer,
 };

@@ -69,7 +69,7 @@ static void set_operand_scales(Stream *stream, const ChainLink *link, bool is_bi
         EthosuCommand command = slot ? ETHOSU_IFM2_SCALE : ETHOSU_IFM_SCALE;
         int headroom = call->aligned == NATIVE_UNALIGNED ? 0 : sum_headroom(link->operands[0].type);
         NativeScale half = {.multiplier = 1u << 30, .shift = 31 - headroom},
-                    factor = {.multiplier = (uint32_t)MAX(call->factors[slot], call->kind == NATIVE_IDENTITY)};
+                    factor = {.multiplier = (uint32_t)call->factors[slot]};
         set_scale(stream, command,
                   !headroom               ? factor
                   : slot == call->aligned ? call->alignment
@@ -92,6 +92,7 @@ static U85Function table_function(const NativeStage *stage) {
                : stage->function == NATIVE_SIGMOID ? U85_TABLE_SIGMOID
                                                    : U85_NO_TABLE;
     switch (result_type(stage)) {
+    case SCALAR_BOOL:
     case SCALAR_UINT8: return U85_TABLE_UINT8;
     case SCALAR_INT8: return U85_TABLE_INT8;
     case SCALAR_INT16: return U85_TABLE_INT16;
@@ -248,8 +249,30 @@ static void forget_chain_registers(Stream *stream) {
     for (int i = 0; i < U85_LOST_REGISTERS; i++) stream->is_set[u85_lost_in_chain[i]] = false;
 }
 
+static void set_gather(Stream *stream, const Launch *launch) {
+    static const EthosuCommand addresses[ETHOSU_MAP_COUNT] = {
+        [ETHOSU_IFM] = ETHOSU_DMA0_SRC, [ETHOSU_IFM2] = ETHOSU_DMA0_IDX, [ETHOSU_OFM] = ETHOSU_DMA0_DST};
+    const FeatureMap *maps = launch->step->maps, *source = &maps[ETHOSU_IFM], *target = &maps[ETHOSU_OFM];
+    for (int role = 0; role < ETHOSU_MAP_COUNT; role++)
+        stream_set(stream, addresses[role],
+                   stream_buffer_origin(stream, launch, maps[role].buffer) + maps[role].offset);
+    stream_set(stream, ETHOSU_DMA0_SRC_REGION,
+               source->buffer->region | ethosu_pack(1, U85_DMA_DIMENSIONS) | U85_DMA_INDEXED);
+    stream_set(stream, ETHOSU_DMA0_DST_REGION, target->buffer->region);
+    stream_set(stream, ETHOSU_DMA0_IDX_REGION, maps[ETHOSU_IFM2].buffer->region);
+    stream_set(stream, ETHOSU_DMA0_IDX_MAX, source->size.height - 1);
+    stream_set(stream, ETHOSU_DMA0_LEN, (int64_t)target->size.depth * scalar_bytes(target->type));
+    stream_set(stream, ETHOSU_DMA0_SIZE0, target->size.height);
+    stream_set(stream, ETHOSU_DMA0_SRC_STRIDE0, MAX(source->stride_y, 0));
+    stream_set(stream, ETHOSU_DMA0_DST_STRIDE0, MAX(target->stride_y, 0));
+}
+
 void u85_set_kernel(Stream *stream, const Launch *launch, int position) {
     const Step *step = launch->step;
+    if (step->call->kind == NATIVE_GATHER) {
+        set_gather(stream, launch);
+        return;
+    }
     ChainLink head = step_head(step);
     if (stream->follows_chain || step->link_count) forget_chain_registers(stream);
     stream->follows_chain = step->link_count > 0;

@@ -312,6 +312,12 @@ static double least_cycles(const KernelRates *rates, int64_t macs) {
 }
 
 EthosuCost u85_kernel_cost(const EthosuSystem *system, const EthosuWork *work) {
+    if (work->operation == ETHOSU_DMA_START) {
+        int64_t row_bytes =
+            round_up((int64_t)work->ofm.depth * work->maps[ETHOSU_OFM].element_bytes, system->config->beat_bytes);
+        return u85_dma_cost(system, work->maps[ETHOSU_IFM].region, work->maps[ETHOSU_OFM].region,
+                            work->ofm.height * row_bytes);
+    }
     KernelRates rates = describe_kernel(system, work);
     // The first block in depth is a kind of its own, as it finds nothing in the input buffer.
     BlockRun rows[2], columns[2], depths[3] = {{.size = MIN(work->block.depth, work->ofm.depth), .count = 1}};

@@ -1,0 +1,129 @@
+"""What only the Ethos-U85 runs, or runs in its own way: that it is exact, and which kernels it takes."""
+
+import re
+
+import pytest
+from test_backend import build
+
+WIDE = 'R.Quant("int16", scale=0.001, zero_point=0)'
+
+
+def tensor(name, shape, dtype="Q"):
+    return f"{name}: R.Tensor({shape}, {dtype})"
+
+
+def pair(shape, dtype, other_shape=None):
+    return f"{tensor('a', shape, dtype)}, {tensor('b', other_shape or shape, dtype)}"
+
+
+def operations(listing):
+    """Each kernel with its mode, as "POOL MAX"."""
+    found = re.findall(r"^ +0x\w+ +(CONV|DEPTHWISE|POOL|ELEMENTWISE|RESIZE)\b *(\w*)", listing, re.MULTILINE)
+    return [" ".join(words).strip() for words in found]
+
+
+def on_the_npu(npus, parameters, *body, size=256, flags=()):
+    """Returns the listing of a function that is verified against its source and leaves nothing to the CPU."""
+    stats, listing = build(npus, parameters, *body, target=f"ethos-u85-{size}", flags=flags)
+    assert not stats["cpu_operators"], stats["cpu_operators"]
+    return listing
+
+
+@pytest.mark.parametrize("size", [128, 2048])
+@pytest.mark.parametrize("dtype", ["Q", WIDE])
+def test_a_product_of_two_computed_matrices_is_one_kernel(npus, dtype, size):
+    result = "int8(3.0, 1)" if dtype == "Q" else 'R.Quant("int16", scale=0.5, zero_point=0)'
+    body = f"return R.matmul(a, R.permute_dims(b), out_dtype={result})"
+    assert operations(on_the_npu(npus, pair((37, 70), dtype, (21, 70)), body, size=size)) == ["CONV MATMUL"]
+
+
+def test_a_batched_product_has_a_kernel_for_each_matrix(npus):
+    listing = on_the_npu(npus, pair((3, 9, 20), "Q", (3, 20, 5)), "return R.matmul(a, b, out_dtype=int8(2.0, 1))")
+    assert operations(listing).count("CONV MATMUL") == 3
+
+
+@pytest.mark.parametrize("mode", ["half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize("size", [(14, 10), (11, 23), (3, 2)])
+def test_a_bilinear_resize_of_any_size_is_one_kernel(npus, size, mode):
+    body = f'return R.image.resize2d(x, {size}, layout="NHWC", coordinate_transformation_mode="{mode}")'
+    assert operations(on_the_npu(npus, tensor("x", (1, 7, 5, 20)), body)) == ["RESIZE BILINEAR"]
+
+
+@pytest.mark.parametrize("axes", [(0, 3, 1, 2), (0, 2, 3, 1), (0, 3, 2, 1)])
+def test_a_transpose_is_one_transposed_store(npus, axes):
+    listing = on_the_npu(npus, tensor("x", (1, 9, 17, 33)), f"return R.permute_dims(x, {axes})")
+    assert operations(listing) == ["POOL SUM"]
+    assert "stored as HCW" in listing
+
+
+@pytest.mark.parametrize("axes", [[1], [2], [3], [1, 2]])
+def test_a_flip_has_no_negative_stride(npus, axes):
+    flips = [f"x = R.flip(x, {axis})" for axis in axes]
+    listing = on_the_npu(npus, tensor("x", (1, 5, 6, 7)), *flips, "return x")
+    assert "reversed along" in listing or axes == [3], "channels are few here, so each is a kernel of its own"
+    assert not re.search(r"STRIDE_. +-", listing)
+
+
+@pytest.mark.parametrize(
+    ("body", "operation"), [("R.min(x, [1])", "POOL MIN"), ('R.argmax(x, 1, out_dtype="int32")', "POOL ARGMAX_")]
+)
+def test_a_least_value_or_an_index_is_one_pool(npus, body, operation):
+    (only,) = operations(on_the_npu(npus, tensor("x", (3, 200, 5)), f"return {body}"))
+    assert only.startswith(operation)
+
+
+@pytest.mark.parametrize("operator", ["divide", "floor_divide"])
+def test_division_of_integers(npus, operator):
+    divisors = 'R.const([7, -7, 1, 1000, -3], "int32")'
+    listing = on_the_npu(npus, tensor("x", (50, 5), '"int32"'), f"return R.{operator}(x, {divisors})")
+    assert "ELEMENTWISE DIV" in operations(listing)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_gather_is_an_indexed_dma(npus, axis):
+    parameters = f"{tensor('x', (6, 7, 8))}, {tensor('places', (2, 5, 7))}"
+    body = (
+        'indices = R.argmax(places, 2, out_dtype="int32")',
+        f'return R.nn.relu(R.take(R.nn.relu(x), indices, {axis}, "clip"))',
+    )
+    assert "indexed" in on_the_npu(npus, parameters, *body)
+
+
+@pytest.mark.parametrize("mode", ["Shared_Sram", "Dedicated_Sram_384KB"])
+def test_a_residual_sum_is_chained_to_its_convolution(npus, mode):
+    body = "return R.add(layer(x, 32, taps=3), x, out_dtype=Q)"
+    listing = on_the_npu(npus, tensor("x", (1, 32, 32, 32)), body, flags=["--memory-mode", mode])
+    assert "int8 in chain buffer 0" in listing
+
+
+def test_a_copy_that_is_chained_keeps_its_values(npus):
+    body = "y = R.add(x, x, out_dtype=x.dtype)", 'return R.take(y, R.const([0, 0, 0], "int32"), axis=0)'
+    assert "in chain buffer 0" in on_the_npu(npus, tensor("x", (1, 61, 8, 16), WIDE), *body)
+
+
+def pruned(channels, depth):
+    """Weights with two zeros in every four."""
+    kept = f'R.astype(R.mod(R.arange({depth}, dtype="int32"), 4) < 2, "int8")'
+    return f'R.bitcast(R.bitcast(weights({channels}, 3, 3, {depth}), "int8") * {kept}, int8(0.02))'
+
+
+@pytest.mark.parametrize("size", [128, 512, 1024])
+def test_weights_with_two_zeros_in_four_are_sparse(npus, size):
+    body = f'return conv(x, {pruned(64, 128)}, out_dtype=int8(2.0), padding="same")'
+    assert "2:4 sparse" in on_the_npu(npus, tensor("x", (1, 24, 24, 128)), body, size=size)
+
+
+@pytest.mark.parametrize("levels", [3, 15, 255])
+def test_the_fast_decoder_takes_weights_that_would_wait_for_the_other(npus, levels):
+    """One pixel uses each weight once, so with the weights in SRAM the decoder is the limit."""
+    values = f'R.mod(R.arange(64 * 256, dtype="int32") * 37, {levels}) - {levels // 2}'
+    w = f'R.bitcast(R.astype(R.reshape({values}, (64, 1, 1, 256)), "int8"), int8(0.02))'
+    body = f"return conv(x, {w}, out_dtype=int8(8.0))"
+    assert "fast decoder" in on_the_npu(npus, tensor("x", (1, 1, 1, 256)), body, flags=["--memory-mode", "Sram_Only"])
+
+
+def test_tanh_and_sigmoid_share_a_table_and_are_exact_for_every_input(npus):
+    unit = 'out_dtype=R.Quant("int16", scale=1 / 32768, zero_point=0)'
+    parameters = tensor("x", (256, 1024), 'R.Quant("int16", scale=1 / 2048, zero_point=0)')
+    listing = on_the_npu(npus, parameters, f"return R.sigmoid(x, {unit}), R.tanh(x, {unit})")
+    assert listing.count("-> 2048 bytes at SHRAM") == 1
