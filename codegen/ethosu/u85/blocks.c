@@ -2,7 +2,8 @@
 // weights, whether the array skips their zeros, and which decoder reads them.
 //
 // Only blocks that cut each axis into nearly equal parts are tried: any other is no larger at its edge and no fewer.
-// The choices about weights hardly depend on the block, so they are made first, on one block that fits.
+// The order and the decoder hardly depend on the block, so they are chosen first, on one block that fits. Sparse
+// weights double the depth of an input slice and so change which blocks fit, and have a search of their own.
 #include <math.h>
 
 #include "codegen/ethosu/u85/u85.h"
@@ -94,13 +95,12 @@ static void try_blocks(BlockSearch *search, EthosuWork work) {
 static void try_weight_formats(BlockSearch *search, EthosuWork work) {
     const EthosuConfig *config = search->system->config;
     const WeightProfile *profile = search->profile;
-    enum { STANDARD, SPARSE, FAST, FORMATS, TYPICAL_SIDE = 8 };
+    enum { TYPICAL_SIDE = 8 };
     bool is_conv = profile && work.operation == ETHOSU_CONV;
-    for (int choice = 0; choice < (is_conv ? 2 * FORMATS : 1); choice++) {
+    for (int choice = 0; choice < (is_conv ? 4 : 1); choice++) {
         work.part_kernel_first = choice % 2;
-        work.is_sparse = choice / 2 == SPARSE;
-        work.fast_decoder = choice / 2 == FAST;
-        if ((work.is_sparse && !profile->is_two_of_four) || (work.fast_decoder && !profile->fixed_width_bits) ||
+        work.fast_decoder = choice / 2;
+        if ((work.fast_decoder && (work.is_sparse || !profile->fixed_width_bits)) ||
             !u85_micro_block_serves(config, &work))
             continue;
         const EthosuExtent *micro = &work.micro_block;
@@ -113,6 +113,25 @@ static void try_weight_formats(BlockSearch *search, EthosuWork work) {
         if (!work.block.height) continue;
         if (profile) u85_estimate_weights(config, *profile, &work);
         offer(search, &work);
+    }
+}
+
+static void try_micro_blocks(BlockSearch *search, EthosuWork work) {
+    const double clearly = 1.25; // a micro-block that is this much slower on its first block does not catch up
+    const U85Size *size = u85_size(search->system->config);
+    BlockSearch probes[COUNT_OF(size->micro_blocks)];
+    double least = INFINITY;
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        probes[i] = *search;
+        probes[i].best_price = INFINITY;
+        work.micro_block = size->micro_blocks[i];
+        if (work.micro_block.depth) try_weight_formats(&probes[i], work);
+        least = MIN(least, probes[i].best_price);
+    }
+    for (size_t i = 0; i < COUNT_OF(probes) && least < INFINITY; i++) {
+        if (probes[i].best_price > clearly * least) continue;
+        offer(search, &probes[i].best);
+        try_blocks(search, probes[i].best);
     }
 }
 
@@ -136,7 +155,6 @@ static void choose_elementwise_block(const EthosuConfig *config, EthosuWork *wor
 
 void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
                       bool holds_all_channels) {
-    const double clearly = 1.25; // a micro-block that is this much slower on its first block does not catch up
     const EthosuConfig *config = system->config;
     ASSERT(!holds_all_channels);
     if (!u85_uses_array(work)) {
@@ -150,20 +168,10 @@ void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, 
                           .profile = profile,
                           .flash_byte_cycles = load_rate(system).byte_cycles,
                           .best_price = INFINITY};
-    const U85Size *size = u85_size(config);
-    BlockSearch by_micro_block[COUNT_OF(size->micro_blocks)];
-    double least = INFINITY;
-    for (size_t i = 0; i < COUNT_OF(by_micro_block); i++) {
-        by_micro_block[i] = search;
-        work->micro_block = size->micro_blocks[i];
-        if (work->micro_block.depth) try_weight_formats(&by_micro_block[i], *work);
-        least = MIN(least, by_micro_block[i].best_price);
-    }
-    ASSERT(least < INFINITY);
-    for (size_t i = 0; i < COUNT_OF(by_micro_block); i++) {
-        if (by_micro_block[i].best_price > clearly * least) continue;
-        offer(&search, &by_micro_block[i].best);
-        try_blocks(&search, by_micro_block[i].best);
-    }
+    work->is_sparse = false;
+    try_micro_blocks(&search, *work);
+    work->is_sparse = profile && profile->is_two_of_four && work->operation == ETHOSU_CONV;
+    if (work->is_sparse) try_micro_blocks(&search, *work);
+    ASSERT(search.best_price < INFINITY);
     *work = search.best;
 }
