@@ -110,7 +110,8 @@ def pruned(channels, depth):
 @pytest.mark.parametrize("size", [128, 512, 1024])
 def test_weights_with_two_zeros_in_four_are_sparse(npus, size):
     body = f'return conv(x, {pruned(64, 128)}, out_dtype=int8(2.0), padding="same")'
-    assert "2:4 sparse" in on_the_npu(npus, tensor("x", (1, 24, 24, 128)), body, size=size)
+    flags = ["--memory-mode", "Sram_Only"]  # so that the array is the limit, and not a port
+    assert "2:4 sparse" in on_the_npu(npus, tensor("x", (1, 24, 24, 128)), body, size=size, flags=flags)
 
 
 @pytest.mark.parametrize("levels", [3, 15, 255])
