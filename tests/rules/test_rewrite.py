@@ -158,6 +158,7 @@ def test_verify_catches_a_wrong_rule_in_a_compilation(npus):
 def test_a_disabled_lowering_leaves_its_operator_on_the_cpu(npus):
     npus.write("net.npus", POOLED.replace("return max_pool(max_pool(x,", "return max_pool(max_pool(x + x,"))
     disabled = ["--disable-rule", "AddOrSubtract", "--disable-rule", "IntegerAddOrSubtract"]
+    disabled += ["--disable-rule", "BoundedArithmetic"]
     npus("compile", "net.npus", *TARGET, "-o", "net.tflite", *disabled, "--stats", "stats.json")
     (operator,) = json.loads((npus.folder / "stats.json").read_text())["cpu_operators"]
     assert "R.add" in operator["reason"]
