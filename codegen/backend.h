@@ -47,8 +47,9 @@ typedef enum FileKind {
 // What is asked of `Backend.save`.
 typedef struct SaveJob {
     const char *path;
-    const void *options;              // This is the back end's own struct of options.
-    const Tensor *const *test_inputs; // The user gave these, one for each input, for a test on the board; or NULL.
+    const void *options;               // This is the back end's own struct of options.
+    const Tensor *const *test_inputs;  // The user gave these, one for each input, for a test on the board; or NULL.
+    const CpuOperators *cpu_operators; // These stayed on the CPU. It is NULL unless it was compiled in this session.
 } SaveJob;
 
 // How the summary shows one of a back end's own figures. A table of these ends with a zeroed entry.

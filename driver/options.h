@@ -7,7 +7,7 @@
 typedef struct Options {
     // These name files.
     Strings inputs, outputs;
-    const char *stats, *report, *depfile;
+    const char *stats, *report, *depfile, *output_dir;
 
     // These choose the function to work on, and shape it.
     const char *entry, *results, *io;

@@ -75,6 +75,7 @@ static bool graph_files(NpusModel *model, const char *path, OutputFiles *files) 
 static bool compiled_files(NpusModel *model, const char *path, OutputFiles *files) {
     Session *session = model->session;
     SaveJob job = {.path = path, .options = options_of_backend(session->options, model->backend)};
+    if (model->compilation) job.cpu_operators = &model->compilation->compiled.statistics.cpu_operators;
     if (session->options->inputs.count) {
         Runner *runner = model_runner(model);
         GivenInputs given = {0};

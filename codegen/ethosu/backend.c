@@ -4,6 +4,7 @@
 #include "codegen/ethosu/compile.h"
 #include "codegen/ethosu/estimate_piece.h"
 #include "codegen/ethosu/firmware/c_output.h"
+#include "codegen/ethosu/firmware/raw.h"
 #include "codegen/ethosu/firmware/runtime.h"
 #include "codegen/ethosu/ops/vocabulary.h"
 #include "codegen/ethosu/sim/simulator.h"
@@ -15,8 +16,8 @@
 typedef struct EthosuOptions {
     Strings configs;
     const char *system_config, *memory_mode;
-    const char *state, *emit;
-    bool self_test;
+    const char *state, *emit, *output_format;
+    bool self_test, forces_regor;
 } EthosuOptions;
 
 static const Option OPTIONS[] = {
@@ -55,6 +56,17 @@ static const Option OPTIONS[] = {
      .offset = offsetof(EthosuOptions, self_test),
      .commands = "compile",
      .help = "adds to a .c output a test to run on the board"},
+    {.name = "output-format",
+     .kind = OPTION_STRING,
+     .offset = offsetof(EthosuOptions, output_format),
+     .value = "tflite|raw",
+     .commands = "compile",
+     .help = "Vela's spelling: `raw` is an .npz, which ExecuTorch reads"},
+    {.name = "debug-force-regor",
+     .kind = OPTION_FLAG,
+     .offset = offsetof(EthosuOptions, forces_regor),
+     .commands = "compile",
+     .help = "Vela's, which ExecuTorch may pass; it has no effect"},
     {0},
 };
 
@@ -127,14 +139,16 @@ typedef struct LoadedProgram {
 } LoadedProgram;
 
 static FileKind recognise(const ModelFile *file) {
-    if (!file->tflite) return FILE_FOREIGN;
+    if (!file->tflite) return raw_recognise(file) ? FILE_COMPILED : FILE_FOREIGN;
     return ethosu_is_compiled(file->tflite) ? FILE_COMPILED : FILE_CPU_ONLY;
 }
 
 static void *load(Context *ctx, const ModelFile *file, const void *options, const void *hardware) {
     LoadedProgram *loaded = NEW(ctx->arena, LoadedProgram);
     loaded->file = file->bytes;
-    loaded->tflite = file->tflite ? file->tflite : tflite_read(ctx, ctx->arena, file->path, file->bytes);
+    bool is_raw = !hardware && !file->tflite && raw_recognise(file);
+    if (is_raw && !raw_read(ctx, file, &loaded->file)) return NULL;
+    loaded->tflite = file->tflite ? file->tflite : tflite_read(ctx, ctx->arena, file->path, loaded->file);
     loaded->program = loaded->tflite ? ethosu_program_load(ctx, file->path, loaded->tflite) : NULL;
     if (!loaded->program) return NULL;
     const EthosuConfig *config = ethosu_program_config(loaded->program);
@@ -172,6 +186,12 @@ static bool is_generated_header(Context *ctx, Bytes existing, Bytes content) {
 static bool save(Context *ctx, const void *program, const SaveJob *job, OutputFiles *files) {
     const LoadedProgram *loaded = program;
     const EthosuOptions *options = job->options;
+    bool is_raw =
+        options->output_format ? option_is(options->output_format, "raw") : path_has_extension(job->path, ".npz");
+    if (options->output_format && path_misleads(job->path, is_raw ? ".npz" : ".tflite")) {
+        error_in(ctx, job->path, "`--output-format %s` does not suit this name", options->output_format);
+        return false;
+    }
     if (path_has_extension(job->path, ".c .cc .cpp .cxx")) {
         COutput output = {.path = job->path,
                           .tflite_array = option_is(options->emit, "tflite-array"),
@@ -181,8 +201,8 @@ static bool save(Context *ctx, const void *program, const SaveJob *job, OutputFi
         vec_last(files).may_replace = is_generated_header;
         return true;
     }
-    if (path_misleads(job->path, ".tflite")) {
-        error_in(ctx, job->path, "a model for an Ethos-U is written as .tflite or .c");
+    if (path_misleads(job->path, ".tflite .npz")) {
+        error_in(ctx, job->path, "a model for an Ethos-U is written as .tflite, .c or .npz");
         if (path_has_extension(job->path, ".h .hpp"))
             add_help(ctx, "name the .c file, and its header is written beside it");
         return false;
@@ -190,6 +210,10 @@ static bool save(Context *ctx, const void *program, const SaveJob *job, OutputFi
     if (options->emit || options->self_test) {
         error_in(ctx, job->path, "`--%s` needs an output that ends in .c", options->emit ? "emit" : "self-test");
         return false;
+    }
+    if (is_raw) {
+        vec_push(ctx->arena, files, (OutputFile){.path = job->path});
+        return raw_write(ctx, job->path, loaded->program, job->cpu_operators, &vec_last(files).content);
     }
     RuntimeNeeds needs = runtime_needs(ctx, loaded->tflite);
     runtime_report_needs(ctx, job->path, &needs);

@@ -1,5 +1,7 @@
 // What each command does.
 #include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "driver/cli/command.h"
@@ -93,15 +95,33 @@ static bool show_sweep(Invocation *call, NpusModel *model) {
     return trades;
 }
 
+// Saves under the name that Vela gives its result. A folder that cannot be made is reported when the file is written.
+static bool save_in_folder(Invocation *call, NpusModel *compiled, const char *folder) {
+    const char *name = basename(call->operands[0]), *dot = strrchr(name, '.');
+    const char *extension = is_word(given(call, "output-format"), "raw") ? "npz" : "tflite";
+    char path[PATH_MAX];
+    int stem = (int)(dot ? (size_t)(dot - name) : strlen(name));
+    if (!*folder || snprintf(path, sizeof path, "%s/%.*s_vela.%s", folder, stem, name, extension) >= (int)sizeof path)
+        return misuse(call, NULL, "`--output-dir` must name a folder");
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, ACCESSPERMS);
+        *slash = '/';
+    }
+    return npus_save(compiled, path);
+}
+
 static bool compile(Invocation *call) {
-    if (!given(call, "target")) return misuse(call, NULL, "`--target` must say what to compile for");
+    if (!given(call, "target") && !given(call, "accelerator-config"))
+        return misuse(call, NULL, "`--target` must say what to compile for");
     if (given(call, "verify") && given(call, "no-verify"))
         return misuse(call, NULL, "`--verify` and `--no-verify` contradict each other");
     if (given(call, "input") && given(call, "no-verify") && !given(call, "self-test"))
         return misuse(call, NULL, "`-i` is for the check and for `--self-test`, and there is neither");
     if (!has_one_output(call, false)) return false;
-    const char *path = given(call, "output");
-    bool needs_stream = path || given(call, "verify") || given(call, "stats") || given(call, "report");
+    const char *path = given(call, "output"), *folder = given(call, "output-dir");
+    if (path && folder) return misuse(call, NULL, "`-o` and `--output-dir` contradict each other");
+    bool needs_stream = path || folder || given(call, "verify") || given(call, "stats") || given(call, "report");
     NpusModel *model = load_operand(call);
 
     if (given(call, "sweep") && !show_sweep(call, model)) return false;
@@ -115,7 +135,8 @@ static bool compile(Invocation *call) {
     NpusModel *compiled = npus_compile(model);
     // Standard output holds a dumped graph alone, so that it can be read back.
     if (!given(call, "dump-after")) call->summary = npus_summary(compiled);
-    return compiled && (!path || npus_save(compiled, path)) && save_figures(call, compiled);
+    return compiled && (!path || npus_save(compiled, path)) && (!folder || save_in_folder(call, compiled, folder)) &&
+           save_figures(call, compiled);
 }
 
 static bool run(Invocation *call) {

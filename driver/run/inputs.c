@@ -16,7 +16,10 @@ typedef struct InputTally {
 // A pipe can be read only once, so the session keeps its copy for whatever else needs that input.
 bool open_inputs(Session *session, GivenInputs *given) {
     Context *ctx = session->ctx;
-    vec_each(option, &session->options->inputs) {
+    ArrayPaths paths = {0};
+    vec_each(option, &session->options->inputs)
+        if (!add_array_paths(ctx, *option, &paths)) return false;
+    vec_each(option, &paths) {
         Name path = intern(ctx, str_equal(*option, "-") ? "/dev/stdin" : *option);
         RowReader *reader = map_get(&session->piped_inputs, path);
         if (!reader && !(reader = rows_open(ctx, path))) return false;
@@ -48,9 +51,22 @@ static bool may_be_one_sample(const Type *type) {
     return type->kind == TYPE_TENSOR && type->rank > 0 && type->dims && !dim_differs(type->dims[0], dim_const(1));
 }
 
+// Vela's raw format gives every input six axes, and does not record which of them the model had. Such an input takes
+// any array whose axes `from` onwards are the same but for those of length 1.
+static bool is_padded_form(const Shape *shape, int from, const Type *type) {
+    enum { PADDED_RANK = 6 };
+    if (type->kind != TYPE_TENSOR || type->rank != PADDED_RANK || !type->dims || shape->rank < from) return false;
+    for (int axis = 0;; axis++, from++) {
+        while (axis < type->rank && dim_is(type->dims[axis], 1)) axis++;
+        while (from < shape->rank && shape->dims[from] == 1) from++;
+        if (axis == type->rank || from == shape->rank) return axis == type->rank && from == shape->rank;
+        if (!dim_is(type->dims[axis], shape->dims[from])) return false;
+    }
+}
+
 // Whether axes `from` onwards of `shape` are one inference's input, with or without its batch axis.
 static bool is_one_input(const Shape *shape, int from, const Type *type) {
-    return tails_agree(shape, from, type, 0) ||
+    return tails_agree(shape, from, type, 0) || is_padded_form(shape, from, type) ||
            (may_be_one_sample(type) && type->rank > 1 && tails_agree(shape, from, type, 1));
 }
 
@@ -76,7 +92,10 @@ static Tensor *read_shaped(const InputFeed *feed, Arena *arena, int index, int64
     Tensor *part = COPY_ARRAY(arena, Tensor, read, 1);
     Shape *shape = &part->shape;
     if (feed->is_series) memmove(shape->dims, shape->dims + 1, (size_t)--shape->rank * sizeof *shape->dims);
-    if (!tails_agree(shape, 0, type, 0) && may_be_one_sample(type) && tails_agree(shape, 0, type, 1)) {
+    if (is_padded_form(shape, 0, type)) {
+        for (shape->rank = 0; shape->rank < type->rank; shape->rank++)
+            shape->dims[shape->rank] = type->dims[shape->rank].value;
+    } else if (!tails_agree(shape, 0, type, 0) && may_be_one_sample(type) && tails_agree(shape, 0, type, 1)) {
         memmove(shape->dims + 1, shape->dims, (size_t)shape->rank++ * sizeof *shape->dims);
         shape->dims[0] = 1;
     }

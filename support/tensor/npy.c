@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof MAGIC - 1, VERSION_BYTES = 2, HEADER_ALIGNMENT = 64, MAX_QUOTED_BYTES = 32 };
@@ -18,6 +19,8 @@ typedef struct Reader {
     Context *ctx;
     const char *path;
     const uint8_t *at, *end;
+    bool takes_string;    // an element may be a string of bytes
+    int64_t string_bytes; // the length of that string, if it is one
 } Reader;
 
 static bool refuse(const Reader *reader, const char *message) {
@@ -60,6 +63,10 @@ static bool read_element_type(Reader *reader, NpyHeader *header) {
     const char *code = text + (text[0] && strchr("<>|=", text[0]));
     for (Scalar scalar = SCALAR_BOOL; scalar < SCALAR_COUNT; scalar++)
         if (type_codes[scalar] && str_equal(type_codes[scalar], code)) header->scalar = scalar;
+    if (reader->takes_string && code[0] == 'S' && isdigit((unsigned char)code[1])) {
+        header->scalar = SCALAR_UINT8;
+        reader->string_bytes = strtoll(code + 1, NULL, 10);
+    }
     if (header->scalar != SCALAR_UNKNOWN) return true;
     error_in(reader->ctx, reader->path, "this .npy file holds elements of type '%s'", text);
     add_help(reader->ctx, "save it as booleans, integers, float16, float32 or float64");
@@ -122,7 +129,8 @@ static bool find_header(Reader *reader) {
     size_t size = (size_t)(reader->end - reader->at);
     if (size >= 2 && memcmp(reader->at, "PK", 2) == 0) {
         refuse(reader, "this is an .npz archive, not a .npy file");
-        add_help(reader->ctx, "write each array with `numpy.save`");
+        add_help(reader->ctx,
+                 "write each array with `numpy.save`; an archive of samples must have a name that ends in .npz");
         return false;
     }
     if (size < MAGIC_BYTES + VERSION_BYTES || memcmp(reader->at, MAGIC, MAGIC_BYTES) != 0)
@@ -184,6 +192,18 @@ void npy_decode(const NpyHeader *header, const uint8_t *from, Tensor *tensor) {
         for (int k = 0; k < bytes; k++) *to++ = element[header->is_big_endian ? bytes - 1 - k : k];
         if (header->scalar == SCALAR_BOOL) to[-1] = to[-1] != 0;
     }
+}
+
+bool npy_read_bytes(Context *ctx, const char *path, Bytes file, Bytes *bytes) {
+    Reader reader = {.ctx = ctx, .path = path, .at = file.data, .end = file.data + file.size, .takes_string = true};
+    NpyHeader header = {0};
+    if (!find_header(&reader) || !read_dict(&reader, &header)) return false;
+    header.data_offset = reader.end - file.data;
+    if (reader.string_bytes > 0 && header.shape.rank == 0) header.shape = (Shape){1, {reader.string_bytes}};
+    if (scalar_bytes(header.scalar) != 1 || header.shape.rank != 1)
+        return refuse(&reader, "an array that must hold a row of bytes holds something else");
+    *bytes = (Bytes){.data = reader.end, .size = (size_t)header.shape.dims[0]};
+    return npy_check_size(ctx, path, &header, (int64_t)file.size);
 }
 
 Tensor *npy_read(Context *ctx, Arena *arena, const char *path, Bytes file) {

@@ -8,6 +8,9 @@
 // `path` is for messages.
 Tensor *npy_read(Context *ctx, Arena *arena, const char *path, Bytes file);
 
+// Gives the bytes of a vector of uint8, or of one string of bytes, which is how Vela stores a command stream.
+bool npy_read_bytes(Context *ctx, const char *path, Bytes file, Bytes *bytes);
+
 // Writes the stored values. Floats that NumPy has no type for, such as bfloat16, are widened to float32.
 Bytes npy_write(Arena *arena, const Tensor *tensor);
 

@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/file.h"
 #include "support/tensor/npy.h"
+#include "support/tensor/npz.h"
 
 enum {
     MAX_HEADER_BYTES = 128 << 10, // version 1 of the format allows half of this, and NumPy writes 128 bytes
@@ -81,19 +83,73 @@ static bool read_header(Context *ctx, const RowReader *reader, int64_t file_byte
     return is_sound;
 }
 
+// The archive that a path names, or NULL if it names none. `array` gets what follows the colon, or NULL.
+static const char *archive_of(Context *ctx, const char *path, const char **array) {
+    static const char MARK[] = ".npz:";
+    const char *mark = file_exists(path) ? NULL : strcasestr(path, MARK);
+    *array = mark ? mark + strlen(MARK) : NULL;
+    if (mark) return intern_range(ctx, path, (size_t)(*array - 1 - path));
+    return path_has_extension(path, ".npz") && file_exists(path) ? intern(ctx, path) : NULL;
+}
+
+// Arrays with names could belong to any input, or be labels, so their order is not trusted.
+static const char *only_array(const Npz *npz) {
+    enum { MOST_LISTED = 8 };
+    if (npz->names.count == 1) return npz->names.items[0];
+    Context *ctx = npz->ctx;
+    Text names = {.arena = ctx->arena};
+    for (int i = 0; i < MIN(npz->names.count, MOST_LISTED); i++)
+        text_printf(&names, "%s`%s`", i ? ", " : ": ", npz->names.items[i]);
+    error_in(ctx, npz->path, "this .npz file has %d arrays%s", npz->names.count, text_string(&names));
+    if (npz->names.count > 0)
+        add_help(ctx, "name the one that is meant, as in `%s:%s`", npz->path, npz->names.items[0]);
+    return NULL;
+}
+
+static bool unpack_array(Context *ctx, NpyFile *file, const char *archive, const char *array, int64_t *file_bytes) {
+    Npz *npz = npz_open(ctx, archive);
+    if (!npz) return false;
+    if (!array) array = only_array(npz);
+    if (array && !(file->stream = tmpfile())) error_in(ctx, NULL, "cannot unpack %s: %s", archive, strerror(errno));
+    bool is_unpacked = file->stream && npz_extract(npz, array, file->stream);
+    if (is_unpacked) *file_bytes = ftello(file->stream);
+    npz_close(npz);
+    return is_unpacked;
+}
+
+bool add_array_paths(Context *ctx, const char *path, ArrayPaths *paths) {
+    const char *array, *archive = archive_of(ctx, path, &array);
+    int positional = 0;
+    if (archive && !array) {
+        Npz *npz = npz_open(ctx, archive);
+        if (!npz) return false;
+        // These are the names that `numpy.savez` gives to arrays that have none.
+        while (positional < npz->names.count &&
+               str_equal(npz->names.items[positional], format(ctx->arena, "arr_%d", positional)))
+            positional++;
+        if (positional < npz->names.count) positional = 0;
+        npz_close(npz);
+    }
+    for (int i = 0; i < positional; i++) vec_push(ctx->arena, paths, format(ctx->arena, "%s:arr_%d", path, i));
+    if (positional == 0) vec_push(ctx->arena, paths, path);
+    return true;
+}
+
 RowReader *rows_open(Context *ctx, const char *path) {
     RowReader *reader = NEW(ctx->arena, RowReader);
     NpyFile *file = NEW(ctx->arena, NpyFile);
     *reader = (RowReader){.name = intern(ctx, path), .file = file};
     context_own(ctx, file, close_streams);
     int64_t file_bytes = 0;
-    bool is_open = open_seekable(file, path, &file_bytes);
-    if (!is_open) error_in(ctx, NULL, "cannot read %s: %s", path, strerror(errno));
+    const char *array, *archive = archive_of(ctx, path, &array);
+    bool is_open =
+        archive ? unpack_array(ctx, file, archive, array, &file_bytes) : open_seekable(file, path, &file_bytes);
+    if (!is_open && !archive) error_in(ctx, NULL, "cannot read %s: %s", path, strerror(errno));
     if (!is_open || !read_header(ctx, reader, file_bytes)) {
         close_streams(file);
         return NULL;
     }
-    vec_push(ctx->arena, &ctx->files_read, reader->name);
+    vec_push(ctx->arena, &ctx->files_read, archive ? archive : reader->name);
     reader->dtype = PLAIN(file->header.scalar);
     reader->shape = file->header.shape;
     return reader;

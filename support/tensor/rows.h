@@ -15,7 +15,14 @@ typedef struct RowReader {
 
 // Opens a .npy file and checks its header and its length. It stays open until `rows_close`, or until the context
 // goes. A pipe is first copied to a temporary file, so rows can be read in any order, and more than once.
+// The path may also be "FILE.npz:NAME" for one array of an archive, or "FILE.npz" if that has only one. Such an array
+// is unpacked to a temporary file.
 RowReader *rows_open(Context *ctx, const char *path);
+
+typedef VEC(const char *) ArrayPaths;
+
+// Adds `path` to `paths`. For an archive whose arrays were saved by position, it adds the path of each in its place.
+bool add_array_paths(Context *ctx, const char *path, ArrayPaths *paths);
 // Reads from a tensor, which must outlive the reader and all that it gives.
 RowReader *rows_of_tensor(Context *ctx, const Tensor *tensor, const char *name);
 void rows_close(const RowReader *reader);

@@ -58,6 +58,15 @@ static void add_call(Packager *packager, int index) {
     export_add_operator(packager->exporter, op);
 }
 
+// An operator that neither side can run is reported with the reasons of both.
+static bool add_cpu_operator(const Packager *packager, const Node *node) {
+    if (export_call(packager->exporter, node)) return true;
+    const Program *program = packager->plan->program;
+    vec_each(entry, &program->partition.cpu_operators)
+        if (entry->node == node) add_note(program->ctx, "the NPU does not take it either: %s", entry->reason);
+    return false;
+}
+
 static bool nodes_contain(const Nodes *nodes, const Node *node) {
     vec_each(item, nodes) {
         if (*item == node) return true;
@@ -114,7 +123,7 @@ bool plan_package(const Plan *plan, const TfliteModel *source, Bytes *file) {
     vec_each(segment, &program->partition.segments) {
         if (segment->on_npu) add_call(&packager, calls++);
         for (int i = 0; !segment->on_npu && i < segment->nodes.count; i++)
-            is_complete &= export_call(packager.exporter, segment->nodes.items[i]);
+            is_complete &= add_cpu_operator(&packager, segment->nodes.items[i]);
     }
     if (!is_complete) return false;
     if (calls < program->calls.count) add_call(&packager, calls);

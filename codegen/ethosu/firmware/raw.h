@@ -1,0 +1,13 @@
+// Vela's raw format, which ExecuTorch reads: an .npz with one command stream, its constants, and the places of its
+// inputs and outputs in one scratch buffer. It says what a compiled .tflite with one operator does, so it is written
+// from such a file and read as one.
+#pragma once
+
+#include "codegen/backend.h"
+#include "codegen/ethosu/sim/simulator.h"
+
+bool raw_recognise(const ModelFile *file);
+// Gives the .tflite that a raw file stands for. Reports if the file is damaged.
+bool raw_read(Context *ctx, const ModelFile *file, Bytes *tflite);
+// Reports what the format cannot hold: an operator on the CPU, or state. `on_cpu` has the reasons, and may be NULL.
+bool raw_write(Context *ctx, const char *path, const EthosuProgram *program, const CpuOperators *on_cpu, Bytes *file);
