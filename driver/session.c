@@ -1,6 +1,8 @@
 // Starts sessions, and loads files of rules and targets into them.
 #include "driver/session.h"
 
+#include <sys/stat.h>
+
 #include "sema/rewrite/check.h"
 #include "support/embedded.h"
 
@@ -19,8 +21,42 @@ Unit *unit_check_targets(Session *session, Unit *unit) {
     return unit;
 }
 
+static void note_file_versions(Session *session) {
+    Context *ctx = session->ctx;
+    vec_each(path, &ctx->files_read) {
+        struct stat now;
+        if (!map_get(&session->file_versions, *path) && stat(*path, &now) == 0 && S_ISREG(now.st_mode))
+            map_put(ctx->arena, &session->file_versions, *path, COPY_ARRAY(ctx->arena, struct stat, &now, 1));
+    }
+}
+
+static bool has_changed(const Session *session, Name path) {
+    const struct stat *then = map_get(&session->file_versions, path);
+    struct stat now;
+    return then && stat(path, &now) == 0 &&
+           (now.st_ino != then->st_ino || now.st_size != then->st_size ||
+            memcmp(&now.st_mtim, &then->st_mtim, sizeof now.st_mtim) != 0);
+}
+
+// Any of the user's files may import the one that has changed, so the loader forgets them all.
+static void forget_edited_files(Session *session) {
+    Context *ctx = session->ctx;
+    bool any_has_changed = false;
+    vec_each(path, &ctx->files_read) any_has_changed |= has_changed(session, *path);
+    if (!any_has_changed) return;
+    vec_each(path, &ctx->files_read) {
+        Name key = canonical_path(ctx, *path);
+        map_put(ctx->arena, &session->loader.units, key, NULL);
+        if (has_changed(session, *path)) map_put(ctx->arena, &session->loader.weights, key, NULL);
+    }
+    session->file_versions = (Map){0};
+}
+
 Unit *unit_load_checked(Session *session, const char *path) {
-    return unit_check_targets(session, load_file(&session->loader, path));
+    forget_edited_files(session);
+    Unit *unit = load_file(&session->loader, path);
+    note_file_versions(session);
+    return unit_check_targets(session, unit);
 }
 
 // The built-in target `a-b` is the file stdlib/targets/a_b.npus.
