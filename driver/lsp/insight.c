@@ -16,7 +16,8 @@ static void run_rules(Document *document) {
         return;
     }
     int mark = diagnostics_mark(ctx);
-    RuleSet rules = {.loader = &document->session.loader, .log = document->rule_log};
+    // Running a firing on a large model would hold up typing. The rules are verified when there is a pause.
+    RuleSet rules = {.loader = &document->session.loader, .log = document->rule_log, .skips_checks = true};
     if (rules_add(&rules, document->unit)) rewrite_module(&rules, PHASE_ANY, document->unit->module);
     const Diagnostic *error = diagnostics_retract(ctx, mark);
     if (error) document->rule_problem = format(ctx->arena, "the rules stop with an error: %s", error->message);
@@ -47,6 +48,10 @@ json_t *on_code_lens(Request *request) {
     json_t *lenses = json_array();
     vec_each(class, &document->unit->rewriters) {
         const char *summary = (*class)->unit == document->unit ? rule_summary(request, *class) : NULL;
+        const char *verdict = map_get(&document->verdicts, *class);
+        // What was never drawn is too long for a lens.
+        if (summary && verdict)
+            summary = format(request->scratch, "%s | verify: %.*s", summary, (int)strcspn(verdict, ";"), verdict);
         if (summary)
             json_array_append_new(lenses, json_pack("{so s{so ss}}", "range", range_json(document, (*class)->span),
                                                     "command", "title", json_text(summary), "command", ""));

@@ -71,6 +71,7 @@ static json_t *initialise(Server *server, json_t *params) {
     server->root = root ? uri_path(root) : NULL;
     server->is_initialised = true;
     server->may_watch_files = client_has(params, "workspace", "didChangeWatchedFiles", "dynamicRegistration");
+    server->may_refresh_lenses = client_has(params, "workspace", "codeLens", "refreshSupport");
     set_settings(server, json_object_get(params, "initializationOptions"));
     return json_pack("{so s{ss ss}}", "capabilities", capabilities_for(params), "serverInfo", "name", "npus", "version",
                      NPUS_VERSION);
@@ -203,11 +204,13 @@ static bool take_message(Server *server, json_t *message) {
 }
 
 bool lsp_serve(FILE *in, FILE *out) {
-    Server server = {.out = out};
+    Server server = {.in = in, .out = out};
+    setvbuf(in, NULL, _IONBF, 0); // A message that waited in a buffer could not be seen by polling.
     for (bool goes_on = true; goes_on && !ferror(out);) {
         json_t *message = rpc_receive(in, out);
         goes_on = message && take_message(&server, message);
         json_decref(message);
+        if (goes_on && !server.is_shut_down) verify_while_idle(&server);
     }
     close_all(&server);
     json_decref(server.settings);

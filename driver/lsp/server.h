@@ -30,15 +30,17 @@ typedef struct Document {
     Map indexes; // see `index_source`
     Map uris;    // by source
     RewriteLog *rule_log;
+    Map verdicts;             // by the class of a rule: what `npus verify` would say of it
     const char *rule_problem; // why the rules could not run
 } Document;
 
 struct Server {
-    FILE *out;
+    FILE *in, *out;
     Document *documents;
     json_t *settings; // {"target": ...}
     char *root;       // the workspace's folder, or NULL
     bool is_initialised, is_shut_down;
+    bool may_refresh_lenses;
     bool may_watch_files; // whether the client would watch files, and has not been asked yet
 };
 
@@ -106,6 +108,10 @@ json_t *on_references(Request *request);
 json_t *on_prepare_rename(Request *request);
 json_t *on_rename(Request *request);
 json_t *on_document_symbol(Request *request);
+
+// verdicts.c
+// Verifies rules until all have a verdict, or until a message is waiting.
+void verify_while_idle(Server *server);
 
 // insight.c
 json_t *on_code_lens(Request *request);

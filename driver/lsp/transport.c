@@ -28,7 +28,7 @@ void rpc_notify(FILE *out, const char *method, json_t *params) {
 }
 
 void rpc_request(FILE *out, const char *method, json_t *params) {
-    send_message(out, json_pack("{ss ss ss so}", "jsonrpc", "2.0", "id", method, "method", method, "params", params));
+    send_message(out, json_pack("{ss ss ss so*}", "jsonrpc", "2.0", "id", method, "method", method, "params", params));
 }
 
 // Reads up to the blank line, and returns the length that the header gives. The field may follow other text on its

@@ -24,5 +24,5 @@ json_t *rpc_receive(FILE *in, FILE *out);
 void rpc_reply(FILE *out, json_t *id, json_t *result);
 void rpc_reply_error(FILE *out, json_t *id, RpcError code, const char *message);
 void rpc_notify(FILE *out, const char *method, json_t *params);
-// The method serves as the id, so ask each only once.
+// The method serves as the id, as no answer is ever read. `params` may be NULL.
 void rpc_request(FILE *out, const char *method, json_t *params);

@@ -50,7 +50,7 @@ def test_neovim(npus, need, home):
     assert "R.nn.softmax(" in seen["signature"]
     assert seen["hint"] == ": (2, 4) float32"
     assert "log_softmax" in seen["completions"]
-    assert seen["lens"] == "1 match in this file"
+    assert seen["lens"].startswith("1 match in this file")
     assert seen["definition"] == str(npus.folder / "blocks.npus")
     assert (seen["references"], seen["symbols"]) == (4, 9)
     assert seen["text"] == MODEL.replace("größe", "size"), "after the quick fix, the rename and formatting"

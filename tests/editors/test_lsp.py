@@ -253,9 +253,20 @@ def test_formatting(editor):
 
 def test_each_rule_says_how_it_fares(editor):
     lenses = {covered(MODEL, lens["range"]): lens["command"]["title"] for lens in editor.about("codeLens")}
-    assert lenses["TwiceRelu"] == "1 match in this file"
+    assert lenses["TwiceRelu"].startswith("1 match in this file")
     assert lenses["SwapExp"].startswith("no match: only for halves")
     assert "32 bytes" in editor.hover("größe = "), "after the rules have run"
+
+
+def test_rules_are_verified_when_typing_pauses(editor):
+    rules = MODEL[MODEL.index("@R.rewriter") : MODEL.index("@I.ir_module")]
+    assert editor.view(rules.replace("R.exp(R.reshape(", "R.abs(R.reshape(")) == []
+    (diagnostic,) = editor.await_diagnostics(editor.path.as_uri())
+    assert covered(editor.text, diagnostic["range"]) == "SwapExp"
+    assert "counterexample" in diagnostic["message"]
+    right, wrong = (lens["command"]["title"] for lens in editor.about("codeLens"))
+    assert "verify: ok, " in right
+    assert wrong.endswith("verify: WRONG")
 
 
 ON_DEVICE = """\

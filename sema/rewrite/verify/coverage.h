@@ -12,6 +12,9 @@ typedef struct Coverage {
     int highest_rank;
     unsigned storages; // a bit for each Scalar that was drawn
 
+    Map drawn_ops;   // in the cases of the pattern in hand
+    Ops undrawn_ops; // that a pattern names and that none of its cases has had
+
     int exhausted_cases;   // those in which every input was tried
     int64_t proved_inputs; // over the patterns so far
     bool has_unproved_pattern;

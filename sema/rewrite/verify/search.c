@@ -3,8 +3,6 @@
 // Last, specimens are put under each stress in turn, which changes one thing about them and leaves the rest matching.
 #include "sema/rewrite/verify/search.h"
 
-#include "sema/rewrite/verify/verify.h"
-
 // These were raised until every standard rule got its cases.
 enum { DRAWS_PER_CASE = 150, LONGEST_CLIMB = 120, USUAL_ATTRIBUTE = 300, STRESSED_DRAWS_PER_CASE = 6 };
 // Large cases are drawn only until they have cost this much for each case that is wanted. Where the pattern states
@@ -88,8 +86,9 @@ static void add_case(Search *search, const Genome *genome, const CaseTrial *tria
 static bool try_ordinary_cases(Search *search, int wanted, Genome *genome) {
     Tester *tester = search->tester;
     int64_t effort = MAX(wanted, DEFAULT_VERIFY_CASES);
-    tester->most_work = INFINITY;
+    tester->most_work = tester->options->keeps_cases_small ? MOST_STRETCHED_WORK : INFINITY;
     for (int64_t draws = 0; search->cases < wanted && draws < effort * DRAWS_PER_CASE; draws++) {
+        if (tester->is_interrupted) break;
         bool is_spent = search->work > effort * MOST_WORK_PER_CASE;
         if (is_spent && (search->cases >= FEWEST_CASES || draws > LONGEST_CLIMB)) break;
         if (search->cases && draws > (int64_t)wanted * DRAWS_PER_CASE / 3) break;
@@ -133,7 +132,7 @@ static bool try_stressed_cases(Search *search, Stress stress, int wanted, Genome
     tester->most_elements = LARGE_ELEMENTS;
     for (int64_t draws = 0; cases < wanted && draws < (int64_t)wanted * STRESSED_DRAWS_PER_CASE; draws++) {
         if (work > (int64_t)wanted * STRESS_WORK_PER_CASE && cases >= FEWEST_CASES / 2) break;
-        if (work > (int64_t)wanted * MOST_WORK_PER_CASE) break;
+        if (work > (int64_t)wanted * MOST_WORK_PER_CASE || tester->is_interrupted) break;
         const Specimen *parent = random_specimen(search);
         *genome = parent->genome;
         if (!choose_site(&tester->random, parent, stress, &genome->site)) continue;
@@ -149,7 +148,7 @@ static bool try_stressed_cases(Search *search, Stress stress, int wanted, Genome
     return true;
 }
 
-SearchOutcome search_pattern(Tester *tester, int wanted, Coverage *coverage, const char **closest) {
+RuleOutcome search_pattern(Tester *tester, int wanted, Coverage *coverage, const char **closest) {
     Arena *arena = arena_create(tester->ctx);
     Search *search = NEW(arena, Search);
     search->tester = tester;
@@ -160,14 +159,13 @@ SearchOutcome search_pattern(Tester *tester, int wanted, Coverage *coverage, con
     bool holds = try_ordinary_cases(search, wanted, &genome);
     for (Stress stress = STRESS_NONE + 1; holds && search->cases && stress < STRESS_COUNT; stress++) {
         // An approximation's bound is for values of an ordinary size, and tiny ones may be lost in a narrower type.
-        if (stress == STRESS_TINY && tester->rule->inexact > 0) continue;
-        if (stress == STRESS_HUGE && tester->rule->inexact > 0) continue;
+        if ((stress == STRESS_TINY || stress == STRESS_HUGE) && tester->rule->inexact > 0) continue;
         // There are many edges, of which each case tries one.
         holds = try_stressed_cases(search, stress, stress == STRESS_EDGE ? wanted : (wanted + 3) / 4, &genome);
     }
-    SearchOutcome outcome = !holds ? SEARCH_REFUTED : search->cases ? SEARCH_PASSED : SEARCH_NO_CASE;
+    RuleOutcome outcome = !holds ? RULE_REFUTED : search->cases ? RULE_PASSED : RULE_NO_CASE;
     *closest = search->best_reason;
     arena_destroy(arena);
     if (!holds) report_counterexample(tester, &genome);
-    return outcome;
+    return tester->is_interrupted ? RULE_INTERRUPTED : outcome;
 }

@@ -8,7 +8,7 @@ enum { MOST_EXHAUSTED_ELEMENTS = 32 << MOST_EXHAUSTED_BITS, MOST_SAMPLED_ELEMENT
 
 // Whether the case has the unusual shape or type that its stress is for. Not every length that is drawn is used.
 static bool shows_stress(const Case *drawn, Stress stress) {
-    enum { LEAST_LONG = 17, LEAST_HIGH_RANK = 6 };
+    enum { LEAST_LONG = 17 };
     bool is_shown = stress < STRESS_LONG_AXIS || stress == STRESS_RARE_TYPE;
     vec_each(each, &drawn->tensors) {
         const Tensor *tensor = *each;
@@ -39,6 +39,8 @@ static bool draw_match(Tester *tester, const Genome *genome, CaseTrial *trial) {
                      .genome = genome,
                      .literals = &tester->literals,
                      .most_elements = tester->most_elements,
+                     .most_declared_elements =
+                         tester->options->keeps_cases_small ? LARGE_ELEMENTS : MAX_DECLARED_ELEMENTS,
                      .largest_attribute = tester->largest_attribute};
         int mark = diagnostics_mark(ctx);
         bool is_drawn = draw_case(&draw, matcher->loader, pattern, matcher->computed, &trial->drawn);
@@ -164,6 +166,10 @@ CaseTrial try_genome(Tester *tester, const Genome *genome) {
     Matcher *matcher = &tester->matcher;
     arena_rewind(tester->arena, tester->empty);
     CaseTrial trial = {0};
+    const VerifyOptions *options = tester->options;
+    tester->is_interrupted =
+        tester->is_interrupted || (options->is_interrupted && options->is_interrupted(options->host));
+    if (tester->is_interrupted) return trial;
     Miss miss = {0};
     Replacement replacement;
     matcher->miss = &miss;

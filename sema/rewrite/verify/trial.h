@@ -3,6 +3,7 @@
 
 #include "sema/rewrite/verify/draw/draw.h"
 #include "sema/rewrite/verify/judge/compare.h"
+#include "sema/rewrite/verify/verify.h"
 
 // A trial whose case was well typed has come at least this far.
 enum { PROGRESS_DRAWN = 1 << 12 };
@@ -10,6 +11,8 @@ enum { PROGRESS_DRAWN = 1 << 12 };
 // What is needed to try one pattern of a rule.
 typedef struct Tester {
     Context *ctx;
+    const VerifyOptions *options;
+    bool is_interrupted; // once set, no genome gives a case
     const Rule *rule;
     const Pattern *pattern;
     Arena *arena; // of the trial in hand

@@ -4,9 +4,9 @@
 #include "sema/rewrite/verify/search.h"
 
 // Searches each pattern of the rule, until one is refuted or has no case. `closest` is as for `search_pattern`.
-static SearchOutcome search_rule(Tester *tester, const VerifyOptions *options, Coverage *coverage,
-                                 const char **closest) {
+static RuleOutcome search_rule(Tester *tester, Coverage *coverage, const char **closest) {
     const Rule *rule = tester->rule;
+    const VerifyOptions *options = tester->options;
     // A rule's cases do not depend on which others are verified.
     tester->random = (Random){hash_bytes(options->seed, rule->definition->name, strlen(rule->definition->name))};
     vec_each(pattern, &rule->patterns) {
@@ -16,65 +16,75 @@ static SearchOutcome search_rule(Tester *tester, const VerifyOptions *options, C
             literals_of_rule(tester->ctx, tester->matcher.target, (*pattern)->definition, rule->replacement);
         tester->exhausted = (Map){0};
         tester->exhausted_elements = 0;
-        SearchOutcome outcome = search_pattern(tester, options->cases, coverage, closest);
-        if (outcome != SEARCH_PASSED) return outcome;
+        RuleOutcome outcome = search_pattern(tester, options->cases, coverage, closest);
+        if (outcome != RULE_PASSED) return outcome;
         coverage_finish_pattern(coverage, tester);
     }
-    return SEARCH_PASSED;
+    return RULE_PASSED;
 }
 
-// Appends the rule's verdict to its line of the summary.
-static void verify_rule(RuleSet *set, Tester *tester, Rule *rule, const VerifyOptions *options, Text *line) {
+static RuleOutcome verify_built_rule(const RuleSet *set, Rule *rule, Tester *tester, Text *verdict) {
     Context *ctx = tester->ctx;
     Coverage coverage = {0};
     const char *closest = NULL;
+    RuleOutcome outcome = search_rule(tester, &coverage, &closest);
+    if (outcome == RULE_REFUTED) text_append(verdict, "WRONG");
+    if (outcome == RULE_REFUTED || outcome == RULE_INTERRUPTED) return outcome;
     int fired_examples, examples;
-    tester->rule = rule;
-    bool is_built = rule_build(set->loader, rules_target(set), rule);
-    SearchOutcome outcome = is_built ? search_rule(tester, options, &coverage, &closest) : SEARCH_REFUTED;
-    if (outcome == SEARCH_REFUTED) {
-        text_append(line, "WRONG");
-        return;
-    }
     if (!examples_run(set, rule, &fired_examples, &examples)) {
-        text_append(line, "FAILS ITS EXAMPLES");
-        return;
+        text_append(verdict, "FAILS ITS EXAMPLES");
+        return RULE_REFUTED;
     }
-    if (outcome == SEARCH_NO_CASE && !fired_examples) {
+    if (outcome == RULE_NO_CASE && !fired_examples) {
         error_at(ctx, tester->pattern->definition->span, "the rule `%s` is not verified: no case could be drawn for it",
                  rule->definition->name);
         if (closest) add_note(ctx, "the closest attempt failed so: %s", closest);
         add_help(ctx, "an `@R.function` named `example` in its class is a case of your own");
-        text_append(line, "NOT VERIFIED");
-        return;
+        text_append(verdict, "NOT VERIFIED");
+        return RULE_NO_CASE;
     }
-    text_append(line, "ok, ");
-    if (examples) text_printf(line, "%d example%s, ", examples, plural(examples));
-    if (outcome == SEARCH_NO_CASE) {
-        text_append(line, "but no other case could be drawn and run");
-        return;
+    text_append(verdict, "ok, ");
+    if (examples) text_printf(verdict, "%d example%s, ", examples, plural(examples));
+    if (outcome == RULE_NO_CASE) {
+        text_append(verdict, "but no other case could be drawn and run");
+        return RULE_PASSED;
     }
-    coverage_print_cases(&coverage, line);
-    if (rule->inexact > 0) text_printf(line, ", within %g", rule->inexact);
-    if (rule->changes_model) text_append(line, ", whose values were not compared as it changes the model");
-    else coverage_print_gaps(&coverage, line);
+    coverage_print_cases(&coverage, verdict);
+    if (rule->inexact > 0) text_printf(verdict, ", within %g", rule->inexact);
+    if (rule->changes_model) text_append(verdict, ", whose values were not compared as it changes the model");
+    else coverage_print_gaps(&coverage, verdict);
+    return RULE_PASSED;
+}
+
+RuleOutcome rule_verify(const RuleSet *set, Rule *rule, const VerifyOptions *options, Text *verdict) {
+    Context *ctx = set->loader->ctx;
+    if (!rule_build(set->loader, rules_target(set), rule)) {
+        text_append(verdict, "WRONG");
+        return RULE_REFUTED;
+    }
+    Tester tester = {.ctx = ctx,
+                     .options = options,
+                     .rule = rule,
+                     .arena = arena_create(ctx),
+                     .matcher = matcher_new(set->loader, rules_target(set))};
+    arena_alloc(tester.arena, 1, 1); // This makes rewinding keep the first chunk.
+    tester.empty = arena_mark(tester.arena);
+    RuleOutcome outcome = verify_built_rule(set, rule, &tester, verdict);
+    matcher_destroy(&tester.matcher);
+    arena_destroy(tester.arena);
+    return outcome;
 }
 
 bool rules_verify(RuleSet *set, const VerifyOptions *options, Text *summary) {
     Context *ctx = set->loader->ctx;
     int mark = diagnostics_mark(ctx);
-    Tester tester = {.ctx = ctx, .arena = arena_create(ctx), .matcher = matcher_new(set->loader, rules_target(set))};
-    arena_alloc(tester.arena, 1, 1); // so that rewinding keeps the first chunk
-    tester.empty = arena_mark(tester.arena);
     for (int i = 0; i < set->rules.count; i++) {
         Rule *rule = set->rules.items[i];
         if (rule->is_disabled) continue;
         report_progress(ctx, "verifying rules", i, set->rules.count);
         text_printf(summary, "%s: ", rule->definition->name);
-        verify_rule(set, &tester, rule, options, summary);
+        rule_verify(set, rule, options, summary);
         text_append(summary, "\n");
     }
-    matcher_destroy(&tester.matcher);
-    arena_destroy(tester.arena);
     return !errors_since(ctx, mark);
 }

@@ -1,4 +1,6 @@
-// Builds a graph after a pattern's terms, drawing whatever those leave open.
+// Builds a graph after a pattern's terms, drawing whatever those leave open. The terms are visited from the root down.
+// Each call says what would suit its operands (a `Want`), the pattern's own types override that, and a leaf becomes a
+// parameter or a constant with drawn values. The calls are then built from the leaves up by the ordinary type rules.
 #include "sema/rewrite/verify/draw/sketch.h"
 
 typedef struct Drawer {
@@ -66,6 +68,8 @@ static const Type *draw_choices(Draw *draw, const Type *type, const Want *want) 
         if (dtype_fit(want->dtype, choices->dtypes[i]) == FIT_ALWAYS) dtype_index = i;
     bool suits = want->has_shape && want->rank >= choices->dim_count;
     int count = suits ? want->rank - choices->dim_count : choose(draw, MIN(4, MAX_RANK - choices->dim_count + 1));
+    if (!suits && choices->has_ellipsis && draw_stress(draw, STRESS_HIGH_RANK))
+        count = MIN(MAX(LEAST_HIGH_RANK - choices->dim_count, count), MAX_RANK - choices->dim_count);
     Dim skipped[MAX_RANK];
     for (int i = 0; i < count; i++)
         skipped[i] = dim_const(suits ? want->shape.dims[choices->ellipsis_at + i] : draw_length(draw));
@@ -288,7 +292,8 @@ static Value build_sketch(Drawer *drawer, const Call *call) {
     const Type *type = result.node->type;
     if (type->kind == TYPE_TENSOR && type_is_static(type)) {
         int64_t elements = type_bytes(type) / scalar_bytes(type->dtype.storage);
-        if (elements > (drawer->drawn->stated_elements ? MAX_DECLARED_ELEMENTS : 2 * drawer->draw->most_elements))
+        if (elements >
+            (drawer->drawn->stated_elements ? drawer->draw->most_declared_elements : 2 * drawer->draw->most_elements))
             return ERROR_VALUE;
         drawer->drawn->work += elements * window_size(call);
         if (!drawer->drawn->stated_elements && drawer->drawn->work > 32 * drawer->draw->most_elements)
@@ -297,6 +302,22 @@ static Value build_sketch(Drawer *drawer, const Call *call) {
     drawer->drawn->calls++;
     vec_push(drawer->draw->arena, &drawer->inner, result.node);
     return result;
+}
+
+// The arguments of a call are drawn in this order, as the guesses for each rest on those before.
+typedef enum DrawTurn {
+    TURN_FIRST_OPERAND,
+    TURN_LAYOUTS,
+    TURN_ATTRIBUTES,
+    TURN_OPERANDS,
+    TURN_LATE,
+    TURN_COUNT
+} DrawTurn;
+
+static DrawTurn turn_of(const Op *op, const OpParam *param, int index) {
+    if (param_is_operand(param)) return index == 0 ? TURN_FIRST_OPERAND : TURN_OPERANDS;
+    if (is_drawn_late(op, param)) return TURN_LATE;
+    return strstr(param->name, "layout") ? TURN_LAYOUTS : TURN_ATTRIBUTES;
 }
 
 static Value draw_call(Drawer *drawer, Term *term, Want want) {
@@ -308,7 +329,8 @@ static Value draw_call(Drawer *drawer, Term *term, Want want) {
     Value args[MAX_OP_PARAMS];
     for (int i = 0; i < signature->count; i++) args[i] = signature->params[i].fallback;
     static const Type scalar = {TYPE_TENSOR, .dtype = {SCALAR_FLOAT32}};
-    Sketch sketch = {{op, signature, args, .is_lenient = true}, .first = &scalar, .want = want};
+    Sketch sketch = {
+        .call = {.op = op, .signature = signature, .args = args, .is_lenient = true}, .first = &scalar, .want = want};
     // The items of a list must agree on its axis, so that is guessed before they are drawn.
     int axis = signature->params[0].kind == PARAM_TENSORS ? param_index(signature, "axis") : -1;
     if (axis >= 0 && form->args[axis])
@@ -317,16 +339,10 @@ static Value draw_call(Drawer *drawer, Term *term, Want want) {
         args[axis] =
             settle_rest(drawer, form->rest, signature->params[axis].name, value_int(choose(drawer->draw, 5) - 1));
 
-    // The first operand, the attributes, the other operands, and last what depends on those. Layouts come first
-    // among the attributes.
-    for (int pass = 0; pass < 5; pass++)
+    for (DrawTurn turn = 0; turn < TURN_COUNT; turn++)
         for (int i = 0; i < signature->count; i++) {
             const OpParam *param = &signature->params[i];
-            int turn = param_is_operand(param)         ? (i == 0 ? 0 : 3)
-                       : is_drawn_late(op, param)      ? 4
-                       : strstr(param->name, "layout") ? 1
-                                                       : 2;
-            if (turn != pass) continue;
+            if (turn_of(op, param, i) != turn) continue;
             set_topic(drawer, term, i);
             args[i] = draw_argument(drawer, form, &sketch, i);
             if (value_holds(args[i], VALUE_ERROR)) return ERROR_VALUE;
@@ -364,15 +380,15 @@ static Value draw_operand(Drawer *drawer, Term *term, Want want) {
 
 bool draw_case(Draw *draw, Loader *loader, const Pattern *pattern, const Value *computed, Case *drawn) {
     Context *ctx = draw->ctx;
-    *drawn = (Case){function_new(ctx, intern(ctx, "main"), NO_SPAN)};
+    *drawn = (Case){.function = function_new(ctx, intern(ctx, "main"), NO_SPAN)};
     draw->builder = builder_at_end(ctx, drawn->function->body);
-    Drawer drawer = {draw,
-                     ctx,
-                     rule_eval(loader, NULL, draw->arena),
-                     pattern,
-                     computed,
-                     drawn,
-                     NEW_ARRAY(draw->arena, Value, pattern->terms.count)};
+    Drawer drawer = {.draw = draw,
+                     .ctx = ctx,
+                     .eval = rule_eval(loader, NULL, draw->arena),
+                     .pattern = pattern,
+                     .computed = computed,
+                     .drawn = drawn,
+                     .values = NEW_ARRAY(draw->arena, Value, pattern->terms.count)};
     drawer.eval.builder = &draw->builder;
     for (int i = 0; i < pattern->terms.count; i++) drawer.values[i].kind = VALUE_UNKNOWN;
     Value result = draw_operand(&drawer, pattern->result, ANY_TENSOR);

@@ -11,6 +11,9 @@ enum { GENE_COUNT = 1024 };
 enum { VALUE_SEEDS = 1 << 20 };
 enum { SMALL_ELEMENTS = 1 << 12, LARGE_ELEMENTS = 1 << 18, MAX_DECLARED_ELEMENTS = 1 << 25 };
 
+// Ordinary cases have fewer axes than this.
+enum { LEAST_HIGH_RANK = 6 };
+
 // A way in which a case that has matched is made unusual. Rare features are not left to chance, and come one at a
 // time, since together they would seldom get past the guards.
 typedef enum Stress {
@@ -54,7 +57,8 @@ typedef struct Draw {
     Arena *arena; // for all but the graph itself
     const Genome *genome;
     const Literals *literals;
-    int64_t most_elements; // of a tensor whose shape the pattern does not state
+    int64_t most_elements;          // of a tensor whose shape the pattern does not state
+    int64_t most_declared_elements; // of one whose shape it does
     int64_t largest_attribute;
     Choices choices;   // as they were made
     StressSites sites; // that have been passed

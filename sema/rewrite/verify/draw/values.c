@@ -84,9 +84,12 @@ static int64_t draw_lopsided(Draw *draw, int64_t low, int64_t high, int64_t larg
 // Where no case has been found for long, most are drawn in unusual ways.
 typedef enum Build { BUILD_USUAL, BUILD_LOPSIDED, BUILD_LARGE, BUILD_COUNT } Build;
 
+static bool is_stuck(const Draw *draw) {
+    return draw->largest_attribute == LARGE_ELEMENTS;
+}
+
 static Build build_of_case(Draw *draw) {
-    bool is_stuck = draw->largest_attribute == LARGE_ELEMENTS && draw->literals->count;
-    return is_stuck ? (Build)choose_for_case(draw, 3, BUILD_COUNT) : BUILD_USUAL;
+    return is_stuck(draw) && draw->literals->count ? (Build)choose_for_case(draw, 3, BUILD_COUNT) : BUILD_USUAL;
 }
 
 static int64_t draw_up_to(Draw *draw, int64_t low, int64_t high, int64_t largest) {
@@ -178,6 +181,10 @@ DType draw_dtype(Draw *draw, DType partial, double scale) {
         Scalar integer = CHOOSE_FROM(draw, Scalar, SCALAR_INT32, SCALAR_INT8, SCALAR_UINT8, SCALAR_INT32, SCALAR_INT16,
                                      SCALAR_INT64, SCALAR_BOOL);
         DType any = CHOOSE_FROM(draw, DType, PLAIN(SCALAR_FLOAT32), PLAIN(integer), quantised);
+        // A guard may be asking for one of the other types.
+        if (is_stuck(draw) && draw_chance(draw, 3))
+            any = PLAIN(CHOOSE_FROM(draw, Scalar, SCALAR_FLOAT16, SCALAR_BFLOAT16, SCALAR_FLOAT64, SCALAR_UINT16,
+                                    SCALAR_UINT32, SCALAR_UINT64));
         if (!partial.quant && draw_stress(draw, STRESS_RARE_TYPE)) {
             static const Scalar RARE[] = {SCALAR_FLOAT16, SCALAR_BFLOAT16, SCALAR_FLOAT16, SCALAR_UINT16,
                                           SCALAR_UINT32};
@@ -298,7 +305,7 @@ static Shape draw_shape_of_rank(Draw *draw, int rank) {
     int usual = CHOOSE_FROM(draw, int, 0, 1, 2, 3, 4, 2, 4, 2, 3, 5);
     if (rank == UNKNOWN_RANK && draw_stress(draw, STRESS_HIGH_RANK)) {
         Random random = stress_random(draw);
-        Shape shape = {.rank = (int)random_int(&random, 6, 8)};
+        Shape shape = {.rank = (int)random_int(&random, LEAST_HIGH_RANK, LEAST_HIGH_RANK + 2)};
         for (int i = 0; i < shape.rank; i++) shape.dims[i] = random_int(&random, 1, i % 2 ? 3 : 2);
         return shape;
     }
@@ -311,7 +318,7 @@ Tensor *draw_tensor(Draw *draw, Want want) {
     uint64_t topic = draw->topic;
     if (!want.has_shape) want.shape = draw_shape_of_rank(draw, want.rank);
     if (!shape_fits(&want.shape, SCALAR_INT64) ||
-        shape_count(&want.shape) > (want.is_declared ? MAX_DECLARED_ELEMENTS : draw->most_elements))
+        shape_count(&want.shape) > (want.is_declared ? draw->most_declared_elements : draw->most_elements))
         return NULL;
     draw_topic(draw, topic, 1);
     DType dtype = draw_tensor_dtype(draw, &want);
