@@ -8,8 +8,8 @@
 // Runs both sides of a rule on its declared types. What depends on a match is unknown, and so is never an error.
 typedef struct Trial {
     Context *ctx;
-    bool judges_types;  // else only how the calls are written
-    bool judges_counts; // of arguments, which `*xs` leaves open
+    bool judges_types;  // if not, it judges only how the calls are written
+    bool judges_counts; // whether it knows the counts of arguments, which `*xs` leaves open
     Diagnostic *error;  // the first that an operator gave
 } Trial;
 
@@ -82,7 +82,9 @@ static const Type *type_of_result(Context *ctx, Value result) {
 static const Type *try_side(Loader *loader, Arena *scratch, Class *target, const Pattern *pattern, Closure *side,
                             const Value *values, const DimBindings *dims) {
     Context *ctx = loader->ctx;
-    Trial trial = {ctx, side == pattern->definition || side->decorator.kind == DECORATOR_FUNCTION, !pattern->spread};
+    Trial trial = {.ctx = ctx,
+                   .judges_types = side == pattern->definition || side->decorator.kind == DECORATOR_FUNCTION,
+                   .judges_counts = !pattern->spread};
     Builder builder = builder_at_end(ctx, function_new(ctx, side->name, side->span)->body);
     Eval eval = rule_eval(loader, target, scratch);
     eval.builder = &builder;
@@ -111,6 +113,7 @@ static const Type *try_side(Loader *loader, Arena *scratch, Class *target, const
     return NULL;
 }
 
+// What stands for a parameter of the pattern while a side is tried.
 static Value trial_value(Context *ctx, Arena *scratch, const Term *param) {
     if (param->kind == TERM_VALUE && param->repeat == REPEAT_NONE)
         return typed_node(ctx, param->type, param->name, param->span);
@@ -156,6 +159,8 @@ static Value *trial_values(Context *ctx, Arena *scratch, const Pattern *pattern,
     return values;
 }
 
+// Checks that the replacement's parameters suit the pattern's, that all names are bound, and that both sides are well
+// typed and give the same type, as far as the declared types tell.
 static void check_sides(Loader *loader, Arena *scratch, Class *target, const Rule *rule, const Pattern *pattern) {
     Context *ctx = loader->ctx;
     Closure *replacement = rule->replacement;
@@ -293,7 +298,7 @@ static bool check_rules(RuleSet *set, const Unit *unit, Severity severity) {
             index_add(ctx, index, rule->patterns.items[i]);
             if (pattern->is_separate || (home->is_stdlib && severity != SEVERITY_ERROR)) continue;
             const Pattern *cover = find_cover(ctx, scratch, index, index->patterns.count - 1, rule_may_hide);
-            if (cover) vec_push(ctx->arena, &hidden, (Hidden){pattern, cover});
+            if (cover) vec_push(ctx->arena, &hidden, (Hidden){.pattern = pattern, .cover = cover});
         }
         arena_rewind(scratch, empty);
     }

@@ -52,12 +52,12 @@ bool place_precedes(Places *places, Node *a, Node *b) {
     return false;
 }
 
-typedef struct Keyed {
+typedef struct SortKey {
     int order, index;
-} Keyed;
+} SortKey;
 
-static int compare_keyed(const void *left, const void *right) {
-    const Keyed *a = left, *b = right;
+static int compare_keys(const void *left, const void *right) {
+    const SortKey *a = left, *b = right;
     return a->order != b->order ? a->order - b->order : a->index - b->index;
 }
 
@@ -65,12 +65,12 @@ static int compare_keyed(const void *left, const void *right) {
 void places_sort(Places *places, Nodes *nodes) {
     if (nodes->count < 2) return;
     ArenaMark mark = arena_mark(places->arena);
-    Keyed *keys = NEW_ARRAY(places->arena, Keyed, nodes->count);
+    SortKey *keys = NEW_ARRAY(places->arena, SortKey, nodes->count);
     for (int i = 0; i < nodes->count; i++) {
         int index = nodes->items[i]->index;
-        keys[i] = (Keyed){places->all.items[index].order, index};
+        keys[i] = (SortKey){.order = places->all.items[index].order, .index = index};
     }
-    qsort(keys, (size_t)nodes->count, sizeof *keys, compare_keyed);
+    qsort(keys, (size_t)nodes->count, sizeof *keys, compare_keys);
     for (int i = 0; i < nodes->count; i++) nodes->items[i] = places->all.items[keys[i].index].node;
     arena_rewind(places->arena, mark);
 }

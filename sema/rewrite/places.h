@@ -8,7 +8,7 @@ typedef struct Place {
     Node *node;
     int order;       // rises through the function; a new node shares that of the node it was put before
     int region;      // a dataflow block, or a run of pure bindings. No match spans two
-    int generation;  // one more than the least of the nodes that went when it was made; 0 in the source
+    int generation;  // 0 in the source; otherwise one more than the least generation among the nodes that it replaced
     int made_in;     // the round that made it, in which no pattern looks into it; 0 in the source
     int queued_for;  // the last round for which it was queued
     int searched_in; // the last sweep that listed candidates for an output through its users
@@ -23,18 +23,19 @@ typedef struct Places {
     Arena *arena;
     VEC(Place) all;
     int round; // from 1
-    // Names a pass of one pattern down the function, over which a list of candidates holds good. It also changes
-    // with any rewrite that could add to such a list. 0 where nodes are not tried in order.
+    // A sweep is a pass of one pattern down the function, and this is its number. The lists of candidates for separate
+    // outputs hold for one sweep, so the number also rises with any rewrite that could add to one of them. It is 0
+    // where nodes are not tried in order.
     int sweep;
-    Map pools; // those lists
-    bool has_watched;
+    Map pools;        // those lists of candidates
+    bool has_watched; // whether any place is watched
 } Places;
 
 // Gives a place to every node of the function that is not a leaf, in order.
 void places_number(Places *places, Function *function);
 // Gives `node`, and the nodes within it, places like `model`.
 void places_add(Places *places, Node *node, Place model);
-// A leaf gets one when it is first asked for. It moves when another is added.
+// A leaf gets its place when that is first asked for. The pointer holds until another place is added.
 Place *place_of(Places *places, Node *node);
 // Whether `a` stands before `b`. A leaf stands before any other node.
 bool place_precedes(Places *places, Node *a, Node *b);

@@ -7,8 +7,9 @@
 
 static Entry *entry_new(Context *ctx, const Class *target, Closure *definition) {
     Entry *entry = NEW(ctx->arena, Entry);
-    *entry = (Entry){definition->name, intern(ctx, format(ctx->arena, "%s.%s", target->name, definition->name)), 0,
-                     definition};
+    *entry = (Entry){.name = definition->name,
+                     .composite = intern(ctx, format(ctx->arena, "%s.%s", target->name, definition->name)),
+                     .definition = definition};
     vec_each(option, &definition->decorator.options) {
         if (!str_equal(option->key.string, "priority")) {
             error_at(ctx, definition->decorator.span, "@R.offload has no option `%s`", option->key.string);
@@ -34,7 +35,10 @@ static int compare_entries(const void *left, const void *right) {
 Target *target_new(Loader *loader, Class *definition) {
     Context *ctx = loader->ctx;
     Target *target = NEW(ctx->arena, Target);
-    *target = (Target){loader, definition, .index = NEW(ctx->arena, PatternIndex), .matcher = NEW(ctx->arena, Matcher)};
+    *target = (Target){.loader = loader,
+                       .definition = definition,
+                       .index = NEW(ctx->arena, PatternIndex),
+                       .matcher = NEW(ctx->arena, Matcher)};
     *target->matcher = matcher_new(loader, definition);
     int mark = diagnostics_mark(ctx);
     vec_each(option, &definition->decorator.options)
@@ -108,13 +112,14 @@ static bool holds_node(const Nodes *nodes, const Node *node) {
     return false;
 }
 
+// A capture lives in the matcher's scratch memory, and a composite outlives that.
 static Value lasting(Context *ctx, Value value) {
     return value.kind == VALUE_OP ? value : value_freeze(ctx, value, NULL);
 }
 
 static Composite *composite_of_match(Context *ctx, const Matcher *matcher) {
     Composite *composite = NEW(ctx->arena, Composite);
-    *composite = (Composite){matcher->pattern->owner, matcher->anchor};
+    *composite = (Composite){.entry = matcher->pattern->owner, .root = matcher->anchor};
     vec_each(met, &matcher->calls)
         if (!holds_node(&composite->nodes, met->node)) vec_push(ctx->arena, &composite->nodes, met->node);
     qsort(composite->nodes.items, (size_t)composite->nodes.count, sizeof(Node *), compare_nodes);
@@ -158,6 +163,8 @@ static bool is_free(const Offload *offload, const Composite *composite) {
     return true;
 }
 
+// Each entry in turn takes its matches, from the top down. A match is passed over if an earlier one has any of its
+// nodes, or if running it as one unit would need its own result.
 Offload target_offload(Target *target, Function *function) {
     Context *ctx = target->loader->ctx;
     Offload offload = {0};

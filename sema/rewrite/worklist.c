@@ -6,7 +6,7 @@
 
 Worklist worklist_new(Context *ctx, Function *function, int reach) {
     Arena *arena = arena_create(ctx);
-    Worklist work = {ctx, arena, function, {arena}, reach};
+    Worklist work = {.ctx = ctx, .arena = arena, .function = function, .places = {.arena = arena}, .reach = reach};
     places_number(&work.places, function);
     return work;
 }
@@ -16,7 +16,7 @@ void worklist_destroy(Worklist *work) {
 }
 
 static Nodes all_nodes(Worklist *work) {
-    Nodes nodes = {NEW_ARRAY(work->arena, Node *, work->places.all.count), 0, work->places.all.count};
+    Nodes nodes = {.items = NEW_ARRAY(work->arena, Node *, work->places.all.count), .capacity = work->places.all.count};
     vec_each(place, &work->places.all) nodes.items[nodes.count++] = place->node;
     return nodes;
 }
@@ -43,6 +43,8 @@ static void queue(Worklist *work, Node *node, int reach) {
         use_each(use, node) queue(work, use->user, reach - 1);
 }
 
+// A node's uses matter twice: a guard may have counted them, and the search for separate outputs may have passed the
+// node over because it was in use.
 static void uses_changed(Worklist *work, Node *node) {
     Places *places = &work->places;
     if (places->pools.count && place_of(places, node)->spent_in == places->sweep) places->sweep++;
@@ -56,6 +58,7 @@ static void mark_untidy(Worklist *work, Node *node) {
     vec_push(work->arena, &work->untidy, node);
 }
 
+// Notes that an operand of `node` has changed.
 static void touch(Worklist *work, Node *node) {
     queue(work, node, work->reach - 1);
     mark_untidy(work, node);
@@ -104,6 +107,7 @@ int worklist_remove_unused(Worklist *work, Node *start) {
 void worklist_redirect(Worklist *work, Node *node, Node *replacement) {
     use_each(use, node) touch(work, use->user);
     node_replace_uses(node, replacement);
+    // The replacement's new users may be candidates for a separate output, so the lists of those are out of date.
     Places *places = &work->places;
     if (places->pools.count &&
         (place_of(places, replacement)->searched_in == places->sweep || node_is_passage(replacement)))
@@ -120,6 +124,7 @@ static bool dominates(Worklist *work, Node *node, Node *other) {
     return other && place_precedes(&work->places, node, other);
 }
 
+// Puts `kept` in place of `node`, which computes the same.
 static void merge(Worklist *work, Node *node, Node *kept) {
     int generation = place_of(&work->places, node)->generation;
     Place *place = place_of(&work->places, kept);
@@ -129,6 +134,7 @@ static void merge(Worklist *work, Node *node, Node *kept) {
     worklist_remove_unused(work, node);
 }
 
+// Removes a node that is unused, that only names another, or that repeats a call which the clean-up has seen.
 static void clean_node(Worklist *work, Node *node) {
     if (node_is_removed(node)) return;
     if (is_unused(node)) {

@@ -1,4 +1,9 @@
 // Keeps a function tidy while rules change it, and remembers where they need to look again.
+//
+// A match is at most as deep as the deepest pattern. So a change can create one only at the changed node, or at its
+// users up to that many levels, and only those are queued for the next round. The clean-up likewise goes over the whole
+// function once, and after that only over the nodes whose operands have changed. Rewriting therefore takes time in
+// proportion to the function and the rewrites, however many rounds there are.
 #pragma once
 
 #include "sema/rewrite/places.h"
@@ -8,13 +13,13 @@ typedef struct Worklist {
     Arena *arena;
     Function *function;
     Places places;
-    int reach;       // how far above a change a match can be affected
+    int reach;       // how many levels of a changed node's users may match anew
     Nodes queued;    // for the next round
-    Nodes spare;     // this round's, whose room the next one reuses
+    Nodes spare;     // the nodes of this round, whose room the next one reuses
     Nodes untidy;    // those whose operands have changed since the last clean-up
-    Nodes dying;     // scratch
+    Nodes dying;     // the stack of `worklist_remove_unused`
     Map by_hash;     // the calls that the clean-up has seen
-    bool is_cleaned; // whether the whole function has been, once
+    bool is_cleaned; // whether the first clean-up, of the whole function, has run
 } Worklist;
 
 // Starts with every call queued.
@@ -23,7 +28,7 @@ void worklist_destroy(Worklist *work);
 
 // Starts a round, and returns the calls to look at in it, in order. They last until the next.
 Nodes worklist_next_round(Worklist *work);
-// Tells of a node that has been put in the function.
+// Gives a place to a node that has been put in the function, and queues it.
 void worklist_add(Worklist *work, Node *node, Place place);
 // Points the uses of `node` at `replacement`.
 void worklist_redirect(Worklist *work, Node *node, Node *replacement);
