@@ -31,12 +31,14 @@ static bool verify_next_rule(Context *ctx, void *data) {
     Class *class = next_rule(document);
     RuleSet set = {.loader = &document->session.loader};
     if (document->unit->targets.count) set.target = target_of(set.loader, document->unit);
-    VerifyOptions options = {
-        .cases = DEFAULT_VERIFY_CASES, .keeps_cases_small = true, .is_interrupted = is_interrupted, .host = document->server};
+    VerifyOptions options = {.cases = DEFAULT_VERIFY_CASES,
+                             .keeps_cases_small = true,
+                             .is_interrupted = is_interrupted,
+                             .host = document->server};
     Text verdict = {.arena = ctx->arena};
     RuleOutcome outcome = rule_verify(&set, rule_new(ctx, class), &options, &verdict);
     if (outcome != RULE_INTERRUPTED) map_put(ctx->arena, &document->verdicts, class, text_string(&verdict));
-    // That no case could be drawn is not a mistake, so only the lens says it.
+    // Only a mistake is worth a diagnostic. That no case could be drawn is said by the lens.
     if (outcome != RULE_REFUTED) {
         diagnostics_retract(ctx, document->diagnostic_count);
         return outcome != RULE_INTERRUPTED;

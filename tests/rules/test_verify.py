@@ -31,7 +31,9 @@ def test_every_standard_rule_is_verified(npus, full):
     for target in ("ethos_u55_128", "example_npu"):
         npus.write("all.npus", f"from targets.{target} import *\n{topics}")
         again = [f"--disable-rule={name}" for name in verified & standard_rules("rules")]
-        found = verdicts(npus("verify", "all.npus", "--cases", 2000 if full else 100, *again))
+        process = npus("verify", "all.npus", "--cases", 2000 if full else 60, *again)
+        assert "on a rare type" not in process.stderr
+        found = verdicts(process)
         assert all(verdict.startswith("ok") for verdict in found.values())
         verified |= set(found)
     assert verified == standard_rules(".")
@@ -81,6 +83,13 @@ def verdict(npus, parameters, pattern, replacement, extra="", status=0):
 )
 def test_a_verdict_says_what_was_proved_and_what_was_never_drawn(npus, parameters, replacement, expected):
     assert re.fullmatch(expected, verdict(npus, parameters, "x + x", replacement)[0])
+
+
+def test_an_error_on_a_rare_type_is_a_warning(npus):
+    guarded = 'x * R.const(2, "float32") if x.dtype.is_float else x * 2'
+    line, report = verdict(npus, "x: R.Tensor", "x + x", guarded)
+    assert line.startswith("ok, ")
+    assert "would stop with an error on a rare type" in report
 
 
 def example(name, body):

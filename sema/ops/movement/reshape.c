@@ -25,6 +25,7 @@ static const Type *reshaped(Infer *in, const Lengths *lengths) {
     if (!type_is_static(x) || !type_is_static(result) || type_bytes(x) == 0)
         return infer_fail(in, operand, "needs static, non-empty shapes for a tensor that is quantised per channel");
     Shape from = type_to_shape(x), to = type_to_shape(result);
+    if (shape_equal(&from, &to)) return result;
     int channel_axis = x->dtype.quant->axis, axis = reshaped_channel_axis(&from, channel_axis, &to);
     Arena *arena = in->ctx->arena;
     if (axis < 0 && from.dims[channel_axis] == 1)

@@ -2,9 +2,9 @@
 
 #include "sema/rewrite/verify/judge/exhaust.h"
 
-// Exhaustions stop once they have had this many combinations: 32 of the largest, which take some 0.1 s together.
-// Samples, which prove nothing, stop sooner.
-enum { MOST_EXHAUSTED_ELEMENTS = 32 << MOST_EXHAUSTED_BITS, MOST_SAMPLED_ELEMENTS = 1 << 17 };
+// Exhaustions stop once they have had so many combinations for each case that is wanted, which by default is 30 of the
+// largest and some 0.1 s. Samples prove nothing, and stop sooner. Floats cost more, as they need runs with noise.
+enum { EXHAUSTED_PER_CASE = 10000, SAMPLED_PER_CASE = 600, FLOAT_COST = 16 };
 
 // Whether the case has the unusual shape or type that its stress is for. Not every length that is drawn is used.
 static bool shows_stress(const Case *drawn, Stress stress) {
@@ -47,6 +47,7 @@ static bool draw_match(Tester *tester, const Genome *genome, CaseTrial *trial) {
         const Diagnostic *error = diagnostics_retract(ctx, mark);
         trial->choices = draw.choices;
         trial->sites = draw.sites;
+        trial->unfilled = draw.unfilled;
         trial->progress = trial->drawn.calls;
         if (!is_drawn) *reason = error ? error->message : "the operands do not suit the operators";
         else if (!node_is_pure(trial->drawn.root)) *reason = "an impure call is never rewritten";
@@ -91,16 +92,21 @@ static Leniency leniency_of(const Tester *tester, const Genome *genome, const Ca
 }
 
 // Tries every input of an elementwise case, or a large sample. A difference is then shown in the case's own shapes.
-static void exhaust(Tester *tester, Stress stress, Leniency leniency, CaseTrial *trial) {
+static void exhaust(Tester *tester, const Genome *genome, Leniency leniency, CaseTrial *trial) {
     Context *ctx = tester->ctx;
+    Stress stress = genome->site.stress;
     Exhaustion all;
     if (stress == STRESS_RARE_TYPE || stress == STRESS_EMPTY_AXIS ||
         !exhaustion_prepare(ctx, tester->arena, &trial->sides, &all))
         return;
     // A sample beside huge or tiny constants would stress two things at once.
     if (!all.is_complete && stress != STRESS_NONE && stress != STRESS_EDGE) return;
-    if (!map_get(&tester->exhausted, hash_key(all.hash))) {
-        if (tester->exhausted_elements >= (all.is_complete ? MOST_EXHAUSTED_ELEMENTS : MOST_SAMPLED_ELEMENTS)) return;
+    all.seed = all.is_complete ? 0 : genome->genes[0];
+    const void *key = hash_key(hash_mix(all.hash, all.seed));
+    if (!map_get(&tester->exhausted, key)) {
+        int64_t per_case = all.is_complete ? EXHAUSTED_PER_CASE : SAMPLED_PER_CASE;
+        if (tester->exhausted_elements >= per_case * tester->options->cases) return;
+        bool has_floats = all.sides.pattern.coarsest_float != SCALAR_UNKNOWN;
         const Value *vectors;
         Judgement judgement = exhaustion_run(ctx, tester->arena, &all, &tester->literals, leniency, &vectors);
         if (judgement.verdict == VERDICT_DIFFERS && judgement.element >= 0) {
@@ -109,9 +115,9 @@ static void exhaust(Tester *tester, Stress stress, Leniency leniency, CaseTrial 
             trial->judgement = compare_sides(ctx, &trial->sides, trial->inputs, leniency);
             if (trial->judgement.verdict == VERDICT_DIFFERS) return;
         }
-        tester->exhausted_elements += all.count;
+        tester->exhausted_elements += all.count * (all.is_complete && has_floats ? FLOAT_COST : 1);
         if (judgement.verdict != VERDICT_AGREES) return;
-        map_put(ctx->arena, &tester->exhausted, hash_key(all.hash), tester);
+        map_put(ctx->arena, &tester->exhausted, key, tester);
     }
     trial->exhausted_inputs = all.is_complete ? all.count : 0;
     trial->exhaustion_hash = all.hash;
@@ -138,6 +144,7 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
     if (genome->site.stress == STRESS_NON_FINITE && trial->sides.replacement.sums_products && !pattern->selects &&
         !pattern->tests_finiteness)
         return;
+    fill_inputs(&trial->unfilled);
     Leniency leniency = leniency_of(tester, genome, trial);
     trial->judgement = compare_sides(tester->ctx, &trial->sides, inputs, leniency);
     // A run that fails on an empty tensor, as R.max does, is no more silent than an error in the rule's code.
@@ -146,19 +153,30 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
     if (trial->judgement.verdict == VERDICT_DIFFERS && tester->rule->changes_model && trial->judgement.element >= 0)
         trial->judgement.verdict = VERDICT_AGREES;
     if (trial->judgement.verdict == VERDICT_AGREES && !tester->rule->changes_model)
-        exhaust(tester, genome->site.stress, leniency, trial);
+        exhaust(tester, genome, leniency, trial);
 }
 
 // An error in a rule's own code refutes it, unless the pattern itself cannot be run: computing with constants may fail
-// just as the model would. Nor does it on shapes and constants that hardly a model has, as it would stop a compilation
-// and so do no silent harm. A reshape with a -1 fails on an empty tensor, for one.
-static bool is_refuted_by_error(Tester *tester, const Genome *genome, const CaseTrial *trial) {
-    Stress stress = genome->site.stress;
+// just as the model would. An error stops a compilation and so does no silent harm, which is why it is only a warning
+// on a rare type, and nothing on shapes and constants that hardly a model has: a reshape with a -1 fails on an empty
+// tensor, for one.
+static void judge_error(Tester *tester, Stress stress, CaseTrial *trial) {
     if (stress == STRESS_EMPTY_AXIS || stress == STRESS_LONG_AXIS || stress == STRESS_HUGE || stress == STRESS_TINY)
-        return false;
+        return;
+    fill_inputs(&trial->unfilled);
     int mark = diagnostics_mark(tester->ctx);
     interpret(tester->ctx, tester->arena, trial->drawn.function, trial->drawn.inputs.items, NULL);
-    return !diagnostics_retract(tester->ctx, mark);
+    if (diagnostics_retract(tester->ctx, mark)) return;
+    if (stress != STRESS_PER_CHANNEL && stress != STRESS_RARE_TYPE) {
+        trial->judgement.verdict = VERDICT_DIFFERS;
+    } else if (!tester->rare_error) {
+        tester->rare_error = trial->error;
+        Text types = {.arena = tester->ctx->arena};
+        vec_each(tensor, &trial->drawn.tensors)
+            text_printf(&types, "%s%s", types.length ? ", " : "",
+                        type_text(tester->ctx, type_static(tester->ctx, (*tensor)->dtype, &(*tensor)->shape)));
+        tester->rare_error_types = text_string(&types);
+    }
 }
 
 CaseTrial try_genome(Tester *tester, const Genome *genome) {
@@ -183,7 +201,7 @@ CaseTrial try_genome(Tester *tester, const Genome *genome) {
         trial.judgement.reason = miss.reason;
     }
     trial.error = diagnostics_retract(ctx, mark);
-    if (trial.error && is_refuted_by_error(tester, genome, &trial)) trial.judgement.verdict = VERDICT_DIFFERS;
+    if (trial.error) judge_error(tester, genome->site.stress, &trial);
     matcher->miss = NULL;
     return trial;
 }

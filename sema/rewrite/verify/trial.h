@@ -24,7 +24,11 @@ typedef struct Tester {
     double most_work;                         // a case whose sides would take more is not run
 
     Map exhausted;              // the hashes of the exhaustions that have agreed
-    int64_t exhausted_elements; // how many combinations those had in all
+    int64_t exhausted_elements; // how many combinations those had in all, weighted by their cost
+
+    // The first error that the rule's code has run into on a rare type, or NULL.
+    const Diagnostic *rare_error;
+    const char *rare_error_types; // of that case's tensors
 } Tester;
 
 // What came of one genome.
@@ -35,6 +39,7 @@ typedef struct CaseTrial {
     Case drawn;
     Choices choices;
     StressSites sites;
+    UnfilledInputs unfilled;
 
     // Once the replacement has been built.
     Sides sides;

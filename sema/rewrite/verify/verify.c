@@ -30,6 +30,12 @@ static RuleOutcome verify_built_rule(const RuleSet *set, Rule *rule, Tester *tes
     RuleOutcome outcome = search_rule(tester, &coverage, &closest);
     if (outcome == RULE_REFUTED) text_append(verdict, "WRONG");
     if (outcome == RULE_REFUTED || outcome == RULE_INTERRUPTED) return outcome;
+    if (tester->rare_error) {
+        warning_at(ctx, rule->definition->span, "the rule `%s` would stop with an error on a rare type: %s",
+                   rule->definition->name, tester->rare_error->message);
+        add_note(ctx, "its pattern matches %s", tester->rare_error_types);
+        add_help(ctx, "a guard on `.dtype` would pass over such a match");
+    }
     int fired_examples, examples;
     if (!examples_run(set, rule, &fired_examples, &examples)) {
         text_append(verdict, "FAILS ITS EXAMPLES");

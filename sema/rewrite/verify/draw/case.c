@@ -172,11 +172,23 @@ static Value draw_list(Drawer *drawer, const Term *list, Sketch *sketch, int ind
     return values;
 }
 
+// An attribute such as `groups=c` may name a dimension before any operand has given that a value.
+static void bind_dims_of(Drawer *drawer, Value stated, Value drawn) {
+    for (int i = 0; value_is_sequence(stated) && value_is_sequence(drawn) && i < stated.list->count; i++)
+        if (i < drawn.list->count) bind_dims_of(drawer, stated.list->items[i], drawn.list->items[i]);
+    Name name = stated.kind == VALUE_DIM ? dim_as_var(*stated.dim) : NULL;
+    if (name && drawn.kind == VALUE_INT && drawn.integer >= 0 && !dim_lookup(&drawer->dims, name))
+        vec_push(drawer->draw->arena, &drawer->dims, (DimBinding){.variable = name, .value = dim_const(drawn.integer)});
+}
+
 // The value that an attribute's term gives, where `drawn` is what would suit.
 static Value settle_attribute(Drawer *drawer, Term *term, Value drawn) {
     Value *known = &drawer->values[term->id];
     if (drawer->computed[term->id].kind != VALUE_UNKNOWN) return drawer->computed[term->id];
-    if (term->kind == TERM_LITERAL) return value_freeze(drawer->ctx, term->value, &drawer->dims);
+    if (term->kind == TERM_LITERAL) {
+        bind_dims_of(drawer, term->value, drawn);
+        return value_freeze(drawer->ctx, term->value, &drawer->dims);
+    }
     if (term_is_parameter(term) && known->kind != VALUE_UNKNOWN) return *known;
     if (term->kind == TERM_VALUE && term->type && term->type->kind == TYPE_SHAPE && term->type->dims) {
         Shape shape;
@@ -248,7 +260,8 @@ static Value draw_argument(Drawer *drawer, const Form *form, Sketch *sketch, int
     if (param_is_operand(param)) return draw_operand_argument(drawer, form, sketch, index);
     if (param->kind == PARAM_KEYWORDS || (!term && !form->rest)) return param->fallback;
     if (term && term->kind == TERM_CALL) return draw_operand(drawer, term, ANY_TENSOR);
-    Value drawn = term && term->kind == TERM_LITERAL ? NONE_VALUE : draw_attribute(drawer->draw, sketch, index);
+    bool is_stated = term && term->kind == TERM_LITERAL && !term->has_dims;
+    Value drawn = is_stated ? NONE_VALUE : draw_attribute(drawer->draw, sketch, index);
     return term ? settle_attribute(drawer, term, drawn) : settle_rest(drawer, form->rest, param->name, drawn);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sema/rewrite/match/pattern.h"
-#include "sema/rewrite/verify/draw/literals.h"
+#include "sema/rewrite/verify/draw/fill.h"
 #include "support/random.h"
 
 enum { GENE_COUNT = 1024 };
@@ -52,6 +52,16 @@ typedef struct Choice {
 
 typedef VEC(Choice) Choices;
 
+// How the elements of a tensor are to be drawn.
+typedef struct Contents {
+    Tensor *tensor;
+    Fill fill;
+    double low, high; // if they differ: the range of its values, which overrides `fill`
+    Random random;
+} Contents;
+
+typedef VEC(Contents) UnfilledInputs;
+
 typedef struct Draw {
     Context *ctx;
     Arena *arena; // for all but the graph itself
@@ -60,7 +70,8 @@ typedef struct Draw {
     int64_t most_elements;          // of a tensor whose shape the pattern does not state
     int64_t most_declared_elements; // of one whose shape it does
     int64_t largest_attribute;
-    Choices choices;   // as they were made
+    Choices choices; // as they were made
+    UnfilledInputs unfilled;
     StressSites sites; // that have been passed
     uint64_t topic;    // choices are counted within a topic, so that one more does not shift all that follow
     int count;
@@ -104,8 +115,10 @@ int64_t draw_length(Draw *draw);
 
 // Fills in what `partial` leaves open. `scale` is a scale that would suit.
 DType draw_dtype(Draw *draw, DType partial, double scale);
-// NULL if it would be too large.
+// NULL if it would be too large. Unless it is a constant, its elements are left to `fill_inputs`.
 Tensor *draw_tensor(Draw *draw, Want want);
+// Most drawn cases do not match, and no guard can read an input, so those are filled only for a case that is run.
+void fill_inputs(UnfilledInputs *inputs);
 
 // A function that computes what a pattern describes.
 typedef struct Case {

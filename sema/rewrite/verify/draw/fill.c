@@ -71,7 +71,7 @@ static int64_t integer_element(const Fill *fill, Filling filling, Random *random
         double literal = random_literal(fill, random);
         if (dtype.quant && random_int(random, 0, 1)) literal = literal / dtype_scale(dtype, 0) + (double)zero;
         // What lies between zero and a limit is what a rule with that limit is for.
-        if (filling == FILL_NEAR_LITERALS && random_int(random, 0, 3) == 0) literal *= random_unit(random);
+        if (filling == FILL_NEAR_LITERALS && random_int(random, 0, 1)) literal *= random_unit(random);
         int64_t offset = filling == FILL_NEAR_LITERALS ? random_int(random, -1, 1) : 0;
         return llround(fmin(fmax(literal, -0x1p62), 0x1p62)) + offset;
     }

@@ -1,6 +1,5 @@
 // Numbers, element types and tensors, with their edge values.
 #include "sema/rewrite/verify/draw/draw.h"
-#include "sema/rewrite/verify/draw/fill.h"
 
 void draw_topic(Draw *draw, uint64_t a, uint64_t b) {
     draw->topic = hash_mix(hash_mix(1, a), b);
@@ -53,11 +52,17 @@ static int64_t edge_integer(const Draw *draw, int64_t usual, int64_t low, int64_
     return usual;
 }
 
-static double edge_real(const Draw *draw, double usual) {
+// Likewise for a real number from `low` to `high`.
+static double edge_real(const Draw *draw, double usual, double low, double high) {
+    enum { TRIES = 8 };
     static const double FACTORS[] = {1, 1, 1.001, 0.999};
     Random random = stress_random(draw);
-    double edge = edge_literal(draw, &random, usual) * FACTORS[random_int(&random, 0, COUNT_OF(FACTORS) - 1)];
-    return fabs(edge) < 1e6 ? edge : usual;
+    for (int i = 0; i < TRIES; i++) {
+        double edge = edge_literal(draw, &random, usual);
+        edge *= FACTORS[random_int(&random, 0, COUNT_OF(FACTORS) - 1)];
+        if (edge >= low && edge <= high) return edge;
+    }
+    return usual;
 }
 
 static Value draw_literal(Draw *draw) {
@@ -126,7 +131,7 @@ double draw_real(Draw *draw) {
     Value literal = draw_literal(draw);
     if (draw_chance(draw, 5) && value_is_number(literal) && fabs(value_to_double(literal)) < 1e6)
         usual = value_to_double(literal);
-    return draw_stress(draw, STRESS_EDGE) ? edge_real(draw, usual) : usual;
+    return draw_stress(draw, STRESS_EDGE) ? edge_real(draw, usual, -1e6, 1e6) : usual;
 }
 
 // A case has a few lengths that come up again and again, so that operands tend to fit and axes can be confused.
@@ -162,8 +167,8 @@ static double draw_usual_scale(Draw *draw, double near) {
 }
 
 static double draw_scale(Draw *draw, double near) {
-    double usual = draw_usual_scale(draw, near), edge = edge_real(draw, usual);
-    return draw_stress(draw, STRESS_EDGE) && edge >= 0x1p-16 && edge <= 16 ? edge : usual;
+    double usual = draw_usual_scale(draw, near);
+    return draw_stress(draw, STRESS_EDGE) ? edge_real(draw, usual, 0x1p-16, 16) : usual;
 }
 
 static int32_t draw_zero_point(Draw *draw, Scalar storage) {
@@ -284,21 +289,33 @@ static Fill draw_fill(Draw *draw, const Want *want, Scalar storage) {
     return fill;
 }
 
-static void draw_elements(Draw *draw, Tensor *tensor, const Want *want) {
-    Fill fill = draw_fill(draw, want, tensor->dtype.storage);
-    Random random = {hash_mix(draw->topic + draw->genome->stress_seed, (uint64_t)choose(draw, VALUE_SEEDS))};
-    if (want->low == want->high) {
-        fill_tensor(tensor, &fill, &random);
+static void fill_contents(Contents *contents) {
+    Tensor *tensor = contents->tensor;
+    Random *random = &contents->random;
+    if (contents->low == contents->high) {
+        fill_tensor(tensor, &contents->fill, random);
         return;
     }
-    int64_t low = (int64_t)want->low, high = (int64_t)want->high;
+    int64_t low = (int64_t)contents->low, high = (int64_t)contents->high;
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
         if (scalar_is_float(tensor->dtype.storage))
-            tensor_set(tensor, i, want->low * pow(want->high / want->low, random_unit(&random)));
-        else
-            tensor_set_int(tensor, i,
-                           fill.filling == FILL_SMALL ? clamp(0, low, high) : random_int(&random, low, high));
+            tensor_set(tensor, i, contents->low * pow(contents->high / contents->low, random_unit(random)));
+        else if (contents->fill.filling == FILL_SMALL) tensor_set_int(tensor, i, clamp(0, low, high));
+        else tensor_set_int(tensor, i, random_int(random, low, high));
     }
+}
+
+void fill_inputs(UnfilledInputs *inputs) {
+    vec_each(contents, inputs) fill_contents(contents);
+    inputs->count = 0;
+}
+
+static void draw_elements(Draw *draw, Tensor *tensor, const Want *want) {
+    Contents contents = {
+        .tensor = tensor, .fill = draw_fill(draw, want, tensor->dtype.storage), .low = want->low, .high = want->high};
+    contents.random.state = hash_mix(draw->topic + draw->genome->stress_seed, (uint64_t)choose(draw, VALUE_SEEDS));
+    if (want->is_constant) fill_contents(&contents);
+    else vec_push(draw->arena, &draw->unfilled, contents);
 }
 
 static Shape draw_shape_of_rank(Draw *draw, int rank) {

@@ -102,7 +102,7 @@ Judgement exhaustion_run(Context *ctx, Arena *arena, const Exhaustion *exhaustio
     Shape shape = {.rank = 1, .dims = {exhaustion->count}};
     Value *vectors = NEW_ARRAY(arena, Value, params->count);
     Fill fill = {.filling = FILL_VARIOUS, .scale = 1, .literals = literals};
-    Random random = {0};
+    Random random = {exhaustion->seed};
     for (int i = 0, shift = 0; i < params->count; shift += bits_of(params->items[i++])) {
         Tensor *vector = tensor_new(arena, params->items[i]->type->dtype, &shape);
         if (exhaustion->is_complete) fill_by_counting(vector, shift, bits_of(params->items[i]));

@@ -12,6 +12,7 @@ typedef struct Exhaustion {
     Sides sides;
     int64_t count;    // of combinations
     bool is_complete; // they are all that there are, and not a sample
+    uint64_t seed;    // of a sample. It is 0 unless the caller sets it
     uint64_t hash;    // the same for cases that differ only in their shapes
 } Exhaustion;
 
