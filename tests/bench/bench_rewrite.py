@@ -1,7 +1,8 @@
 """Times the rewriter beside TVM's, against the size of the function, and against the number of rules.
 
-Ours is the whole of `npus rewrite`: starting, parsing, checking, rewriting and printing. TVM is timed on the same job
-without its start-up, and on its rewriter's call alone. Each is the least CPU time of several runs, taken in turns.
+Ours is the whole of `npus rewrite`: starting, parsing, checking, rewriting with each firing checked, and printing. TVM,
+which checks no firing, is timed on the same job without its start-up, and on its rewriter's call alone. Each is the
+least CPU time of several runs, taken in turns.
 """
 
 import argparse
@@ -54,13 +55,24 @@ def model_text(bindings):
     return "\n".join([*lines, f"        return v{bindings - 1}", ""])
 
 
-def time_ours(program, folder, bindings, rules, repeats):
+def time_ours(program, folder, bindings, rules, repeats, options=()):
     (folder / "model.npus").write_text(model_text(bindings))
     (folder / "rules.npus").write_text(rules_text(RULES, "Rule") + rules_text(rules, "Idle"))
     seconds = cpu_seconds(
-        [program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus"], repeats, folder
+        [program, "rewrite", "model.npus", "--rules", "rules.npus", "-o", "out.npus", *options], repeats, folder
     )
     assert (folder / "out.npus").read_text().count("R.ewise_fma") == bindings // len(BLOCK)
+    return seconds
+
+
+def time_unlike_firings(program, folder, firings, repeats):
+    """Each firing has a constant of its own, so none is spared by being like an earlier one."""
+    lines = ["@R.rewriter", "class Divide:", f"    def pattern(a: {VECTOR}, c: R.Constant):", "        return a / c"]
+    lines += ["    def replacement(a, c):", "        return a * (1 / c)", "@R.function", f"def main(v: {VECTOR}):"]
+    lines += [f"    v = R.tanh(v) / {1 + (i + 1) / firings}" for i in range(firings)]
+    (folder / "unlike.npus").write_text("\n".join([*lines, "    return v", ""]))
+    seconds = cpu_seconds([program, "rewrite", "unlike.npus", "-o", "out.npus"], repeats, folder)
+    assert (folder / "out.npus").read_text().count("R.multiply") == firings
     return seconds
 
 
@@ -89,20 +101,24 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def ours(bindings, idle=0, repeats=arguments.repeats):
-            return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), repeats)
+        def ours(bindings, idle=0, repeats=arguments.repeats, options=()):
+            return time_ours(arguments.program.resolve(), folder, bindings, idle_rules(idle), repeats, options)
 
         time_tvm(folder, len(BLOCK))  # starts TVM up
         rounds = [(ours(5000, repeats=1), *time_tvm(folder, 5000)) for _ in range(arguments.repeats)]
         npus, call, whole = map(min, zip(*rounds, strict=True))
-        print(f"5,000 bindings, parsed, rewritten and printed: npus {npus:.3f} s")
-        print(f"  the same in TVM: {whole:.2f} s, {whole / npus:.0f} times as long")
-        print(f"  TVM's rewriter call alone: {call:.2f} s, {call / npus:.0f} times as long (goal 50)")
+        print(f"5,000 bindings, parsed, rewritten with checks and printed: npus {npus:.3f} s")
+        print(f"  with --no-verify: {ours(5000, options=['--no-verify']):.3f} s")
+        print(f"  the same in TVM: {whole:.2f} s, {whole / npus:.0f} times as long (goal 200)")
+        print(f"  TVM's rewriter call alone: {call:.2f} s, {call / npus:.0f} times as long")
         bindings, before = 1000, ours(1000)
         while (bindings := bindings * 10) <= arguments.largest:
             seconds = ours(bindings)
             print(f"{bindings:,} bindings: {seconds:.3f} s, {seconds / before:.1f} times a tenth of them (goal 12)")
             before = seconds
+        for firings in (1000, 10_000):
+            seconds = time_unlike_firings(arguments.program.resolve(), folder, firings, arguments.repeats)
+            print(f"{firings:,} firings that are all unlike: {seconds:.2f} s, {1000 * seconds / firings:.2f} ms each")
         for bindings in (5000, 100_000):
             few, many = ours(bindings, 10), ours(bindings, 1000)
             print(f"{bindings:,} bindings: 1,000 rules that do not match take {many / few:.2f} times 10 (goal 2)")
