@@ -2,6 +2,7 @@
 #include "driver/model.h"
 
 #include "formats/format.h"
+#include "formats/kit/edges.h"
 #include "formats/kit/source.h"
 
 static NpusModel *model_new(Session *session, const char *path) {
@@ -41,9 +42,24 @@ static const char *import_comment(Context *ctx, const char *path) {
     return format(ctx->arena, "Imported from %s.", path_basename(path));
 }
 
+static bool changes_edges(const Options *options) {
+    return options->nhwc || options->carried.count > 0;
+}
+
+static bool change_edges(Session *session, Module *module) {
+    Context *ctx = session->ctx;
+    const Options *options = session->options;
+    Function *function = module->functions.items[0];
+    settle_names(ctx, function);
+    return (options->carried.count == 0 ||
+            carry_as_state(ctx, function, options->carried.items, options->carried.count)) &&
+           (!options->nhwc || put_channels_last(ctx, function, options->nhwc));
+}
+
 static Module *import_file(Session *session, const ModelFormat *format, const ModelFile *file) {
     ImportRequest request = {.path = file->path, .file = file->bytes, .loader = &session->loader};
-    return parse_dims(session, &request.dims) ? format->import(session->ctx, &request) : NULL;
+    Module *module = parse_dims(session, &request.dims) ? format->import(session->ctx, &request) : NULL;
+    return module && (!changes_edges(session->options) || change_edges(session, module)) ? module : NULL;
 }
 
 // An imported model is checked as the text that `import` would write, so messages and reports have lines to point at.
@@ -77,10 +93,16 @@ static NpusModel *read_model(Session *session, const char *path, Bytes bytes) {
         if (!file.tflite) return NULL;
         backend = backend_of_file(&file, FILE_COMPILED);
     }
+    const ModelFormat *model_format = backend ? NULL : model_format_of(path, bytes);
+    if (!model_format && changes_edges(session->options)) {
+        error_in(ctx, path, "`--nhwc` and `--carry` apply as a %s model is imported, and this is none",
+                 model_extensions_text(ctx->arena));
+        add_help(ctx, "give them to the command that made this file");
+        return NULL;
+    }
     if (backend)
         return options_suit_backend(ctx, session->options, backend) ? model_of_file(session, backend, &file, NULL)
                                                                     : NULL;
-    const ModelFormat *model_format = model_format_of(path, bytes);
     if (!model_format) return load_text(session, &file);
     NpusModel *model = model_of_unit(session, path, load_imported(session, model_format, &file));
     if (!model) return NULL;

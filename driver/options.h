@@ -12,6 +12,8 @@ typedef struct Options {
     // These choose the function to work on, and shape it.
     const char *entry, *results, *io;
     Strings dims;
+    const char *nhwc; // This and the next apply as another tool's model is read.
+    Strings carried;
     bool random_weights;
 
     // These are the quantiser's.

@@ -307,3 +307,7 @@ ModelSource model_source(Context *ctx, const Module *module, const char *comment
     return (ModelSource){text_string(source && format_source(ctx, source, &wrapped) ? &wrapped : &whole),
                          writer.weights};
 }
+
+void settle_names(Context *ctx, Function *function) {
+    choose_names(&(Writer){.ctx = ctx}, named_nodes(ctx, function));
+}

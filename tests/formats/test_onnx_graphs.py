@@ -192,6 +192,15 @@ def test_all_that_is_unsupported_is_listed_in_one_run(npus):
     assert not (npus.folder / "model.npus").exists()
 
 
+def test_a_batch_is_one_and_other_symbolic_axes_need_a_length(npus):
+    proto = model([node("Relu", "image", "y")], {"image": ["batch", 3, "height", None]}, "y")
+    assert "give its lengths with `--dim height=... --dim image_3=...`" in errors_of(npus, proto)
+    lengths = ["--dim", "height=5", "--dim", "image_3=7"]
+    assert "image: R.Tensor((1, 3, 5, 7)" in text_of(npus, proto, *lengths)
+    assert run(npus, "model.onnx", [floats(2, 3, 5, 7)], 1, *lengths, "--dim", "batch=2")[0].shape == (2, 3, 5, 7)
+    assert "the inputs have no dimension `width`" in errors_of(npus, proto, *lengths, "--dim", "width=1")
+
+
 def test_any_name_gives_a_text_that_reads_back(npus):
     names = ["lambda", "R", "W", "0", "слой", 'a"b\n', "float", "x", "conv", "a" * 300, "/", "//a/a.0/", ".weight"]
     nodes = [node("Mul", f"v{index} w", f"v{index + 1}", name=name) for index, name in enumerate(names)]
