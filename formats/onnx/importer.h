@@ -124,6 +124,9 @@ bool known_ints(OnnxStep *step, int index, const char *name, OnnxInts *ints);
 bool known_int(OnnxStep *step, int index, const char *name, int64_t *value);
 // Makes each count from the front, and sets its bit in `axes`. Reports one that is out of range or there twice.
 bool check_axes(OnnxStep *step, OnnxInts *ints, int rank, uint32_t *axes);
+// Computes a constant that stands behind a DequantizeLinear, for a use that does not want it quantised. Any other node
+// is given back.
+Node *folded(OnnxStep *step, Node *node);
 // The data of a constant, which may stand behind a DequantizeLinear. NULL, in silence, for any other node.
 const Tensor *known_tensor(OnnxStep *step, Node *node);
 // The same for input `index`, which is there. Reports if it depends on the model's inputs.

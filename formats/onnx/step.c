@@ -86,12 +86,14 @@ OnnxInts attribute_ints(OnnxStep *step, const char *name) {
     return ints;
 }
 
+Node *folded(OnnxStep *step, Node *node) {
+    if (!node_is(node, "astype") || !node_constant(node_operand(node, 0))) return node;
+    Node *constant = converted(step->builder, node_operand(node, 0), node->type->dtype);
+    return constant ? constant : node;
+}
+
 const Tensor *known_tensor(OnnxStep *step, Node *node) {
-    if (node_constant(node)) return node_constant(node);
-    // The importer has kept this conversion from being folded, so that weights stay quantised.
-    if (!node_is(node, "astype") || !node_constant(node_operand(node, 0))) return NULL;
-    const Node *folded = converted(step->builder, node_operand(node, 0), node->type->dtype);
-    return folded ? node_constant(folded) : NULL;
+    return node_constant(folded(step, node));
 }
 
 const Tensor *required_tensor(OnnxStep *step, int index, const char *name) {

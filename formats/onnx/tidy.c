@@ -1,15 +1,8 @@
 // What is done to the graph once every node is in it. Exporters write one layer as many nodes, and the text should
 // have a line for the layer.
+#include "formats/kit/rules.h"
 #include "formats/onnx/importer.h"
 #include "sema/ir/transform.h"
-#include "sema/rewrite/fixpoint.h"
-
-static bool run_rules(Loader *loader, const char *module, Phase phase, Function *function) {
-    const Unit *unit = load_stdlib(loader, module);
-    ASSERT(unit);
-    RuleSet rules = {.loader = loader};
-    return !unit->has_failed && rules_add(&rules, unit) && rewrite_function(&rules, phase, function);
-}
 
 // An input of plain integers that is only ever read with one scale gets that scale in its type.
 static void give_inputs_their_scales(Function *function) {
@@ -56,15 +49,25 @@ static void join_lines(Function *function) {
     }
 }
 
+static bool has_compound_layer(const Function *function) {
+    block_each(node, function->body)
+        if (node->kind == NODE_CALL && (str_ends_with(node->call.op->name, "_norm") || node_is(node, "nn.attention")))
+            return true;
+    return false;
+}
+
 bool tidy_onnx_function(Loader *loader, Function *function, bool is_quantised) {
     Context *ctx = loader->ctx;
+    if (!run_standard_rules(loader, "rules.onnx.layers", PHASE_ANY, function)) return false;
     if (is_quantised) {
-        if (!run_rules(loader, "rules.onnx.quantised", PHASE_QUANTISE, function)) return false;
+        if (!run_standard_rules(loader, "rules.onnx.quantised", PHASE_QUANTISE, function)) return false;
+        // The CPU has no kernel for a whole norm or attention that the quantiser has left in floats.
+        if (has_compound_layer(function) && !run_standard_rules(loader, "rules.export", PHASE_MODEL, function))
+            return false;
         give_inputs_their_scales(function);
         function_remove_dead_nodes(ctx, function);
         function_finish(ctx, function, block_result(function->body));
     }
-    if (!run_rules(loader, "rules.onnx.layers", PHASE_ANY, function)) return false;
     join_lines(function);
     return true;
 }

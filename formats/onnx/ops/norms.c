@@ -10,8 +10,11 @@ static double epsilon_of(OnnxStep *step) {
 }
 
 // Scales and offsets may have another type of float than the data.
+// No kernel takes them quantised, so
+// those behind a DequantizeLinear are computed now.
 static Node *parameter(OnnxStep *step, int index) {
-    return converted(step->builder, step_input(step, index), step_input(step, 0)->type->dtype);
+    Node *given = step_input(step, index);
+    return converted(step->builder, given ? folded(step, given) : NULL, step_input(step, 0)->type->dtype);
 }
 
 static bool has_channels(OnnxStep *step, int least_rank) {

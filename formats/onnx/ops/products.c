@@ -20,7 +20,8 @@ static Node *import_gemm(OnnxStep *step) {
     if (!scalar_is_float(b->type->dtype.storage) && (alpha != 1 || beta != 1))
         return import_error(builder, "it scales integers by a float");
     Node *product = times_number(builder, binary_call(builder, "matmul", a, b), alpha);
-    return c && beta != 0 ? binary_call(builder, "add", product, times_number(builder, c, beta)) : product;
+    return c && beta != 0 ? binary_call(builder, "add", product, times_number(builder, folded(step, c), beta))
+                          : product;
 }
 
 // The letters of an equation with two operands and a stated result.

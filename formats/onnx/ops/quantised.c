@@ -118,6 +118,21 @@ static Node *plain_conversion(Builder *builder, const char *op, Node *x, const O
 
 // ---- The two conversions
 
+// Weights of uint8 as those of int8 with the same real values.
+static Node *as_signed(Builder *builder, Node *weights) {
+    if (!weights || weights->type->dtype.storage != SCALAR_UINT8) return weights;
+    Arena *arena = builder->ctx->arena;
+    const Tensor *from = node_constant(weights);
+    Quant *quant = COPY_ARRAY(arena, Quant, from->dtype.quant, 1);
+    int32_t *zero_points = NEW_ARRAY(arena, int32_t, quant->count);
+    for (int i = 0; i < quant->count; i++) zero_points[i] = quant->zero_points[i] + INT8_MIN;
+    quant->zero_points = zero_points;
+    Tensor *to = tensor_new(arena, (DType){.storage = SCALAR_INT8, .quant = quant}, &from->shape);
+    for (int64_t i = 0, count = tensor_count(to); i < count; i++)
+        tensor_set_int(to, i, tensor_get_int(from, i) + INT8_MIN);
+    return build_constant(builder, to);
+}
+
 // The real values of input `index`.
 static Node *dequantised(OnnxStep *step, int index, const OnnxScaling *scaling, Scalar result) {
     Builder *builder = step->builder;
@@ -131,7 +146,7 @@ static Node *dequantised(OnnxStep *step, int index, const OnnxScaling *scaling, 
     x = in_file_type(builder, value, false);
     if (!x) return NULL;
     bool is_weight = node_constant(x) && dtype.quant && storage != SCALAR_UINT16 && storage != SCALAR_UINT32;
-    if (is_weight) return real_values(builder, with_dtype(builder, x, dtype));
+    if (is_weight) return real_values(builder, as_signed(builder, with_dtype(builder, x, dtype)));
     if (!can_be_held(dtype)) return plain_conversion(builder, "dequantize", x, scaling, result);
     x = storage == SCALAR_UINT16 ? plain_conversion(builder, "dequantize", x, scaling, result)
                                  : with_dtype(builder, x, dtype);
@@ -143,6 +158,8 @@ static Node *quantised(OnnxStep *step, Node *x, const OnnxScaling *scaling, Scal
     Builder *builder = step->builder;
     if (!x) return NULL;
     if (!scaling->scale) return import_error(builder, "it lacks the scale of its result");
+    // A model that was trained for quantising may quantise one weight twice.
+    x = folded(step, x);
     if (!scalar_is_float(x->type->dtype.storage)) x = converted(builder, x, PLAIN(SCALAR_FLOAT32));
     DType dtype = quantised_type(step, scaling, x, storage);
     // Weights that are quantised in the graph, as training leaves them, are folded with ONNX's own rounding.

@@ -78,6 +78,7 @@ static const char *sized_op(const OnnxStep *step, const char *family, const Onnx
 static Node *with_bias(OnnxStep *step, Node *sums) {
     Node *bias = step_input(step, 2);
     if (!sums || !bias) return sums;
+    bias = folded(step, bias);
     return binary_call(step->builder, "add", sums, laid_along(step->builder, bias, 1, sums->type->rank));
 }
 
