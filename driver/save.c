@@ -5,6 +5,7 @@
 #include "driver/weights_file.h"
 #include "formats/kit/source.h"
 #include "formats/tflite/export/export.h"
+#include "formats/tflite/export/legalise.h"
 #include "sema/ir/print/print.h"
 #include "sema/ir/transform.h"
 
@@ -41,6 +42,7 @@ bool model_export(NpusModel *model, const char *path, OutputFiles *files) {
     Function *function = model_flat_entry(model, false);
     OutputFile file = {.path = path};
     if (!function || !check_static(ctx, function) || !function_fold_constants(ctx, function) ||
+        !legalise_for_tflite(&model->session->loader, function) ||
         !export_function(ctx, function, model->file.tflite, &file.content))
         return false;
     vec_push(ctx->arena, files, file);

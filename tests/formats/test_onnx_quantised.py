@@ -17,8 +17,8 @@ RANDOM = np.random.default_rng(0)
 WEIGHTS = {
     name: RANDOM.standard_normal(shape).astype(np.float32)
     for name, shape in {
-        "w": (6, 4, 3, 3), "b": (6,), "depthwise": (4, 1, 3, 3), "up": (4, 6, 2, 2), "line": (6, 4, 3), "dense": (16, 6),
-        "rows": (6, 384), "gamma": (16,), "beta": (16,), "c": (4,), "d": (4,), "slopes": (4, 1, 1),
+        "w": (6, 4, 3, 3), "b": (6,), "depthwise": (4, 1, 3, 3), "up": (4, 6, 2, 2), "line": (6, 4, 3),
+        "dense": (16, 6), "rows": (6, 384), "gamma": (16,), "beta": (16,), "c": (4,), "d": (4,), "slopes": (4, 1, 1),
     }.items()
 }  # fmt: skip
 WEIGHTS |= {"variance": np.float32([0.5, 1, 2, 3]), "scales": np.float32([1, 1, 2, 2]), "six": np.float32(6)}

@@ -71,6 +71,12 @@ static void write_call(Exporter *exporter, const Node *node) {
     writer->outputs.items[0] = own;
 }
 
+const char *export_refusal(Context *ctx, const Node *node) {
+    Exporter *trial = new_exporter(ctx, node->block->function);
+    write_call(trial, node);
+    return trial->refusal;
+}
+
 bool export_call(Exporter *exporter, const Node *node) {
     Context *ctx = exporter->ctx;
     write_call(exporter, node);

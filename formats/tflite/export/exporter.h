@@ -34,6 +34,8 @@ ExportFunction export_direct;
 ExportFunction export_opaque;
 
 Exporter *new_exporter(Context *ctx, Function *function);
+// Why a call cannot be written, or NULL if it can.
+const char *export_refusal(Context *ctx, const Node *node);
 int32_t refuse(Exporter *exporter, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // The tensors of a node: one, or one for each field.
