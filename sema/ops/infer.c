@@ -183,6 +183,12 @@ const Type *infer_shape_arg(Infer *in, const char *param) {
     return type_shape(in->ctx, list.count, dims);
 }
 
+static const Type *refuse_complex(Infer *in, const char *param) {
+    infer_error(in, param, "%s does not compute with complex numbers", infer_name(in));
+    add_note(in->ctx, "they can only pass from one `R.tflite.operator` to another");
+    return NULL;
+}
+
 static bool check_operand(Infer *in, const OpParam *param, const Node *node, Name *device) {
     const Op *op = in->call->op;
     DType dtype = node->type->dtype;
@@ -190,6 +196,7 @@ static bool check_operand(Infer *in, const OpParam *param, const Node *node, Nam
         return infer_error(in, param->name, "%s has operands on two devices, \"%s\" and \"%s\"", infer_name(in),
                            *device, node->type->device);
     if (node->type->device) *device = node->type->device;
+    if (dtype.storage == SCALAR_COMPLEX64) return refuse_complex(in, param->name);
     if (!dtype.quant || op->traits & OP_PER_CHANNEL || (op->traits & OP_QUANTISED && !dtype_per_channel(dtype)))
         return true;
     infer_error(in, param->name, "%s does not take %s", infer_name(in),
@@ -243,5 +250,6 @@ const Type *call_infer(Context *ctx, Call *call, Span span, const Span *arg_span
     bool computes = call->op->run || call->op->expand;
     if (computes && !check_arguments(&in, &device)) return NULL;
     const Type *type = call->op->infer(&in);
+    if (type && computes && type->dtype.storage == SCALAR_COMPLEX64) return refuse_complex(&in, NULL);
     return type ? finish_result(&in, type, device) : NULL;
 }

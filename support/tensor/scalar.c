@@ -23,6 +23,7 @@ static const ScalarInfo scalars[SCALAR_COUNT] = {
     [SCALAR_UINT16] = {"uint16", 16},
     [SCALAR_UINT32] = {"uint32", 32},
     [SCALAR_UINT64] = {"uint64", 64},
+    [SCALAR_COMPLEX64] = {"complex64", 64},
     [SCALAR_FLOAT16] = {"float16", 16, 5, 10, INFINITIES_AND_NANS},
     [SCALAR_BFLOAT16] = {"bfloat16", 16, 8, 7, INFINITIES_AND_NANS},
     [SCALAR_FLOAT32] = {"float32", 32},

@@ -14,6 +14,7 @@ typedef enum Scalar {
     SCALAR_UINT16,
     SCALAR_UINT32,
     SCALAR_UINT64,
+    SCALAR_COMPLEX64, // only passes between operators that npus does not run; here it is loaded and stored as its bits
     SCALAR_FLOAT16,
     SCALAR_BFLOAT16,
     SCALAR_FLOAT32,

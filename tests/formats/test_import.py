@@ -242,7 +242,7 @@ def test_what_import_cannot_keep_gets_a_warning(npus):
     [
         ("RANDOM_UNIFORM", "float32", "builtin operator RANDOM_UNIFORM"),
         ("STABLEHLO_ABS", "float32", "builtin operator with code 175"),
-        ("RFFT2D", "complex64", "element type COMPLEX64"),
+        ("RFFT2D", "complex128", "element type COMPLEX128"),
     ],
 )
 def test_what_cannot_pass_through_is_named(npus, builtin, dtype, words):

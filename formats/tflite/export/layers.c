@@ -128,6 +128,37 @@ static int32_t export_conv(Exporter *exporter, const Call *call) {
     return in_own_layout(exporter, y, "out_layout");
 }
 
+// Any padding becomes an operator of its own.
+static int32_t export_conv3d(Exporter *exporter, const Call *call) {
+    static const char *const strides[] = {"stride_d", "stride_h", "stride_w"};
+    static const char *const dilations[] = {"dilation_d_factor", "dilation_h_factor", "dilation_w_factor"};
+    int32_t x = in_order(exporter, "data", "data_layout", "NDHWC"),
+            w = in_order(exporter, "weight", "kernel_layout", "DHWIO");
+    Layout layout = arg_layout(call, "out_layout", "NDHWC");
+    Tensor own = result_like(exporter), result = own;
+    bool is_float = own.dtype.storage == SCALAR_FLOAT32 && tensor_at(exporter, x).dtype.storage == SCALAR_FLOAT32;
+    if (!is_float || arg_int(call, "groups") > 1 || layout.rank != layout.logical_rank)
+        refuse(exporter, "TFLite's CONV_3D takes only float32, in one group");
+    if (exporter->refusal) return TFLITE_NO_TENSOR;
+
+    Window window = arg_window(call, 3);
+    int64_t widths[2 * 5] = {0};
+    bool is_padded = false;
+    for (int i = 0; i < 3; i++) {
+        widths[2 + 2 * i] = window.axes[i].before;
+        widths[3 + 2 * i] = window.axes[i].after;
+        is_padded |= window.axes[i].before || window.axes[i].after;
+    }
+    for (int axis = 0; axis < layout.rank; axis++) result.shape.dims[layout.logical[axis]] = own.shape.dims[axis];
+    int32_t y = EMIT(exporter, "CONV_3D", result, is_padded ? padded_with(exporter, x, widths, 0) : x, w);
+    set_text(exporter, "padding", "VALID");
+    for (int i = 0; i < 3; i++) {
+        set_int(exporter, strides[i], window.axes[i].stride);
+        set_int(exporter, dilations[i], window.axes[i].dilation);
+    }
+    return transposed(exporter, y, layout.logical);
+}
+
 // Where TFLite's cropping is not the call's, it computes the whole and slices that.
 static int32_t export_transposed_conv(Exporter *exporter, const Call *call) {
     int32_t x = in_order(exporter, "data", "data_layout", "NHWC"),
@@ -300,6 +331,7 @@ const Export layer_exports[] = {
     {.op = "nn.adaptive_avg_pool2d", .write = export_adaptive_pool},
     {.op = "nn.avg_pool2d", .write = export_pool},
     {.op = "nn.conv2d", .write = export_conv},
+    {.op = "nn.conv3d", .write = export_conv3d},
     {.op = "nn.conv2d_transpose", .write = export_transposed_conv},
     {.op = "nn.l2_normalize", .write = export_l2_normalize},
     {.op = "nn.log_softmax", .write = export_softmax},

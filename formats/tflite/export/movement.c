@@ -134,14 +134,36 @@ static int32_t export_take(Exporter *exporter, const Call *call) {
 }
 
 static int32_t export_gather_nd(Exporter *exporter, const Call *call) {
-    if (arg_int(call, "batch_dims") != 0) return refuse(exporter, "TFLite's GATHER_ND has no batch axes");
-    return EMIT(exporter, "GATHER_ND", result_like(exporter), first_operand(exporter), operand(exporter, "indices"));
+    int32_t x = first_operand(exporter), indices = operand(exporter, "indices");
+    int64_t batch = arg_int(call, "batch_dims");
+    if (batch == 0) return EMIT(exporter, "GATHER_ND", result_like(exporter), x, indices);
+    Tensor places = tensor_at(exporter, indices);
+    if (places.shape.dims[--places.shape.rank] != 1)
+        return refuse(exporter, "TFLite gathers within a batch only along one axis");
+    int32_t y =
+        EMIT(exporter, "GATHER", result_like(exporter), x, reshaped(exporter, indices, places.dtype, places.shape));
+    set_int(exporter, "axis", batch);
+    set_int(exporter, "batch_dims", batch);
+    return y;
+}
+
+// TFLite wants the start and the size in one type.
+static int32_t export_dynamic_slice(Exporter *exporter, const Call *call) {
+    Tensor result = result_like(exporter);
+    Scalar storage = arg_type(call, "begin")->dtype.storage;
+    if (storage != SCALAR_INT32 && storage != SCALAR_INT64)
+        return refuse(exporter, "TFLite's SLICE starts at int32 or int64");
+    Tensor *size = tensor_new(exporter->ctx->arena, PLAIN(storage), &(Shape){.rank = 1, .dims = {result.shape.rank}});
+    for (int axis = 0; axis < result.shape.rank; axis++) tensor_set_int(size, axis, result.shape.dims[axis]);
+    return EMIT(exporter, "SLICE", result, first_operand(exporter), operand(exporter, "begin"),
+                add_value(exporter, *size));
 }
 
 const Export movement_exports[] = {
     {.op = "bitcast", .write = export_same_elements},
     {.op = "broadcast_to", .write = export_spread},
     {.op = "concat", .write = export_concat},
+    {.op = "dynamic_slice", .write = export_dynamic_slice},
     {.op = "expand_dims", .write = export_same_elements},
     {.op = "flatten", .write = export_same_elements},
     {.op = "flip", .write = export_flip},

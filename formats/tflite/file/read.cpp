@@ -141,7 +141,10 @@ struct Reader {
             if (from->shape_signature()->Get(i) < 0) tensor->free_axes |= 1U << i;
         if (!shape_fits(&value->shape, value->dtype.storage))
             return fail("tensor `%s` cannot have shape %s", tensor->name, shape_text(arena, &value->shape));
-        return read_quantisation(from->quantization(), tensor) && read_data(from, tensor);
+        if (!read_quantisation(from->quantization(), tensor) || !read_data(from, tensor)) return false;
+        if (value->data && value->dtype.storage == SCALAR_COMPLEX64)
+            return fail("tensor `%s` is a complex constant, which is not supported", tensor->name);
+        return true;
     }
 
     // `table` is NULL if the file leaves every option at its default.

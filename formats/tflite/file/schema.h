@@ -28,7 +28,7 @@ constexpr struct {
     {TensorType::UINT64, SCALAR_UINT64},     {TensorType::FLOAT16, SCALAR_FLOAT16},
     {TensorType::FLOAT32, SCALAR_FLOAT32},   {TensorType::FLOAT64, SCALAR_FLOAT64},
     {TensorType::BFLOAT16, SCALAR_BFLOAT16}, {TensorType::INT4, SCALAR_INT8},
-    {TensorType::RESOURCE, SCALAR_INT32},
+    {TensorType::RESOURCE, SCALAR_INT32},    {TensorType::COMPLEX64, SCALAR_COMPLEX64},
 };
 
 template <typename T> uint32_t length(const fb::Vector<T> *vector) {

@@ -58,6 +58,26 @@ static Node *import_conv(TfliteImporter *importer) {
               KEYWORD("out_dtype", declared_dtype(importer)), KEYWORD("bias", bias_at(importer, 2))));
 }
 
+static Value triple(TfliteImporter *importer, const char *depth, const char *height, const char *width) {
+    return INTS(importer->builder, builtin_option(importer, depth).integer, builtin_option(importer, height).integer,
+                builtin_option(importer, width).integer);
+}
+
+// TFLite has this only in floats.
+static Node *import_conv3d(TfliteImporter *importer) {
+    Builder *builder = importer->builder;
+    Node *x = builtin_input(importer, 0), *weights = builtin_input(importer, 1);
+    if (x->type->dtype.storage != SCALAR_FLOAT32) return NULL;
+    return with_fused_activation(
+        importer,
+        BUILD(builder, "nn.conv3d", OPERAND(x), OPERAND(weights),
+              KEYWORD("strides", triple(importer, "stride_d", "stride_h", "stride_w")),
+              KEYWORD("padding", padding(importer)),
+              KEYWORD("dilation", triple(importer, "dilation_d_factor", "dilation_h_factor", "dilation_w_factor")),
+              KEYWORD("data_layout", TEXT(builder, "NDHWC")), KEYWORD("kernel_layout", TEXT(builder, "DHWIO")),
+              KEYWORD("bias", bias_at(importer, 2))));
+}
+
 // TFLite states the result's shape, and crops as the forward convolution of that shape would pad.
 static Node *import_transposed_conv(TfliteImporter *importer) {
     Node *weights = symmetric(importer, builtin_input(importer, 1)), *x = builtin_input(importer, 2);
@@ -207,6 +227,7 @@ const BuiltinImport layer_imports[] = {
     {.builtin = "AVERAGE_POOL_2D", .stem = "pool", .required_inputs = 1, .build = import_pool},
     {.builtin = "BATCH_MATMUL", .stem = "matmul", .required_inputs = 2, .build = import_batch_matmul},
     {.builtin = "CONV_2D", .stem = "conv", .required_inputs = 2, .build = import_conv},
+    {.builtin = "CONV_3D", .stem = "conv", .required_inputs = 2, .build = import_conv3d},
     {.builtin = "DEPTHWISE_CONV_2D", .stem = "dw", .required_inputs = 2, .build = import_conv},
     {.builtin = "FULLY_CONNECTED", .stem = "fc", .required_inputs = 2, .build = import_fully_connected},
     {.builtin = "L2_NORMALIZATION", .stem = "unit", .required_inputs = 1, .build = import_l2_normalization},

@@ -44,13 +44,28 @@ static Node *import_transpose(TfliteImporter *importer) {
                                   : import_error(importer->builder, "it has %d axes for rank %d", count, x->type->rank);
 }
 
+// A size of -1 takes all the rest of an axis. With a computed start, only the file's shape says how much that is.
+static Node *computed_slice(TfliteImporter *importer, int64_t *size) {
+    Node *x = builtin_input(importer, 0);
+    const TfliteTensor *result = &importer->subgraph->tensors.items[importer->op->outputs.items[0]];
+    if (x->type->rank == 0 || result->value.shape.rank != x->type->rank) return NULL;
+    for (int axis = 0; axis < x->type->rank; axis++) {
+        if (size[axis] != -1) continue;
+        bool is_free = result->free_axes >> axis & 1;
+        if (is_free && axis > 0) return NULL;
+        size[axis] = is_free ? node_length(x, 0) : result->value.shape.dims[axis];
+    }
+    return BUILD(importer->builder, "dynamic_slice", OPERAND(x), OPERAND(builtin_input(importer, 1)),
+                 POSITIONAL(ints_value(importer->builder, size, x->type->rank)));
+}
+
 static Node *import_slice(TfliteImporter *importer) {
     Node *x = builtin_input(importer, 0);
     int64_t begin[MAX_RANK], size[MAX_RANK];
     int rank = x->type->rank;
-    if (builtin_input_ints(importer, 1, begin, MAX_RANK) != rank ||
-        builtin_input_ints(importer, 2, size, MAX_RANK) != rank)
-        return NULL;
+    if (builtin_input_ints(importer, 2, size, MAX_RANK) != rank) return NULL;
+    if (!node_constant(builtin_input(importer, 1))) return computed_slice(importer, size);
+    if (builtin_input_ints(importer, 1, begin, MAX_RANK) != rank) return NULL;
     SlicedAxes slice = {0};
     for (int axis = 0; axis < rank; axis++) {
         int64_t length = node_length(x, axis), end = size[axis] == -1 ? length : begin[axis] + size[axis];
@@ -200,9 +215,35 @@ static Node *import_spread(TfliteImporter *importer) {
                              POSITIONAL(ints_value(importer->builder, items, count)));
 }
 
+// Moves `count` axes, from `from` on, so that they start at `to`.
+static Node *with_axes_moved(Builder *builder, Node *node, int from, int count, int to) {
+    if (!node || from == to || count == 0) return node;
+    int64_t axes[MAX_RANK];
+    for (int place = 0, other = 0; place < node->type->rank; place++) {
+        if (other == from) other += count;
+        axes[place] = place >= to && place < to + count ? from + place - to : other++;
+    }
+    return permuted(builder, node, axes);
+}
+
+// `R.gather_nd` picks along the axis that follows the batch, so any axes between the two step aside meanwhile.
+static Node *gathered_in_batches(TfliteImporter *importer, Node *x, Node *indices) {
+    Builder *builder = importer->builder;
+    int64_t axis = builtin_option(importer, "axis").integer, batch = builtin_option(importer, "batch_dims").integer;
+    int index_rank = indices->type->rank;
+    if (batch < 0) batch += index_rank;
+    if (!check_axis(builder, &axis, x->type->rank)) return NULL;
+    if (batch < 0 || batch > MIN(axis, index_rank)) return import_error(builder, "its `batch_dims` is out of range");
+    Node *picked = BUILD(builder, "gather_nd", OPERAND(with_axes_moved(builder, x, (int)axis, 1, (int)batch)),
+                         OPERAND(with_new_axis(builder, converted(builder, indices, PLAIN(SCALAR_INT32)), -1)),
+                         KEYWORD("batch_dims", value_int(batch)));
+    return with_axes_moved(builder, picked, (int)batch, index_rank - (int)batch, (int)axis);
+}
+
 static Node *import_gather(TfliteImporter *importer) {
     Node *x = builtin_input(importer, 0), *indices = builtin_input(importer, 1);
-    if (builtin_option(importer, "batch_dims").integer != 0 || indices->type->dtype.quant) return NULL;
+    if (indices->type->dtype.quant) return NULL;
+    if (builtin_option(importer, "batch_dims").integer != 0) return gathered_in_batches(importer, x, indices);
     if (str_equal(importer->op->name, "GATHER_ND"))
         return BUILD(importer->builder, "gather_nd", OPERAND(x), OPERAND(indices));
     return BUILD(importer->builder, "take", OPERAND(x), OPERAND(indices),

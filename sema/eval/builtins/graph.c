@@ -79,6 +79,7 @@ static Value constant(BuiltinCall *call) {
     if (call->args[1].kind == VALUE_DTYPE) dtype = *call->args[1].dtype;
     const Type *type = type_static(call->ctx, dtype, &shape);
     if (!type_is_static(type)) return builtin_expected(call, 1, "an element type with a storage and a scale");
+    if (dtype.storage == SCALAR_COMPLEX64) return builtin_error(call, "cannot make complex numbers");
     if (!shape_fits(&shape, dtype.storage) || !spend_steps(call->eval, shape_count(&shape) / 4, call->span))
         return builtin_error(call, "is too large");
     if (!check_channels(call->eval, type, call->span)) return ERROR_VALUE;

@@ -133,6 +133,39 @@ static bool run_dynamic_slice(Run *run) {
     return true;
 }
 
+static const Type *infer_window_at(Infer *in) {
+    const Type *x = arg_type(in->call, "x"), *begin = arg_type(in->call, "begin");
+    int64_t size[MAX_RANK];
+    if (!infer_rank(in, "begin", 1) || !infer_integer(in, "begin")) return NULL;
+    if (x->rank < 1) return infer_fail(in, "x", "needs `x` to have a known rank of at least 1");
+    if (begin->dims && dim_differs(begin->dims[0], dim_const(x->rank)))
+        return infer_fail(in, "begin", "needs `begin` to have a value for each of the %d axes of `x`", x->rank);
+    if (!infer_ints(in, "size", x->rank, 0, size)) return NULL;
+    Shape shape = {.rank = x->rank};
+    for (int axis = 0; axis < x->rank; axis++) {
+        shape.dims[axis] = size[axis];
+        if (x->dims && dim_is_static(x->dims[axis]) && size[axis] > x->dims[axis].value)
+            return infer_fail(in, "size", "cannot take %lld indices of axis %d, which has %lld", (long long)size[axis],
+                              axis, (long long)x->dims[axis].value);
+    }
+    return type_static(in->ctx, x->dtype, &shape);
+}
+
+static bool run_window_at(Run *run) {
+    const Tensor *x = run_operand(run, 0);
+    Selection selection = select_all(run->scratch, &x->shape);
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        Walk walk = {
+            .start = tensor_get_int(run_operand(run, 1), axis), .step = 1, .count = run->out->shape.dims[axis]};
+        if (walk.start < 0 || walk.start > x->shape.dims[axis] - walk.count)
+            return run_error(run, "cannot take %lld indices from %lld on, of an axis of length %lld",
+                             (long long)walk.count, (long long)walk.start, (long long)x->shape.dims[axis]);
+        select_walk(run->scratch, &selection, axis, walk);
+    }
+    selection_read(&selection, x, run->out);
+    return true;
+}
+
 static const Type *infer_slice_scatter(Infer *in) {
     const Type *x = arg_type(in->call, "input_tensor"), *source = arg_type(in->call, "src");
     DType dtype;
@@ -170,6 +203,9 @@ const Op slice_ops[] = {
      run_strided_slice},
     {"dynamic_strided_slice", "x: Tensor, begin: Tensor, end: Tensor, strides: Tensor",
      "A slice of every axis, whose bounds are data.", OP_QUANTISED, infer_dynamic_slice, run_dynamic_slice},
+    {"dynamic_slice", "x: Tensor, begin: Tensor, size: ints",
+     "A block of a fixed size, whose first index on each axis is data. It must lie within `x`.",
+     OP_QUANTISED | OP_EXTENSION, infer_window_at, run_window_at},
     {"slice_scatter", "input_tensor: Tensor, src: Tensor, start: dim, end: dim, step: dim, axis: int = 0",
      "The input with `src` in place of a slice of one axis.", OP_QUANTISED, infer_slice_scatter, run_slice_scatter},
     {0},

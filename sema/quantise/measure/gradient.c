@@ -227,10 +227,21 @@ static bool through_softmax(const BackwardStep *step) {
 }
 
 static bool only_moves_data(const Node *call) {
-    static const char *const moves[] = {
-        "concat",           "stack", "split",        "take",      "where",           "tile",
-        "repeat",           "flip",  "broadcast_to", "gather_nd", "gather_elements", "slice_scatter",
-        "nn.pixel_shuffle", NULL};
+    static const char *const moves[] = {"concat",
+                                        "stack",
+                                        "split",
+                                        "take",
+                                        "where",
+                                        "tile",
+                                        "repeat",
+                                        "flip",
+                                        "broadcast_to",
+                                        "gather_nd",
+                                        "gather_elements",
+                                        "slice_scatter",
+                                        "nn.pixel_shuffle",
+                                        "dynamic_slice",
+                                        NULL};
     return node_has_trait(call, OP_VIEW) || node_is_any(call, moves) ||
            (node_is(call, "nn.pad") && arg_float(&call->call, "pad_value") == 0) ||
            (node_is(call, "image.resize2d") && arg_is(&call->call, "method", "nearest_neighbor"));
