@@ -139,7 +139,8 @@ def page(program):
     operators = [[f"`{name}`", *(placement(program, name, dtype) for dtype in DTYPES)] for name in sorted(ALL_MAKERS)]
     lowerings = [[f"`{r.name}`", library.operators(r), summary(r), library.limits(r)] for r in library.rules("lower")]
     savings = [[f"`{rule.name}`", summary(rule)] for rule in library.rules("fuse")]
-    entries = [[entry.name.replace("_", " "), library.limits(entry)] for entry in library.classes[-1].body]
+    offloads = [entry for entry in library.classes[-1].body if isinstance(entry, ast.FunctionDef)]
+    entries = [[entry.name.replace("_", " "), library.limits(entry)] for entry in offloads]
     return (
         INTRODUCTION.format(samples=SAMPLES)
         + table(["Operator", *DTYPES], operators)

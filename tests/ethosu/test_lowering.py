@@ -125,7 +125,7 @@ def prelu(g, slope_scale):
     return g.model.op("PRELU", [x, slope], x.like(scale=x.scale * 0.77, zero_point=np.iinfo(g.dtype).min + 90))
 
 
-@case("Mask", (True,), (False,))
+@case("Choose", (True,), (False,))
 def causal_mask(g, is_constant):
     x = source(g, 1, 4, 12, 12)
     other = g.fresh(x.like(() if is_constant else x.shape), is_constant)
@@ -164,6 +164,22 @@ def bilinear(g, shape, size):
 def product_of_activations(g, rows, depth, columns, zero_point):
     a, b = source(g, rows, depth), g.fresh(Tensor((depth, columns), "int8", 0.01, zero_point))
     return g.op("BATCH_MATMUL", [a, b], Tensor((rows, columns), "int8", a.scale * 2 * depth, 3), adj_x=False)
+
+
+@case("WideLinear", *[(9, 40, 33, 2.0**n, False) for n in (2, 11, 13, 14, 16, 19)], dtypes=["int16"])
+@case("WideLinear", (2, 700, 5, 2.0**20, False), (3, 300, 20, 2.0**19, True), dtypes=["int16"])
+def product_of_wide_matrices(g, rows, depth, columns, ratio, is_constant):
+    """The ratio of the scales decides how far the sums are shifted, and so which digits are kept."""
+    a, b = source(g, rows, depth), g.fresh(Tensor((depth, columns), "int16", 0.001), is_constant)
+    if ratio < depth:  # TFLite would overflow
+        a, b = source(g, rows, 3), g.fresh(Tensor((3, columns), "int16", 0.001))
+    return g.op("BATCH_MATMUL", [a, b], Tensor((rows, columns), "int16", a.scale * 0.001 * ratio * 1.3), adj_x=False)
+
+
+@case("L2Normalise", (300, 1), (300, 2), (50, 3, 130), (3, 8000), dtypes=["int8", "uint8"])
+def unit_rows(g, *shape):
+    x = g.fresh(Tensor(shape, g.dtype, 0.1, 128 * (g.dtype == "uint8")))
+    return g.model.op("L2_NORMALIZATION", [x], x.like(scale=1 / 128))
 
 
 @case("SplitLongSum", (1, 3000, 2), dtypes=["int8", "uint8"])
@@ -302,6 +318,17 @@ def test_factored_sums_are_exact_for_every_pair(npus, builtin):
         factored += "`FactorSum` rewrote" in compile_explained(npus, content, "ethos-u55-128")[0]
         assert_gives(npus, inputs, reference(content, inputs))
     assert factored == 12
+
+
+@pytest.mark.parametrize("target", ["ethos-u55-128", "ethos-u85-256"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_short_rows_of_small_values_are_normalised_exactly(npus, dtype, target):
+    g = Graph(np.random.default_rng(0), dtype)
+    content = g.model.finish([unit_rows(g, 4096, 3)])
+    steps = g.rng.integers(-128, 128, (4096, 3)) >> g.rng.integers(0, 9, (4096, 1))
+    inputs = [(steps + 128 * (dtype == "uint8")).astype(dtype)]
+    assert compile_explained(npus, content, target)[1]["cpu_operators"] == []
+    assert_gives(npus, inputs, reference(content, inputs))
 
 
 def test_an_operator_past_every_limit_says_why_it_stays_on_the_cpu(npus):

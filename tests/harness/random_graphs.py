@@ -348,6 +348,22 @@ def squashing(g, x, builtin):
     return g.op(builtin, [x], result, **({"beta": g.pick([1.0, 1.0, 0.6])} if builtin == "SOFTMAX" else {}))
 
 
+@maker(COMPUTING, "L2_NORMALIZATION", dtypes=["int8", "uint8"], ranks=[1, 2, 3, 4])
+def l2_normalisation(g, x, builtin):
+    if x.shape[-1] > 8000:  # the squares of a longer row could overflow
+        return None
+    return g.op(builtin, [x], x.like(scale=1 / 128, zero_point=128 * (x.dtype == "uint8")))
+
+
+@maker(COMPUTING, "LESS", "GREATER_EQUAL", "EQUAL", dtypes=["int8", "uint8"], ranks=[1, 2, 3, 4])
+def choice_by_comparison(g, x, builtin):
+    y = g.partner(x.like(broadcast_shape(g, x.shape)), same_type=x.dtype == "int16")
+    if not 1e-7 < min(x.scale, y.scale) <= max(x.scale, y.scale) < 1:  # the reference would end the process
+        return None
+    condition = g.op(builtin, [x, y], Tensor(x.shape, "bool"))
+    return g.op("SELECT_V2", [condition, x, g.partner(x.like(), same_type=True)], x.like())
+
+
 @maker(COMPUTING, "QUANTIZE")
 def requantise(g, x, builtin):
     others = {"int8": ["uint8"], "uint8": ["int8"], "int16": ["int8"]}[x.dtype]

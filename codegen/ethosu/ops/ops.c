@@ -97,16 +97,18 @@ static bool check_table(Infer *in, DType *dtype) {
     }
 
     const Type *table = constant_type(in, "lut");
-    if (table && is_feature_type(table->dtype) && dtype->storage != SCALAR_INT32) {
+    if (table && (is_feature_type(table->dtype) || table->dtype.storage == SCALAR_BOOL) &&
+        dtype->storage != SCALAR_INT32) {
         Scalar entry = table->dtype.storage;
         bool fits = is_int16 ? entry == SCALAR_INT16 && has_shape(table, (Shape){2, {INT16_TABLE_SEGMENTS, 2}})
                              : entry != SCALAR_INT16 && has_shape(table, (Shape){1, {BYTE_TABLE_ENTRIES}});
         if (fits) return *dtype = table->dtype, true;
     }
-    return infer_error(in, "lut",
-                       "%s takes as `lut` a constant: 256 entries of 8 or 32 bits after an 8-bit result, or 512 rows "
-                       "of base and slope after an int16 one",
-                       infer_name(in));
+    return infer_error(
+        in, "lut",
+        "%s takes as `lut` a constant: 256 entries of bool, 8 or 32 bits after an 8-bit result, or 512 rows "
+        "of base and slope after an int16 one",
+        infer_name(in));
 }
 
 // Checks the output stage, but for its scale, and gives the result's type.

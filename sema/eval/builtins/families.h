@@ -1,5 +1,6 @@
 // Every family of builtins. The file that includes this defines BUILTIN_FAMILY.
 BUILTIN_FAMILY(fixed_point_builtins)
+BUILTIN_FAMILY(tabulate_builtins)
 BUILTIN_FAMILY(tvm_builtins)
 BUILTIN_FAMILY(python_builtins)
 BUILTIN_FAMILY(math_builtins)

@@ -38,8 +38,8 @@ static bool infer_resized_dtype(Infer *in, Method method, Mapping mapping, DType
     if (dtype_fit(from, *dtype) == FIT_NEVER)
         return infer_error(in, "out_dtype", "%s keeps the type of a quantised tensor", infer_name(in));
     infer_set(in, "out_dtype", NONE_VALUE);
-    bool has_kernel =
-        method == NEAREST ? mapping != CROP : method == LINEAR && mapping <= ASYMMETRIC && spatial_axes(in->call) == 2;
+    bool can_blend = spatial_axes(in->call) == 2 && (method == LINEAR || !arg_int(in->call, "cubic_exclude"));
+    bool has_kernel = mapping != CROP && (method == NEAREST || can_blend);
     return has_kernel || infer_error(in, "method", "%s has no kernel for \"%s\" with \"%s\" on quantised tensors",
                                      infer_name(in), methods[method], mappings[mapping]);
 }
@@ -135,14 +135,52 @@ static Taps cubic_taps(const Call *call, const Scaling *axis, float place) {
     return taps;
 }
 
-// For int8 and int16, TFLite finds places in steps of 1/1024.
+// On quantised tensors, places and shares are counted in this many steps to a pixel.
+enum { PLACE_STEPS = 1024 };
+
+// For a linear resize of int8 or int16, TFLite rounds the distance between results, and so drifts along the axis.
 static float stepped_place(const Scaling *axis, int64_t index) {
-    int64_t ends = axis->mapping == ALIGN_CORNERS && axis->out > 1;
-    int64_t step = (1024 * (axis->in - ends) + (axis->out - ends) / 2) / (axis->out - ends);
-    return (float)(index * step + (axis->mapping == HALF_PIXEL ? step / 2 - 512 : 0)) / 1024;
+    int64_t ends = axis->mapping == ALIGN_CORNERS && axis->out > 1, first = 0;
+    int64_t step = (PLACE_STEPS * (axis->in - ends) + (axis->out - ends) / 2) / (axis->out - ends);
+    if (axis->mapping == HALF_PIXEL || (axis->mapping == PYTORCH_HALF_PIXEL && axis->out > 1))
+        first = step / 2 - PLACE_STEPS / 2;
+    if (axis->mapping == PIXEL_CENTRE) first = step / 2;
+    return (float)(first + index * step) / PLACE_STEPS;
+}
+
+// Returns the nearest step to the exact place.
+static int64_t nearest_step(const Scaling *axis, int64_t index) {
+    if (axis->out == 1 && (axis->mapping == ALIGN_CORNERS || axis->mapping == PYTORCH_HALF_PIXEL)) return 0;
+    int64_t numerator = (2 * index + 1) * axis->in - axis->out, denominator = 2 * axis->out;
+    if (axis->mapping == PIXEL_CENTRE) numerator += axis->out;
+    if (axis->mapping == ASYMMETRIC) numerator = 2 * index * axis->in;
+    if (axis->mapping == ALIGN_CORNERS) {
+        numerator = index * (axis->in - 1);
+        denominator = axis->out - 1;
+    }
+    int64_t pixel = floor_div(numerator, denominator), rest = numerator - pixel * denominator;
+    return pixel * PLACE_STEPS + (2 * PLACE_STEPS * rest + denominator) / (2 * denominator);
+}
+
+// TFLite has no cubic resize. Ours rounds each share to a step, but for the second, which makes them add up to 1.
+static Taps stepped_cubic_taps(const Call *call, const Scaling *axis, int64_t index) {
+    int64_t place = nearest_step(axis, index);
+    double alpha = arg_float(call, "cubic_alpha");
+    Taps taps = {.count = 4, .weights = {[1] = 1}};
+    for (int i = 0; i < 4; i++) {
+        int64_t source = floor_div(place, PLACE_STEPS) - 1 + i;
+        taps.places[i] = clamp(source, 0, axis->in - 1);
+        if (i == 1) continue;
+        double d = fabs((double)(place - source * PLACE_STEPS)) / PLACE_STEPS;
+        double weight = d <= 1 ? ((alpha + 2) * d - (alpha + 3)) * d * d + 1 : alpha * (((d - 5) * d + 8) * d - 4);
+        taps.weights[i] = (float)(floor(weight * PLACE_STEPS + 0.5) / PLACE_STEPS);
+        taps.weights[1] -= taps.weights[i];
+    }
+    return taps;
 }
 
 static Taps taps_at(const Call *call, const Scaling *axis, int64_t index) {
+    if (axis->method == CUBIC && axis->dtype.quant) return stepped_cubic_taps(call, axis, index);
     bool is_stepped = axis->method == LINEAR && axis->dtype.quant && axis->dtype.storage != SCALAR_UINT8;
     float place = is_stepped ? stepped_place(axis, index) : source_place(axis, index);
     if (axis->mapping == CROP && !(place >= 0 && place <= (float)(axis->in - 1))) return (Taps){0};
@@ -177,7 +215,8 @@ static double blend(const Tensor *x, const Shape *in, const Taps *const *taps, i
                 double weight = (double)taps[0]->weights[d] * taps[1]->weights[h] * taps[2]->weights[w];
                 if (weight != 0) sum += weight * tensor_get(x, first + pixel * in->dims[4]);
             }
-    return x->dtype.quant ? round(sum) : sum;
+    if (!x->dtype.quant) return sum;
+    return fmin(fmax(round(sum), (double)scalar_min(x->dtype.storage)), (double)scalar_max(x->dtype.storage));
 }
 
 static const Taps *axis_taps(Run *run, int axis, int64_t in, int64_t out) {
