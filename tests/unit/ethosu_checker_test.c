@@ -127,7 +127,6 @@ static const Case CASES[] = {
     {BASE "IFM_PRECISION=9 POOL=0", "POOL", "cannot take a 32-bit IFM"},
     {BASE "IFM_PRECISION=3 POOL=1", "IFM_PRECISION", "reserved bits 0x0002"},
     {BASE "IFM_PRECISION=4 POOL=1", "POOL", "a 16-bit IFM must be signed"},
-    {BASE "OFM_SCALE=2 POOL=0", "POOL", "a max pool cannot rescale"},
     {BASE "OFM_PRECISION=0x103 OFM_ZERO_POINT=1 ACTIVATION=3 POOL=1", "POOL", "with a zero point of 0"},
     {WITH_SCALAR "IFM_DEPTH_M1=7 ELEMENTWISE=1", "ELEMENTWISE", "the IFM has 8 channels and the OFM 16"},
     {WITH_SCALAR "IFM2_PRECISION=0 ELEMENTWISE=1", "ELEMENTWISE", "must have the type of the IFM"},

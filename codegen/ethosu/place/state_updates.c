@@ -21,20 +21,20 @@ static int readers_of(const Partition *partition, const Node *node) {
 }
 
 // The places of a segment's nodes in its order.
-typedef struct Places {
+typedef struct NodePlaces {
     const Segment *segment;
     const Nodes *order;
     Map by_node;
-} Places;
+} NodePlaces;
 
-static int place_of(const Places *places, const Node *node) {
+static int place_of(const NodePlaces *places, const Node *node) {
     Node *const *item = map_get(&places->by_node, node);
     return item ? (int)(item - places->order->items) : -1;
 }
 
 // Returns the last place at which the bytes of a value are read, itself or through a view. It is INT_MAX if a view of
 // it leaves the segment, or lies too deep to follow.
-static int last_read(const Places *places, const Node *value, int depth) {
+static int last_read(const NodePlaces *places, const Node *value, int depth) {
     enum { MAX_DEPTH = 16 }; // of views of views
     if (depth > MAX_DEPTH || count_of(&places->segment->outputs, value)) return INT_MAX;
     int last = -1;
@@ -52,7 +52,7 @@ StateUpdates find_state_updates(Arena *arena, const Program *program, const Segm
     const Partition *partition = &program->partition;
     const Nodes *params = &program->function->params, *results = &partition->results;
     int count = program->options.uses_resource_variables ? 0 : function_state_count(program->function);
-    Places places = {.segment = segment, .order = order};
+    NodePlaces places = {.segment = segment, .order = order};
     for (int i = 0; count && i < order->count; i++) map_put(arena, &places.by_node, order->items[i], &order->items[i]);
 
     StateUpdates updates = {0};

@@ -16,6 +16,7 @@ typedef struct Timed {
 typedef struct Measurement {
     VEC(Timed) operations;
     double cycles;
+    double least_kernel_cycles; // the sum of the kernels' own lower bounds
     EthosuTraffic ports[ETHOSU_PORT_COUNT];
 } Measurement;
 
@@ -39,6 +40,7 @@ static void time_operation(EthosuTimeline *timeline, const Operation *operation,
     } else if (command_is_kernel(command->id) && chain_add(chain, operation)) {
         EthosuWork work = chain_work(chain);
         EthosuCost cost = ethosu_kernel_cost(timeline->system, &work);
+        measurement->least_kernel_cycles += MAX(cost.least_cycles, (double)cost.macs / timeline->system->config->macs);
         EthosuInterval time = ethosu_timeline_kernel(timeline, &cost, operation->blockdep);
         measurement->operations.items[measurement->operations.count++] = (Timed){true, time, cost.bound, cost.macs};
     }
@@ -98,6 +100,23 @@ static void count_constants(Arena *arena, const EthosuProgram *program, Statisti
     }
 }
 
+// No schedule of these kernels can beat this. They run one after another, and every constant passes through its port
+// at least once, though that may be while they run.
+static double cycles_lower_bound(Arena *arena, const EthosuProgram *program, const EthosuSystem *system,
+                                 const Measurement *measurement) {
+    Map counted = {0};
+    double constant_bytes = 0;
+    for (int i = 0; i < program->graph->operators.count; i++) {
+        if (!program->calls[i]) continue;
+        const Tensor *constants = program_tensor(program, program->calls[i]->op->inputs.items[CALL_CONSTANTS]);
+        if (!constants->data || map_get(&counted, constants->data)) continue;
+        map_put(arena, &counted, constants->data, constants);
+        constant_bytes += (double)tensor_bytes(constants);
+    }
+    return MAX(measurement->least_kernel_cycles,
+               constant_bytes / system->ports[system->constants_port].bytes_per_cycle);
+}
+
 static int64_t whole(double cycles) {
     return llround(MIN(cycles, 0x1p62));
 }
@@ -122,6 +141,7 @@ static void fill_figures(Arena *arena, const EthosuProgram *program, const Ethos
 
     const EthosuTraffic *ports = measurement->ports;
     Figure figures[] = {
+        {"cycles_lower_bound", floor(cycles_lower_bound(arena, program, system, measurement))},
         {"arena_bytes", (double)arena_bytes},
         {"npu_calls", (double)calls},
         {"kernels", (double)kernels},

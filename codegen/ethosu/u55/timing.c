@@ -48,6 +48,11 @@ static bool reads_second_input(const EthosuWork *work) {
            !work->maps[ETHOSU_IFM2].broadcast.is_scalar;
 }
 
+static double sub_kernel_count(const EthosuWork *work) {
+    return (double)divide_up(work->y.taps, ETHOSU_SUB_KERNEL / work->y.dilation) *
+           divide_up(work->x.taps, ETHOSU_SUB_KERNEL / work->x.dilation);
+}
+
 // The sum over the sub-kernels of their taps, taken `together` at a time, or of `least` where that is more.
 static double sub_kernel_steps(const EthosuWork *work, int together, int least) {
     int rows = ETHOSU_SUB_KERNEL / work->y.dilation, columns = ETHOSU_SUB_KERNEL / work->x.dilation;
@@ -107,9 +112,7 @@ static EthosuAccess access_by_blocks(const EthosuWork *work, EthosuMapRole role)
 // The two input buffers hold all that a convolution reads for one position, if that is at most two slices of one
 // sub-kernel. All the blocks in depth then use what the first has fetched.
 static bool keeps_input(const Kernel *kernel) {
-    const EthosuWork *work = kernel->work;
-    return work->operation == ETHOSU_CONV && kernel->jobs <= 2 &&
-           work->y.taps * work->y.dilation <= ETHOSU_SUB_KERNEL && work->x.taps * work->x.dilation <= ETHOSU_SUB_KERNEL;
+    return kernel->work->operation == ETHOSU_CONV && kernel->jobs <= 2 && sub_kernel_count(kernel->work) == 1;
 }
 
 static Kernel describe_kernel(const EthosuSystem *system, const EthosuWork *work) {
@@ -201,7 +204,9 @@ static double fill_cycles(const Kernel *kernel, const BlockCost *first) {
     double latency = kernel->latency;
     if (work_has_weights(kernel->work))
         latency = MAX(latency, latency_of(kernel->system, kernel->work->weight_region, ETHOSU_READ));
-    return latency + MIN(first->fetch, first->stages[ETHOSU_BOUND_MACS]) / kernel->jobs;
+    // The MAC array starts once it has the first slice of the first sub-kernel.
+    double fetches = kernel->jobs * sub_kernel_count(kernel->work);
+    return latency + MIN(first->fetch, first->stages[ETHOSU_BOUND_MACS]) / fetches;
 }
 
 static double drain_cycles(const Kernel *kernel, const BlockCost *last) {

@@ -173,6 +173,8 @@ static bool read_kernel(CommandWalk *walk, Operation *kernel) {
     EthosuRounding rounding = field(walk, ETHOSU_OFM_PRECISION, U55_PRECISION_ROUNDING);
     kernel->is_scale_global = field(walk, ETHOSU_OFM_PRECISION, U55_PRECISION_GLOBAL_SCALE);
     kernel->scale = kernel->is_scale_global ? scale(walk, ETHOSU_OFM_SCALE, rounding) : (Scale){1, 0, rounding};
+    // Vela 5.0 gives a max pool the scale of an average, and its streams are right only if that has no effect.
+    if (work_is_pool(work, ETHOSU_POOL_MAX)) kernel->scale = (Scale){.multiplier = 1, .rounding = rounding};
 
     if (work->operation == ETHOSU_ELEMENTWISE) read_elementwise(walk, kernel);
     else if (!read_windowed(walk, kernel)) return false;

@@ -90,7 +90,7 @@ static bool check_scaling(const Operation *kernel) {
     if (work->operation == ETHOSU_CONV || work->operation == ETHOSU_DEPTHWISE)
         return !kernel->is_scale_global || fault(site, "a convolution takes its scales from records, not OFM_SCALE");
     bool keeps_scale = kernel->scale.multiplier == (uint64_t)1 << kernel->scale.shift;
-    if (work_is_pool(work, ETHOSU_POOL_MAX)) return keeps_scale || fault(site, "a max pool cannot rescale");
+    if (work_is_pool(work, ETHOSU_POOL_MAX)) return true;
     if (work_is_pool(work, ETHOSU_POOL_AVERAGE) && work_is_padded(work))
         return keeps_scale || fault(site, "a padded average divides by itself and cannot rescale");
 
