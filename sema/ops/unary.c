@@ -56,7 +56,8 @@ static double real_selu(double x) {
 }
 
 static double real_hard_swish(double x) {
-    return x * fmin(fmax(x + 3, 0), 6) / 6;
+    double gate = MAX(x + 3, 0); // fmin and fmax would be calls, which take most of the time
+    return x * MIN(gate, 6) / 6;
 }
 
 static double real_not(double x) {

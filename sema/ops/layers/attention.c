@@ -74,22 +74,39 @@ static Attention start_attention(Run *run) {
     };
 }
 
+// Each sum is taken in order, so four keys are worked on at once to keep the processor busy.
+static void dot_with_keys(const double *q, const double *keys, int64_t depth, int64_t stride, int64_t count, double *scores) {
+    enum { KEYS_AT_ONCE = 4 };
+    for (int64_t first = 0; first < count; first += KEYS_AT_ONCE) {
+        const double *k[KEYS_AT_ONCE];
+        double sums[KEYS_AT_ONCE] = {0};
+        for (int j = 0; j < KEYS_AT_ONCE; j++) k[j] = keys + MIN(first + j, count - 1) * stride;
+        for (int64_t d = 0; d < depth; d++) {
+#pragma GCC unroll 4
+            for (int j = 0; j < KEYS_AT_ONCE; j++) sums[j] += q[d] * k[j][d];
+        }
+        memcpy(scores + first, sums, (size_t)MIN(KEYS_AT_ONCE, count - first) * sizeof *sums);
+    }
+}
+
+VECTORISED static void add_share(double *restrict out, const double *v, double share, int64_t depth) {
+    for (int64_t d = 0; d < depth; d++) out[d] += share * v[d];
+}
+
 // One head of one query. `bias`, if there is one, has an entry for each key that it sees.
 static void attend_once(const Attention *self, int64_t query, int64_t head, SequenceRange seen, const double *bias) {
     const double *q = self->queries + (query * self->heads + head) * self->depth;
     double *out = self->out + (query * self->heads + head) * self->value_depth, top = -INFINITY, total = 0;
     int64_t first = seen.first * self->key_heads + head / (self->heads / self->key_heads);
+    dot_with_keys(q, self->keys + first * self->depth, self->depth, self->key_heads * self->depth, seen.count, self->weights);
     for (int64_t j = 0; j < seen.count; j++) {
-        const double *k = self->keys + (first + j * self->key_heads) * self->depth;
-        double score = 0;
-        for (int64_t d = 0; d < self->depth; d++) score += q[d] * k[d];
-        self->weights[j] = score * self->scale + (bias ? bias[j] : 0);
-        top = fmax(top, self->weights[j]);
+        self->weights[j] = self->weights[j] * self->scale + (bias ? bias[j] : 0);
+        top = MAX(self->weights[j], top);
     }
     for (int64_t j = 0; j < seen.count; j++) total += self->weights[j] = exp(self->weights[j] - top);
     for (int64_t j = 0; j < seen.count; j++) {
         const double *v = self->values + (first + j * self->key_heads) * self->value_depth;
-        for (int64_t d = 0; d < self->value_depth; d++) out[d] += self->weights[j] / total * v[d];
+        add_share(out, v, self->weights[j] / total, self->value_depth);
     }
 }
 

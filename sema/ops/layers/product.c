@@ -51,17 +51,34 @@ Product product_new(Arena *arena, Scalar work, Scalar left_storage, int64_t dept
     return product;
 }
 
+// A panel is written in order, so that only the reads are strided.
+static void set_float_panels(Product *product, const float *right, int64_t depth_stride, int64_t column_stride) {
+    for (int64_t first = 0; first < product->columns; first += LANES) {
+        float *panel = (float *)product->right + first * product->depth;
+        int64_t width = MIN(LANES, product->columns - first);
+        for (int64_t k = 0; k < product->depth; k++, panel += LANES) {
+            const float *from = right + k * depth_stride + first * column_stride;
+            if (column_stride == 1 && width == LANES) memcpy(panel, from, LANES * sizeof *panel);
+            else
+                for (int64_t j = 0; j < width; j++) panel[j] = from[j * column_stride];
+        }
+    }
+}
+
 // Floats lie in panels of LANES columns, row after row. All else lies column after column.
 void product_set_right(Product *product, const void *right, int64_t depth_stride, int64_t column_stride) {
+    if (product->work == SCALAR_FLOAT32) {
+        set_float_panels(product, right, depth_stride, column_stride);
+        return;
+    }
     size_t size = (size_t)scalar_bytes(product->work);
     for (int64_t j = 0; j < product->columns; j++) {
         const char *from = (const char *)right + j * column_stride * size;
         char *to = (char *)product->right + j * product->row_length * size;
-        if (product->work == SCALAR_FLOAT32) {
-            float *panel = (float *)product->right + j / LANES * LANES * product->depth + j % LANES;
-            for (int64_t k = 0; k < product->depth; k++) panel[k * LANES] = ((const float *)from)[k * depth_stride];
-        } else if (depth_stride == 1) {
+        if (depth_stride == 1) {
             memcpy(to, from, (size_t)product->depth * size);
+        } else if (product->work == SCALAR_INT16) {
+            for (int64_t k = 0; k < product->depth; k++) ((int16_t *)to)[k] = ((const int16_t *)from)[k * depth_stride];
         } else {
             for (int64_t k = 0; k < product->depth; k++) memcpy(to + k * size, from + k * depth_stride * size, size);
         }

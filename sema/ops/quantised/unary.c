@@ -25,13 +25,18 @@ static Mapping mapping_of(const Run *run, const Tensor *x) {
                      .low = scalar_min(to.storage), .high = scalar_max(to.storage)};
 }
 
-static int64_t map_stored(const Mapping *mapping, StepFunction *function, int64_t stored) {
+static inline int64_t map_stored(const Mapping *mapping, StepFunction *function, int64_t stored) {
     int64_t steps = function(mapping, (int32_t)(stored - dtype_zero_point(mapping->from, 0)));
     return clamp(steps + dtype_zero_point(mapping->to, 0), mapping->low, mapping->high);
 }
 
 static void apply(Run *run, const Tensor *x, const Mapping *mapping, StepFunction *function) {
     int64_t count = tensor_count(x);
+    if (x->dtype.storage == SCALAR_INT16 && mapping->to.storage == SCALAR_INT16) {
+        for (int64_t i = 0; i < count; i++)
+            ((int16_t *)run->out->data)[i] = (int16_t)map_stored(mapping, function, ((const int16_t *)x->data)[i]);
+        return;
+    }
     if (scalar_bytes(x->dtype.storage) > 1 || scalar_bytes(mapping->to.storage) > 1 || count < 256) {
         for (int64_t i = 0; i < count; i++)
             tensor_set_int(run->out, i, map_stored(mapping, function, tensor_get_int(x, i)));
