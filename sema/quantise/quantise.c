@@ -186,6 +186,9 @@ static void list_noise_sources(Quantiser *quantiser, QuantiseReport *report) {
             if (source.noise > 0) vec_push(arena, &report->sources, source);
         }
     }
+    // Noise was predicted against what varies in the outputs, and is shown against their whole signal, as theirs is.
+    double offset_db = report->quality.decibels - report->quality.centred_db;
+    vec_each(source, &report->sources) source->noise *= isfinite(offset_db) ? noise_share_of(offset_db) : 1;
     report->weight_bits_saved /= fmax(weight_count, 1);
     if (report->sources.count)
         qsort(report->sources.items, (size_t)report->sources.count, sizeof(NoiseSource), noisiest_first);
@@ -193,9 +196,8 @@ static void list_noise_sources(Quantiser *quantiser, QuantiseReport *report) {
 
 const char *noise_source_text(Context *ctx, const NoiseSource *source) {
     const char *place = span_place(ctx, source->span);
-    return format(ctx->arena, "%5.1f dB  %s`%s` (%s) in %s%s%s", decibels_of(source->noise),
-                  source->is_weights ? "the weights of " : "", source->name, source->operator_text,
-                  scalar_name(source->storage), *place ? ", from " : "", place);
+    return format(ctx->arena, "%s`%s` (%s) in %s%s%s", source->is_weights ? "the weights of " : "", source->name,
+                  source->operator_text, scalar_name(source->storage), *place ? ", from " : "", place);
 }
 
 static const char *advice_for(const QuantiseOptions *options, const NoiseSource *worst) {
@@ -228,7 +230,7 @@ static void report_poor_quality(Quantiser *quantiser, const QuantiseReport *repo
                  index, output->decibels, equal, quantiser->options.quality_db);
     if (quantiser->options.accepts_poor_quality) diagnostic->severity = SEVERITY_WARNING;
     for (int i = 0; i < MIN(report->sources.count, SOURCES_IN_AN_ERROR); i++)
-        add_note(ctx, "alone, this would leave %s", noise_source_text(ctx, &report->sources.items[i]));
+        add_note(ctx, "%s, would alone leave %.1f dB", noise_source_text(ctx, &report->sources.items[i]), decibels_of(report->sources.items[i].noise));
     add_help(ctx, "%s; or accept less with `--quality`",
              advice_for(&quantiser->options, report->sources.count ? report->sources.items : NULL));
 }

@@ -101,7 +101,7 @@ Samples samples_at_random(Context *ctx, const Function *function, int count);
 // warning. Reports and returns NULL if the quality is not met. For an estimate, `reference` and `report` are NULL.
 Function *quantise_function(Loader *loader, Function *function, Function *reference, const Samples *samples,
                             const QuantiseOptions *options, QuantiseReport *report);
-// "31.2 dB  the weights of `conv3` (R.nn.conv2d), from net.npus:12"
+// "the weights of `conv3` (R.nn.conv2d) in int8, from net.npus:12"
 const char *noise_source_text(Context *ctx, const NoiseSource *source);
 
 // Whether any value that the function takes or computes is quantised.

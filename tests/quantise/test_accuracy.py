@@ -127,7 +127,7 @@ def test_a_poor_model_is_refused_with_the_layer_at_fault(npus):
     for flags in NARROW, ("--pin", "lifted=int8"), ("--quality", "90"):
         stderr = quantise(npus, *flags, status=1).stderr
         assert "too far from the float one" in stderr and re.search(
-            r"`lifted` \(R.abs\) in int\d+, from net.npus:10", stderr
+            r"`lifted` \(R.abs\) in int\d+, from net.npus:10, would alone leave", stderr
         )
         assert not (npus.folder / "q.npus").exists()
     assert "leave out `--activations int8`" in quantise(npus, *NARROW, status=1).stderr
@@ -163,7 +163,7 @@ def test_predicted_noise_is_what_rounding_the_input_alone_gives(npus, body):
     predicted = float(re.search(r"<th>x</th>.*?([\d.]+) dB", (npus.folder / "report.html").read_text())[1])
     step = np.ptp(samples) / 255
     exact, found = (simulate(npus, [x], 1, compiled="net.npus")[0] for x in (samples, np.round(samples / step) * step))
-    assert predicted == pytest.approx(10 * np.log10(exact.var() / np.mean((found - exact) ** 2)), abs=2)
+    assert predicted == pytest.approx(decibels(exact, found), abs=2)
 
 
 # The channels of the first layer differ a hundredfold, and the depthwise layer makes up for that.
@@ -179,6 +179,16 @@ def test_channels_of_different_sizes_are_equalised_or_cut_apart(npus, activation
     assert signal_to_noise(npus, samples) > 26
     assert (npus.folder / "q.npus").read_text().count("conv(") == convolutions
     assert cpu_operators(npus) == []
+
+
+def test_channels_that_fire_rarely_are_not_clipped_on_new_inputs(npus):
+    # Each sample drives one channel hard, so the samples show the peaks of only some.
+    write_model(npus, (1, 200), 'return R.linear(R.nn.relu(R.linear(x, R.eye(200) * p("g", 200))), w("b", 30, 200))')
+    rng = np.random.default_rng(0)
+    samples = (np.eye(200) * 30 + rng.normal(size=(200, 200))).astype("float32")[:, None]
+    np.save(npus.folder / "samples.npy", samples[:64])
+    quantise(npus)
+    assert signal_to_noise(npus, samples[64:]) > 25
 
 
 def test_norms_are_folded_into_a_transformers_layers(npus):

@@ -200,6 +200,17 @@ static void narrow_end(const ErrorModel *model, RealRange *kept, bool is_high) {
     }
 }
 
+// The histogram is of only some of the samples, and others may have reached further. So each end is moved out again, by
+// the factor by which all the samples exceed those. Rare large inputs are then clipped no more than the usual ones.
+static RealRange for_all_samples(const ErrorModel *model, RealRange kept) {
+    int first = 0, last = RANGE_BINS - 1;
+    while (first < last && model->weights[first] == 0) first++;
+    while (last > first && model->weights[last] == 0) last--;
+    RealRange all = model->range, seen = {.low = bin_centre(all, first), .high = bin_centre(all, last)};
+    return (RealRange){.low = seen.low < 0 ? fmax(kept.low * all.low / seen.low, all.low) : all.low,
+                       .high = seen.high > 0 ? fmin(kept.high * all.high / seen.high, all.high) : all.high};
+}
+
 double narrow_range(Quantiser *quantiser, const Node *point, const double weights[RANGE_BINS]) {
     RealRange *kept = &fact_of(quantiser, point)->int8_range;
     ErrorModel model = {.range = *kept, .weights = weights};
@@ -209,5 +220,6 @@ double narrow_range(Quantiser *quantiser, const Node *point, const double weight
     narrow_end(&model, kept, true);
     narrow_end(&model, kept, false);
     narrow_end(&model, kept, true);
+    *kept = for_all_samples(&model, *kept);
     return error_within(&model, *kept) / before;
 }

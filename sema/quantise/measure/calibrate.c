@@ -1,4 +1,6 @@
 // Finds the range of every float tensor, and of each of its channels, in one pass over the samples.
+#include <stdlib.h>
+
 #include "sema/quantise/layers.h"
 #include "sema/quantise/measure/measure.h"
 
@@ -16,6 +18,7 @@ typedef struct Tally {
     const Node *node;
     Fact *fact;
     const Node *softmax; // that reads it, or NULL
+    float *lows[2], *highs[2]; // of each channel, over the even samples and over the odd ones
     bool is_mask_source, is_end;
     double sum, squares; // of an end value
 } Tally;
@@ -75,10 +78,11 @@ static bool add_to_tally(Tally *tally, const Tensor *tensor, int64_t sample) {
     Fact *fact = tally->fact;
     const float *values = tensor->data;
     int64_t count = tensor_count(tensor), channels = last_length(tally->node);
-    if (!widen_channels(values, count, channels, fact->channel_lows, fact->channel_highs)) return false;
+    float *lows = tally->lows[sample % 2], *highs = tally->highs[sample % 2];
+    if (!widen_channels(values, count, channels, lows, highs)) return false;
     for (int64_t c = 0; c < channels; c++) {
-        fact->range.low = MIN(fact->range.low, fact->channel_lows[c]);
-        fact->range.high = MAX(fact->range.high, fact->channel_highs[c]);
+        fact->range.low = MIN(fact->range.low, lows[c]);
+        fact->range.high = MAX(fact->range.high, highs[c]);
     }
     if (!fact->infinite_sample && (fact->range.low == -INFINITY || fact->range.high == INFINITY))
         fact->infinite_sample = sample + 1;
@@ -111,25 +115,60 @@ static bool is_large_product(const Node *user, const Node *operand) {
     return factor && tensor_count(factor) > 0 && fabs(tensor_get(factor, 0)) >= MASK_FACTOR;
 }
 
+static float *filled(Arena *arena, int64_t count, float value) {
+    float *values = NEW_ARRAY(arena, float, count);
+    for (int64_t i = 0; i < count; i++) values[i] = value;
+    return values;
+}
+
 static Tally start_tally(Quantiser *quantiser, const Node *node) {
-    Arena *arena = quantiser->ctx->arena;
     Fact *fact = fact_of(quantiser, node);
-    int64_t channels = last_length(node);
-    *fact = (Fact){.range = {.low = INFINITY, .high = -INFINITY},
-                   .channel_lows = NEW_ARRAY(arena, float, channels),
-                   .channel_highs = NEW_ARRAY(arena, float, channels),
-                   .least_magnitude = INFINITY,
-                   .least_peak = INFINITY};
-    for (int64_t c = 0; c < channels; c++) {
-        fact->channel_lows[c] = INFINITY;
-        fact->channel_highs[c] = -INFINITY;
-    }
+    *fact = (Fact){.range = {.low = INFINITY, .high = -INFINITY}, .least_magnitude = INFINITY, .least_peak = INFINITY};
     Tally tally = {.node = node, .fact = fact, .is_end = is_end_value(quantiser, node)};
+    for (int half = 0; half < 2; half++) {
+        tally.lows[half] = filled(quantiser->ctx->arena, last_length(node), INFINITY);
+        tally.highs[half] = filled(quantiser->ctx->arena, last_length(node), -INFINITY);
+    }
     use_each(use, node) {
         if (node_is(use->user, "nn.softmax")) tally.softmax = use->user;
         tally.is_mask_source |= is_large_product(use->user, node);
     }
     return tally;
+}
+
+static int ascending(const void *a, const void *b) {
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+// A channel that answers to one rare thing, as those late in a classifier do, may be far larger on the next input than
+// on any sample. The two halves of the samples show by how much: this is the factor between their peaks that all but a
+// twentieth of the channels stay within.
+static double peak_doubt(Arena *scratch, const Tally *tally) {
+    int64_t channels = last_length(tally->node);
+    double least = fmax(-tally->fact->range.low, tally->fact->range.high) * LEAST_CHANNEL_SHARE;
+    if (!(least > 0 && least < INFINITY)) return 1;
+    double *ratios = NEW_ARRAY(scratch, double, channels);
+    for (int64_t c = 0; c < channels; c++) {
+        double even = fmax(fmaxf(-tally->lows[0][c], tally->highs[0][c]), least);
+        double odd = fmax(fmaxf(-tally->lows[1][c], tally->highs[1][c]), least);
+        ratios[c] = fmax(even / odd, odd / even);
+    }
+    qsort(ratios, (size_t)channels, sizeof *ratios, ascending);
+    return ratios[channels * 19 / 20];
+}
+
+static void finish_tally(Arena *scratch, const Tally *tally, int64_t samples) {
+    Fact *fact = tally->fact;
+    double about_mean = tally->squares - tally->sum * tally->sum / (double)(samples * element_count(tally->node));
+    fact->energy = about_mean / (double)samples;
+    fact->peak_doubt = peak_doubt(scratch, tally);
+    fact->channel_lows = tally->lows[0];
+    fact->channel_highs = tally->highs[0];
+    for (int64_t c = 0; c < last_length(tally->node); c++) {
+        fact->channel_lows[c] = MIN(tally->lows[0][c], tally->lows[1][c]);
+        fact->channel_highs[c] = MAX(tally->highs[0][c], tally->highs[1][c]);
+    }
 }
 
 bool calibrate(Quantiser *quantiser, const char *step, void (*also)(Quantiser *quantiser, const RunTrace *trace)) {
@@ -151,10 +190,9 @@ bool calibrate(Quantiser *quantiser, const char *step, void (*also)(Quantiser *q
                          .consume = see_run,
                          .data = &calibration};
     if (!play_samples(ctx, &playback)) return false;
-    vec_each(tally, &calibration.tallies) {
-        double about_mean = tally->squares - tally->sum * tally->sum / (double)(samples * element_count(tally->node));
-        tally->fact->energy = about_mean / (double)samples;
-    }
+    Arena *scratch = arena_create(ctx);
+    vec_each(tally, &calibration.tallies) finish_tally(scratch, tally, samples);
+    arena_destroy(scratch);
     return true;
 }
 

@@ -6,9 +6,6 @@
 #include "sema/quantise/choose/choose.h"
 #include "sema/quantise/prepare/prepare.h"
 
-// A channel that was all but dead on the samples may not be so on other inputs, and is not enlarged by more than this.
-#define LEAST_CHANNEL_SHARE (1.0 / 32)
-
 void scale_constant(Context *ctx, const ChannelConstant *constant, const double *factors) {
     const Tensor *before = channel_constant(constant);
     Tensor *after = tensor_new(ctx->arena, before->dtype, &before->shape);
@@ -22,9 +19,9 @@ void scale_constant(Context *ctx, const ChannelConstant *constant, const double 
     replace_constant(ctx, constant->user, constant->operand, after);
 }
 
-// The share of its tensor's range that each channel takes up, in the member where that is most. NULL if no member
-// tells. `pixels` gets the most values that a sample has of each channel.
-static double *channel_shares(Quantiser *quantiser, Arena *scratch, const ChannelGroup *group, int64_t *pixels) {
+// The share of its tensor's range that each channel may take up, in the member where that is most. NULL if no member
+// tells.
+static double *channel_shares(Quantiser *quantiser, Arena *scratch, const ChannelGroup *group) {
     double *shares = NULL;
     vec_each(member, &group->members) {
         const Fact *fact = fact_of(quantiser, member->node);
@@ -33,12 +30,12 @@ static double *channel_shares(Quantiser *quantiser, Arena *scratch, const Channe
             !fact->channel_lows || !(peak > 0 && peak < INFINITY))
             continue;
         if (!shares) shares = NEW_ARRAY(scratch, double, group->channels);
-        *pixels = MAX(*pixels, element_count(member->node) / group->channels);
         // The shorter side of the range is allowed to grow a little.
         double below = fmax(-fact->range.low, peak / 4), above = fmax(fact->range.high, peak / 4);
-        for (int64_t c = 0; c < group->channels; c++)
-            shares[c] = fmax(fmax(shares[c], LEAST_CHANNEL_SHARE),
-                             fmax(-fact->channel_lows[c] / below, fact->channel_highs[c] / above));
+        for (int64_t c = 0; c < group->channels; c++) {
+            double share = fmax(fmax(-fact->channel_lows[c] / below, fact->channel_highs[c] / above), LEAST_CHANNEL_SHARE);
+            shares[c] = fmax(shares[c], fmin(share * fact->peak_doubt, 1));
+        }
     }
     return shares;
 }
@@ -65,8 +62,7 @@ static void add_column_squares(Arena *scratch, const WeightedLayer *layer, int64
 // any such number for free. A dense layer's weights share a scale along each row, and lose what the channel gains, so
 // the two meet half way. That is also as far as a channel below a clip may go, whose limit comes down with it.
 static void equalise_group(Quantiser *quantiser, Arena *scratch, const ChannelGroup *group) {
-    int64_t pixels = 0;
-    double *divisors = channel_shares(quantiser, scratch, group, &pixels),
+    double *divisors = channel_shares(quantiser, scratch, group),
            *squares = NEW_ARRAY(scratch, double, group->channels);
     if (!divisors) return;
     bool has_dense_reader = false;
@@ -81,8 +77,6 @@ static void equalise_group(Quantiser *quantiser, Arena *scratch, const ChannelGr
         if (group->has_clip || group->has_gate) divisors[c] = sqrt(divisors[c]);
         else if (has_dense_reader)
             divisors[c] = sqrt(divisors[c] / fmax(sqrt(squares[c] / most_square), LEAST_CHANNEL_SHARE));
-        // With one value for each sample, a channel's range is known only roughly.
-        if (pixels == 1) divisors[c] = sqrt(divisors[c]);
         most = fmax(most, divisors[c]);
     }
     for (int64_t c = 0; c < group->channels; c++) {
@@ -97,10 +91,14 @@ void equalise_channels(Quantiser *quantiser) {
     each_channel_group(quantiser, CHANGE_SCALE, equalise_group);
 }
 
-// No factor passes through a table, so there the channels are sorted by range, and cut into up to three parts that each
+// No factor passes through a table, so there the channels are sorted by range, and cut into a few parts that each
 // get scales and a table of their own. A part adds noise in proportion to the square of its range, times the squares
 // of its depthwise weights. The cuts are made only if they lower the sum of that by this factor.
 #define LEAST_CUT_GAIN 4.0
+// Each further part costs some cycles, and must lower it by this one.
+#define LEAST_PART_GAIN 1.5
+// On MobileNetV3, five parts cost more cycles than they saved in int16.
+enum { MAX_PARTS = 3 };
 
 typedef struct TableChannel {
     RealRange range; // less what lies where the table is flat
@@ -146,24 +144,37 @@ static double part_noise(const TableChannel *channels, int64_t first, int64_t en
     return span_of(range) * span_of(range) * weight;
 }
 
-// Writes the four ends of the three parts, of which the first may be empty. False if cutting does not pay.
-static bool choose_cuts(const TableChannel *channels, int64_t count, int64_t ends[4]) {
-    // NPUs work on channels in blocks of 8 or 16, which the parts fill unless there are very few. At most 64 places
-    // are tried for each cut.
+// The parts of the sorted channels. Part i runs from `ends[i]` up to `ends[i + 1]`.
+typedef struct ChannelCuts {
+    int count;
+    int64_t ends[MAX_PARTS + 1];
+    double noise;
+} ChannelCuts;
+
+// By dynamic programming: the best cuts of the first so many channels into one part more are the best cuts of fewer,
+// and a last part.
+static ChannelCuts choose_cuts(Arena *scratch, const TableChannel *channels, int64_t count) {
+    // NPUs work on channels in blocks of 8 or 16, which the parts fill unless there are very few.
     int64_t granule = 16 * ceil_div(count, 1024);
     if (count <= 32) granule = count <= 16 ? 1 : 8;
-    double least = part_noise(channels, 0, count) / LEAST_CUT_GAIN;
-    bool pays = false;
-    for (int64_t first = 0; first < count; first += granule)
-        for (int64_t second = first + granule; second < count; second += granule) {
-            double noise = part_noise(channels, 0, first) + part_noise(channels, first, second) +
-                           part_noise(channels, second, count);
-            if (!(noise < least)) continue;
-            least = noise;
-            pays = true;
-            memcpy(ends, (int64_t[]){0, first, second, count}, 4 * sizeof *ends);
-        }
-    return pays;
+    int64_t places = ceil_div(count, granule);
+    ChannelCuts *best = NEW_ARRAY(scratch, ChannelCuts, places + 1); // by the place where the last part ends
+    for (int64_t place = 1; place <= places; place++) {
+        int64_t end = MIN(place * granule, count);
+        best[place] = (ChannelCuts){.count = 1, .ends = {0, end}, .noise = part_noise(channels, 0, end)};
+    }
+    ChannelCuts whole = best[places], chosen = whole;
+    for (int parts = 2; parts <= MAX_PARTS; parts++) {
+        for (int64_t place = places; place > 1; place--)
+            for (int64_t before = 1, end = MIN(place * granule, count); before < place; before++) {
+                ChannelCuts tried = best[before];
+                tried.noise += part_noise(channels, before * granule, end);
+                tried.ends[++tried.count] = end;
+                if (tried.noise < best[place].noise) best[place] = tried;
+            }
+        if (best[places].noise * LEAST_PART_GAIN < chosen.noise) chosen = best[places];
+    }
+    return chosen.noise * LEAST_CUT_GAIN < whole.noise ? chosen : whole;
 }
 
 static void permute_constant(Context *ctx, Arena *scratch, const ChannelConstant *constant, const int64_t *order) {
@@ -173,19 +184,16 @@ static void permute_constant(Context *ctx, Arena *scratch, const ChannelConstant
     replace_constant(ctx, constant->user, constant->operand, selected(ctx->arena, &selection, before));
 }
 
-static void insert_cuts(Context *ctx, const WeightedLayer *writer, const int64_t ends[4]) {
+static void insert_cuts(Context *ctx, const WeightedLayer *writer, const ChannelCuts *cuts) {
     Node *table = only_user(writer->sum);
     Builder builder = builder_before(ctx, table);
     builder.span = writer->sum->span;
-    Value parts[3], axis = value_int(writer->result_axis);
-    int count = 0;
-    for (int i = 0; i < 3; i++)
-        if (ends[i] < ends[i + 1])
-            parts[count++] = value_node(BUILD(
-                &builder, "strided_slice", OPERAND(writer->sum), {.value = value_tuple(ctx->arena, &axis, 1)},
-                {.value = value_ints(ctx->arena, ends + i, 1)}, {.value = value_ints(ctx->arena, ends + i + 1, 1)}));
+    Value parts[MAX_PARTS], axis = value_int(writer->result_axis);
+    for (int i = 0; i < cuts->count; i++)
+        parts[i] = value_node(BUILD(&builder, "strided_slice", OPERAND(writer->sum), {.value = value_tuple(ctx->arena, &axis, 1)},
+                                    {.value = value_ints(ctx->arena, cuts->ends + i, 1)}, {.value = value_ints(ctx->arena, cuts->ends + i + 1, 1)}));
     node_set_operand(table, 0,
-                     BUILD(&builder, "concat", {.value = value_tuple(ctx->arena, parts, count)}, {.value = axis}));
+                     BUILD(&builder, "concat", {.value = value_tuple(ctx->arena, parts, cuts->count)}, {.value = axis}));
 }
 
 static void cut_after(Quantiser *quantiser, Arena *scratch, const WeightedLayer *writer) {
@@ -196,15 +204,16 @@ static void cut_after(Quantiser *quantiser, Arena *scratch, const WeightedLayer 
         !layer_of_product(reader, &depthwise) || depthwise.kind != LAYER_DEPTHWISE)
         return;
     const TableChannel *channels = sorted_channels(quantiser, scratch, writer, &depthwise);
-    int64_t ends[4] = {0}, *order = NEW_ARRAY(scratch, int64_t, writer->channels);
-    if (!choose_cuts(channels, writer->channels, ends) ||
+    ChannelCuts cuts = choose_cuts(scratch, channels, writer->channels);
+    int64_t *order = NEW_ARRAY(scratch, int64_t, writer->channels);
+    if (cuts.count == 1 ||
         !find_channel_group(quantiser, scratch, writer, CHANGE_ORDER, &group))
         return;
     for (int64_t c = 0; c < writer->channels; c++) order[c] = channels[c].index;
     vec_each(constant, &group.constants) permute_constant(quantiser->ctx, scratch, constant, order);
     // The ranges of the channels no longer go with them, so no later cut may use those.
     vec_each(member, &group.members) fact_of(quantiser, member->node)->channel_lows = NULL;
-    insert_cuts(quantiser->ctx, writer, ends);
+    insert_cuts(quantiser->ctx, writer, &cuts);
 }
 
 void cut_channels_at_tables(Quantiser *quantiser) {
