@@ -44,7 +44,8 @@ const char *quantise_summary(Context *ctx, const char *path, const QuantiseRepor
     if (report->sources.count)
         text_append(&out, "what adds most noise at the outputs, with the ratio that each alone would leave:\n");
     for (int i = 0; i < MIN(report->sources.count, SOURCES_IN_SUMMARY); i++)
-        text_printf(&out, "  %5.1f dB  %s\n", -10 * log10(report->sources.items[i].noise), noise_source_text(ctx, &report->sources.items[i]));
+        text_printf(&out, "  %5.1f dB  %s\n", -10 * log10(report->sources.items[i].noise),
+                    noise_source_text(ctx, &report->sources.items[i]));
     return text_string(&out);
 }
 

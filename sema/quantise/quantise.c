@@ -230,7 +230,8 @@ static void report_poor_quality(Quantiser *quantiser, const QuantiseReport *repo
                  index, output->decibels, equal, quantiser->options.quality_db);
     if (quantiser->options.accepts_poor_quality) diagnostic->severity = SEVERITY_WARNING;
     for (int i = 0; i < MIN(report->sources.count, SOURCES_IN_AN_ERROR); i++)
-        add_note(ctx, "%s, would alone leave %.1f dB", noise_source_text(ctx, &report->sources.items[i]), decibels_of(report->sources.items[i].noise));
+        add_note(ctx, "%s, would alone leave %.1f dB", noise_source_text(ctx, &report->sources.items[i]),
+                 decibels_of(report->sources.items[i].noise));
     add_help(ctx, "%s; or accept less with `--quality`",
              advice_for(&quantiser->options, report->sources.count ? report->sources.items : NULL));
 }

@@ -20,7 +20,7 @@ typedef struct Fact {
     // From calibration.
     RealRange range;                     // what it took over the samples
     float *channel_lows, *channel_highs; // the same for each index of its last axis
-    double peak_doubt; // the factor by which a channel may go beyond that on other inputs
+    double peak_doubt;                   // the factor by which a channel may go beyond that on other inputs
     double least_magnitude;              // of those that are not zero; only for a value that a large number multiplies
     double least_peak;                   // of the rows of a softmax's operand, leaving out those that are wholly masked
     double energy;                       // of an output: a sample's sum of squares about the mean

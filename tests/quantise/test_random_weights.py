@@ -98,4 +98,4 @@ def test_rules_see_the_float_model(npus):
     (npus.folder / "net.safetensors").unlink()
     plain = compile_model(npus, "net.npus", TARGET, "--random-weights")
     merged = compile_model(npus, "net.npus", TARGET, "--random-weights", "--rules", npus.write("rule.npus", MERGE))
-    assert merged["macs"] * 2 == plain["macs"]
+    assert plain["macs"] - merged["macs"] == 8 * 8 * 4 * 4

@@ -75,7 +75,8 @@ static Attention start_attention(Run *run) {
 }
 
 // Each sum is taken in order, so four keys are worked on at once to keep the processor busy.
-static void dot_with_keys(const double *q, const double *keys, int64_t depth, int64_t stride, int64_t count, double *scores) {
+static void dot_with_keys(const double *q, const double *keys, int64_t depth, int64_t stride, int64_t count,
+                          double *scores) {
     enum { KEYS_AT_ONCE = 4 };
     for (int64_t first = 0; first < count; first += KEYS_AT_ONCE) {
         const double *k[KEYS_AT_ONCE];
@@ -98,7 +99,8 @@ static void attend_once(const Attention *self, int64_t query, int64_t head, Sequ
     const double *q = self->queries + (query * self->heads + head) * self->depth;
     double *out = self->out + (query * self->heads + head) * self->value_depth, top = -INFINITY, total = 0;
     int64_t first = seen.first * self->key_heads + head / (self->heads / self->key_heads);
-    dot_with_keys(q, self->keys + first * self->depth, self->depth, self->key_heads * self->depth, seen.count, self->weights);
+    dot_with_keys(q, self->keys + first * self->depth, self->depth, self->key_heads * self->depth, seen.count,
+                  self->weights);
     for (int64_t j = 0; j < seen.count; j++) {
         self->weights[j] = self->weights[j] * self->scale + (bias ? bias[j] : 0);
         top = MAX(self->weights[j], top);

@@ -17,7 +17,7 @@ enum {
 typedef struct Tally {
     const Node *node;
     Fact *fact;
-    const Node *softmax; // that reads it, or NULL
+    const Node *softmax;       // that reads it, or NULL
     float *lows[2], *highs[2]; // of each channel, over the even samples and over the odd ones
     bool is_mask_source, is_end;
     double sum, squares; // of an end value

@@ -33,7 +33,8 @@ static double *channel_shares(Quantiser *quantiser, Arena *scratch, const Channe
         // The shorter side of the range is allowed to grow a little.
         double below = fmax(-fact->range.low, peak / 4), above = fmax(fact->range.high, peak / 4);
         for (int64_t c = 0; c < group->channels; c++) {
-            double share = fmax(fmax(-fact->channel_lows[c] / below, fact->channel_highs[c] / above), LEAST_CHANNEL_SHARE);
+            double share =
+                fmax(fmax(-fact->channel_lows[c] / below, fact->channel_highs[c] / above), LEAST_CHANNEL_SHARE);
             shares[c] = fmax(shares[c], fmin(share * fact->peak_doubt, 1));
         }
     }
@@ -190,10 +191,12 @@ static void insert_cuts(Context *ctx, const WeightedLayer *writer, const Channel
     builder.span = writer->sum->span;
     Value parts[MAX_PARTS], axis = value_int(writer->result_axis);
     for (int i = 0; i < cuts->count; i++)
-        parts[i] = value_node(BUILD(&builder, "strided_slice", OPERAND(writer->sum), {.value = value_tuple(ctx->arena, &axis, 1)},
-                                    {.value = value_ints(ctx->arena, cuts->ends + i, 1)}, {.value = value_ints(ctx->arena, cuts->ends + i + 1, 1)}));
-    node_set_operand(table, 0,
-                     BUILD(&builder, "concat", {.value = value_tuple(ctx->arena, parts, cuts->count)}, {.value = axis}));
+        parts[i] = value_node(BUILD(&builder, "strided_slice", OPERAND(writer->sum),
+                                    {.value = value_tuple(ctx->arena, &axis, 1)},
+                                    {.value = value_ints(ctx->arena, cuts->ends + i, 1)},
+                                    {.value = value_ints(ctx->arena, cuts->ends + i + 1, 1)}));
+    node_set_operand(
+        table, 0, BUILD(&builder, "concat", {.value = value_tuple(ctx->arena, parts, cuts->count)}, {.value = axis}));
 }
 
 static void cut_after(Quantiser *quantiser, Arena *scratch, const WeightedLayer *writer) {
@@ -206,9 +209,7 @@ static void cut_after(Quantiser *quantiser, Arena *scratch, const WeightedLayer 
     const TableChannel *channels = sorted_channels(quantiser, scratch, writer, &depthwise);
     ChannelCuts cuts = choose_cuts(scratch, channels, writer->channels);
     int64_t *order = NEW_ARRAY(scratch, int64_t, writer->channels);
-    if (cuts.count == 1 ||
-        !find_channel_group(quantiser, scratch, writer, CHANGE_ORDER, &group))
-        return;
+    if (cuts.count == 1 || !find_channel_group(quantiser, scratch, writer, CHANGE_ORDER, &group)) return;
     for (int64_t c = 0; c < writer->channels; c++) order[c] = channels[c].index;
     vec_each(constant, &group.constants) permute_constant(quantiser->ctx, scratch, constant, order);
     // The ranges of the channels no longer go with them, so no later cut may use those.
