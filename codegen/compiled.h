@@ -27,13 +27,19 @@ typedef struct Layer {
     const char *schedule; // what was chosen for it, in a line
 } Layer;
 
-// A piece of memory and the steps, in the order of `layers`, during which it is in use.
+// A stretch of an inference in which the same buffers are in use.
+typedef struct Moment {
+    int layer;        // This is an index, or -1 for a turn of the CPU.
+    const Node *node; // The CPU computes this. It is NULL where the CPU only hands tensors over.
+} Moment;
+
+// A piece of memory and the moments during which it is in use.
 typedef struct PlacedBuffer {
     const Node *node; // or NULL
     const char *name;
     const char *memory;
     int64_t offset, bytes;
-    int first_layer, last_layer;
+    int first_moment, last_moment;
 } PlacedBuffer;
 
 // One command's time on an engine.
@@ -74,6 +80,20 @@ typedef struct RuleEffect {
 
 typedef VEC(RuleEffect) RuleEffects;
 
+// Other options, and what the model comes to with them.
+typedef struct Advice {
+    const char *flags;
+    const char *meaning; // This says what the user gives up, or must do.
+    int64_t cycles, sram_bytes;
+} Advice;
+
+// An engine or a memory of the chip, in words for someone who does not know it.
+typedef struct HardwarePart {
+    const char *name;
+    const char *description;
+    int64_t bytes, used_bytes; // Both are 0 for an engine.
+} HardwarePart;
+
 // These come from the compiled bytes alone, so they are there for Vela's files too. Cycles are modelled.
 typedef struct Statistics {
     const char *target;
@@ -85,12 +105,17 @@ typedef struct Statistics {
     VEC(Figure) figures;
     CpuOperators cpu_operators;
     VEC(Activity) timeline;
-    RuleEffects rule_effects; // Only a compilation knows these.
+    VEC(HardwarePart) parts;
+
+    // Only a compilation knows these.
+    RuleEffects rule_effects;
+    VEC(Advice) advice;
 } Statistics;
 
 typedef struct Compiled {
     Bytes file; // the .tflite or .npub
     Statistics statistics;
     VEC(Layer) layers;
+    VEC(Moment) moments; // These are in order. If there are none, each layer is one.
     VEC(PlacedBuffer) buffers;
 } Compiled;

@@ -1,4 +1,4 @@
-// Words the figures of driver/rule_effects.c.
+// Words the figures of rule_effects.c and advice.c.
 #include "driver/effect_text.h"
 
 #include <inttypes.h>
@@ -51,6 +51,16 @@ const char *effect_text(Arena *arena, const Statistics *statistics, const RuleEf
     default: text_append(&out, "; compile with `--disable-rule` to see its effect"); break;
     }
     return text_string(&out);
+}
+
+static const char *share_changed(Arena *arena, int64_t after, int64_t before) {
+    return format(arena, "%+.0f%%", before ? 100 * (double)(after - before) / (double)before : 0);
+}
+
+const char *advice_text(Arena *arena, const Statistics *statistics, const Advice *advice) {
+    return format(arena, "%s cycles (%s) in %s bytes of SRAM (%s); %s", grouped(arena, advice->cycles),
+                  share_changed(arena, advice->cycles, statistics->cycles), grouped(arena, advice->sram_bytes),
+                  share_changed(arena, advice->sram_bytes, statistics->sram_bytes), advice->meaning);
 }
 
 json_t *effects_json(const Statistics *statistics) {

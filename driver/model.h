@@ -12,6 +12,7 @@ typedef struct Compilation {
     Function *source;
     Function *written; // This is the same before those rules, or NULL if none of them fired.
     Function *lowered;
+    Map refusals; // This says why each of its operators on the CPU is there.
     Compiled compiled;
     RewriteLog log;
 } Compilation;
@@ -106,7 +107,7 @@ bool model_export(NpusModel *model, const char *path, OutputFiles *files);
 // Adds a rule for make that has the first of `files` depend on all that the context has read.
 void add_depfile(Context *ctx, const char *path, OutputFiles *files);
 
-// Figures: statistics.c
+// Figures: statistics.c and summary.c
 bool model_statistics(NpusModel *model, Statistics *statistics);
 const char *statistics_json(Context *ctx, const Statistics *statistics);
 void statistics_summary(const NpusModel *model, const Statistics *statistics, Text *out);

@@ -122,6 +122,8 @@ NPUS_API const char *npus_text_as(NpusModel *model, NpusTextStyle style);
 NPUS_API const char *npus_summary(NpusModel *model);
 // Gives the figures of a compiled model as JSON, as `--stats` writes them.
 NPUS_API const char *npus_statistics(NpusModel *model);
+// Gives the modelled timeline of a compiled model, as `--trace` writes it.
+NPUS_API const char *npus_trace(NpusModel *model);
 // Gives the HTML page of `--report`, for a model that `npus_compile` made.
 NPUS_API const char *npus_report(NpusModel *model);
 

@@ -7,7 +7,7 @@
 typedef struct Options {
     // These name files.
     Strings inputs, outputs;
-    const char *stats, *report, *depfile, *output_dir;
+    const char *stats, *report, *trace, *depfile, *output_dir;
 
     // These choose the function to work on, and shape it.
     const char *entry, *results, *io;
@@ -29,7 +29,7 @@ typedef struct Options {
     // These concern compiling.
     const char *target, *optimise, *dump_after;
     int64_t sram;
-    bool sweep;
+    bool sweep, advise;
 
     // These concern the checks of a result.
     bool verify, no_verify;

@@ -95,7 +95,8 @@ static bool find_entry(Pipeline *pipeline) {
 // Every step before the back end, from top to bottom.
 static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     Context *ctx = pipeline->ctx;
-    pipeline->lowering = (Lowering){.cpu_absorbs = pipeline->backend->cpu_absorbs};
+    pipeline->lowering =
+        (Lowering){.cpu_absorbs = pipeline->backend->cpu_absorbs, .names_rules = pipeline->options->explain};
     pipeline->job.refusals = &pipeline->lowering.reasons;
     if (keeps_source) pipeline->compilation->source = pipeline->entry;
     Function *function = function_flatten(ctx, pipeline->entry, NULL);
@@ -116,6 +117,7 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     if (!run_phase(pipeline, PHASE_FUSE, function) || !finish_step(pipeline, "fuse", function)) return false;
 
     pipeline->job.function = pipeline->compilation->lowered = function;
+    pipeline->compilation->refusals = pipeline->lowering.reasons;
     return finish_step(pipeline, "offload", function);
 }
 
@@ -161,12 +163,21 @@ static bool generate(Pipeline *pipeline) {
     return true;
 }
 
+const Statistics *pipeline_figures(NpusModel *model) {
+    Pipeline pipeline;
+    if (!pipeline_start(model, true, &pipeline) || !find_entry(&pipeline)) return NULL;
+    pipeline.rules.skips_checks = true;
+    pipeline.skips_effects = true;
+    return lower_model(&pipeline, false) && generate(&pipeline) ? &pipeline.compilation->compiled.statistics : NULL;
+}
+
 NpusModel *model_compile(NpusModel *model) {
     Pipeline pipeline;
     if (!pipeline_start(model, true, &pipeline) || !find_entry(&pipeline)) return NULL;
     if (!lower_model(&pipeline, !pipeline.options->no_verify)) return NULL;
     explain(&pipeline);
     if (!generate(&pipeline)) return NULL;
+    find_advice(&pipeline);
 
     // What is checked is the file, read back as anyone else's would be.
     const Compiled *compiled = &pipeline.compilation->compiled;

@@ -13,7 +13,8 @@ typedef struct Pipeline {
     CompileJob job;
     RuleSet rules;
     const Unit *target_unit;
-    Function *entry; // This is flat and shaped by the options. Each attempt lowers a copy.
+    Function *entry;    // This is flat and shaped by the options. Each attempt lowers a copy.
+    bool skips_effects; // Nobody will read what each rule did.
 
     // Each attempt has these for itself.
     Lowering lowering;
@@ -29,6 +30,12 @@ bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline);
 bool pipeline_start_for(NpusModel *model, const char *target_name, bool needs_hardware, Pipeline *pipeline);
 // Compiles the entry again with other rules, and reports nothing. It gives NULL if that fails.
 Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool keeps_source);
+// Gives the figures that compiling would, with no check and no advice.
+const Statistics *pipeline_figures(NpusModel *model);
+
+// advice.c
+// Adds to the compilation's statistics the other options that would help it.
+void find_advice(const Pipeline *pipeline);
 
 // rules.c
 // Turns off the optional rules where nothing can price them, and warns of the user's that `reason` is why.

@@ -115,10 +115,12 @@ bool weigh_rules(Pipeline *pipeline, bool is_compiled) {
             trial.dropped = pipeline->compilation;
             pipeline->compilation = without;
             pipeline->rules = required;
+            pipeline->job.function = without->lowered;
+            pipeline->job.refusals = &without->refusals;
             is_compiled = true;
         }
     }
-    if (!is_compiled) return false;
+    if (!is_compiled || pipeline->skips_effects) return is_compiled;
 
     Arena *arena = pipeline->ctx->arena;
     RuleEffects *effects = &pipeline->compilation->compiled.statistics.rule_effects;

@@ -50,24 +50,34 @@ static int *list_layers(const Plan *plan, Compiled *compiled) {
     return layers;
 }
 
-// Gives each turn of the CPU the layer that follows it, or failing that the last.
-static void fill_gaps(int *layers, int count, int layer_count) {
-    for (int now = count - 1, next = MAX(layer_count - 1, 0); now >= 0; now--)
-        next = layers[now] = layers[now] == NO_LAYER ? next : layers[now];
+// Returns the moment of each launch. The launches of one layer share a moment, even where a cascade spreads them out.
+static int *list_moments(const Plan *plan, const int *layers, Compiled *compiled) {
+    int *moments = NEW_ARRAY(plan->arena, int, plan->launches.count);
+    int *of_layer = NEW_ARRAY(plan->arena, int, compiled->layers.count), layers_begun = 0;
+    for (int now = 0; now < plan->launches.count; now++) {
+        int layer = layers[now];
+        bool is_new = layer == NO_LAYER || layer == layers_begun;
+        moments[now] = is_new ? compiled->moments.count : of_layer[layer];
+        if (!is_new) continue;
+        if (layer != NO_LAYER) of_layer[layers_begun++] = moments[now];
+        vec_push(plan->program->ctx->arena, &compiled->moments,
+                 (Moment){.layer = layer, .node = plan->launches.items[now].step->node});
+    }
+    return moments;
 }
 
 static const char *memory_of(const EthosuSystem *system, int region) {
     return system->ports[ethosu_region_port(system, region)].memory;
 }
 
-static void list_buffers(const Plan *plan, const int *layers, Compiled *compiled) {
+static void list_buffers(const Plan *plan, const int *moments, Compiled *compiled) {
     Context *ctx = plan->program->ctx;
     const EthosuSystem *system = plan->program->system;
     const Launch *launches = plan->launches.items;
     vec_each(buffer, &plan->program->buffers) {
         const Storage *storage = &plan->storage[(*buffer)->index];
         if (storage->first < 0) continue;
-        int first = layers[storage->first], last = layers[storage->last];
+        int first = moments[storage->first], last = moments[storage->last];
         vec_push(ctx->arena, &compiled->buffers,
                  (PlacedBuffer){(*buffer)->node, name_of(ctx, (*buffer)->node), memory_of(system, (*buffer)->region),
                                 storage->offset, storage->bytes, MIN(first, last), MAX(first, last)});
@@ -75,7 +85,7 @@ static void list_buffers(const Plan *plan, const int *layers, Compiled *compiled
     vec_each(load, &plan->loads) {
         if (!load_is_chunk(load)) continue;
         const Node *node = launches[load->first_use].step->node;
-        int first = layers[load->start], last = layers[load->last_use];
+        int first = moments[load->start], last = moments[load->last_use];
         vec_push(ctx->arena, &compiled->buffers,
                  (PlacedBuffer){node,
                                 format(ctx->arena, "%s of %s",
@@ -91,8 +101,7 @@ void plan_describe(const Plan *plan, Compiled *compiled) {
     vec_each(user, &plan->command_users) {
         vec_push(arena, &compiled->statistics.timeline, (Activity){.layer = layers[*user]});
     }
-    fill_gaps(layers, plan->launches.count, compiled->layers.count);
-    list_buffers(plan, layers, compiled);
+    list_buffers(plan, list_moments(plan, layers, compiled), compiled);
     compiled->statistics.cpu_operators = plan->program->partition.cpu_operators;
 }
 

@@ -2,6 +2,7 @@
 #include "driver/api/host.h"
 #include "driver/report/quantise_report.h"
 #include "driver/report/report.h"
+#include "driver/trace.h"
 
 // Loading
 
@@ -123,6 +124,19 @@ static bool write_statistics(ApiCall *call) {
 
 const char *npus_statistics(NpusModel *model) {
     return text_of_model(model, write_statistics, 0);
+}
+
+static bool write_trace(ApiCall *call) {
+    Statistics statistics;
+    if (!model_statistics(call->model, &statistics)) return false;
+    const Compilation *compilation = call->model->compilation;
+    text_append(&call->text,
+                trace_json(call->ctx, &statistics, compilation ? compilation->compiled.layers.items : NULL));
+    return true;
+}
+
+const char *npus_trace(NpusModel *model) {
+    return text_of_model(model, write_trace, 0);
 }
 
 static bool write_report(ApiCall *call) {

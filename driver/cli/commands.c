@@ -28,10 +28,11 @@ static bool has_one_output(Invocation *call, bool is_needed) {
     return times == 1 || !is_needed || misuse(call, NULL, "`-o` must say where the result goes");
 }
 
-// Adds the files of `--stats` and `--report`.
+// Adds the files of `--stats`, `--trace` and `--report`.
 static bool save_figures(Invocation *call, NpusModel *model) {
-    const char *statistics = given(call, "stats"), *report = given(call, "report");
+    const char *statistics = given(call, "stats"), *trace = given(call, "trace"), *report = given(call, "report");
     return (!statistics || npus_save_text(call->npus, statistics, npus_statistics(model))) &&
+           (!trace || npus_save_text(call->npus, trace, npus_trace(model))) &&
            (!report || npus_save_text(call->npus, report, npus_report(model)));
 }
 
@@ -121,7 +122,8 @@ static bool compile(Invocation *call) {
     if (!has_one_output(call, false)) return false;
     const char *path = given(call, "output"), *folder = given(call, "output-dir");
     if (path && folder) return misuse(call, NULL, "`-o` and `--output-dir` contradict each other");
-    bool needs_stream = path || folder || given(call, "verify") || given(call, "stats") || given(call, "report");
+    bool needs_stream = path || folder || given(call, "verify") || given(call, "stats") || given(call, "trace") ||
+                        given(call, "report");
     NpusModel *model = load_operand(call);
 
     if (given(call, "sweep") && !show_sweep(call, model)) return false;
@@ -143,7 +145,7 @@ static bool run(Invocation *call) {
     NpusModel *model = load_operand(call);
     if (!model || !save_figures(call, model)) return false;
     // The figures need no inference.
-    if (given(call, "stats") && !given(call, "input") && !given(call, "output")) return true;
+    if ((given(call, "stats") || given(call, "trace")) && !given(call, "input") && !given(call, "output")) return true;
     return show(call, npus_run_files(model));
 }
 

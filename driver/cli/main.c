@@ -54,8 +54,8 @@ static bool is_standard_output(const char *path) {
 static FILE *stream_for_results(const Invocation *call) {
     for (int i = 0; i < call->option_count; i++) {
         const char *name = call->options[i].name;
-        bool is_output =
-            is_word(name, "output") || is_word(name, "stats") || is_word(name, "report") || is_word(name, "depfile");
+        bool is_output = is_word(name, "output") || is_word(name, "stats") || is_word(name, "report") ||
+                         is_word(name, "trace") || is_word(name, "depfile");
         if (is_output && is_standard_output(call->options[i].value)) return stderr;
     }
     return stdout;

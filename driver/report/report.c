@@ -1,4 +1,4 @@
-// Gathers the report's data as JSON. The page's script, report.js, draws it.
+// Gathers the report's data as JSON. The page's scripts, widgets.js and report.js, draw it.
 #include "driver/report/report.h"
 
 #include "driver/dot.h"
@@ -82,6 +82,12 @@ static const char *name_of_node(const Gatherer *g, const Node *node) {
     return name ? name : node->name;
 }
 
+static const char *weights_key_of(const Gatherer *g, const Node *node) {
+    SourceOperators sources = node_sources(g->ctx, node);
+    const SourceOperator *principal = principal_source(&sources);
+    return principal ? principal->weights : NULL;
+}
+
 static GraphRow *new_step(Gatherer *g, const Node *node) {
     GraphRow *step = NEW(g->ctx->arena, GraphRow);
     step->index = (int)json_array_size(json_object_get(g->data, "steps"));
@@ -101,8 +107,9 @@ static void add_operators(Gatherer *g, GraphRow *step, const SourceOperators *so
         vec_push(ctx->arena, &step->operators, *source);
         const Node *written = (*source)->node;
         append(g, step->json, "operators",
-               json_pack("{s:o, s:o, s:o}", "name", string_of((*source)->name), "op", string_of(written->call.op->name),
-                         "place", place_of(g, written->span)));
+               json_pack("{s:b, s:o, s:o, s:o}", "isPrincipal", *source == principal_source(sources), "name",
+                         string_of((*source)->name), "op", string_of(written->call.op->name), "place",
+                         place_of(g, written->span)));
     }
     const char *name = sources_name(ctx, &step->operators);
     if (name) set(g, step->json, "name", string_of(name));
@@ -169,6 +176,7 @@ static void add_layer(Gatherer *g, const Layer *layer) {
                              string_of(layer->schedule), "place", place_of_node(g, node));
     append(g, g->data, "layers", json);
     set(g, json, "name", string_of(node ? name_of_node(g, node) : NULL));
+    set(g, json, "weightsKey", string_of(node ? weights_key_of(g, node) : NULL));
     set(g, json, "op", string_of(node ? node_caption(g->ctx, node) : NULL));
     set(g, json, "type", string_of(node ? type_caption(g->ctx, node->type) : NULL));
     set(g, json, "rules", string_of(node ? rules_text(g->ctx, node) : NULL));
@@ -177,12 +185,26 @@ static void add_layer(Gatherer *g, const Layer *layer) {
 static void add_schedule(Gatherer *g) {
     const Compiled *compiled = g->report->compiled;
     vec_each(layer, &compiled->layers) add_layer(g, layer);
+    vec_each(moment, &compiled->moments) {
+        const Node *node = moment->layer < 0 ? moment->node : NULL;
+        append(g, g->data, "moments",
+               json_pack("{s:i, s:o, s:o}", "layer", moment->layer, "name",
+                         string_of(node ? node_text(g->ctx, node) : NULL), "place", place_of_node(g, node)));
+    }
+    vec_each(part, &compiled->statistics.parts) {
+        append(g, g->data, "parts",
+               json_pack("{s:o, s:o, s:I, s:I}", "name", string_of(part->name), "description",
+                         string_of(part->description), "bytes", (json_int_t)part->bytes, "used",
+                         (json_int_t)part->used_bytes));
+    }
     vec_each(buffer, &compiled->buffers) {
         append(g, g->data, "buffers",
-               json_pack("{s:o, s:o, s:I, s:I, s:i, s:i, s:o}", "name", string_of(buffer->name), "memory",
-                         string_of(buffer->memory), "offset", (json_int_t)buffer->offset, "bytes",
-                         (json_int_t)buffer->bytes, "first", buffer->first_layer, "last", buffer->last_layer, "place",
-                         place_of(g, buffer->node ? buffer->node->span : NO_SPAN)));
+               json_pack(
+                   "{s:o, s:o, s:o, s:I, s:I, s:i, s:i, s:o}", "name", string_of(buffer->name), "weightsKey",
+                   string_of(buffer->node && buffer->node->kind == NODE_CALL ? weights_key_of(g, buffer->node) : NULL),
+                   "memory", string_of(buffer->memory), "offset", (json_int_t)buffer->offset, "bytes",
+                   (json_int_t)buffer->bytes, "first", buffer->first_moment, "last", buffer->last_moment, "place",
+                   place_of(g, buffer->node ? buffer->node->span : NO_SPAN)));
     }
     vec_each(activity, &compiled->statistics.timeline) {
         append(g, g->data, "timeline",
@@ -193,7 +215,11 @@ static void add_schedule(Gatherer *g) {
 
 static void add_rules(Gatherer *g) {
     const Statistics *statistics = &g->report->compiled->statistics;
-    set(g, g->data, "effects", json_array());
+    vec_each(advice, &statistics->advice) {
+        append(g, g->data, "advice",
+               json_pack("{s:o, s:o}", "flags", string_of(advice->flags), "text",
+                         string_of(advice_text(g->ctx->arena, statistics, advice))));
+    }
     vec_each(effect, &statistics->rule_effects) {
         append(g, g->data, "effects",
                json_pack("{s:o, s:o, s:o}", "name",
@@ -244,12 +270,16 @@ void report_html(Context *ctx, const Report *report, Text *out) {
                   "clock", statistics->clock_hz, "sources", "steps", "cpu", "layers", "buffers", "timeline", "rules");
     if (!g.data) context_out_of_memory(ctx);
     context_own(ctx, g.data, release_json);
+    static const char *const LISTS[] = {"moments", "parts", "advice", "effects"};
+    for (size_t i = 0; i < COUNT_OF(LISTS); i++) set(&g, g.data, LISTS[i], json_array());
+    set(&g, g.data, "cpuWorks", json_boolean(cpu_does_real_work(statistics)));
     add_graph(&g);
     add_schedule(&g);
     add_rules(&g);
     const Substitution values[] = {
         {"data", script_safe(ctx, g.data)},
         {"style", embedded_text("driver/report/report.css")},
+        {"widgets", embedded_text("driver/report/widgets.js")},
         {"script", embedded_text("driver/report/report.js")},
         {0},
     };

@@ -1,170 +1,20 @@
-// Draws the report from its data. Whatever comes from the model enters the page only as a text node.
-"use strict";
+// Draws the sections of the report from its data, with the parts in widgets.js.
+/* global data, ROWS_AT_ONCE, byId, make, count, percent, bytes, greatest, least, groupBy, tally, onChoose,
+   showSource, selectionWatchers, membersOf, link, rowDrawer, sortableTable, chart, box */
 
-/** @typedef {[string, number] | null} Place A source and a line. */
-/** @typedef {{title: string, value: (row: any) => any, show?: (value: any) => string, bar?: boolean}} Column */
-
-const data = JSON.parse(byId("data").textContent);
 const PALETTE = ["#2563eb", "#0d9488", "#9333ea", "#ea580c", "#65a30d", "#db2777", "#0891b2", "#ca8a04"];
-const SVG_TAGS = ["svg", "rect", "line", "path", "circle", "title"];
 const ROW_HEIGHT = 24;
 const LANE_WIDTH = 9;
 const MAX_LANES = 16;
-const ROWS_AT_ONCE = 400;
 
-// Building blocks
-
-/** @param {string} id */
-function byId(id) {
-  return document.getElementById(id);
-}
-
-/** @param {string} tag @param {Record<string, any>} attributes @param {(Node | string)[]} children */
-function make(tag, attributes = {}, children = []) {
-  const element = SVG_TAGS.includes(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  for (const child of children) element.append(child);
-  return element;
-}
-
-/** @param {number} value */
-const count = (value) => value.toLocaleString("en");
-/** @param {number} share */
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-/** @param {number} size */
-function bytes(size) {
-  if (size < 1024) return `${size} B`;
-  return size < 2 ** 20 ? `${(size / 1024).toFixed(1)} KiB` : `${(size / 2 ** 20).toFixed(2)} MiB`;
-}
-/** @param {number[]} values */
-const greatest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 /** @param {{macs: number, cycles: number}} part */
 const macUse = (part) => (part.cycles && data.peakMacs ? part.macs / part.cycles / data.peakMacs : 0);
-
-/** @template T @param {T[]} items @param {(item: T) => any} keyOf @returns {Map<any, T[]>} */
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
-    groups.get(keyOf(item)).push(item);
-  }
-  return groups;
-}
-
-/** @param {string[]} names */
-const tally = (names) =>
-  [...groupBy(names, String)].map(([name, all]) => (all.length > 1 ? `${all.length} × ${name}` : name)).join(", ");
-
-// The source
-
-let shownSource = null;
-
-/** @param {string} key */
-function showSource(key) {
-  if (key === shownSource) return;
-  shownSource = key;
-  const { path, lines } = data.sources[key];
-  byId("source-path").textContent = path;
-  const rows = lines.map((line, index) => make("div", { "data-line": index + 1 }, [line]));
-  byId("source").replaceChildren(make("section", {}, rows));
-}
-
-/** Makes a click on `element` show its line. @param {Element} element @param {Place} place */
-function link(element, place) {
-  if (!place) return element;
-  element.classList.add("linked");
-  element.addEventListener("click", () => {
-    showSource(place[0]);
-    for (const selected of document.querySelectorAll(".selected")) selected.classList.remove("selected");
-    const pane = byId("source");
-    const line = pane.querySelector(`[data-line="${place[1]}"]`);
-    element.classList.add("selected");
-    line.classList.add("selected");
-    pane.scrollTop = line.offsetTop - pane.clientHeight / 3;
-  });
-  return element;
-}
-
-// Tables
-
-/** Returns what draws one row. Bars are to the scale of all `rows`. @param {Column[]} columns @param {any[]} rows */
-function rowDrawer(columns, rows) {
-  const scales = columns.map((column) => (column.bar ? greatest(rows.map(column.value)) : 0));
-  const cell = (row, column, index) => {
-    const value = column.value(row);
-    if (typeof value === "string") return make("td", { title: value }, [value]);
-    const text = value ? (column.show ?? count)(value) : "";
-    if (!scales[index]) return make("td", { class: "number" }, [text]);
-    return make("td", { class: "number bar", style: `--share: ${percent(value / scales[index])}` }, [text]);
-  };
-  return (row) => link(make("tr", {}, columns.map((column, index) => cell(row, column, index))), row.place);
-}
-
-/** Rows are drawn as they are scrolled to. @param {Column[]} columns @param {any[]} rows */
-function sortableTable(columns, rows) {
-  const drawRow = rowDrawer(columns, rows);
-  const order = [...rows];
-  const body = make("tbody");
-  const drawMore = () => body.append(...order.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map(drawRow));
-  const headings = columns.map(({ title, value }) => {
-    const isText = typeof value(rows[0]) === "string";
-    const compare = isText ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
-    const heading = make("th", { class: isText ? "" : "number" }, [title]);
-    heading.addEventListener("click", () => {
-      const before = heading.getAttribute("aria-sort");
-      const ascending = before ? before === "descending" : isText;
-      for (const other of headings) other.removeAttribute("aria-sort");
-      heading.setAttribute("aria-sort", ascending ? "ascending" : "descending");
-      order.sort((a, b) => compare(value(a), value(b)) * (ascending ? 1 : -1));
-      body.replaceChildren();
-      drawMore();
-      pane.scrollTop = 0;
-    });
-    return heading;
-  });
-  const head = make("thead", {}, [make("tr", {}, headings)]);
-  const pane = make("div", { class: "scroll" }, [make("table", {}, [head, body])]);
-  pane.addEventListener("scroll", () => pane.scrollTop + 3 * pane.clientHeight > pane.scrollHeight && drawMore());
-  drawMore();
-  return pane;
-}
-
-// Charts
-
-/**
- * Shapes in a space of `width` by `height` units, shown `pixels` high, under a caption with a control for zooming.
- * @param {{caption: (Node | string)[], axis: Element, shapes: Element[],
- *          width: number, height: number, pixels: number}} parts
- */
-function chart({ caption, axis, shapes, width, height, pixels }) {
-  const viewBox = `0 0 ${width || 1} ${height || 1}`;
-  const picture = make("svg", { viewBox, preserveAspectRatio: "none", width: "100%", height: pixels }, shapes);
-  const plot = make("div", { class: "plot" }, [picture]);
-  const zoom = make("input", { type: "range", min: 0, max: 8, step: 0.25, value: 0 });
-  const rescale = () => {
-    const middle = (plot.scrollLeft + plot.clientWidth / 2) / plot.scrollWidth;
-    picture.setAttribute("width", `${100 * 2 ** zoom.value}%`);
-    // Outlines would hide shapes that are thinner than they are.
-    picture.classList.toggle("dense", shapes.length > 400 * 2 ** zoom.value);
-    plot.scrollLeft = middle * plot.scrollWidth - plot.clientWidth / 2;
-  };
-  zoom.addEventListener("input", rescale);
-  rescale();
-  axis.style.height = `${pixels}px`;
-  return make("div", {}, [
-    make("div", { class: "caption" }, [...caption, make("label", {}, ["zoom", zoom])]),
-    make("div", { class: "chart" }, [axis, plot]),
-  ]);
-}
-
-/** @param {Record<string, any>} geometry @param {string} tip @param {Place} place */
-function box(geometry, tip, place) {
-  return link(make("rect", geometry, [make("title", {}, [tip])]), place);
-}
-
-// The sections
+/** @template T @param {T[]} items @param {(item: T) => number} valueOf */
+const total = (items, valueOf) => items.reduce((sum, item) => sum + valueOf(item), 0);
+const sumsOf = (layers) =>
+  Object.fromEntries(
+    ["cycles", "macs", "kernels", "weights"].map((key) => [key, total(layers, (layer) => layer[key])]),
+  );
 
 function drawFigures() {
   document.title = `${data.title} on ${data.target}`;
@@ -172,7 +22,7 @@ function drawFigures() {
   const milliseconds = Number(((1e3 * data.cycles) / data.clock).toPrecision(3));
   const time = data.clock ? `, ${milliseconds} ms at ${data.clock / 1e6} MHz` : "";
   const figures = [
-    [count(data.cycles), `cycles${time}`],
+    [count(data.cycles), `cycles${time}${data.cpuWorks ? ", and then the CPU's work" : ""}`],
     [percent(macUse(data)), `MAC use, ${data.macs.toLocaleString("en", { notation: "compact" })} MACs`],
     [bytes(data.sram), "SRAM"],
     [bytes(data.constants), "constants"],
@@ -180,6 +30,12 @@ function drawFigures() {
     [count(data.cpu.length), "on the CPU"],
   ];
   byId("figures").append(...figures.map(([value, label]) => make("div", {}, [make("b", {}, [value]), label])));
+}
+
+function drawAdvice() {
+  const items = data.advice.map(({ flags, text }) => make("li", {}, [make("code", {}, [flags]), ` gives ${text}.`]));
+  if (items.length) byId("advice").append(make("ul", {}, items));
+  else byId("advice").remove();
 }
 
 function drawTimeline() {
@@ -191,62 +47,154 @@ function drawTimeline() {
       const layer = data.layers[index];
       const what = layer ? `${layer.name} (${layer.op})` : engine;
       const geometry = { x: start, y: lane + 0.1, width: end - start, height: 0.8, fill: colour(layer?.bound) };
-      return box(geometry, `${what}\n${count(end - start)} cycles from ${count(start)}`, layer?.place);
+      return box(geometry, `${what}\n${count(end - start)} cycles from ${count(start)}`, layer);
     }),
   );
   const keys = bounds.map((bound) => make("span", { class: "key", style: `--colour: ${colour(bound)}` }, [bound]));
-  const axis = make("div", { class: "axis lanes" }, [...engines.keys()].map((engine) => make("span", {}, [engine])));
+  const axis = make(
+    "div",
+    { class: "axis lanes" },
+    [...engines.keys()].map((engine) => make("span", {}, [engine])),
+  );
   const size = { width: data.cycles, height: engines.size, pixels: 30 * engines.size };
-  byId("timeline").append(chart({ caption: ["Bound by", ...keys], axis, shapes, ...size }));
+  // Layers overlap, so each is named where it has the chip most to itself.
+  const stretches = data.layers.filter((layer) => layer.end > layer.start);
+  const labels = stretches.map(({ name, start, end, cycles }) => ({
+    text: name,
+    start: Math.max(start, end - cycles),
+    end,
+  }));
+  const timeline = chart({ caption: ["Bound by", ...keys], axis, shapes, labels, hasScale: true, ...size });
+  selectionWatchers.push((chosen) => {
+    const shown = stretches.filter((layer) => chosen.has(layer));
+    if (shown.length)
+      timeline.zoomTo(least(shown.map((layer) => layer.start)), greatest(shown.map((layer) => layer.end)));
+  });
+  byId("timeline").append(timeline);
 }
 
-/** The layer at which most bytes are in use, and how many. Buffers that share bytes count them once. */
-function fullestLayer(buffers) {
+/** The moment at which most bytes are in use, and how many. Buffers that share bytes count them once. */
+function fullestMoment(buffers) {
   const ascending = [...buffers].sort((a, b) => a.offset - b.offset);
   const used = [];
   const reached = [];
   for (const { offset, bytes: size, first, last } of ascending) {
-    for (let layer = Math.max(first, 0); layer <= last; layer++) {
-      const start = Math.max(offset, reached[layer] ?? 0);
-      reached[layer] = Math.max(start, offset + size);
-      used[layer] = (used[layer] ?? 0) + reached[layer] - start;
+    for (let moment = Math.max(first, 0); moment <= last; moment++) {
+      const start = Math.max(offset, reached[moment] ?? 0);
+      reached[moment] = Math.max(start, offset + size);
+      used[moment] = (used[moment] ?? 0) + reached[moment] - start;
     }
   }
   const most = greatest(used);
   return { index: used.indexOf(most), size: most };
 }
 
+/** Gives the layer of a moment, or what the CPU does then. @param {number} index */
+function workAt(index) {
+  const moment = data.moments[index] ?? { layer: index };
+  if (moment.layer >= 0) return data.layers[moment.layer] ?? { name: "the end" };
+  return { name: moment.name ? `${moment.name}, on the CPU` : "the handing over of tensors", place: moment.place };
+}
+
 function drawMemory() {
   for (const [memory, buffers] of groupBy(data.buffers, (buffer) => buffer.memory)) {
     const height = greatest(buffers.map((buffer) => buffer.offset + buffer.bytes));
-    const shapes = buffers.map(({ name, offset, bytes: size, first, last, place }, index) => {
-      const fill = PALETTE[index % PALETTE.length];
+    const shapes = buffers.map((buffer, index) => {
+      const { name, offset, bytes: size, first, last } = buffer;
       const geometry = { x: first, y: height - offset - size, width: last - first + 1, height: size };
       const tip = `${name}\n${count(size)} bytes at 0x${offset.toString(16)}`;
-      return box({ ...geometry, fill, opacity: 0.75 }, tip, place);
+      return box({ ...geometry, fill: PALETTE[index % PALETTE.length], opacity: 0.75 }, tip, buffer);
     });
-    const peak = fullestLayer(buffers);
-    const layer = data.layers[peak.index];
+    const peak = fullestMoment(buffers);
+    const work = workAt(peak.index);
     shapes.push(make("line", { class: "peak", x1: peak.index + 0.5, x2: peak.index + 0.5, y1: 0, y2: height }));
-    const where = layer?.name ?? "the end";
-    const words = `${memory}: ${bytes(height)}, with a peak of ${bytes(peak.size)} in use at ${where}`;
-    const axis = make("div", { class: "axis" }, [bytes(height), "0"].map((text) => make("span", {}, [text])));
+    const words = `${memory}: ${bytes(height)}, with a peak of ${bytes(peak.size)} in use at ${work.name}`;
+    const axis = make(
+      "div",
+      { class: "axis" },
+      [bytes(height), "0"].map((text) => make("span", {}, [text])),
+    );
     const width = Math.max(data.layers.length, greatest(buffers.map((buffer) => buffer.last + 1)));
-    const caption = [link(make("span", {}, [words]), layer?.place)];
+    const caption = [link(make("span", {}, [words]), work)];
+    const columns = [
+      { title: "In use at the peak", value: (buffer) => buffer.name },
+      { title: "Bytes", value: (buffer) => buffer.bytes, bar: true },
+      { title: "From", value: (buffer) => workAt(buffer.first).name },
+      { title: "Until", value: (buffer) => workAt(buffer.last).name },
+    ];
+    const atPeak = buffers.filter(({ first, last }) => first <= peak.index && peak.index <= last);
     byId("memory").append(chart({ caption, axis, shapes, width, height, pixels: 170 }));
+    if (atPeak.length)
+      byId("memory").append(
+        sortableTable(
+          columns,
+          atPeak.sort((a, b) => b.bytes - a.bytes),
+        ),
+      );
   }
+}
+
+function drawChip() {
+  if (!data.parts.length) return byId("chip").remove();
+  const activities = groupBy(data.timeline, ([engine]) => engine);
+  const busy = (name) => total(activities.get(name) ?? [], ([, , start, end]) => end - start) / (data.cycles || 1);
+  const columns = [
+    { title: "Part", value: (part) => part.name },
+    { title: "Size", value: (part) => part.bytes, show: bytes },
+    {
+      title: "Busy or used",
+      value: (part) => (part.bytes ? part.used / part.bytes : busy(part.name)),
+      show: percent,
+      bar: true,
+    },
+    { title: "What it does", value: (part) => part.description },
+  ];
+  byId("chip").append(sortableTable(columns, data.parts));
+}
+
+function drawKinds() {
+  if (!data.layers.length) return byId("kinds").remove();
+  const kinds = [...groupBy(data.layers, (layer) => layer.kind)].map(([kind, layers]) => ({
+    kind,
+    layers,
+    ...sumsOf(layers),
+  }));
+  const columns = [
+    { title: "Operator", value: (row) => row.kind },
+    { title: "Layers", value: (row) => row.layers.length },
+    { title: "Cycles", value: (row) => row.cycles, bar: true },
+    { title: "Share", value: (row) => row.cycles / (data.cycles || 1), show: percent },
+    { title: "MAC use", value: macUse, show: percent },
+    { title: "Weights", value: (row) => row.weights, show: bytes },
+  ];
+  const table = sortableTable(
+    columns,
+    kinds.sort((a, b) => b.cycles - a.cycles),
+    (row, { kind }) =>
+      onChoose(row, () => {
+        byId("filter").value = byId("filter").value === kind ? "" : kind;
+        byId("filter").dispatchEvent(new Event("input"));
+      }),
+  );
+  byId("kinds").append(table);
 }
 
 /** The layers that came of each operator of the model, added up. */
 function layersByOperator() {
   return [...groupBy(data.layers, (layer) => data.steps[layer.step] ?? layer).values()].map((layers) => {
-    const sum = (key) => layers.reduce((total, layer) => total + layer[key], 0);
     const slowest = layers.reduce((a, b) => (b.cycles > a.cycles ? b : a));
-    const sums = Object.fromEntries(["cycles", "macs", "kernels", "weights"].map((key) => [key, sum(key)]));
     const { number, step } = layers[0];
     const type = data.steps[step]?.type ?? slowest.type;
     const name = data.steps[step]?.name || slowest.name;
-    return { ...slowest, ...sums, number, name, type, op: tally(layers.map((layer) => layer.op)) };
+    return {
+      ...slowest,
+      ...sumsOf(layers),
+      number,
+      name,
+      type,
+      op: tally(layers.map((layer) => layer.op)),
+      members: layers,
+    };
   });
 }
 
@@ -266,13 +214,33 @@ function drawLayers() {
     { title: "Made by", value: (layer) => layer.rules },
   ];
   const grouped = make("input", { type: "checkbox" });
+  const filter = make("input", {
+    id: "filter",
+    type: "search",
+    placeholder: "name, operator or bound",
+    "aria-label": "Filter",
+  });
+  const shown = make("span");
   const holder = make("div");
-  const draw = () => holder.replaceChildren(sortableTable(columns, grouped.checked ? layersByOperator() : data.layers));
+  const draw = () => {
+    const text = filter.value.toLowerCase();
+    const isKind = data.layers.some((layer) => layer.kind === text);
+    const matches = (row) =>
+      isKind ? row.kind === text : `${row.name} ${row.kind} ${row.op} ${row.bound}`.toLowerCase().includes(text);
+    const rows = (grouped.checked ? layersByOperator() : data.layers).filter(matches);
+    const { cycles } = sumsOf(rows);
+    shown.textContent = `${count(rows.length)} shown: ${count(cycles)} cycles, ${percent(cycles / (data.cycles || 1))}`;
+    holder.replaceChildren(rows.length ? sortableTable(columns, rows) : "No layer matches.");
+  };
   grouped.checked = data.layers.length > ROWS_AT_ONCE;
   grouped.addEventListener("change", draw);
+  filter.addEventListener("input", draw);
+  selectionWatchers.push((chosen) =>
+    holder.firstChild.drawUpTo?.((row) => membersOf(row).some((layer) => chosen.has(layer))),
+  );
   draw();
   const choice = make("label", {}, [grouped, "add up the layers of each operator of the model"]);
-  byId("layers").append(make("div", { class: "caption" }, ["Click a heading to sort.", choice]), holder);
+  byId("layers").append(make("div", { class: "caption" }, [filter, shown, choice]), holder);
 }
 
 /** Edges between neighbours run straight down. The others bend out into the first lane that is free. */
@@ -347,24 +315,60 @@ function drawRuleEffects() {
 function drawRules() {
   for (const rule of data.rules) {
     const times = make("small", {}, [`${rule.firings.length} × in the phase ${rule.phase}`]);
-    const firings = rule.firings.map((firing) => link(make("li", {}, [firing.replaced]), firing.place));
-    const summary = link(make("summary", {}, [rule.name, times]), rule.place);
+    const firings = rule.firings.map((firing) => link(make("li", {}, [firing.replaced]), firing));
+    const summary = link(make("summary", {}, [rule.name, times]), rule);
     byId("rules").append(make("details", {}, [summary, make("ul", {}, firings)]));
   }
   if (!data.rules.length) byId("rules").append("None.");
 }
 
-for (const step of data.steps) step.cycles = 0;
-data.layers.forEach((layer, index) => {
-  const step = data.steps[layer.step];
-  layer.number = index + 1;
-  layer.name ||= step?.name || `layer ${layer.number}`;
-  if (step) step.cycles += layer.cycles;
-});
+/** The layers of a helper all have the names of its variables, so those are told apart by the scope of their weights. */
+function tellApart(items) {
+  const scopeOf = (item) => item.weightsKey.replace(/[./][^./]*$/, "");
+  const byName = groupBy(items, (item) => item.name);
+  let scope = "";
+  for (const item of items) {
+    const namesakes = byName.get(item.name);
+    if (item.weightsKey) scope = scopeOf(item);
+    if (
+      scope &&
+      namesakes.some((other) => other.weightsKey !== namesakes[0].weightsKey || other.place?.[1] !== item.place?.[1])
+    )
+      item.name = item.weightsKey ? `${scope}: ${item.name}` : `${item.name} after ${scope}`;
+  }
+}
+
+/** Works out what the sections share: each layer's name, kind and time, and the layers of each row of the graph. */
+function prepare() {
+  for (const step of data.steps) Object.assign(step, { cycles: 0, layers: [] });
+  data.layers.forEach((layer, index) => {
+    const step = data.steps[layer.step];
+    const written = step?.operators.find((operator) => operator.isPrincipal);
+    Object.assign(layer, { number: index + 1, kind: written?.op ?? layer.op, start: Infinity, end: 0 });
+    layer.name ||= step?.name || `layer ${layer.number}`;
+    if (step) step.cycles += layer.cycles;
+    step?.layers.push(layer);
+  });
+  tellApart(data.layers);
+  tellApart(data.buffers);
+  for (const step of data.steps.filter(({ layers }) => layers.length)) {
+    step.members = step.layers;
+    if (step.layers.length === 1) step.name = step.layers[0].name;
+  }
+  for (const [, index, start, end] of data.timeline) {
+    const layer = data.layers[index];
+    if (layer) Object.assign(layer, { start: Math.min(layer.start, start), end: Math.max(layer.end, end) });
+  }
+}
+
+prepare();
 if ("0" in data.sources) showSource("0");
 drawFigures();
+drawAdvice();
 drawTimeline();
 drawMemory();
+drawChip();
+drawKinds();
 drawLayers();
 drawGraph();
 drawCpuOperators();

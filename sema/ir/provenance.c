@@ -30,6 +30,14 @@ static Name statement_name(const Node *node) {
     return node->name;
 }
 
+static Name weights_key(const Node *node) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const Node *operand = node_resolve(node_operand(node, i));
+        if (operand->kind == NODE_CONSTANT && operand->constant.weight) return operand->constant.weight->key;
+    }
+    return NULL;
+}
+
 static const Provenance *provenance_new(Context *ctx, Provenance provenance) {
     return COPY_ARRAY(ctx->arena, Provenance, &provenance, 1);
 }
@@ -37,7 +45,7 @@ static const Provenance *provenance_new(Context *ctx, Provenance provenance) {
 const Provenance *node_provenance(Context *ctx, const Node *node) {
     if (node->provenance || node->origin || !does_work(node)) return node->provenance;
     SourceOperator *source = NEW(ctx->arena, SourceOperator);
-    *source = (SourceOperator){.name = statement_name(node), .node = node};
+    *source = (SourceOperator){.name = statement_name(node), .weights = weights_key(node), .node = node};
     // The leaf is kept, so that every node which takes on this operator has the same one.
     return ((Node *)node)->provenance = provenance_new(ctx, (Provenance){.source = source});
 }

@@ -6,6 +6,7 @@
 // An operator of the model, as it stood before any rule touched it.
 typedef struct SourceOperator {
     Name name;        // of its value, or else of the value that its statement binds; NULL if neither has one
+    Name weights;     // the key of its first weight in their file, which tells the layers of a helper apart; or NULL
     const Node *node; // has its operator, type and place. It may have left the graph, so its operands mean nothing
 } SourceOperator;
 

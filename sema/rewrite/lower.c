@@ -115,8 +115,10 @@ static bool lower_made(Lowerer *lowerer, Nodes made, int depth, Trail *trail) {
         if (!node->uses || is_accepted(lowerer, node) || lower_node(lowerer, node, depth + 1, &inner)) continue;
         if (inner.depth >= trail->depth && !lowerer->has_failed) {
             const char *what = node->kind == NODE_CALL ? node->call.op->name : "If";
-            *trail = (Trail){inner.depth + 1, format(lowerer->ctx->arena, "%s made R.%s%s%s", rule, what,
-                                                     inner.depth ? ", then " : ": ", inner.text)};
+            *trail = (Trail){.depth = inner.depth + 1, .text = inner.text};
+            if (lowerer->lowering->names_rules)
+                trail->text = format(lowerer->ctx->arena, "%s made R.%s%s%s", rule, what,
+                                     inner.depth ? ", then " : ": ", inner.text);
         }
         return false;
     }
@@ -166,8 +168,9 @@ static const char *refusal(Lowerer *lowerer, Node *node, const Rule *closest, co
     Target *target = lowerer->set->target;
     bool is_native = node->kind != NODE_CALL || index_by_root(lowerer->ctx, target->index, node->call.op)->count;
     if (is_native) return target_refusal(target, node);
+    if (closest && !lowerer->lowering->names_rules) return miss->reason;
     if (closest) return format(lowerer->ctx->arena, "%s declined: %s", closest->definition->name, miss->reason);
-    return format(lowerer->ctx->arena, "%s, and no rule lowers it", target_refusal(target, node));
+    return format(lowerer->ctx->arena, "the NPU has no R.%s, and no rule lowers it", node->call.op->name);
 }
 
 // Tries the optional rule that gives a cheaper result than the other rules would, if there is one.

@@ -8,7 +8,8 @@ typedef struct Lowering {
     // If set: whether `producer`, which stays on the CPU, would take in its one user at no cost, as a TFLite
     // convolution does a clip. Such a user is left as the source has it.
     bool (*cpu_absorbs)(const Node *producer, const Node *user);
-    // Node* to text, for each operator that stays on the CPU: the trail of the attempt that got furthest.
+    bool names_rules; // A reason then also gives the trail of rules that led to it.
+    // Node* to text, for each operator that stays on the CPU: why the attempt that got furthest failed.
     Map reasons;
 } Lowering;
 

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from harness import tflite_builder
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- &lt; \\N \\" é'
@@ -33,6 +34,21 @@ const seen = {
 };
 click(all("#layers th").find((heading) => heading.textContent === "Cycles"));
 seen.sorted = cells("#layers tbody tr");
+const press = (element, key) => element.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+const marked = () => ["#layers tr", "#timeline rect", "#source div"].map((part) => all(`${part}.selected`).length);
+seen.kinds = cells("#kinds tbody tr");
+seen.peak = cells("#memory tbody tr");
+seen.chip = cells("#chip tbody tr");
+seen.ticks = all("#timeline .scale span").length;
+seen.highlighted = all("#source .operator").length;
+if (seen.kinds.length) {
+  press(all("#layers tbody tr").at(-1), "Enter");
+  seen.byRow = [...marked(), Number(document.querySelector("#timeline input").value)];
+  press(all("#source .linked")[0], "Enter");
+  seen.byLine = marked();
+  press(all("#kinds tbody tr")[0], "Enter");
+  seen.filtered = cells("#layers tbody tr");
+}
 Object.assign(seen, {errors, hacked: "hacked" in window, images: all("img").length});
 document.body.textContent = JSON.stringify(seen);
 </script>"""
@@ -105,6 +121,10 @@ def test_a_tile_report(npus, need):
     assert f"{statistics['cycles']:,}" in seen["text"]
     assert len(seen["lanes"]) > 1
     assert seen["lines"]["#memory rect"]
+    parts = {row[0]: row for row in seen["chip"]}
+    assert set(seen["lanes"]) < set(parts)
+    assert parts["SRAM"][1] == "256.0 KiB"
+    assert any(row[3] == "multiplies matrices" and row[2].endswith("%") for row in parts.values())
     assert set(seen["lines"]["#timeline rect"]) <= set(model.read_text().splitlines())
 
 
@@ -122,6 +142,30 @@ def test_a_report_of_a_transformer(npus, need, data):
     assert sum(int(row[4].replace(",", "") or 0) for row in seen["graph"]) == statistics["cycles"]
     assert len(seen["layers"]) <= 400
     assert cycles_of(seen["sorted"])[0] >= max(cycles_of(seen["layers"]))
+
+
+@pytest.mark.slow
+def test_the_report_answers_where_time_and_memory_go(npus, need, data):
+    seen, statistics = explore(npus, need, data / "models/selfie_segmenter.tflite", "ethos-u55-128")
+    assert "in use at `q` (R.astype), on the CPU" in seen["text"]
+    assert sum(int(row[1].replace(",", "")) for row in seen["peak"]) == statistics["sram_bytes"]
+    assert "--io int8 gives" in seen["text"]
+    assert sum(int(row[2].replace(",", "") or 0) for row in seen["kinds"]) == statistics["cycles"]
+    assert sum(cycles_of(seen["filtered"])) == int(seen["kinds"][0][2].replace(",", ""))
+    assert all(seen["byRow"]), "a row marks itself, its kernels and its line, and zooms the timeline"
+    assert all(seen["byLine"])
+    assert seen["ticks"] > 2
+    assert seen["highlighted"] > 10
+
+
+@pytest.mark.slow
+def test_the_layers_of_a_helper_are_told_apart(npus, need):
+    seen, _ = explore(
+        npus, need, ROOT / "examples/mobilenet_v2.npus", "ethos-u55-128", "--random-weights", "--no-verify"
+    )
+    names = [row[1] for row in seen["layers"]]
+    assert len(set(names)) > 0.9 * len(names)
+    assert any(name.startswith("stages.2.1.") for name in names)
 
 
 def drawn(npus, need, model):

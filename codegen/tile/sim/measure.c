@@ -81,6 +81,54 @@ static void add_figures(Context *ctx, const Npub *npub, const Totals *totals, St
     for (size_t i = 0; i < COUNT_OF(figures); i++) vec_push(ctx->arena, &statistics->figures, figures[i]);
 }
 
+static const char *describe_pipe(Arena *arena, const Machine *machine, int pipe) {
+    Text text = {.arena = arena};
+    if (pipe == machine->matrix.pipe) text_append(&text, "multiplies matrices");
+    if (pipe == machine->vector.pipe) text_printf(&text, "%scomputes on vectors", text.length ? "; " : "");
+    for (int from = 0; from < machine->memories.count; from++) {
+        for (int to = 0; to < machine->memories.count; to++) {
+            const Path *path = &machine->paths[from][to];
+            if (path->bytes_per_cycle > 0 && path->pipe == pipe)
+                text_printf(&text, "%smoves %s to %s", text.length ? "; " : "", machine->memories.items[from].name,
+                            machine->memories.items[to].name);
+        }
+    }
+    return text_string(&text);
+}
+
+static const char *describe_memory(Arena *arena, const Machine *machine, int memory) {
+    static const char *const CONTENTS[ROLE_COUNT] = {
+        [ROLE_MAIN] = "tensors and constants",
+        [ROLE_STAGE] = "panels of a product's operands",
+        [ROLE_LEFT] = "the left tile",
+        [ROLE_RIGHT] = "the right tile",
+        [ROLE_SUMS] = "sums",
+        [ROLE_BIAS] = "a bias",
+        [ROLE_SCALE] = "scales",
+        [ROLE_VECTOR] = "the vector engine's operands",
+        [ROLE_LEFT_SCALES] = "the left tile's MX scales",
+        [ROLE_RIGHT_SCALES] = "the right tile's MX scales",
+    };
+    Text text = {.arena = arena};
+    for (int role = 0; role < ROLE_COUNT; role++)
+        if (machine->roles[role] == memory) text_printf(&text, "%s%s", text.length ? ", " : "holds ", CONTENTS[role]);
+    return text_string(&text);
+}
+
+static void add_parts(Context *ctx, const Machine *machine, const Totals *totals, Statistics *statistics) {
+    for (int pipe = 0; pipe < machine->pipes.count; pipe++)
+        vec_push(ctx->arena, &statistics->parts,
+                 (HardwarePart){.name = machine->pipes.items[pipe],
+                                .description = describe_pipe(ctx->arena, machine, pipe)});
+    for (int memory = 0; memory < machine->memories.count; memory++)
+        if (memory != machine->roles[ROLE_MAIN])
+            vec_push(ctx->arena, &statistics->parts,
+                     (HardwarePart){.name = machine->memories.items[memory].name,
+                                    .description = describe_memory(ctx->arena, machine, memory),
+                                    .bytes = machine->memories.items[memory].bytes,
+                                    .used_bytes = totals->highest[memory]});
+}
+
 // Returns the totals of each layer, or NULL.
 static LayerTotals *measure(Context *ctx, const TileProgram *program, Statistics *statistics) {
     const Npub *npub = &program->npub;
@@ -100,6 +148,7 @@ static LayerTotals *measure(Context *ctx, const TileProgram *program, Statistics
         if (memory != machine->roles[ROLE_MAIN]) statistics->sram_bytes += totals.highest[memory];
     statistics->peak_macs_per_cycle = totals.fastest_step;
     add_figures(ctx, npub, &totals, statistics);
+    add_parts(ctx, machine, &totals, statistics);
     return totals.layers;
 }
 
