@@ -66,7 +66,7 @@ def test_pinned_tiles_are_used_and_held_operands_load_once(npus):
 @pytest.mark.parametrize(
     ("pins", "rule", "nearest"),
     [
-        ("m=100", "`m` must be a multiple of 16, the size of the matrix engine, but is 100", "m=96"),
+        ("m=100", "`m` must be a multiple of 16, the rows of the matrix engine, but is 100", "m=96"),
         ("k=20", "`k` must be a multiple of 16, the depth of one step", "k=16"),
         ("k=64, ka=100", "`ka` must be a multiple of 64, which is `k`", "k=64, ka=128"),
         ("n=64, n1=80", "`n1` must be a multiple of 64, which is `n`", "n=64, n1=64"),

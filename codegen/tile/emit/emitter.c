@@ -32,6 +32,7 @@ typedef struct Walker {
 
 void emit_command(Emitter *emitter, Command command, const TileOperand *operands) {
     command.layer = emitter->layer;
+    command.core = emitter->core;
     command.operands = COPY_ARRAY(emitter->arena, TileOperand, operands, opcode_info(command.opcode)->operand_count);
     vec_push(emitter->arena, &emitter->commands, COPY_ARRAY(emitter->arena, Command, &command, 1));
 }

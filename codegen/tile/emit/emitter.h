@@ -8,7 +8,7 @@ typedef struct Emitter {
     Arena *arena;
     const Machine *machine;
     Commands commands;
-    int layer;
+    int layer, core; // what new commands belong to
 } Emitter;
 
 // What a generator tells of the kernel that it has emitted.

@@ -32,6 +32,7 @@ typedef struct CommandFlags {
     Edge *sets, *waits;
 } CommandFlags;
 
+// Flags join the pipes of one core, so each core has a placer.
 typedef struct Placer {
     Arena *arena;
     const Machine *machine;
@@ -112,32 +113,47 @@ static void order_command(Placer *placer, const Command *command, int index) {
     placer->slots[index].clock = placer->clocks[pipe];
 }
 
+// After a barrier, every pipe knows that all have finished what came before it.
+static void order_barrier(Placer *placer, int index) {
+    for (int pipe = 0; pipe < MAX_PIPES; pipe++)
+        for (int other = 0; other < MAX_PIPES; other++) placer->clocks[pipe].known[other] = index + 1;
+}
+
 // Flags are most of a stream, so within a layer equal ones are one command.
-static const Command *flag_command(Placer *placer, Opcode opcode, FlagFields flag, int layer) {
+static const Command *flag_command(Placer *placer, Opcode opcode, FlagFields flag, const Command *beside) {
     const Command **known = &placer->flag_commands[2 * flag_index(placer->machine, flag) + opcode];
-    if (!*known || (*known)->layer != layer)
-        *known = COPY_ARRAY(placer->arena, Command, (&(Command){opcode, layer, .flag = flag}), 1);
-    return *known;
+    if (*known && (*known)->layer == beside->layer) return *known;
+    Command command = {.opcode = opcode, .layer = beside->layer, .core = beside->core, .flag = flag};
+    return *known = COPY_ARRAY(placer->arena, Command, &command, 1);
 }
 
 Commands place_flags(Arena *arena, const Machine *machine, const Commands *commands) {
-    Placer *placer = NEW(arena, Placer);
-    placer->arena = arena;
-    placer->machine = machine;
-    placer->slots = NEW_ARRAY(arena, CommandFlags, commands->count);
-    placer->last_waits = NEW_ARRAY(arena, int, flag_count(machine));
-    for (int i = 0; i < commands->count; i++) order_command(placer, commands->items[i], i);
-
-    Commands placed = {.capacity = commands->count + 2 * placer->edge_total};
-    placed.items = NEW_ARRAY(arena, const Command *, placed.capacity);
-    placer->flag_commands = NEW_ARRAY(arena, const Command *, 2 * flag_count(machine));
+    CommandFlags *slots = NEW_ARRAY(arena, CommandFlags, commands->count);
+    Placer *placers = NEW_ARRAY(arena, Placer, machine->cores.count);
+    for (Placer *placer = placers; placer < placers + machine->cores.count; placer++) {
+        placer->arena = arena;
+        placer->machine = machine;
+        placer->slots = slots;
+        placer->last_waits = NEW_ARRAY(arena, int, flag_count(machine));
+        placer->flag_commands = NEW_ARRAY(arena, const Command *, 2 * flag_count(machine));
+    }
     for (int i = 0; i < commands->count; i++) {
-        int layer = commands->items[i]->layer;
-        for (const Edge *edge = placer->slots[i].waits; edge; edge = edge->next_wait)
-            placed.items[placed.count++] = flag_command(placer, TILE_WAIT, edge->flag, layer);
-        placed.items[placed.count++] = commands->items[i];
-        for (const Edge *edge = placer->slots[i].sets; edge; edge = edge->next_set)
-            placed.items[placed.count++] = flag_command(placer, TILE_SET, edge->flag, layer);
+        const Command *command = commands->items[i];
+        if (command->opcode == TILE_BARRIER) order_barrier(&placers[command->core], i);
+        else order_command(&placers[command->core], command, i);
+    }
+
+    Commands placed = {.capacity = commands->count};
+    for (int core = 0; core < machine->cores.count; core++) placed.capacity += 2 * placers[core].edge_total;
+    placed.items = NEW_ARRAY(arena, const Command *, placed.capacity);
+    for (int i = 0; i < commands->count; i++) {
+        const Command *command = commands->items[i];
+        Placer *placer = &placers[command->core];
+        for (const Edge *edge = slots[i].waits; edge; edge = edge->next_wait)
+            placed.items[placed.count++] = flag_command(placer, TILE_WAIT, edge->flag, command);
+        placed.items[placed.count++] = command;
+        for (const Edge *edge = slots[i].sets; edge; edge = edge->next_set)
+            placed.items[placed.count++] = flag_command(placer, TILE_SET, edge->flag, command);
     }
     ASSERT(placed.count == placed.capacity);
     return placed;

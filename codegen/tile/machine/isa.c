@@ -37,6 +37,7 @@ static const OpcodeInfo opcodes[TILE_OPCODE_COUNT] = {
     [TILE_LESS] = {"less", 3, true, ON_BOTH},
     [TILE_EQUAL] = {"equal", 3, true, ON_BOTH},
     [TILE_MASK] = {"mask", 3, true, ON_BOTH},
+    [TILE_BARRIER] = {"barrier"},
 };
 
 // Element types by their numbers in a file, which must outlast any change to `Scalar`.
@@ -94,6 +95,36 @@ int64_t walk_span(const Command *command, const TileOperand *operand) {
     for (int i = 0; i < command->rank; i++)
         last += MIN((int64_t)(command->extents[i] - 1) * operand->strides[i], BEYOND_ANY_MEMORY);
     return (last + 1) * scalar_bytes(operand->scalar);
+}
+
+ByteRuns byte_runs_first(const Command *command, const TileOperand *operand) {
+    int64_t size = scalar_bytes(operand->scalar);
+    ByteRuns runs = {.address = operand->address, .bytes = size};
+    bool is_done[MAX_WALK_RANK] = {0};
+    for (int turn = 0; turn < command->rank; turn++) {
+        int axis = -1;
+        for (int i = 0; i < command->rank; i++)
+            if (!is_done[i] && (axis < 0 || operand->strides[i] < operand->strides[axis])) axis = i;
+        is_done[axis] = true;
+        int64_t step = operand->strides[axis] * size;
+        if (step <= runs.bytes) {
+            runs.bytes += (command->extents[axis] - 1) * step;
+        } else {
+            runs.extents[runs.rank] = command->extents[axis];
+            runs.steps[runs.rank++] = step;
+        }
+    }
+    return runs;
+}
+
+bool byte_runs_next(ByteRuns *runs) {
+    for (int axis = 0; axis < runs->rank; axis++) {
+        runs->address += runs->steps[axis];
+        if (++runs->index[axis] < runs->extents[axis]) return true;
+        runs->address -= runs->extents[axis] * runs->steps[axis];
+        runs->index[axis] = 0;
+    }
+    return false;
 }
 
 // Numbers are unsigned LEB128 of their 32 bits.

@@ -44,6 +44,8 @@ typedef enum Opcode {
     TILE_LESS,
     TILE_EQUAL,
     TILE_MASK,
+
+    TILE_BARRIER,
     TILE_OPCODE_COUNT,
 } Opcode;
 
@@ -93,6 +95,7 @@ enum { MATMUL_SUMS, MATMUL_LEFT, MATMUL_RIGHT, MATMUL_BIAS, MATMUL_LEFT_SCALES, 
 typedef struct Command {
     Opcode opcode;
     int layer; // an index into the file's layers
+    int core;  // the core in whose stream it stands
     // A walk visits every index of these extents, and each operand follows with its own strides.
     int rank;
     int32_t extents[MAX_WALK_RANK];
@@ -107,6 +110,7 @@ typedef struct Command {
     };
 } Command;
 
+// The streams of all the cores may be mixed in one list. Only the order within each core has a meaning.
 typedef VEC(const Command *) Commands;
 
 // The element types that a vector command computes with.
@@ -126,8 +130,13 @@ static inline bool opcode_is_flag(Opcode opcode) {
     return opcode <= TILE_WAIT;
 }
 
+// Whether it only orders other commands.
+static inline bool opcode_is_sync(Opcode opcode) {
+    return opcode_is_flag(opcode) || opcode == TILE_BARRIER;
+}
+
 static inline bool opcode_is_vector(Opcode opcode) {
-    return opcode >= TILE_CONVERT;
+    return opcode >= TILE_CONVERT && opcode <= TILE_MASK;
 }
 
 static inline bool opcode_is_reduction(Opcode opcode) {
@@ -148,6 +157,17 @@ double immediate_value(Scalar scalar, int32_t bits);
 int64_t walk_count(const Command *command);
 // The bytes from an operand's first to its last in a walk. Past 2^40 the result is only sure to be that large.
 int64_t walk_span(const Command *command, const TileOperand *operand);
+
+// Visits the bytes that one operand of a walk touches, in runs of adjacent bytes and in no particular order.
+typedef struct ByteRuns {
+    int64_t address, bytes; // the current run
+    int rank;               // the axes that step from run to run, with the innermost first
+    int64_t extents[MAX_WALK_RANK], steps[MAX_WALK_RANK], index[MAX_WALK_RANK];
+} ByteRuns;
+
+ByteRuns byte_runs_first(const Command *command, const TileOperand *operand);
+// Moves on to the next run. False once there are no more.
+bool byte_runs_next(ByteRuns *runs);
 
 void command_encode(const Command *command, Text *out);
 // Takes one command from the front of `bytes`. False if they do not hold one. Its meaning is not checked.

@@ -5,7 +5,7 @@
 #include <math.h>
 
 const char *const machine_constants[] = {"MEMORIES", "ROLES", "PATHS",         "MATRIX",        "VECTOR", "LAYOUTS",
-                                         "LIMITS",   "POWER", "DEFAULT_POWER", "ADVISED_TILES", NULL};
+                                         "LIMITS",   "POWER", "DEFAULT_POWER", "ADVISED_TILES", "CORES",  NULL};
 
 static const char *const role_names[ROLE_COUNT + 1] = {"main", "stage", "left",   "right",       "sums",
                                                        "bias", "scale", "vector", "left_scales", "right_scales"};
@@ -152,10 +152,13 @@ static void read_memories(Reader *reader) {
 static void read_matrix(Reader *reader) {
     MatrixEngine *matrix = &reader->machine->matrix;
     DescriptionPart part = as_dict(reader, constant(reader, "MATRIX"),
-                                   KEYS("pipe", "size", "depth_bytes", "fixed_cycles", "step_cycles", "tf32", "mx",
-                                        "scale_bits", "fixed_scale", "pj_per_mac"));
+                                   KEYS("pipe", "size", "rows", "columns", "depth_bytes", "fixed_cycles", "step_cycles",
+                                        "tf32", "mx", "scale_bits", "fixed_scale", "pj_per_mac"));
     matrix->pipe = as_pipe(reader, member(reader, part, "pipe"));
-    matrix->size = as_int(reader, member(reader, part, "size"), 1, 256, REQUIRED);
+    DescriptionPart rows = member(reader, part, "rows"), columns = member(reader, part, "columns");
+    int64_t size = as_int(reader, member(reader, part, "size"), 1, 256, rows.json && columns.json ? 0 : REQUIRED);
+    matrix->rows = as_int(reader, rows, 1, 256, (double)size);
+    matrix->columns = as_int(reader, columns, 1, 256, (double)size);
     DescriptionPart depth = member(reader, part, "depth_bytes");
     matrix->depth_bytes = as_int(reader, depth, 4, 1024, REQUIRED);
     if (matrix->depth_bytes % 4 != 0) refuse_part(reader, depth, "a multiple of 4, so that it holds whole elements");
@@ -189,11 +192,11 @@ static void read_vector(Reader *reader) {
     vector->picojoules_per_byte = as_real(reader, member(reader, part, "pj_per_byte"), 0, 0);
 
     const char *keys[TILE_OPCODE_COUNT + 2] = {"default"};
-    for (Opcode opcode = TILE_CONVERT; opcode < TILE_OPCODE_COUNT; opcode++)
+    for (Opcode opcode = TILE_CONVERT; opcode_is_vector(opcode); opcode++)
         keys[opcode - TILE_CONVERT + 1] = opcode_info(opcode)->name;
     DescriptionPart costs = as_dict(reader, member(reader, part, "cycles"), keys);
     VectorCost usual = as_cost(reader, member(reader, costs, "default"));
-    for (Opcode opcode = TILE_CONVERT; opcode < TILE_OPCODE_COUNT; opcode++) {
+    for (Opcode opcode = TILE_CONVERT; opcode_is_vector(opcode); opcode++) {
         DescriptionPart cost = member(reader, costs, opcode_info(opcode)->name);
         vector->costs[opcode] = cost.json ? as_cost(reader, cost) : usual;
     }
@@ -256,6 +259,17 @@ static void read_layouts_and_limits(Reader *reader) {
     machine->flag_ids = as_int(reader, member(reader, limits, "flag_ids"), 1, MAX_FLAG_IDS, 8);
 }
 
+static void read_cores(Reader *reader) {
+    Cores *cores = &reader->machine->cores;
+    DescriptionPart part = constant(reader, "CORES");
+    if (part.json) as_dict(reader, part, KEYS("count", "main_bytes_per_cycle", "cache_bytes", "barrier_cycles"));
+    cores->count = (int)as_int(reader, member(reader, part, "count"), 1, MAX_CORES, part.json ? REQUIRED : 1);
+    cores->main_bytes_per_cycle =
+        as_real(reader, member(reader, part, "main_bytes_per_cycle"), 0.01, cores->count > 1 ? REQUIRED : 0);
+    cores->cache_bytes = as_int(reader, member(reader, part, "cache_bytes"), 0, LARGEST_MEMORY, 0);
+    cores->barrier_cycles = as_int(reader, member(reader, part, "barrier_cycles"), 0, 100000, 0);
+}
+
 static void read_power(Reader *reader) {
     Machine *machine = reader->machine;
     DescriptionPart all = as_dict(reader, constant(reader, "POWER"), NULL);
@@ -295,7 +309,7 @@ Machine *machine_read(Context *ctx, const char *name, json_t *description, Machi
     Reader reader = {.ctx = ctx, .machine = machine, .fault = fault};
     void (*const parts[])(Reader *) = {
         read_memories,           read_matrix, read_vector, read_roles, read_paths, read_power,
-        read_layouts_and_limits, read_advice};
+        read_layouts_and_limits, read_cores,  read_advice};
     for (size_t i = 0; i < COUNT_OF(parts) && !fault->message; i++) parts[i](&reader);
     return fault->message ? NULL : machine;
 }
@@ -324,7 +338,8 @@ json_t *json_owned(Context *ctx, json_t *json) {
 
 int64_t machine_alignment(const Machine *machine, Role role) {
     int64_t fractal = 1;
-    if (role == ROLE_LEFT || role == ROLE_RIGHT) fractal = machine->matrix.size * machine->matrix.depth_bytes;
+    if (role == ROLE_LEFT || role == ROLE_RIGHT)
+        fractal = fractal_rows(machine, role == ROLE_RIGHT) * machine->matrix.depth_bytes;
     if (role == ROLE_SUMS) fractal = sums_bytes(machine, 1, 1);
     return common_multiple(fractal, machine->alignment);
 }

@@ -6,7 +6,7 @@
 #include "codegen/tile/machine/isa.h"
 #include "support/context.h"
 
-enum { MAX_MEMORIES = 16, MAX_PIPES = 12, MAX_FLAG_IDS = 64 };
+enum { MAX_MEMORIES = 16, MAX_PIPES = 12, MAX_FLAG_IDS = 64, MAX_CORES = 128 };
 
 // What a memory is used for. One memory may have several roles.
 typedef enum Role {
@@ -37,8 +37,8 @@ typedef struct Path {
 
 typedef struct MatrixEngine {
     int pipe;
-    int64_t size;        // a step multiplies `size` rows by `size` columns,
-    int64_t depth_bytes; // each of this many bytes
+    int64_t rows, columns; // a step multiplies this many rows by this many columns,
+    int64_t depth_bytes;   // each of this many bytes
     int64_t fixed_cycles;
     int64_t step_cycles[SCALAR_COUNT]; // 0 for a type that it does not take
     bool has_tf32, has_mx;
@@ -57,6 +57,14 @@ typedef struct VectorEngine {
     VectorCost costs[TILE_OPCODE_COUNT];
     double picojoules_per_byte;
 } VectorEngine;
+
+// Each core has its own pipes, engines and flags, and its own copy of every memory but the main one.
+typedef struct Cores {
+    int count;
+    double main_bytes_per_cycle; // what the main memory serves to all the cores together; 0 for no limit
+    int64_t cache_bytes;         // the size of a cache in front of the main memory, which the cores share
+    int64_t barrier_cycles;
+} Cores;
 
 typedef struct PowerMode {
     const char *name;
@@ -79,6 +87,7 @@ typedef struct Machine {
     Path paths[MAX_MEMORIES][MAX_MEMORIES];
     MatrixEngine matrix;
     VectorEngine vector;
+    Cores cores;
     int64_t alignment, burst_bytes, flag_ids;
     bool left_is_nz;    // the left operand's tiles are in NZ, and not in ZZ
     bool blocks_images; // convolutions hand on NC1HWC0, and not the model's own layout
@@ -123,14 +132,20 @@ static inline int64_t machine_lanes(const Machine *machine, Scalar scalar) {
     return machine->matrix.depth_bytes / scalar_bytes(scalar);
 }
 
+// The rows of a fractal of the left operand, or the columns of one of the right operand.
+static inline int64_t fractal_rows(const Machine *machine, bool is_right) {
+    return is_right ? machine->matrix.columns : machine->matrix.rows;
+}
+
 // The size of an operand of the matrix engine, padded to whole fractals.
-static inline int64_t fractal_bytes(const Machine *machine, Scalar scalar, int64_t rows, int64_t depth) {
-    return round_up(rows, machine->matrix.size) * round_up(depth * scalar_bytes(scalar), machine->matrix.depth_bytes);
+static inline int64_t fractal_bytes(const Machine *machine, bool is_right, Scalar scalar, int64_t rows, int64_t depth) {
+    return round_up(rows, fractal_rows(machine, is_right)) *
+           round_up(depth * scalar_bytes(scalar), machine->matrix.depth_bytes);
 }
 
 // The size of a tile of sums, likewise padded.
 static inline int64_t sums_bytes(const Machine *machine, int64_t m, int64_t n) {
-    return round_up(m, machine->matrix.size) * round_up(n, machine->matrix.size) * 4;
+    return round_up(m, machine->matrix.rows) * round_up(n, machine->matrix.columns) * 4;
 }
 
 // The multiple at which a tile in that role starts: a whole fractal for the matrix engine's.

@@ -71,19 +71,29 @@ static json_t *write_host_segment(const NpubSegment *segment, Text *data) {
                      operators);
 }
 
+// Appends what one core does of the commands from `first` up to `end`, and returns where that is.
+static json_t *write_stream(const Commands *commands, int first, int end, int core, Text *data) {
+    size_t start = data->length;
+    for (int i = first; i < end; i++)
+        if (commands->items[i]->core == core) command_encode(commands->items[i], data);
+    return json_pack("[II]", (json_int_t)start, (json_int_t)(data->length - start));
+}
+
 static json_t *write_npu_segment(const Npub *npub, const Commands *commands, Text *data) {
     json_t *layers = json_array();
-    for (int i = 0; i < commands->count;) {
-        int index = commands->items[i]->layer;
-        size_t start = data->length;
-        for (; i < commands->count && commands->items[i]->layer == index; i++) command_encode(commands->items[i], data);
+    int cores = npub->machine->cores.count;
+    for (int first = 0, end = 0; first < commands->count; first = end) {
+        int index = commands->items[first]->layer;
+        while (end < commands->count && commands->items[end]->layer == index) end++;
+        json_t *code = cores > 1 ? json_array() : write_stream(commands, first, end, 0, data);
+        for (int core = 0; cores > 1 && core < cores; core++)
+            json_array_append_new(code, write_stream(commands, first, end, core, data));
         const NpubLayer *layer = &npub->layers.items[index];
         json_array_append_new(layers,
-                              json_pack("{ss ss ss sI sI sI s[II]}", "name", layer->name, "patterns", layer->patterns,
+                              json_pack("{ss ss ss sI sI sI so}", "name", layer->name, "patterns", layer->patterns,
                                         "schedule", layer->schedule, "macs", (json_int_t)layer->macs, "roofline_cycles",
                                         (json_int_t)layer->roofline_cycles, "compulsory_bytes",
-                                        (json_int_t)layer->compulsory_bytes, "commands", (json_int_t)start,
-                                        (json_int_t)(data->length - start)));
+                                        (json_int_t)layer->compulsory_bytes, cores > 1 ? "cores" : "commands", code));
     }
     return json_pack("{so}", "layers", layers);
 }
@@ -212,33 +222,45 @@ static bool read_tensors(const Reader *reader, json_t *json, NpubTensors *tensor
     return true;
 }
 
-static bool read_layer(const Reader *reader, json_t *json, Commands *commands) {
+// Reads what one core does of the layer that is being read.
+static bool read_stream(const Reader *reader, json_t *range, const NpubLayer *layer, int core, Commands *commands) {
     Arena *arena = reader->ctx->arena;
     Npub *npub = reader->npub;
+    Bytes code = {0};
+    if (!read_range(reader, range, "a layer's code", &code)) return false;
+    npub->command_bytes += (int64_t)code.size;
+    if (npub->command_bytes > (int64_t)reader->data.size) return damaged(reader, "layers share their commands");
+    while (code.size > 0) {
+        Command *command = NEW(arena, Command);
+        if (!command_decode(arena, &code, command))
+            return damaged(reader, "command %d, in layer `%s`, cannot be decoded", commands->count, layer->name);
+        command->layer = npub->layers.count;
+        command->core = core;
+        vec_push(arena, commands, command);
+    }
+    return true;
+}
+
+static bool read_layer(const Reader *reader, json_t *json, Commands *commands) {
     NpubLayer layer;
     json_int_t macs, roofline, compulsory, most = (json_int_t)1 << 48;
-    json_t *range;
-    Bytes code = {0};
+    json_t *code;
+    int cores = reader->npub->machine->cores.count;
     if (!unpack(reader, json, "a layer", "{ss ss ss sI sI sI so}", "name", &layer.name, "patterns", &layer.patterns,
                 "schedule", &layer.schedule, "macs", &macs, "roofline_cycles", &roofline, "compulsory_bytes",
-                &compulsory, "commands", &range) ||
-        !read_range(reader, range, "a layer's code", &code))
+                &compulsory, cores > 1 ? "cores" : "commands", &code))
         return false;
     layer.macs = clamp(macs, 0, most);
     layer.roofline_cycles = clamp(roofline, 0, most);
     layer.compulsory_bytes = clamp(compulsory, 0, most);
     if (layer.macs != macs || layer.roofline_cycles != roofline || layer.compulsory_bytes != compulsory)
         return damaged(reader, "a figure of layer `%s` is out of range", layer.name);
-    npub->command_bytes += (int64_t)code.size;
-    if (npub->command_bytes > (int64_t)reader->data.size) return damaged(reader, "layers share their commands");
-    while (code.size > 0) {
-        Command *command = NEW(arena, Command);
-        if (!command_decode(arena, &code, command))
-            return damaged(reader, "command %d, in layer `%s`, cannot be decoded", commands->count, layer.name);
-        command->layer = npub->layers.count;
-        vec_push(arena, commands, command);
-    }
-    vec_push(arena, &npub->layers, layer);
+    if (cores > 1 && json_array_size(code) != (size_t)cores)
+        return damaged(reader, "layer `%s` must have commands for each of %d cores", layer.name, cores);
+    for (int core = 0; core < cores; core++)
+        if (!read_stream(reader, cores > 1 ? json_array_get(code, (size_t)core) : code, &layer, core, commands))
+            return false;
+    vec_push(reader->ctx->arena, &reader->npub->layers, layer);
     return true;
 }
 

@@ -8,6 +8,7 @@ static const Path *path_of(const Machine *machine, const Command *command) {
 }
 
 int command_pipe(const Machine *machine, const Command *command) {
+    ASSERT(command->opcode != TILE_BARRIER);
     if (opcode_is_flag(command->opcode)) return command->opcode == TILE_SET ? command->flag.from : command->flag.to;
     if (opcode_is_vector(command->opcode)) return machine->vector.pipe;
     return command->opcode == TILE_MATMUL ? machine->matrix.pipe : path_of(machine, command)->pipe;
@@ -16,7 +17,7 @@ int command_pipe(const Machine *machine, const Command *command) {
 static int64_t extract_span(const Machine *machine, const Command *command, int index) {
     const ExtractFields *window = &command->extract;
     Scalar scalar = command->operands[0].scalar;
-    if (index == 0) return fractal_bytes(machine, scalar, window->rows, window->depth);
+    if (index == 0) return fractal_bytes(machine, window->is_right, scalar, window->rows, window->depth);
     int64_t columns = window->is_transposed ? (int64_t)window->first_row + window->rows
                                             : (int64_t)window->first_depth + window->depth;
     return ceil_div(columns, machine_lanes(machine, scalar)) * window->panel_rows * machine->matrix.depth_bytes;
@@ -25,7 +26,7 @@ static int64_t extract_span(const Machine *machine, const Command *command, int 
 static int64_t img2col_span(const Machine *machine, const Command *command, int index) {
     const Img2colFields *image = &command->img2col;
     Scalar scalar = command->operands[0].scalar;
-    if (index == 0) return fractal_bytes(machine, scalar, image->rows, image->depth);
+    if (index == 0) return fractal_bytes(machine, false, scalar, image->rows, image->depth);
     int64_t blocks = ceil_div(image->channels, machine_lanes(machine, scalar));
     return blocks * image->height * image->width * machine->matrix.depth_bytes;
 }
@@ -34,8 +35,8 @@ static int64_t matmul_span(const Machine *machine, const Command *command, int i
     const MatmulFields *size = &command->matmul;
     switch (index) {
     case MATMUL_SUMS: return sums_bytes(machine, size->m, size->n);
-    case MATMUL_LEFT: return fractal_bytes(machine, command->operands[index].scalar, size->m, size->k);
-    case MATMUL_RIGHT: return fractal_bytes(machine, command->operands[index].scalar, size->n, size->k);
+    case MATMUL_LEFT: return fractal_bytes(machine, false, command->operands[index].scalar, size->m, size->k);
+    case MATMUL_RIGHT: return fractal_bytes(machine, true, command->operands[index].scalar, size->n, size->k);
     case MATMUL_BIAS: return (int64_t)size->n * 4;
     default: return (index == MATMUL_LEFT_SCALES ? size->m : size->n) * ceil_div(size->k, MX_BLOCK);
     }
@@ -94,12 +95,14 @@ static int64_t vector_bytes(const Machine *machine, const Command *command) {
 
 int64_t matrix_cycles(const Machine *machine, Scalar scalar, int64_t m, int64_t k, int64_t n) {
     const MatrixEngine *matrix = &machine->matrix;
-    int64_t steps = ceil_div(m, matrix->size) * ceil_div(k, machine_lanes(machine, scalar)) * ceil_div(n, matrix->size);
+    int64_t steps =
+        ceil_div(m, matrix->rows) * ceil_div(k, machine_lanes(machine, scalar)) * ceil_div(n, matrix->columns);
     return steps * matrix->step_cycles[scalar];
 }
 
 int64_t command_cycles(const Machine *machine, const Command *command) {
     if (opcode_is_flag(command->opcode)) return 0;
+    if (command->opcode == TILE_BARRIER) return machine->cores.barrier_cycles;
     if (command->opcode == TILE_MATMUL) {
         const MatmulFields *size = &command->matmul;
         return machine->matrix.fixed_cycles +
@@ -132,59 +135,4 @@ double command_picojoules(const Machine *machine, const Command *command) {
     if (opcode_is_vector(command->opcode))
         energy += (double)vector_bytes(machine, command) * machine->vector.picojoules_per_byte;
     return energy;
-}
-
-typedef struct FlagState {
-    bool is_raised;
-    int64_t since;
-} FlagState;
-
-// Moves a pipe's clock past a command. False if the command must stall.
-static bool try_command(const Machine *machine, const Command *command, FlagState *flags, int64_t *clock) {
-    if (!opcode_is_flag(command->opcode)) {
-        *clock += command_cycles(machine, command);
-        return true;
-    }
-    FlagState *flag = &flags[flag_index(machine, command->flag)];
-    if (flag->is_raised != (command->opcode == TILE_WAIT)) return false;
-    *clock = MAX(*clock, flag->since);
-    *flag = (FlagState){.is_raised = !flag->is_raised, .since = *clock};
-    return true;
-}
-
-// The commands of each pipe are linked into a queue. The pipes then take turns, each running until it stalls on a flag,
-// for as long as any makes progress. A command's time depends only on its pipe's clock and on when its flag last
-// changed, so the order of the turns does not change the result.
-PipeTimes run_pipes(Arena *arena, const Machine *machine, const Commands *commands) {
-    int count = commands->count;
-    PipeTimes times = {.starts = NEW_ARRAY(arena, int64_t, count),
-                       .ends = NEW_ARRAY(arena, int64_t, count),
-                       .order = NEW_ARRAY(arena, int, count),
-                       .stuck = count};
-    int heads[MAX_PIPES], *next = NEW_ARRAY(arena, int, count);
-    for (int pipe = 0; pipe < MAX_PIPES; pipe++) heads[pipe] = count;
-    for (int i = count - 1; i >= 0; i--) {
-        int pipe = command_pipe(machine, commands->items[i]);
-        next[i] = heads[pipe];
-        heads[pipe] = i;
-    }
-
-    FlagState *flags = NEW_ARRAY(arena, FlagState, flag_count(machine));
-    int64_t clocks[MAX_PIPES] = {0};
-    for (int before = -1; times.finished > before;) {
-        before = times.finished;
-        for (int pipe = 0; pipe < machine->pipes.count; pipe++) {
-            for (int i = heads[pipe]; i < count; i = heads[pipe] = next[i]) {
-                times.starts[i] = clocks[pipe];
-                if (!try_command(machine, commands->items[i], flags, &clocks[pipe])) break;
-                times.ends[i] = clocks[pipe];
-                times.order[times.finished++] = i;
-            }
-        }
-    }
-    for (int pipe = 0; pipe < machine->pipes.count; pipe++) {
-        times.cycles = MAX(times.cycles, clocks[pipe]);
-        times.stuck = MIN(times.stuck, heads[pipe]);
-    }
-    return times;
 }

@@ -33,7 +33,7 @@ static TileStep *in_fractal_z(StepBuilder *builder, TileStep *weights, int64_t g
             joined = scalar_is_float(weights->scalar) ? 1 : MAX(lanes / inputs, 1);
     while (groups % joined != 0) joined--;
     int64_t depth = windows[0].taps, height = windows[1].taps, width = windows[2].taps;
-    int64_t block = round_up(joined * outputs, builder->machine->matrix.size) * lanes;
+    int64_t block = round_up(joined * outputs, builder->machine->matrix.columns) * lanes;
     int64_t blocks = ceil_div(inputs, lanes) * height * width, plane = blocks * block;
     Region scatter = {.memory = builder->machine->roles[ROLE_MAIN],
                       .scalar = weights->scalar,

@@ -133,9 +133,9 @@ int64_t gemm_batches_per_block(const Gemm *gemm, const Tiling *tiling) {
 
 Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned) {
     Tiling tiling = *pinned;
-    int64_t *sizes = tiling.sizes, size = gemm->machine->matrix.size;
-    if (!sizes[SIZE_M]) sizes[SIZE_M] = size;
-    if (!sizes[SIZE_N]) sizes[SIZE_N] = size;
+    int64_t *sizes = tiling.sizes;
+    if (!sizes[SIZE_M]) sizes[SIZE_M] = gemm->machine->matrix.rows;
+    if (!sizes[SIZE_N]) sizes[SIZE_N] = gemm->machine->matrix.columns;
     if (!sizes[SIZE_K]) sizes[SIZE_K] = gemm->k_unit;
     if (!sizes[SIZE_KA]) sizes[SIZE_KA] = round_up(sizes[SIZE_K], gemm->ka_unit);
     if (!sizes[SIZE_KB]) sizes[SIZE_KB] = sizes[SIZE_K];
@@ -177,7 +177,7 @@ static void size_rings(const Gemm *gemm, const Tiling *tiling, SlotRing *rings) 
             (SlotRing){.role = ROLE_STAGE, .address = 0, .slot_bytes = panel, .slots = MAX(strips * per_strip, 1)};
         rings[RING_TILES + side] = (SlotRing){.role = ROLE_LEFT + side,
                                               .address = 0,
-                                              .slot_bytes = fractal_bytes(machine, gemm->scalar, rows[side], k),
+                                              .slot_bytes = fractal_bytes(machine, side, gemm->scalar, rows[side], k),
                                               .slots = 1};
         rings[RING_MX_SCALES + side] = (SlotRing){.role = ROLE_LEFT_SCALES + side,
                                                   .address = 0,

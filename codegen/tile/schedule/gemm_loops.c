@@ -278,12 +278,12 @@ static void find_convolution_sides(const Loops *loops, int64_t tap, Side sides[2
 
 static void store_tile(Loops *loops, TileOperand sums, IndexRange rows, IndexRange columns) {
     const ProductOptions *options = loops->gemm->options;
-    int64_t size = loops->gemm->machine->matrix.size;
+    const MatrixEngine *engine = &loops->gemm->machine->matrix;
     TileOperand scale = fetch_row(loops, 1, columns);
-    Region regions[3] = {
-        cut(loops->out, rows, columns),
-        region_nz(sums.memory, sums.scalar, rows.count, columns.count, round_up(rows.count, size), size),
-        {.memory = MEMORY_ABSENT}};
+    Region regions[3] = {cut(loops->out, rows, columns),
+                         region_nz(sums.memory, sums.scalar, rows.count, columns.count,
+                                   round_up(rows.count, engine->rows), engine->columns),
+                         {.memory = MEMORY_ABSENT}};
     regions[1].offset = sums.address;
     if (scale.memory != MEMORY_ABSENT) {
         regions[2] = dense_at(scale, &(Shape){1, {columns.count}});

@@ -31,8 +31,9 @@ static int64_t unit_of(const Gemm *gemm, const Tiling *tiling, TileSize size, co
         return tiling->sizes[inner];
     }
     if (size != SIZE_K && size != SIZE_KA && size != SIZE_KB) {
-        *reason = "the size of the matrix engine";
-        return gemm->machine->matrix.size;
+        bool is_right = size == SIZE_N || size == SIZE_N1;
+        *reason = is_right ? "the columns of the matrix engine" : "the rows of the matrix engine";
+        return fractal_rows(gemm->machine, is_right);
     }
     *reason =
         gemm_has(gemm, PRODUCT_A_SCALES) ? "whole pairs of MX blocks" : "the depth of one step of the matrix engine";

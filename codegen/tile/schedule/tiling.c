@@ -76,8 +76,8 @@ static double matmul_count(const Gemm *gemm, const GemmPlan *plan) {
 // is one tile's rows with all of K. The pipes run side by side, so the busiest one sets the time.
 static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles, const double strips[2]) {
     const Machine *machine = gemm->machine;
-    const int64_t *sizes = plan->tiling.sizes, lengths[2] = {gemm->m, gemm->n}, size = machine->matrix.size;
-    double rows[2], padded[2], taps = (double)gemm->windows[0].taps, feeding = 0, loading = 0;
+    const int64_t *sizes = plan->tiling.sizes, lengths[2] = {gemm->m, gemm->n};
+    double rows[2], fractals[2], taps = (double)gemm->windows[0].taps, feeding = 0, loading = 0;
     double steps = steps_per_tile(gemm, sizes);
     PipeLoad load = {0};
     for (int side = 0; side < 2; side++) {
@@ -85,16 +85,15 @@ static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles,
                 depth = MIN(sizes[SIZE_KA + side], gemm->k);
         double count = (double)ceil_div(length, tile);
         rows[side] = (double)length / count;
-        padded[side] = (double)round_up(length, size) / count;
-        double bytes = padded[side] * taps * (double)fractal_bytes(machine, gemm->scalar, 1, gemm->k) / (double)size;
+        fractals[side] = (double)ceil_div(length, fractal_rows(machine, side)) / count;
+        double bytes = fractals[side] * taps * (double)fractal_bytes(machine, side, gemm->scalar, 1, gemm->k);
         feeding += transfer(&load, machine_path(machine, ROLE_STAGE, ROLE_LEFT + side), tiles * bytes, tiles * steps);
         double panels = strips[side] * taps * (double)gemm->k / (double)depth;
         bytes = (double)gemm_panel_bytes(gemm, &plan->tiling, side) * rows[side] / (double)MIN(tile, length);
         double cycles = transfer(&load, machine_path(machine, ROLE_MAIN, ROLE_STAGE), panels * bytes, panels);
         if (plan->rings[RING_PANELS + side].slots == 1) loading += cycles;
     }
-    double per_tile =
-        padded[0] * padded[1] / (double)(size * size) * (double)matrix_cycles(machine, gemm->scalar, 1, gemm->k, 1);
+    double per_tile = fractals[0] * fractals[1] * (double)matrix_cycles(machine, gemm->scalar, 1, gemm->k, 1);
     double multiplying = tiles * (taps * per_tile + steps * (double)machine->matrix.fixed_cycles);
     double stores =
         tiles * (plan->tiling.splits_k ? 2 * (double)ceil_div(gemm->k, MIN(sizes[SIZE_KA], sizes[SIZE_KB])) : 1);
@@ -209,8 +208,8 @@ static int64_t deepest_step(const Gemm *gemm, int64_t m, int64_t n) {
     int64_t room[MAX_MEMORIES], per_unit[MAX_MEMORIES] = {0}, units = INT32_MAX;
     for (int i = 0; i < machine->memories.count; i++) room[i] = machine->memories.items[i].bytes;
     room[machine->roles[ROLE_SUMS]] -= 2 * sums_bytes(machine, m, n);
-    per_unit[machine->roles[ROLE_LEFT]] += 2 * fractal_bytes(machine, gemm->scalar, m, gemm->k_unit);
-    per_unit[machine->roles[ROLE_RIGHT]] += 2 * fractal_bytes(machine, gemm->scalar, n, gemm->k_unit);
+    per_unit[machine->roles[ROLE_LEFT]] += 2 * fractal_bytes(machine, false, gemm->scalar, m, gemm->k_unit);
+    per_unit[machine->roles[ROLE_RIGHT]] += 2 * fractal_bytes(machine, true, gemm->scalar, n, gemm->k_unit);
     for (int i = 0; i < machine->memories.count; i++)
         if (per_unit[i]) units = MIN(units, room[i] / per_unit[i]);
     return MAX(units, 1) * gemm->k_unit;
@@ -256,13 +255,13 @@ typedef struct TimedPlan {
 } TimedPlan;
 
 static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinned, TimedPlan *best) {
-    const int64_t *sizes = pinned->sizes, size = gemm->machine->matrix.size;
+    const int64_t *sizes = pinned->sizes;
     Search search = {
         .gemm = gemm, .pinned = *pinned, .capacity = sizes[SIZE_M] && sizes[SIZE_N] ? PINNED_FINALISTS : FINALISTS};
     Tiling least = gemm_least_tiling(gemm, pinned);
     if (!consider(&search, &least)) return;
-    TileSizes rows = tile_choices(gemm->m, size, sizes[SIZE_M], sizes[SIZE_M1]);
-    TileSizes columns = tile_choices(gemm->n, size, sizes[SIZE_N], sizes[SIZE_N1]);
+    TileSizes rows = tile_choices(gemm->m, gemm->machine->matrix.rows, sizes[SIZE_M], sizes[SIZE_M1]);
+    TileSizes columns = tile_choices(gemm->n, gemm->machine->matrix.columns, sizes[SIZE_N], sizes[SIZE_N1]);
     vec_each(m, &rows)
         vec_each(n, &columns) choose_depths(&search, *m, *n);
 

@@ -11,9 +11,10 @@ typedef struct ChipMemory {
 
 typedef struct Chip {
     const Machine *machine;
-    ChipMemory memories[MAX_MEMORIES];
-    Arena *scratch;      // rewound after each command
-    const float *halves; // the value of each float16
+    ChipMemory (*cores)[MAX_MEMORIES]; // the memories of each core, of which the main one is the same in all
+    ChipMemory *memories;              // those of the core whose command is running
+    Arena *scratch;                    // rewound after each command
+    const float *halves;               // the value of each float16
     // The first byte that a command read before any had written it.
     int unwritten_memory; // MEMORY_ABSENT while there is none
     int64_t unwritten_address;

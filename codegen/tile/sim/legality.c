@@ -69,19 +69,23 @@ static void check_flag(Check *check) {
     require(check, flag->from != flag->to, "a flag must join two pipes");
 }
 
-static void check_copy(Check *check) {
+static void require_path(Check *check) {
     int from = check->operands[1].memory, to = check->operands[0].memory;
     if (!require(check, from >= 0 && to >= 0, "both operands must be in memories")) return;
     const TileMemory *memories = check->machine->memories.items;
     require(check, check->machine->paths[from][to].bytes_per_cycle > 0, "the target has no path from %s to %s",
             memories[from].name, memories[to].name);
+}
+
+static void check_copy(Check *check) {
+    require_path(check);
     require_scalar(check, 1, check->operands[0].scalar);
 }
 
 static void check_store(Check *check) {
     Scalar sums = check->operands[1].scalar, scale = check->operands[2].scalar;
-    require_role(check, 0, ROLE_MAIN);
     require_role(check, 1, ROLE_SUMS);
+    require_path(check);
     require_scalar(check, 1, accumulator_of(sums));
     require(check, scalar_fits_lanes(check->operands[0].scalar), "a store cannot write that type");
     require_range(check, &check->command->store.accumulates, 1, 0, 1);
@@ -207,6 +211,7 @@ const char *command_fault(Arena *arena, const Npub *npub, const Command *command
     switch (command->opcode) {
     case TILE_SET:
     case TILE_WAIT: check_flag(&check); break;
+    case TILE_BARRIER: break;
     case TILE_COPY: check_copy(&check); break;
     case TILE_STORE: check_store(&check); break;
     case TILE_EXTRACT: check_extract(&check); break;

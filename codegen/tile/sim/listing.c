@@ -40,7 +40,9 @@ static Scalar field_scalar(const Command *command, const int32_t *field) {
 
 void command_print(Text *out, const Machine *machine, const Command *command) {
     const OpcodeInfo *info = opcode_info(command->opcode);
-    text_printf(out, "%s ", info->name);
+    text_append(out, info->name);
+    if (command->opcode == TILE_BARRIER) return;
+    text_append(out, " ");
     if (opcode_is_flag(command->opcode)) {
         const FlagFields *flag = &command->flag;
         text_printf(out, "%s>%s #%d", pipe_name(machine, flag->from), pipe_name(machine, flag->to), flag->id);
@@ -81,10 +83,15 @@ static void list_commands(const Npub *npub, const Commands *commands, Text *out)
     for (int i = 0; i < commands->count; i++) {
         const Command *command = commands->items[i];
         const NpubLayer *layer = &npub->layers.items[command->layer];
-        if (i == 0 || commands->items[i - 1]->layer != command->layer)
+        bool starts_layer = i == 0 || commands->items[i - 1]->layer != command->layer;
+        if (starts_layer)
             text_printf(out, *layer->patterns ? "layer %s [%s]: %s\n" : "layer %s%s: %s\n", layer->name,
                         layer->patterns, layer->schedule);
-        text_printf(out, "%7d  %-6s ", i, pipe_name(npub->machine, command_pipe(npub->machine, command)));
+        if (npub->machine->cores.count > 1 && (starts_layer || commands->items[i - 1]->core != command->core))
+            text_printf(out, "core %d\n", command->core);
+        text_printf(out, "%7d  %-6s ", i,
+                    command->opcode == TILE_BARRIER ? "all"
+                                                    : pipe_name(npub->machine, command_pipe(npub->machine, command)));
         command_print(out, npub->machine, command);
         text_append(out, "\n");
     }

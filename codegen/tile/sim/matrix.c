@@ -13,7 +13,7 @@ typedef struct Fractals {
 
 static Fractals fractals_of(const Machine *machine, const TileOperand *operand, bool is_right, int64_t rows,
                             int64_t depth) {
-    int64_t lanes = machine_lanes(machine, operand->scalar), size = machine->matrix.size;
+    int64_t lanes = machine_lanes(machine, operand->scalar), size = fractal_rows(machine, is_right);
     return (Fractals){.operand = operand,
                       .rows = round_up(rows, size),
                       .blocks = ceil_div(depth, lanes),
@@ -164,14 +164,15 @@ DEFINE_PATCH_PRODUCT(add_integer_products, uint32_t, integer)
 
 // The part of a row of sums that starts at column `first`, and lies in one fractal.
 static ElementRun sums_strip(const Chip *chip, const Command *command, int64_t row, int64_t first) {
-    int64_t size = chip->machine->matrix.size, offset = first * round_up(command->matmul.m, size) + row * size;
-    return strip_at(&command->operands[MATMUL_SUMS], offset * 4, 1, MIN(size, command->matmul.n - first));
+    const MatrixEngine *engine = &chip->machine->matrix;
+    int64_t offset = first * round_up(command->matmul.m, engine->rows) + row * engine->columns;
+    return strip_at(&command->operands[MATMUL_SUMS], offset * 4, 1, MIN(engine->columns, command->matmul.n - first));
 }
 
 // Copies the sums out of their fractals, or back.
 static void move_sums(Chip *chip, const Command *command, Lane *sums, int64_t pitch, bool stores) {
     for (int64_t row = 0; row < command->matmul.m; row++) {
-        for (int64_t first = 0; first < command->matmul.n; first += chip->machine->matrix.size) {
+        for (int64_t first = 0; first < command->matmul.n; first += chip->machine->matrix.columns) {
             ElementRun strip = sums_strip(chip, command, row, first);
             if (stores) memcpy(strip_write(chip, strip), sums + row * pitch + first, strip.count * sizeof(Lane));
             else memcpy(sums + row * pitch + first, strip_read(chip, strip), strip.count * sizeof(Lane));

@@ -22,7 +22,8 @@ static void count_command(const Machine *machine, const Command *command, Totals
     *highest = MAX(*highest, command->operands[0].address + operand_span(machine, command, 0));
     if (command->opcode != TILE_MATMUL) return;
     Scalar scalar = command->operands[MATMUL_LEFT].scalar;
-    int64_t macs = machine->matrix.size * machine->matrix.size * machine_lanes(machine, scalar);
+    int64_t macs =
+        machine->cores.count * machine->matrix.rows * machine->matrix.columns * machine_lanes(machine, scalar);
     totals->fastest_step = MAX(totals->fastest_step, macs / machine->matrix.step_cycles[scalar]);
 }
 
@@ -38,7 +39,7 @@ static bool measure_segment(Context *ctx, const TileProgram *program, const Comm
     for (int pipe = 0; pipe < MAX_PIPES; pipe++) newest[pipe] = -1;
     for (int i = 0; i < commands->count; i++) {
         const Command *command = commands->items[i];
-        if (opcode_is_flag(command->opcode)) continue;
+        if (opcode_is_sync(command->opcode)) continue;
         count_command(machine, command, totals);
         int pipe = command_pipe(machine, command);
         Activity now = {.engine = machine->pipes.items[pipe],

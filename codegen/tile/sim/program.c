@@ -40,7 +40,8 @@ void command_note(Context *ctx, const TileProgram *program, const Commands *comm
     const Command *command = commands->items[index];
     Text line = {.arena = ctx->arena};
     command_print(&line, program->npub.machine, command);
-    add_note(ctx, "command %d, in layer `%s`, is: %s", index, program->npub.layers.items[command->layer].name,
+    const char *core = program->npub.machine->cores.count > 1 ? format(ctx->arena, " on core %d", command->core) : "";
+    add_note(ctx, "command %d, in layer `%s`%s, is: %s", index, program->npub.layers.items[command->layer].name, core,
              text_string(&line));
 }
 
@@ -51,6 +52,8 @@ bool command_error(Context *ctx, const TileProgram *program, const Commands *com
 }
 
 bool deadlock_error(Context *ctx, const TileProgram *program, const Commands *commands, int index) {
+    if (commands->items[index]->opcode == TILE_BARRIER)
+        return command_error(ctx, program, commands, index, "deadlock: a core waits at a barrier that another lacks");
     return command_error(ctx, program, commands, index,
                          commands->items[index]->opcode == TILE_WAIT
                              ? "deadlock: a pipe waits for a flag that is never set"

@@ -1,4 +1,5 @@
-// Finds commands on different pipes that touch the same bytes, one of them writing, with no flags to order them.
+// Finds commands on different pipes that touch the same bytes, one of them writing, with no flags or barrier to order
+// them.
 #pragma once
 
 #include "codegen/tile/machine/machine.h"
@@ -11,7 +12,8 @@ typedef struct Race {
     int64_t address;
 } Race;
 
-RaceFinder *race_finder_new(Arena *arena, const Machine *machine, const Commands *commands);
+// No command writes the main memory from `work_bytes` on.
+RaceFinder *race_finder_new(Arena *arena, const Machine *machine, const Commands *commands, int64_t work_bytes);
 // Takes each command in an order in which the pipes could run them.
 Race race_finder_see(RaceFinder *finder, int index);
 // A set that no wait has answered so far, or -1.

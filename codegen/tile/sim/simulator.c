@@ -1,5 +1,5 @@
 // Runs a .npub segment by segment: the host's in the interpreter, and the NPU's command by command, after its flags
-// have been checked for races and deadlocks.
+// and barriers have been checked for races and deadlocks.
 #include "codegen/tile/sim/simulator.h"
 
 #include <inttypes.h>
@@ -39,19 +39,24 @@ static const Function *load_host_function(Context *ctx, const char *path, const 
     return NULL;
 }
 
+static ChipMemory new_memory(Arena *arena, int64_t size) {
+    return (ChipMemory){
+        .bytes = arena_alloc(arena, ceil_div(size, 8), 8), .written = NEW_ARRAY(arena, uint8_t, size), .size = size};
+}
+
 static void build_chip(Context *ctx, const Npub *npub, Chip *chip) {
     const Machine *machine = npub->machine;
     float *halves = NEW_ARRAY(ctx->arena, float, UINT16_MAX + 1);
     for (int code = 0; code <= UINT16_MAX; code++)
         halves[code] = (float)scalar_load(SCALAR_FLOAT16, &(uint16_t){code}, 0);
     *chip = (Chip){.machine = machine, .scratch = arena_create(ctx), .halves = halves};
-    for (int i = 0; i < machine->memories.count; i++) {
-        bool is_main = i == machine->roles[ROLE_MAIN];
-        int64_t size = is_main ? npub->work_bytes + (int64_t)npub->constants.size : machine->memories.items[i].bytes;
-        chip->memories[i] = (ChipMemory){.bytes = arena_alloc(ctx->arena, ceil_div(size, 8), 8),
-                                         .written = NEW_ARRAY(ctx->arena, uint8_t, size),
-                                         .size = size};
-    }
+    chip->cores = arena_alloc(ctx->arena, (size_t)machine->cores.count, sizeof *chip->cores);
+    chip->memories = chip->cores[0];
+    int main = machine->roles[ROLE_MAIN];
+    ChipMemory shared = new_memory(ctx->arena, npub->work_bytes + (int64_t)npub->constants.size);
+    for (int core = 0; core < machine->cores.count; core++)
+        for (int i = 0; i < machine->memories.count; i++)
+            chip->cores[core][i] = i == main ? shared : new_memory(ctx->arena, machine->memories.items[i].bytes);
     ElementRun constants = {.memory = machine->roles[ROLE_MAIN],
                             .scalar = SCALAR_UINT8,
                             .address = npub->work_bytes,
@@ -128,7 +133,9 @@ static bool run_on_host(TileSimulator *simulator, Arena *arena, const NpubSegmen
 
 static void execute_command(Chip *chip, const Command *command) {
     ArenaMark mark = arena_mark(chip->scratch);
+    chip->memories = chip->cores[command->core];
     switch (command->opcode) {
+    case TILE_BARRIER:
     case TILE_SET:
     case TILE_WAIT: break;
     case TILE_COPY: execute_copy(chip, command); break;
@@ -142,18 +149,20 @@ static void execute_command(Chip *chip, const Command *command) {
 }
 
 // Whatever order the pipes take, the same pairs of commands are unordered. So one order finds every race.
-static bool check_flags(const TileSimulator *simulator, Arena *arena, const Commands *commands,
+static bool check_order(const TileSimulator *simulator, Arena *arena, const Commands *commands,
                         const PipeTimes *times) {
     Context *ctx = simulator->ctx;
     const TileProgram *program = simulator->program;
     const Machine *machine = simulator->npub->machine;
-    RaceFinder *finder = race_finder_new(arena, machine, commands);
+    RaceFinder *finder = race_finder_new(arena, machine, commands, simulator->npub->work_bytes);
     for (int i = 0; i < times->finished; i++) {
         Race race = race_finder_see(finder, times->order[i]);
         if (race.other < 0) continue;
+        bool is_one_core = commands->items[race.other]->core == commands->items[times->order[i]]->core;
         command_error(ctx, program, commands, times->order[i],
-                      format(arena, "race: two pipes use byte %" PRId64 " of %s, and no flag orders them", race.address,
-                             machine->memories.items[race.memory].name));
+                      format(arena, "race: two %s use byte %" PRId64 " of %s, and no %s orders them",
+                             is_one_core ? "pipes" : "cores", race.address, machine->memories.items[race.memory].name,
+                             is_one_core ? "flag" : "barrier"));
         command_note(ctx, program, commands, race.other);
         return false;
     }
@@ -165,7 +174,7 @@ static bool check_flags(const TileSimulator *simulator, Arena *arena, const Comm
 static bool run_on_npu(TileSimulator *simulator, Arena *arena, const Commands *commands) {
     Chip *chip = &simulator->chip;
     PipeTimes times = run_pipes(arena, chip->machine, commands);
-    if (!check_flags(simulator, arena, commands, &times)) return false;
+    if (!check_order(simulator, arena, commands, &times)) return false;
     for (int i = 0; i < times.finished; i++) {
         execute_command(chip, commands->items[times.order[i]]);
         if (chip->unwritten_memory != MEMORY_ABSENT)
@@ -180,9 +189,11 @@ static bool run_on_npu(TileSimulator *simulator, Arena *arena, const Commands *c
 // Only the constants outlast an inference.
 static void forget_values(const Npub *npub, Chip *chip) {
     chip->unwritten_memory = MEMORY_ABSENT;
-    for (int i = 0; i < npub->machine->memories.count; i++)
-        memset(chip->memories[i].written, 0,
-               (size_t)(i == npub->machine->roles[ROLE_MAIN] ? npub->work_bytes : chip->memories[i].size));
+    int main = npub->machine->roles[ROLE_MAIN];
+    memset(chip->memories[main].written, 0, (size_t)npub->work_bytes);
+    for (int core = 0; core < npub->machine->cores.count; core++)
+        for (int i = 0; i < npub->machine->memories.count; i++)
+            if (i != main) memset(chip->cores[core][i].written, 0, (size_t)chip->cores[core][i].size);
 }
 
 bool tile_simulate(TileSimulator *simulator, Arena *arena, const Tensor *const *inputs, Tensors *outputs) {
