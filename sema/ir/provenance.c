@@ -33,6 +33,8 @@ static Name statement_name(const Node *node) {
 static Name weights_key(const Node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         const Node *operand = node_resolve(node_operand(node, i));
+        // A dense layer reads its weights through a transpose.
+        if (node_is(operand, "permute_dims")) operand = node_resolve(node_operand(operand, 0));
         if (operand->kind == NODE_CONSTANT && operand->constant.weight) return operand->constant.weight->key;
     }
     return NULL;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
 #include "sema/ops/elements.h"
 #include "sema/ops/layers/convolution.h"
@@ -136,6 +137,7 @@ static void fold_layer(Context *ctx, Arena *scratch, const WeightedLayer *layer)
     tensor_store_reals(bias, affine.biases);
     Builder builder = builder_before(ctx, layer->product);
     Node *product = build_call(&builder, &layer->product->call, layer->product->span, NULL);
+    product->provenance = node_provenance(ctx, layer->product);
     replace_constant(ctx, product, 1, scaled_weights(ctx, scratch, layer, affine.gains));
     builder.span = last->span;
     Node *sum = BUILD(&builder, "add", OPERAND(product), OPERAND(build_constant(&builder, bias)));

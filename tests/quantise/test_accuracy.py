@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness.compiled import compile_model, simulate
-from harness.float_models import quantise, reported, signal_to_noise, write_model
-from safetensors.numpy import load_file
+from harness.float_models import PRELUDE, quantise, reported, signal_to_noise, write_model
+from safetensors.numpy import load_file, save_file
 
 TARGET = "ethos-u55-128"
 SMALL = Path(__file__).parent / "small"
@@ -251,6 +251,16 @@ def test_quality_is_measured_against_the_model_as_written(npus):
     assert "too far from the float one" in quantise(npus, "--rules", "rule.npus", status=1).stderr
     npus.write("rule.npus", HALVE.format(claim="changes_model=True"))
     assert reported(quantise(npus, "--rules", "rule.npus")) > 30
+
+
+def test_the_layers_of_a_helper_are_named_after_their_weights(npus):
+    samples = write_model(npus, (1, 8), "return x")
+    weights = {f"blocks.{i}.fc.weight": samples[8 * i : 8 * i + 8, 0] for i in range(2)}
+    save_file(weights, npus.folder / "net.safetensors")
+    body = 'for i in range(2):\n            x = R.linear(R.tanh(x), W[f"blocks.{i}.fc.weight"])\n        return x'
+    npus.write("net.npus", PRELUDE.format(shape=(1, 8), body=body))
+    assert "`blocks_1_fc`" in quantise(npus, *NARROW, "--pin", "blocks_0_fc=int16").stdout
+    assert re.search("blocks_0_fc = .*int16", (npus.folder / "q.npus").read_text())
 
 
 def test_labels_give_the_accuracy(npus):

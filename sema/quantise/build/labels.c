@@ -2,6 +2,7 @@
 // the written model all use the same ones.
 #include <ctype.h>
 
+#include "sema/ir/provenance.h"
 #include "sema/quantise/build/translate.h"
 
 // Stands for the name of a place that has several, as one in a helper function has.
@@ -14,6 +15,7 @@ static const void *place_key(Span span) {
 Map names_by_place(Context *ctx, const Function *function) {
     Map names = {0};
     block_each(node, function->body) {
+        node_provenance(ctx, node); // This notes the key of its weights, which folding constants would lose.
         if (!node->name || node->span.end == 0) continue;
         Name known = map_get(&names, place_key(node->span));
         map_put(ctx->arena, &names, place_key(node->span), !known || known == node->name ? node->name : SEVERAL_NAMES);
@@ -41,14 +43,36 @@ static bool has_own_line(const Node *node) {
            (!node_is(node, "tuple") && !layer_of_product(node, &layer) && !(user && is_clamp(user)));
 }
 
-// A value keeps its name, unless that is a mere letter.
-static const char *stem_for(const Node *node) {
+// The node that does the work of a line: what comes before its clamps, and for a layer its product.
+static const Node *line_operator(const Node *node) {
     WeightedLayer layer;
+    while (is_clamp(node) && !has_own_line(node_operand(node, 0))) node = node_operand(node, 0);
+    return layer_of_sum(node, &layer) ? layer.product : node;
+}
+
+// The name that the model gives a line's value, unless that is a mere letter. Else NULL.
+static Name written_name(const Node *node) {
     for (;; node = node_operand(node, 0)) {
         if (node->name && (node->kind == NODE_PARAM || strlen(node->name) > 1)) return node->name;
-        if (!is_clamp(node) || has_own_line(node_operand(node, 0))) break;
+        if (!is_clamp(node) || has_own_line(node_operand(node, 0))) return NULL;
     }
-    if (layer_of_sum(node, &layer)) node = layer.product;
+}
+
+// Gives `stages_2_expand` for a layer with the weights `stages.2.expand.weight`. NULL if their key has no scope.
+static const char *scope_name(Context *ctx, const Node *product) {
+    WeightedLayer layer;
+    if (!layer_of_product(product, &layer)) return NULL;
+    SourceOperators sources = node_sources(ctx, product);
+    const SourceOperator *source = principal_source(&sources);
+    const char *key = source ? source->weights : NULL, *end = key ? strrchr(key, '.') : NULL;
+    if (!end || end == key) return NULL;
+    Text name = {.arena = ctx->arena};
+    if (isdigit((unsigned char)*key)) text_append(&name, "layer");
+    for (const char *c = key; c < end; c++) text_repeat(&name, isalnum((unsigned char)*c) ? *c : '_', 1);
+    return text_string(&name);
+}
+
+static const char *operator_name(const Node *node) {
     if (node_is(node, "nn.conv2d")) return arg_int(&node->call, "groups") > 1 ? "dw" : "conv";
     if (node_is(node, "matmul") && !multiplies_activations(node)) return "fc";
     if (node->kind != NODE_CALL) return "x";
@@ -66,17 +90,29 @@ static StemCount *count_of(Context *ctx, Arena *scratch, Map *counts, const char
     return map_get(counts, name);
 }
 
+// A value keeps a name that is its alone. The layers of a helper function are better known by their weights.
+static const char *stem_for(Context *ctx, Arena *scratch, Map *written_counts, const Node *node) {
+    Name written = written_name(node);
+    if (written && count_of(ctx, scratch, written_counts, written)->uses == 1) return written;
+    const char *scope = scope_name(ctx, line_operator(node));
+    if (scope) return scope;
+    return written ? written : operator_name(line_operator(node));
+}
+
 void label_values(Quantiser *quantiser) {
     Context *ctx = quantiser->ctx;
     Arena *scratch = arena_create(ctx);
-    Map counts = {0};
+    Map written_counts = {0}, counts = {0};
+    vec_each(node, &quantiser->nodes)
+        if (has_own_line(*node) && written_name(*node))
+            count_of(ctx, scratch, &written_counts, written_name(*node))->uses++;
     // The written model calls helpers of these names, so a line may not have them as they are.
     count_of(ctx, scratch, &counts, "conv")->uses = 1;
     vec_each(node, &quantiser->nodes)
-        if (has_own_line(*node)) count_of(ctx, scratch, &counts, stem_for(*node))->uses++;
+        if (has_own_line(*node)) count_of(ctx, scratch, &counts, stem_for(ctx, scratch, &written_counts, *node))->uses++;
     vec_each(node, &quantiser->nodes) {
         if (!has_own_line(*node)) continue;
-        const char *stem = stem_for(*node), *label = stem;
+        const char *stem = stem_for(ctx, scratch, &written_counts, *node), *label = stem;
         const char *joint = isdigit((unsigned char)stem[strlen(stem) - 1]) ? "_" : "";
         StemCount *count = count_of(ctx, scratch, &counts, stem);
         if ((*node)->kind != NODE_PARAM && count->uses > 1) {
