@@ -8,8 +8,10 @@
 #include "driver/report/quantise_report.h"
 #include "driver/run/inputs.h"
 #include "sema/ir/edges.h"
+#include "sema/ir/made_up.h"
 #include "sema/ir/transform.h"
 #include "sema/rewrite/fixpoint.h"
+#include "support/file.h"
 
 enum { INVENTED_SAMPLES = 2 };
 
@@ -58,23 +60,27 @@ static bool read_quantise_options(const Session *session, QuantiseOptions *resul
     return read_pins(ctx, &options->pins, result);
 }
 
-Function *quantise_for_estimate(Session *session, Function *function) {
+// Calibrates on made-up samples if `samples` has none.
+static Function *estimate_on(Session *session, Function *function, Samples samples) {
     QuantiseOptions options;
     if (!read_quantise_options(session, &options)) return NULL;
     options.is_estimate = true;
-    Samples samples = samples_at_random(session->ctx, function, INVENTED_SAMPLES);
+    if (samples.count == 0) samples = samples_at_random(session->ctx, function, INVENTED_SAMPLES);
     function = quantise_function(&session->loader, function, NULL, &samples, &options, NULL);
     if (function && options.has_int8_edges) function_drop_float_edges(session->ctx, function);
     return function;
+}
+
+Function *quantise_for_estimate(Session *session, Function *function) {
+    return estimate_on(session, function, (Samples){0});
 }
 
 // Binds the entry's symbolic dimensions as the samples have them.
 static bool read_samples(NpusModel *model, const GivenInputs *files, DimBindings *dims, Samples *samples) {
     Context *ctx = model->session->ctx;
     const Function *entry = model_entry(model);
-    if (!entry || !read_dims(model, entry, dims)) return false;
     int wanted = entry->params.count - function_state_count(entry);
-    if (files->count != wanted || wanted == 0) {
+    if (files->count != wanted) {
         error_in(ctx, model->path, "the model has %d input%s, and `-i` is given %d time%s", wanted, plural(wanted),
                  files->count, plural(files->count));
         return false;
@@ -152,21 +158,16 @@ static bool ask_target(NpusModel *model, TargetPrices *prices) {
     return true;
 }
 
-static NpusModel *quantise_on(NpusModel *model, const GivenInputs *files) {
+static NpusModel *quantise_trained(NpusModel *model, const DimBindings *dims, const Samples *samples) {
     Session *session = model->session;
     Context *ctx = session->ctx;
     QuantiseOptions options;
-    DimBindings dims = {0};
-    Samples samples;
-    if (!read_quantise_options(session, &options) || !read_samples(model, files, &dims, &samples) ||
-        !ask_target(model, &options.pricing))
-        return NULL;
+    if (!read_quantise_options(session, &options) || !ask_target(model, &options.pricing)) return NULL;
     vec_each(path, &session->options->outputs) options.has_uniform_operators |= path_has_extension(*path, ".tflite");
 
-    Function *reference, *function = rewrite_and_flatten(model, &dims, &reference);
+    Function *reference, *function = rewrite_and_flatten(model, dims, &reference);
     QuantiseReport *report = NEW(ctx->arena, QuantiseReport);
-    if (function) function = quantise_function(&session->loader, function, reference, &samples, &options, report);
-    if (samples.labels) rows_close(samples.labels);
+    if (function) function = quantise_function(&session->loader, function, reference, samples, &options, report);
     if (!function) return NULL;
     if (options.has_int8_edges) function_drop_float_edges(ctx, function);
 
@@ -178,9 +179,43 @@ static NpusModel *quantise_on(NpusModel *model, const GivenInputs *files) {
     return quantised;
 }
 
+// Gives the model that `compile` would estimate. `function` is flat, and has made-up weights.
+static NpusModel *quantise_untrained(NpusModel *model, Function *function, const Samples *samples) {
+    Context *ctx = model->session->ctx;
+    RuleSet rules = {.loader = &model->session->loader};
+    if (!gather_rules(model, NULL, &rules) || !rewrite_function(&rules, PHASE_MODEL, function)) return NULL;
+    function = function_flatten(ctx, function, NULL); // A replacement may have called a subroutine.
+    if (!function || !check_static(ctx, function)) return NULL;
+    if (!(function = estimate_on(model->session, function, *samples))) return NULL;
+
+    NpusModel *quantised = model_of_function(model, function);
+    const char *what = format(ctx->arena, "%s with random weights", path_basename(model->path));
+    quantised->comment = format(ctx->arena, "Quantised from %s.", what);
+    quantised->summary = format(ctx->arena, "quantised %s: it is good only for estimates of size and speed\n", what);
+    return quantised;
+}
+
+static NpusModel *quantise_on(NpusModel *model, const GivenInputs *files, Samples *samples) {
+    Context *ctx = model->session->ctx;
+    const Function *entry = model_entry(model);
+    DimBindings dims = {0};
+    if (!entry || !read_dims(model, entry, &dims)) return NULL;
+    if (files->count > 0 && !read_samples(model, files, &dims, samples)) return NULL;
+    if (model->session->options->random_weights) {
+        Function *flat = function_flatten(ctx, entry, &dims);
+        if (!flat || !make_up_weights(model, flat)) return NULL;
+        if (function_is_made_up(flat)) return quantise_untrained(model, flat, samples);
+    }
+    if (files->count > 0) return quantise_trained(model, &dims, samples);
+    error_in(ctx, model->path, "a trained model is calibrated on real samples: `-i` must give some for each input");
+    return NULL;
+}
+
 NpusModel *model_quantise(NpusModel *model) {
     GivenInputs files = {0};
-    NpusModel *quantised = open_inputs(model->session, &files) ? quantise_on(model, &files) : NULL;
+    Samples samples = {0};
+    NpusModel *quantised = open_inputs(model->session, &files) ? quantise_on(model, &files, &samples) : NULL;
+    if (samples.labels) rows_close(samples.labels);
     close_inputs(model->session, &files);
     return quantised;
 }

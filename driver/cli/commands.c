@@ -67,7 +67,8 @@ static bool export(Invocation *call) {
 }
 
 static bool quantize(Invocation *call) {
-    if (!given(call, "input")) return misuse(call, NULL, "`-i` must give samples of each input");
+    if (!given(call, "input") && !given(call, "random-weights"))
+        return misuse(call, NULL, "`-i` must give samples of each input");
     if (!has_one_output(call, true)) return false;
     NpusModel *quantised = npus_quantize(load_operand(call));
     call->summary = npus_summary(quantised);

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from harness.compiled import compile_model, simulate
-from harness.float_models import write_model
+from harness.float_models import quantise, write_model
 from safetensors.numpy import load_file, save_file
 
 TARGET = "ethos-u55-128"
@@ -51,6 +51,24 @@ def test_the_mark_survives_every_other_form(npus):
     for model in "dumped.npus", "quantised.npus":
         process = npus("compile", model, "--target", TARGET)
         assert WARNING in process.stderr and "estimates, from random weights" in process.stdout
+
+
+def test_quantize_gives_the_model_that_compile_estimates(npus):
+    write_untrained(npus)
+    estimate = compile_model(npus, "net.npus", TARGET, "--random-weights", "--io", "int8")
+    assert "`--random-weights` stands in" in quantise(npus, status=1).stderr
+    for samples in (), ("-i", "samples.npy"):
+        process = npus("quantize", "net.npus", "--random-weights", "--io", "int8", *samples, "-o", "q.npus")
+        assert "only for estimates" in process.stdout and "2 weights are made up" in process.stderr
+        figures = compile_model(npus, "q.npus", TARGET)
+        assert all(figures[key] == estimate[key] for key in ("cycles", "sram_bytes", "made_up_weights"))
+
+
+def test_quantize_never_calibrates_trained_weights_on_noise(npus):
+    write_model(npus, (1, 16), LAYERS)
+    assert "real samples" in npus("quantize", "net.npus", "--random-weights", "-o", "q.npus", status=1).stderr
+    assert "signal to noise" in quantise(npus, "--random-weights").stdout
+    assert "made_up_weights" not in compile_model(npus, "q.npus", TARGET)
 
 
 def test_a_real_model_is_not_marked(npus):

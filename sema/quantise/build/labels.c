@@ -109,7 +109,8 @@ void label_values(Quantiser *quantiser) {
     // The written model calls helpers of these names, so a line may not have them as they are.
     count_of(ctx, scratch, &counts, "conv")->uses = 1;
     vec_each(node, &quantiser->nodes)
-        if (has_own_line(*node)) count_of(ctx, scratch, &counts, stem_for(ctx, scratch, &written_counts, *node))->uses++;
+        if (has_own_line(*node))
+            count_of(ctx, scratch, &counts, stem_for(ctx, scratch, &written_counts, *node))->uses++;
     vec_each(node, &quantiser->nodes) {
         if (!has_own_line(*node)) continue;
         const char *stem = stem_for(ctx, scratch, &written_counts, *node), *label = stem;
