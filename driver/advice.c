@@ -41,29 +41,23 @@ static void try_options(const Adviser *adviser, const Options *options, bool rel
              (Advice){.flags = flags, .meaning = meaning, .cycles = after->cycles, .sram_bytes = after->sram_bytes});
 }
 
-static bool is_result(const Node *node) {
-    use_each(use, node)
-        if (use->user->kind == NODE_RETURN || (node_is(use->user, "tuple") && is_result(use->user))) return true;
-    return false;
-}
-
 static bool has_float_edges(const Statistics *statistics) {
-    vec_each(op, &statistics->cpu_operators) {
-        if (!node_is(op->node, "astype")) continue;
-        const Node *operand = node_operand(op->node, 0);
-        if (op->node->type->dtype.quant ? operand->kind == NODE_PARAM
-                                        : operand->type->dtype.quant && is_result(op->node))
-            return true;
-    }
+    vec_each(op, &statistics->cpu_operators)
+        if (converts_float_input(op->node) || converts_to_float_result(op->node)) return true;
     return false;
 }
 
-// Whether an input of four axes is transposed, perhaps after a conversion.
-static bool transposes_an_image(const Function *entry) {
+static bool reads_channels_first(const Node *node) {
+    if (node_is(node, "nn.conv2d")) return str_equal(arg_string(&node->call, "data_layout"), "NCHW");
+    return node_is(node, "permute_dims") && node->type->rank == 4;
+}
+
+// Whether an input must be transposed for the NPU, perhaps after pointwise operators such as a conversion.
+static bool takes_channels_first(const Function *entry) {
     block_each(node, entry->body) {
-        if (!node_is(node, "permute_dims") || node->type->rank != 4) continue;
+        if (!reads_channels_first(node)) continue;
         const Node *operand = node_operand(node, 0);
-        if (node_is(operand, "astype")) operand = node_operand(operand, 0);
+        while (node_has_trait(operand, OP_POINTWISE)) operand = node_operand(operand, 0);
         if (operand->kind == NODE_PARAM) return true;
     }
     return false;
@@ -75,7 +69,7 @@ static void advise_on_edges(const Adviser *adviser, const Pipeline *pipeline) {
     channels_last.nhwc = "all";
     if (!adviser->given->io && has_float_edges(adviser->statistics))
         try_options(adviser, &integers, false, "--io int8", "your program then gives and takes the quantised values");
-    if (!adviser->given->nhwc && adviser->model->is_imported && transposes_an_image(pipeline->entry))
+    if (!adviser->given->nhwc && adviser->model->is_imported && takes_channels_first(pipeline->entry))
         try_options(adviser, &channels_last, true, "--nhwc all",
                     "your program then gives images with their channels last");
 }

@@ -92,6 +92,36 @@ static bool find_entry(Pipeline *pipeline) {
     return pipeline->entry;
 }
 
+static bool converts_floats(const Node *node, const Node *floats, const Node *quantised) {
+    return node_is(node, "astype") && scalar_is_float(floats->type->dtype.storage) && quantised->type->dtype.quant;
+}
+
+static bool is_result(const Node *node) {
+    use_each(use, node)
+        if (use->user->kind == NODE_RETURN || (node_is(use->user, "tuple") && is_result(use->user))) return true;
+    return false;
+}
+
+bool converts_float_input(const Node *node) {
+    const Node *operand = node->operand_count ? node_operand(node, 0) : NULL;
+    return operand && operand->kind == NODE_PARAM && converts_floats(node, operand, node);
+}
+
+bool converts_to_float_result(const Node *node) {
+    return node->operand_count && converts_floats(node, node, node_operand(node, 0)) && is_result(node);
+}
+
+// These are the commonest operators on the CPU, and their cause is in the model's signature, not in any rule's guard.
+static void explain_float_edges(Pipeline *pipeline, const Function *function) {
+    Map *reasons = &pipeline->lowering.reasons;
+    block_each(node, function->body) {
+        if (converts_float_input(node))
+            map_put(pipeline->ctx->arena, reasons, node, "the model takes floats, and the NPU has none");
+        else if (converts_to_float_result(node))
+            map_put(pipeline->ctx->arena, reasons, node, "the model gives floats, and the NPU has none");
+    }
+}
+
 // Every step before the back end, from top to bottom.
 static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     Context *ctx = pipeline->ctx;
@@ -114,6 +144,7 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     if (!run_phase(pipeline, PHASE_QUANTISE, function) || !finish_step(pipeline, "quantise", function)) return false;
     if (!run_phase(pipeline, PHASE_SIMPLIFY, function) || !finish_step(pipeline, "simplify", function)) return false;
     if (!run_phase(pipeline, PHASE_LOWER, function) || !finish_step(pipeline, "lower", function)) return false;
+    if (pipeline->backend->needs_integers) explain_float_edges(pipeline, function);
     if (!run_phase(pipeline, PHASE_FUSE, function) || !finish_step(pipeline, "fuse", function)) return false;
 
     pipeline->job.function = pipeline->compilation->lowered = function;

@@ -33,6 +33,10 @@ Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool
 // Gives the figures that compiling would, with no check and no advice.
 const Statistics *pipeline_figures(NpusModel *model);
 
+// Whether a node quantises an input of the model, or turns quantised values into a result of floats.
+bool converts_float_input(const Node *node);
+bool converts_to_float_result(const Node *node);
+
 // advice.c
 // Adds to the compilation's statistics the other options that would help it.
 void find_advice(const Pipeline *pipeline);

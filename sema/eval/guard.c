@@ -26,6 +26,8 @@ static void read_values(const Expr *expr, void *data) {
     }
     Value value = eval_expr(eval, expr);
     if (value.kind > VALUE_DIM || !spend_on_value(eval, value, expr->span) || value_holds(value, VALUE_NODE)) return;
+    // "found = None" tells nothing that the guard `found is not None` has not.
+    if (value.kind == VALUE_NONE) return;
     Name place = span_text(eval->ctx, expr->span);
     if (reader->seen.count == MOST_VALUES || names_contain(&reader->seen, place)) return;
     text_printf(&reader->text, "%s%s = ", reader->seen.count ? ", " : "", place);

@@ -44,7 +44,7 @@ def test_float_edges_are_advised_against_with_no_flag(npus):
         ("models/selfie_segmenter.tflite", (), "--io int8"),
         ("models/mlperf_vww.tflite", (), "--optimise size"),
         ("models/mlperf_kws.tflite", ("--optimise", "size"), "--optimise speed --sram"),
-        ("onnx/unet_qdq.onnx", ("--io", "int8"), "--nhwc all"),
+        ("onnx/mobilenet_v2_qdq.onnx", ("--io", "int8"), "--nhwc all"),
     ],
 )
 def test_following_advice_gives_its_figures(npus, data, model, flags, wanted):
@@ -79,4 +79,4 @@ def test_a_trace_holds_the_timeline(npus, target):
         assert 0.8 * statistics["cycles"] < end < statistics["cycles"] + 1
         spans.append([(event["tid"], event["ts"], event["dur"]) for event in work])
     assert spans[0] == spans[1]
-    assert '"name": "q' in (npus.folder / "compiled.json").read_text()
+    assert re.search(r'"name": "(q|`q`|R.astype)', (npus.folder / "compiled.json").read_text())

@@ -165,7 +165,7 @@ def test_the_layers_of_a_helper_are_told_apart(npus, need):
     )
     names = [row[1] for row in seen["layers"]]
     assert len(set(names)) > 0.9 * len(names)
-    assert any(name.startswith("stages.2.1.") for name in names)
+    assert any(name.startswith("stages_2_1_") for name in names)
 
 
 def drawn(npus, need, model):
