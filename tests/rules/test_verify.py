@@ -92,6 +92,11 @@ def test_an_error_on_a_rare_type_is_a_warning(npus):
     assert "would stop with an error on a rare type" in report
 
 
+def test_folding_a_batch_norm_needs_no_guard_against_integer_convolutions(npus, data):
+    process = npus("verify", data / "faults/constant_conv_with_bias/conv_bn.npus")
+    assert process.stdout.startswith("ConvBN: ok")
+
+
 def example(name, body):
     return f'    @R.function\n    def {name}(x: R.Tensor((4,), "float32")):\n        return {body}\n'
 

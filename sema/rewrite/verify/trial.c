@@ -156,6 +156,17 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
         exhaust(tester, genome, leniency, trial);
 }
 
+// Whether a layer of the case makes floats of another type by its `out_dtype`, which few models do.
+static bool has_mixed_layer(const Function *function) {
+    block_each(node, function->body) {
+        if (node->kind != NODE_CALL || !node->operand_count || node_has_trait(node, OP_POINTWISE)) continue;
+        const Type *given = node_operand(node, 0)->type, *made = node->type;
+        if (given->kind != TYPE_TENSOR || made->kind != TYPE_TENSOR) continue;
+        if (scalar_is_float(made->dtype.storage) && made->dtype.storage != given->dtype.storage) return true;
+    }
+    return false;
+}
+
 // An error in a rule's own code refutes it, unless the pattern itself cannot be run: computing with constants may fail
 // just as the model would. An error stops a compilation and so does no silent harm, which is why it is only a warning
 // on a rare type, and nothing on shapes and constants that hardly a model has: a reshape with a -1 fails on an empty
@@ -167,7 +178,7 @@ static void judge_error(Tester *tester, Stress stress, CaseTrial *trial) {
     int mark = diagnostics_mark(tester->ctx);
     interpret(tester->ctx, tester->arena, trial->drawn.function, trial->drawn.inputs.items, NULL);
     if (diagnostics_retract(tester->ctx, mark)) return;
-    if (stress != STRESS_PER_CHANNEL && stress != STRESS_RARE_TYPE) {
+    if (stress != STRESS_PER_CHANNEL && stress != STRESS_RARE_TYPE && !has_mixed_layer(trial->drawn.function)) {
         trial->judgement.verdict = VERDICT_DIFFERS;
     } else if (!tester->rare_error) {
         tester->rare_error = trial->error;
