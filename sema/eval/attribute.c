@@ -7,14 +7,14 @@ typedef struct Query {
     Eval *eval;
     Name name;
     Span span;
-    NearName near; // gathers the names that were tried, for when none fits
+    Names *tried; // If set, this gathers the names that were tried.
 } Query;
 
 #define NOT_FOUND ((Value){.kind = VALUE_ELLIPSIS})
 
 static bool asks(Query *query, const char *name) {
     if (str_equal(query->name, name)) return true;
-    if (query->near.word) near_name_consider(&query->near, name);
+    if (query->tried) vec_push(query->eval->arena, query->tried, intern(query->eval->ctx, name));
     return false;
 }
 
@@ -133,14 +133,22 @@ static Value find_method(Query *query, Value owner) {
     if (!prefix) return NOT_FOUND;
     const Builtin *method = builtin_find(eval->ctx, format(eval->arena, "%s%s", prefix, query->name));
     if (method) return bind_builtin(eval->arena, method, owner);
-    if (query->near.word)
+    if (query->tried)
         vec_each(other, builtin_all(eval->ctx))
             if (str_starts_with((*other)->name, prefix)) asks(query, (*other)->name + strlen(prefix));
     return NOT_FOUND;
 }
 
+static Value find_transpose(Query *query, Value tensor) {
+    Eval *eval = query->eval;
+    if (asks(query, "mT")) return tensor_swap_axes(eval, tensor, value_int(-2), value_int(-1), query->span);
+    if (!asks(query, "T")) return NOT_FOUND;
+    return call_operator(eval, "permute_dims", &(Argument){.value = tensor, .span = query->span}, 1, query->span);
+}
+
 static Value find_attribute(Query *query, Value owner) {
-    Value found = NOT_FOUND;
+    Value found = owner.kind == VALUE_NODE ? find_transpose(query, owner) : NOT_FOUND;
+    if (found.kind != VALUE_ELLIPSIS) return found;
     bool is_placeholder = owner.kind == VALUE_NODE && query->eval->is_tracing;
     if (owner.kind == VALUE_NODE && !is_placeholder) found = node_attribute(query, owner.node);
     if (owner.kind == VALUE_TYPE) found = type_attribute(query, owner.type);
@@ -150,6 +158,44 @@ static Value find_attribute(Query *query, Value owner) {
     if (owner.kind == VALUE_OP && asks(query, "name")) found = value_string(query->eval->ctx, owner.op->name);
     if (found.kind == VALUE_ELLIPSIS) found = find_method(query, owner);
     return found.kind == VALUE_ELLIPSIS && is_placeholder ? UNKNOWN_VALUE : found;
+}
+
+Names attribute_names(Eval *eval, Value owner) {
+    Names names = {0};
+    find_attribute(&(Query){.eval = eval, .name = "", .tried = &names}, owner);
+    return names;
+}
+
+// Says how to write a method of NumPy's or PyTorch's that a tensor lacks. Returns false if it knows no such method.
+static bool suggest_for_method(Context *ctx, Name name, Span name_span, Span span) {
+    static const char *const spellings[][2] = {
+        {"float", ".astype(\"float32\")"},
+        {"half", ".astype(\"float16\")"},
+        {"long", ".astype(\"int64\")"},
+        {"int", ".astype(\"int32\")"},
+        {"to", ".astype(...)"},
+        {"dim", ".ndim"},
+        {"numel", ".size"},
+        {"item", ".value"},
+        {"t", ".T"},
+        {"ravel", ".flatten()"},
+    };
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (!str_equal(spellings[i][0], name)) continue;
+        add_help(ctx, "write `%s`", spellings[i][1]);
+        return true;
+    }
+    const Op *op = operator_known_as(ctx, name);
+    if (!op) return false;
+    const Source *source = span_source(ctx, span);
+    const char *after = source->text + (span.end - source->base);
+    const char *tensor = span_text(ctx, (Span){.start = span.start, .end = name_span.start - 1});
+    // Only a call with no arguments is sure to mean the same as the operator.
+    if (op->traits & OP_POINTWISE && str_starts_with(after, "()"))
+        add_suggestion(ctx, (Span){.start = span.start, .end = span.end + 2},
+                       format(ctx->arena, "R.%s(%s)", op->name, tensor));
+    else add_help(ctx, "write `R.%s(%s, ...)`", op->name, tensor);
+    return true;
 }
 
 static Value scope_member(Eval *eval, const Scope *scope, const char *owner_name, Name name, Span span) {
@@ -180,10 +226,11 @@ Value eval_attribute(Eval *eval, Value owner, Name name, Span name_span, Span sp
         record_reference(eval, name_span, NO_SPAN, found);
         return found;
     }
-    query.near.word = name;
-    find_attribute(&query, owner);
     eval_error(eval, name_span, "%s has no attribute `%s`", describe(owner), name);
-    if (owner.kind == VALUE_NODE && op_find(eval->ctx, name)) add_help(eval->ctx, "write `R.%s(x, ...)`", name);
-    else add_suggestion(eval->ctx, name_span, query.near.best);
+    if (owner.kind == VALUE_NODE && suggest_for_method(eval->ctx, name, name_span, span)) return ERROR_VALUE;
+    NearName near = {.word = name};
+    Names known = attribute_names(eval, owner);
+    vec_each(other, &known) near_name_consider(&near, *other);
+    add_suggestion(eval->ctx, name_span, near.best);
     return ERROR_VALUE;
 }

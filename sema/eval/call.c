@@ -153,7 +153,9 @@ Value eval_call(Eval *eval, Value callee, const Argument *arguments, int count, 
         return call_closure(eval, closure, arguments, count, span);
     if (closure || callee.kind == VALUE_NODE || callee.kind == VALUE_FUNCTION)
         return invoke(eval, callee, arguments, count, span);
-    return eval_error(eval, span, "%s cannot be called", describe(callee));
+    eval_error(eval, span, "%s cannot be called", describe(callee));
+    if (strstr(span_text(eval->ctx, span), ".size(")) add_help(eval->ctx, "the length of an axis is `.shape[axis]`");
+    return ERROR_VALUE;
 }
 
 Value call_operator(Eval *eval, const char *op_name, const Argument *arguments, int count, Span span) {

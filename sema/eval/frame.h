@@ -96,6 +96,8 @@ Value join_truths(Eval *eval, bool decides, Value a, Value b, Span span);
 
 // attribute.c
 Value eval_attribute(Eval *eval, Value owner, Name name, Span name_span, Span span);
+// The names of the attributes and methods of a value that is no class, file or namespace.
+Names attribute_names(Eval *eval, Value owner);
 // The elements of a constant as nested lists, or as a number at rank 0.
 Value constant_items(Eval *eval, const Tensor *tensor, Span span);
 
@@ -116,6 +118,8 @@ Value namespace_named(Context *ctx, const char *path);
 // Returns the member of that name, or None.
 Value namespace_find(Eval *eval, Namespace *space, Name name, Span span);
 Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span name_span, Span span);
+// The operator that has this name in some namespace, or in NumPy or PyTorch. NULL if there is none.
+const Op *operator_known_as(Context *ctx, Name name);
 // What a name means when nothing binds it. None if it means nothing.
 Value predefined(Eval *eval, Name name);
 Value report_undefined(Eval *eval, const Scope *scope, Name name, Span span);
@@ -131,6 +135,7 @@ bool add_attributes(BuiltinCall *call, Dict *attributes, const Function *functio
 // A device by its kind and its place among those of that kind. NULL, with an error, if the module lists no such one.
 Name module_device(Eval *eval, const char *text, Span span);
 Value call_type(Eval *eval, const Type *type, const Argument *arguments, int count, Span span);
+Value tensor_swap_axes(Eval *eval, Value tensor, Value first, Value second, Span span);
 Value weight_lookup(Eval *eval, const WeightFile *file, Value key, Span span);
 
 // statement.c, assign.c and guard.c

@@ -179,6 +179,13 @@ static const char *known_elsewhere_as(Name name) {
         {"gather", "take"},
         {"embedding", "take"},
         {"constant", "const"},
+        {"expand", "broadcast_to"},
+        {"pow", "power"},
+        {"chunk", "split"},
+        {"var", "variance"},
+        {"bmm", "matmul"},
+        {"mm", "matmul"},
+        {"masked_fill", "where"},
         {"swish", "nn.silu"},
         {"interpolate", "image.resize2d"},
         {"global_avg_pool2d", "nn.adaptive_avg_pool2d"},
@@ -186,6 +193,15 @@ static const char *known_elsewhere_as(Name name) {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (str_equal(names[i][0], name)) return names[i][1];
     return NULL;
+}
+
+const Op *operator_known_as(Context *ctx, Name name) {
+    NearName moved = {.word = name};
+    const Op *op = op_find(ctx, name);
+    if (op) return op->traits & OP_STRUCTURAL ? NULL : op;
+    each_name_under(ctx, "R.", consider_elsewhere, &moved);
+    if (!moved.best) moved.best = known_elsewhere_as(name);
+    return moved.best ? op_find(ctx, moved.best) : NULL;
 }
 
 Value report_missing_member(Eval *eval, const Namespace *space, Name name, Span name_span, Span span) {
@@ -235,6 +251,8 @@ static bool explain_undefined(Eval *eval, Name name, Span span) {
     else if (scalar_named(name)) add_suggestion(ctx, span, format(ctx->arena, "\"%s\"", name));
     else if (str_equal(name, "cls") && module && module->name)
         add_help(ctx, "write `cls = %s` before it", module->name);
+    else if (str_equal(name, "np") || str_equal(name, "torch") || str_equal(name, "F"))
+        add_help(ctx, "NumPy and PyTorch do not run here: the operators are under `R`, as in `R.exp` and `R.nn.relu`");
     else return false;
     return true;
 }
@@ -250,6 +268,7 @@ Value report_undefined(Eval *eval, const Scope *scope, Name name, Span span) {
             near_name_consider(&near, scope->bindings.items[i].name);
     each_name_under(eval->ctx, "", consider_global, &near);
     each_name_under(eval->ctx, "R.", consider_elsewhere, &op);
+    if (!op.best && !near.best) op.best = known_elsewhere_as(name);
     if (eval->frame->in_signature && !near.best)
         add_help(eval->ctx, "to declare a symbolic dimension, write `\"%s\"`", name);
     else add_suggestion(eval->ctx, span, op.best ? format(eval->ctx->arena, "R.%s", op.best) : near.best);

@@ -69,6 +69,8 @@ typedef struct SubscriptParts {
     Value axes, begin, end, strides;
     Value dropped, added;
     bool has_strides;
+    Value picked;    // the tensor among the indices, or None
+    int picked_axis; // which axis it picks along, once the others have been dropped and added
 } SubscriptParts;
 
 static void append(Eval *eval, Value list, Value item) {
@@ -90,8 +92,9 @@ static bool select_axis(Eval *eval, SubscriptParts *selection, int axis, Value i
     const Slice *given = value_as(index, OBJECT_SLICE);
     if (given && !check_slice(eval, given, span)) return false;
     if (!given && !value_is_dim(index))
-        return !failed(
-            eval_error(eval, span, "a tensor is indexed by integers and slices, not by %s", describe(index)));
+        return !failed(eval_error(eval, span,
+                                  "a tensor is indexed by integers, slices and a tensor of integers, not by %s",
+                                  describe(index)));
     int position = axis < 0 ? axis + type->rank : axis;
     Dim length = type->dims && !eval->is_tracing ? type->dims[position] : dim_const(INT64_MAX);
     if (index.kind == VALUE_INT && dim_is_static(length) &&
@@ -116,23 +119,65 @@ static bool select_axis(Eval *eval, SubscriptParts *selection, int axis, Value i
     return true;
 }
 
+static bool is_index_tensor(Value index) {
+    return index.kind == VALUE_LIST || (index.kind == VALUE_NODE && index.node->type->kind != TYPE_PRIM);
+}
+
+// NumPy pairs several tensors of indices up, and moves the picked axis to the front if an integer stands apart from the
+// tensor. PyTorch does not move it. Neither case is guessed at.
+static bool check_index_tensors(Eval *eval, List indices, Span span) {
+    int tensors = 0, runs = 0;
+    bool is_in_run = false;
+    vec_each(index, &indices) {
+        bool picks = is_index_tensor(*index) || value_is_dim(*index);
+        tensors += is_index_tensor(*index);
+        runs += picks && !is_in_run;
+        is_in_run = picks;
+    }
+    if (tensors == 0 || (tensors == 1 && runs == 1)) return true;
+    eval_error(eval, span, "a subscript takes one tensor of indices, with any integers right beside it");
+    add_help(eval->ctx, "index in two steps, or use `R.index_tensor` to pair indices up");
+    return false;
+}
+
+static bool select_picked(Eval *eval, SubscriptParts *selection, Value index, int result_axis, Span span) {
+    if (index.kind == VALUE_LIST) index = call_named(eval, "R.const", index, span);
+    if (index.kind == VALUE_NODE && index.node->type->dtype.storage == SCALAR_BOOL) {
+        eval_error(eval, span, "a mask as an index would give a shape that depends on the data");
+        add_help(eval->ctx, "`R.where(mask, x, other)` keeps the shape");
+        return false;
+    }
+    selection->picked = index;
+    selection->picked_axis = result_axis;
+    return !failed(index);
+}
+
 static bool select_axes(Eval *eval, SubscriptParts *selection, const Type *type, List indices, Span span) {
     int ellipses = 0, taken = 0, made = 0; // the last two count the axes of the operand and of the result
     vec_each(index, &indices) {
         ellipses += index->kind == VALUE_ELLIPSIS;
         taken += index->kind != VALUE_ELLIPSIS && index->kind != VALUE_NONE;
-        made += index->kind == VALUE_NONE || value_as(*index, OBJECT_SLICE);
+        made += index->kind == VALUE_NONE || value_as(*index, OBJECT_SLICE) || is_index_tensor(*index);
     }
+    if (!check_index_tensors(eval, indices, span)) return false;
     if (ellipses > 1) return !failed(eval_error(eval, span, "a subscript can have only one `...`"));
     if (type->rank != UNKNOWN_RANK && !eval->is_tracing && taken > type->rank)
         return !failed(eval_error(eval, span, "a tensor of rank %d cannot take %d indices", type->rank, taken));
     int axis = 0, result_axis = 0;
     vec_each(index, &indices) {
-        // After `...`, axes are counted from the end.
-        if (index->kind == VALUE_ELLIPSIS) axis -= taken, result_axis -= made;
-        else if (index->kind == VALUE_NONE) append(eval, selection->added, value_int(result_axis++));
-        else if (!select_axis(eval, selection, axis++, *index, type, span)) return false;
-        result_axis += value_as(*index, OBJECT_SLICE) != NULL;
+        if (index->kind == VALUE_ELLIPSIS) {
+            // After `...`, axes are counted from the end.
+            axis -= taken;
+            result_axis -= made;
+        } else if (index->kind == VALUE_NONE) {
+            append(eval, selection->added, value_int(result_axis++));
+        } else if (is_index_tensor(*index)) {
+            if (!select_picked(eval, selection, *index, result_axis++, span)) return false;
+            axis++;
+        } else {
+            if (!select_axis(eval, selection, axis++, *index, type, span)) return false;
+            result_axis += value_as(*index, OBJECT_SLICE) != NULL;
+        }
     }
     return true;
 }
@@ -157,6 +202,9 @@ static Value slice_tensor(Eval *eval, Argument tensor, Value index, Span span) {
     if (s.added.list->count && !failed(tensor.value))
         tensor.value =
             call_operator(eval, "expand_dims", (Argument[]){tensor, {.value = s.added, .span = span}}, 2, span);
+    Argument take[] = {tensor, {.value = s.picked, .span = span}, {.value = value_int(s.picked_axis), .span = span}};
+    if (s.picked.kind != VALUE_NONE && !failed(tensor.value))
+        tensor.value = call_operator(eval, "take", take, COUNT_OF(take), span);
     return tensor.value;
 }
 

@@ -176,6 +176,20 @@ static bool bind_positional(Binder *binder, const Argument *arguments, int count
     return true;
 }
 
+// The parameter that PyTorch has under this keyword, or NULL.
+static const char *keyword_from_pytorch(const Signature *signature, const char *keyword) {
+    static const char *const names[][2] = {
+        {"dim", "axis"},
+        {"dims", "axes"},
+        {"kernel_size", "pool_size"},
+        {"eps", "epsilon"},
+        {"negative_slope", "alpha"},
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (str_equal(keyword, names[i][0]) && param_index(signature, names[i][1]) >= 0) return names[i][1];
+    return NULL;
+}
+
 static bool report_keyword(const Binder *binder, const Argument *argument) {
     const Callee *callee = binder->callee;
     Span span = argument->keyword_span.start ? argument->keyword_span : callee->span;
@@ -186,7 +200,9 @@ static bool report_keyword(const Binder *binder, const Argument *argument) {
         near_name_consider(&near, callee->signature->params[i].name);
         text_printf(&names, "%s%s", i ? ", " : "", callee->signature->params[i].name);
     }
-    if (near.best && argument->keyword_span.start) add_suggestion(binder->ctx, span, near.best);
+    const char *meant = keyword_from_pytorch(callee->signature, argument->keyword);
+    if (!meant) meant = near.best;
+    if (meant && argument->keyword_span.start) add_suggestion(binder->ctx, span, meant);
     else if (names.length) add_note(binder->ctx, "its parameters are %s", text_string(&names));
     return false;
 }

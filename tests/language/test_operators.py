@@ -196,3 +196,28 @@ def test_print_shows_values(npus):
 def test_reference_is_fresh(npus, request):
     """To write it again: build/npus operators > docs/operators.md"""
     assert npus("operators").stdout == (request.config.rootpath / "docs/operators.md").read_text()
+
+
+AS_IN_NUMPY = [
+    "x.T", "x.mT", "x[0].transpose(1, 0)", "x.transpose()", "x.transpose(1, 2, 0)", "x.transpose((2, 0, 1))",
+    "x.swapaxes(0, -1)", "x.reshape(6, -1)", "x.reshape((len(x), 12))", "x.reshape(-1)", "x.flatten()",
+    "x[:1].squeeze(0)", "x.sum()", "x.sum(1)", "x.mean(axis=(0, 2), keepdims=True)", "x.max(axis=1)", "x.min()",
+    "x.argmax(-1)", "x[i]", "x[:, i]", "x[..., i]", "x[1, i]", "x[None, :, i, 1:]", "x[..., i, 0]", "x[:, [2, 0]]",
+]  # fmt: skip
+AS_IN_PYTORCH = {
+    "x.view(-1, 4)": "x.reshape(-1, 4)",
+    "x.permute(2, 0, 1).contiguous()": "x.transpose(2, 0, 1)",
+    "x.transpose(-2, -1)": "x.mT",
+    "x.flatten(1)": "x.reshape(2, 12)",
+    "x.flatten(0, 1)": "x.reshape(6, 4)",
+    "x.unsqueeze(1)": "x[:, None]",
+    "x.sum(dim=1, keepdim=True)": "x.sum(1)[:, None]",
+}
+
+
+def test_habits_from_numpy_and_pytorch(npus):
+    inputs = {"x": np.arange(24, dtype="float32").reshape(2, 3, 4), "i": np.int32([[1, 0], [-1, 1]])}
+    habits = {text: text for text in AS_IN_NUMPY} | AS_IN_PYTORCH
+    results = evaluate(npus, ", ".join(habits), outputs=len(habits), **inputs)
+    for (habit, in_numpy), result in zip(habits.items(), results, strict=True):
+        assert np.array_equal(result, eval(in_numpy, inputs)), habit

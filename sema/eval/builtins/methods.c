@@ -1,4 +1,4 @@
-// The methods of lists, dicts, strings, integers and tensors.
+// The methods of lists, dicts, strings and integers.
 #include "sema/eval/frame.h"
 
 static bool may_change_self(BuiltinCall *call) {
@@ -114,19 +114,6 @@ static Value int_bit_length(BuiltinCall *call) {
     return value_int(bit_length(value < 0 ? -(uint64_t)value : (uint64_t)value));
 }
 
-static Value tensor_astype(BuiltinCall *call) {
-    Argument arguments[] = {{.value = call->self, .span = call->span},
-                            {.value = call->args[0], .span = call->spans[0]}};
-    return call_operator(call->eval, "astype", arguments, 2, call->span);
-}
-
-static Value tensor_to_list(BuiltinCall *call) {
-    if (call->eval->is_tracing) return UNKNOWN_VALUE;
-    const Tensor *tensor = node_constant(call->self.node);
-    if (!tensor) return eval_refuse(call->eval, call->span, "only a constant's elements are known at compile time");
-    return constant_items(call->eval, tensor, call->span);
-}
-
 const Builtin method_builtins[] = {
     {"list.append", "item", "Adds an item at the end.", list_append, .only_holds = true},
     {"list.extend", "items", "Adds items at the end.", list_extend, .only_holds = true},
@@ -144,7 +131,5 @@ const Builtin method_builtins[] = {
     {"str.index", "part: str", "The first position of one string in another.", string_index},
     {"str.join", "items", "Strings with this one between them.", string_join},
     {"int.bit_length", "", "The number of bits that an integer needs, without its sign.", int_bit_length},
-    {"tensor.astype", "dtype", "`R.astype(x, dtype)`.", tensor_astype, .only_holds = true},
-    {"tensor.tolist", "", "A constant's stored values, as nested lists.", tensor_to_list},
     {0},
 };

@@ -45,6 +45,9 @@ static Value length(BuiltinCall *call) {
          value_holds(value, VALUE_UNKNOWN)))
         return UNKNOWN_VALUE;
     if (value.kind == VALUE_NODE && value.node->type->kind == TYPE_TUPLE) return value_int(value.node->type->count);
+    if (value.kind == VALUE_NODE && value.node->type->kind == TYPE_TENSOR && value.node->type->rank > 0 &&
+        value.node->type->dims)
+        return value_dim(call->eval->arena, value.node->type->dims[0]);
     Value items = items_of(call, 0);
     return failed(items) ? items : value_int(items.list->count);
 }
