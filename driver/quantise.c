@@ -126,13 +126,13 @@ static Function *rewrite_and_flatten(NpusModel *model, const DimBindings *dims, 
     return *reference && function_fold_constants(ctx, *reference) ? function : NULL;
 }
 
-static double cycles_on_target(void *data, Function *piece) {
+static bool estimate_on_target(void *data, Function *piece, Cost *cost) {
     Pipeline *pipeline = data;
     // A limit is for the whole model, and says nothing of one operator's speed.
     pipeline->job.goal.sram_limit = 0;
-    Cost cost = {0};
     CostModel *costs = pipeline->rules.cost_model;
-    return costs->estimate(costs, piece, PHASE_SIMPLIFY, &cost) && cost.cpu_elements == 0 ? cost.cycles : -1;
+    *cost = (Cost){0};
+    return costs->estimate(costs, piece, PHASE_SIMPLIFY, cost) && cost->cpu_elements == 0;
 }
 
 static bool fits_on_target(void *data, const Function *function) {
@@ -154,7 +154,7 @@ static bool ask_target(NpusModel *model, TargetPrices *prices) {
     if (!pipeline_start_for(model, options->target ? options->target : USUAL_TARGET, true, pipeline)) return false;
     diagnostics_retract(ctx, mark); // Any warning about the user's rules comes again when those are applied.
     *prices =
-        (TargetPrices){.cycles = cycles_on_target, .fits = options->sram ? fits_on_target : NULL, .data = pipeline};
+        (TargetPrices){.estimate = estimate_on_target, .fits = options->sram ? fits_on_target : NULL, .data = pipeline};
     return true;
 }
 

@@ -35,6 +35,9 @@ static void describe_quality(const QuantiseReport *report, Text *out) {
                     100 * quality->float_accuracy);
     if (report->weight_bits_saved > 0)
         text_printf(out, "the weights are %.1f bits coarser, on average\n", report->weight_bits_saved);
+    if (report->pruned_count > 0)
+        text_printf(out, "%d layer%s pruned to two weights in four\n", report->pruned_count,
+                    report->pruned_count == 1 ? " is" : "s are");
 }
 
 const char *quantise_summary(Context *ctx, const char *path, const QuantiseReport *report) {

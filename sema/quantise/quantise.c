@@ -180,7 +180,8 @@ static void list_noise_sources(Quantiser *quantiser, QuantiseReport *report) {
         if (fact->rounded) {
             NoiseSource source = source_at(quantiser, *node);
             source.is_weights = true;
-            source.noise = fact->rounded->noise * pow(fact->rounded->coarseness, 2);
+            source.noise = weight_noise(fact->rounded);
+            report->pruned_count += fact->rounded->is_pruned;
             weight_count += (double)tensor_count(fact->rounded->weights);
             report->weight_bits_saved += (double)tensor_count(fact->rounded->weights) * log2(fact->rounded->coarseness);
             if (source.noise > 0) vec_push(arena, &report->sources, source);
@@ -251,14 +252,20 @@ static bool has_activation_products(const Quantiser *quantiser) {
     return false;
 }
 
-// Products of two int16 matrices are so slow on an NPU, where it has them at all, that they are the last resort.
-static bool choose_widths(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best) {
-    if (!price_width_classes(quantiser) || !search_widths(quantiser, reference, best)) return false;
-    if (best->quality.decibels >= quantiser->options.quality_db || quantiser->options.activations != SCALAR_UNKNOWN ||
-        !has_activation_products(quantiser))
-        return true;
+static bool allow_wide_products(Quantiser *quantiser) {
     quantiser->has_wide_products = true;
-    return form_width_classes(quantiser) && price_width_classes(quantiser) && search_widths(quantiser, reference, best);
+    return form_width_classes(quantiser);
+}
+
+// On an NPU that has to emulate the product of two int16 matrices, that is so slow that it is the last resort.
+static bool choose_widths(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best) {
+    bool may_widen_products = quantiser->options.activations == SCALAR_UNKNOWN && has_activation_products(quantiser);
+    if (may_widen_products && has_fast_wide_products(quantiser) && !allow_wide_products(quantiser)) return false;
+    if (!price_width_classes(quantiser) || !search_widths(quantiser, reference, best)) return false;
+    if (best->quality.decibels >= quantiser->options.quality_db || !may_widen_products || quantiser->has_wide_products)
+        return true;
+    return allow_wide_products(quantiser) && price_width_classes(quantiser) &&
+           search_widths(quantiser, reference, best);
 }
 
 // Chooses widths, and the coarseness of the weights, by measuring the model that they give.
@@ -266,7 +273,7 @@ static Function *choose_by_measuring(Quantiser *quantiser, const FloatOutputs *r
                                      QuantiseReport *report) {
     MeasuredModel best;
     if (!measure_sensitivities(quantiser) || !choose_widths(quantiser, reference, &best) ||
-        (quantiser->options.compresses_weights && !search_coarseness(quantiser, reference, &best)) ||
+        (quantiser->options.compresses_weights && !compress_weights(quantiser, reference, &best)) ||
         (plain && !compare_with_min_max(plain, reference, &best, &quantiser)))
         return NULL;
     *report = (QuantiseReport){.quality = best.quality, .sample_count = quantiser->samples->count};

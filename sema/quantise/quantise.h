@@ -4,6 +4,7 @@
 
 #include "sema/eval/loader.h"
 #include "sema/interpreter.h"
+#include "sema/rewrite/cost.h"
 #include "support/tensor/rows.h"
 
 // Where the samples of one input come from.
@@ -28,8 +29,8 @@ typedef struct WidthPin {
 
 // The quantiser knows no target. It asks its caller what a quantised function costs.
 typedef struct TargetPrices {
-    // Gives the cycles of a small function, which it may change, or a negative number if the NPU cannot run all of it.
-    double (*cycles)(void *data, Function *function);
+    // Prices a small function, which it may change. False if the NPU cannot run all of it.
+    bool (*estimate)(void *data, Function *function, Cost *cost);
     // Whether the target can run a whole model within the user's limit on SRAM. NULL if there is no limit.
     bool (*fits)(void *data, const Function *function);
     void *data;
@@ -45,7 +46,7 @@ typedef struct QuantiseOptions {
     double quality_db;  // the signal to noise that every output must have
     VEC(WidthPin) pins;
     TargetPrices pricing;       // an estimate needs none
-    bool compresses_weights;    // coarsens the weights as far as the quality allows
+    bool compresses_weights;    // coarsens and prunes the weights as far as the quality allows
     bool has_int8_edges;        // inputs and outputs are not widened
     bool has_uniform_operators; // each operator gives the width that it takes, as TFLite's kernels need
     bool accepts_poor_quality;  // a result that falls short gets a warning, and not an error
@@ -85,6 +86,7 @@ typedef struct QuantiseReport {
     VEC(NoiseSource) sources;     // the noisiest first
     int wide_count, result_count; // how many of the rounded results are int16, and how many there are
     double weight_bits_saved;     // by `compresses_weights`, for each weight on average
+    int pruned_count;             // of the layers that it left with two weights in each four
 } QuantiseReport;
 
 // Cuts an array for each input of `function` into samples along its first axis, and binds the function's symbolic

@@ -11,6 +11,7 @@ from harness.float_models import PRELUDE, quantise, reported, signal_to_noise, w
 from safetensors.numpy import load_file, save_file
 
 TARGET = "ethos-u55-128"
+U85 = "ethos-u85-256"
 SMALL = Path(__file__).parent / "small"
 NARROW = ("--activations", "int8")
 # int8 cannot hold small differences on top of a large offset.
@@ -31,9 +32,9 @@ def quantise_on(npus, model, inputs, *flags):
     return decibels(*(simulate(npus, inputs, 1, compiled=name)[0] for name in (model, "q.npus")))
 
 
-def cpu_operators(npus):
+def cpu_operators(npus, target=TARGET):
     """Those that are not conversions from or to float."""
-    operators = compile_model(npus, "q.npus", TARGET, "--verify")["cpu_operators"]
+    operators = compile_model(npus, "q.npus", target, "--verify")["cpu_operators"]
     return [operator["name"] for operator in operators if "R.astype" not in operator["name"]]
 
 
@@ -219,6 +220,48 @@ def test_compressing_saves_flash_and_keeps_the_quality(npus):
         flash.append(compile_model(npus, "q.npus", TARGET)["flash_bytes"])
         assert signal_to_noise(npus, samples) > (10 if "10" in flags else 18)
     assert flash[1] < 0.8 * flash[0] and flash[2] < 0.85 * flash[1]
+
+
+def is_two_of_four(weights):
+    return (np.count_nonzero(weights.reshape(-1, 4), axis=1) <= 2).all()
+
+
+def test_compressing_prunes_a_layer_where_the_npu_skips_zeros(npus):
+    # `busy` has few weights and most of the MACs, and its result counts for little.
+    body = """busy = R.nn.conv2d(x, w("a", 32, 64, 3, 3), padding=1, data_layout="NHWC")
+        pooled = R.mean(R.tanh(busy) * 0.1 + x[..., :32], (1, 2))
+        return R.linear(pooled, w("b", 2000, 32))"""
+    samples = write_model(npus, (1, 24, 24, 64), body, count=32)
+    cycles = []
+    for target in TARGET, U85:
+        stdout = quantise(npus, "--compress", "--target", target).stdout
+        is_pruned = is_two_of_four(load_file(npus.folder / "q.safetensors")["busy.w"])
+        assert is_pruned == ("1 layer is pruned" in stdout) == (target == U85)
+        cycles.append(compile_model(npus, "q.npus", U85)["cycles"])
+    assert signal_to_noise(npus, samples) > 18 and cycles[1] < 0.8 * cycles[0]
+
+
+def test_weights_that_were_pruned_in_training_keep_their_pattern(npus):
+    body = """y = R.nn.hard_swish(R.nn.conv2d(x, w("a", 16, 4, 1, 1)))
+        mixed = R.nn.conv2d(R.nn.conv2d(y, w("d", 16, 1, 3, 3), groups=16), w("b", 8, 16, 1, 1))
+        return R.linear(R.nn.rms_norm(R.permute_dims(mixed, (0, 2, 3, 1)), p("g", 8), -1), w("o", 4, 8))"""
+    spread, pattern = np.random.default_rng(0).permutation(SPREAD), np.tile([1, 0, 1, 0], 4).reshape(16, 1, 1)
+    write_model(npus, (1, 4, 8, 8), body, a=spread, d=1 / spread, b=pattern)
+    quantise(npus)
+    assert is_two_of_four(load_file(npus.folder / "q.safetensors")["mixed.w"])
+
+
+def test_attention_stays_in_int16_where_the_npu_multiplies_that(npus):
+    body = """scores = R.matmul(x, R.permute_dims(R.flip(x, 2), (0, 2, 1)))
+        return R.linear(R.nn.softmax(scores * 8), w("a", 2000, 16))"""
+    samples = write_model(npus, (1, 16, 32), body, count=32)
+    ratios = []
+    for target in TARGET, U85:
+        quantise(npus, "--target", target)
+        ratios.append(signal_to_noise(npus, samples))
+        assert bool(re.search(r"q = .*int16\(", (npus.folder / "q.npus").read_text())) == (target == U85)
+        assert cpu_operators(npus, target) == []
+    assert ratios[1] > ratios[0] + 6
 
 
 def test_a_partly_quantised_model_keeps_its_scales(npus):

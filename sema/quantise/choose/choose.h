@@ -35,6 +35,8 @@ struct RoundedLayer {
     double *bias_errors;   // the corrections
     double coarseness;     // the weights' step over the finest that would hold them
     double noise;          // that they add at the outputs, as a share of their signal, at a coarseness of 1
+    bool is_pruned;        // to two weights in each four input channels
+    double pruning_noise;  // that pruning would add to `noise`; measured only if the weights are to be compressed
 };
 
 // Gives each layer's product its `rounded`, as yet without statistics or integers.
@@ -43,6 +45,10 @@ void list_layers(Quantiser *quantiser);
 void observe_layers(Quantiser *quantiser, const RunTrace *trace);
 // Sets the layer's weights and biases.
 void round_layer(Quantiser *quantiser, RoundedLayer *rounded, double coarseness);
+// Whether `is_pruned` may be set.
+bool can_be_pruned(Quantiser *quantiser, const RoundedLayer *rounded);
+// The noise that the weights add at the outputs as they are rounded now.
+double weight_noise(const RoundedLayer *rounded);
 // The rounded weights less the float ones, in float32 and laid out as those are.
 const Tensor *weight_errors(Arena *arena, const RoundedLayer *rounded);
 
@@ -53,9 +59,12 @@ typedef struct InputCovariance InputCovariance;
 // NULL for a depthwise layer whose window is too large.
 InputCovariance *covariance_new(Arena *arena, const WeightedLayer *layer);
 void covariance_observe(Arena *scratch, InputCovariance *covariance, const WeightedLayer *layer, const RunTrace *trace);
-// Rounds the layer's `count` weights, which lie row by row in units of their step, to whole numbers up to `limit`.
-void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t count,
-                             float limit);
+// Rounds the layer's `count` weights, which lie row by row in units of their step, to whole numbers that an int8
+// holds. Those that `is_dropped` marks become zero.
+void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, const bool *is_dropped,
+                             int64_t count);
+// The variance of the input that meets element `k` of each row of weights.
+double input_variance(const InputCovariance *covariance, int64_t k);
 
 // widths.c
 
@@ -83,6 +92,10 @@ bool multiplies_activations(const Node *node);
 
 // Sets the price of each class. Those that the target cannot run in int16, or has no room for, are fixed at int8.
 bool price_width_classes(Quantiser *quantiser);
+// What one operator of a quantised function costs with its output stage. False if the NPU cannot run it.
+bool price_operator_alone(Quantiser *quantiser, const Node *image, Cost *cost);
+// Whether the target multiplies two int16 matrices at a speed that makes them worth pricing like any other operator.
+bool has_fast_wide_products(Quantiser *quantiser);
 bool fits_in_sram(const Quantiser *quantiser, Function *quantised);
 // The same, and reports if it does not.
 bool check_fits_in_sram(const Quantiser *quantiser, Function *quantised);
@@ -96,5 +109,10 @@ typedef struct MeasuredModel {
 
 // Leaves the classes at the widths that serve best, and gives the function that has them.
 bool search_widths(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);
-// Coarsens the weights as far as the quality allows.
-bool search_coarseness(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);
+// Builds the function that the present choices give, and measures it.
+bool build_and_measure(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *candidate);
+
+// compression.c
+
+// Coarsens and prunes the weights as far as the quality allows. `best` is the model with the finest weights at first.
+bool compress_weights(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);

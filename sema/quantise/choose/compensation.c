@@ -129,6 +129,12 @@ static double covariance_at(const InputCovariance *covariance, const InputBlock 
            sums[i] * sums[j] / (count * count);
 }
 
+double input_variance(const InputCovariance *covariance, int64_t k) {
+    int64_t first = k - k % covariance->block_length;
+    InputBlock block = {.first = first, .length = MIN(covariance->block_length, covariance->length - first)};
+    return fmax(covariance_at(covariance, &block, k - first, k - first), 0);
+}
+
 // Fills the lower triangle with the covariance. A larger diagonal makes the predictions cautious. It grows where there
 // are few patches for each input, and with the means, whose squares have taken up some of float32's precision.
 static void fill_damped(const InputCovariance *covariance, InputBlock *block) {
@@ -164,8 +170,8 @@ VECTORISED static bool factor_block(const InputBlock *block) {
 }
 
 // `errors` has room for ROWS_AT_ONCE of each input of the block.
-VECTORISED static void round_rows(const InputBlock *block, float *steps, int64_t row_length, int64_t rows, float limit,
-                                  float *errors) {
+VECTORISED static void round_rows(const InputBlock *block, float *steps, const bool *is_dropped, int64_t row_length,
+                                  int64_t rows, float *errors) {
     for (int64_t k = 0; k < block->length; k++) {
         float handed_on[ROWS_AT_ONCE] = {0};
         for (int64_t j = 0; j < k; j++) {
@@ -173,17 +179,16 @@ VECTORISED static void round_rows(const InputBlock *block, float *steps, int64_t
             for (int row = 0; row < ROWS_AT_ONCE; row++) handed_on[row] += share * errors[j * ROWS_AT_ONCE + row];
         }
         for (int64_t row = 0; row < rows; row++) {
-            float *weight = steps + row * row_length + block->first + block->order[k].index;
-            // A weight that was pruned stays zero, as the weights compress well only then.
-            float rounded = *weight == 0 ? 0 : fminf(fmaxf(rintf(*weight + handed_on[row]), -limit), limit);
-            errors[k * ROWS_AT_ONCE + row] = *weight - rounded;
-            *weight = rounded;
+            int64_t i = row * row_length + block->first + block->order[k].index;
+            float rounded = is_dropped[i] ? 0 : fminf(fmaxf(rintf(steps[i] + handed_on[row]), -INT8_MAX), INT8_MAX);
+            errors[k * ROWS_AT_ONCE + row] = steps[i] - rounded;
+            steps[i] = rounded;
         }
     }
 }
 
-void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, int64_t count,
-                             float limit) {
+void round_with_compensation(Arena *scratch, const InputCovariance *covariance, float *steps, const bool *is_dropped,
+                             int64_t count) {
     int64_t length = covariance->length, most = covariance->block_length, rows = count / length;
     InputBlock block = {.order = NEW_ARRAY(scratch, RankedInput, most),
                         .factor = NEW_ARRAY(scratch, double, most *most)};
@@ -193,6 +198,7 @@ void round_with_compensation(Arena *scratch, const InputCovariance *covariance, 
         fill_damped(covariance, &block);
         if (!factor_block(&block)) continue;
         for (int64_t row = 0; row < rows; row += ROWS_AT_ONCE)
-            round_rows(&block, steps + row * length, length, MIN(ROWS_AT_ONCE, rows - row), limit, errors);
+            round_rows(&block, steps + row * length, is_dropped + row * length, length, MIN(ROWS_AT_ONCE, rows - row),
+                       errors);
     }
 }

@@ -9,6 +9,9 @@
 // A tenth more SRAM at the peak is taken to be as bad as a fortieth more cycles.
 #define SRAM_WEIGHT 0.25
 
+// A MAC array takes two to four times as long over int16 matrices. An NPU that needs more has to emulate their product.
+#define FAST_WIDE_RATIO 4.0
+
 typedef struct CyclePricer {
     Quantiser *quantiser;
     TranslationLog narrow, wide; // of the whole function in each width
@@ -87,19 +90,57 @@ static Function *piece_of(Context *ctx, const Node *reading, const Node *writing
     return result ? piece : NULL;
 }
 
+// `piece` is NULL if it could not be built.
+static bool price_piece(const Quantiser *quantiser, Function *piece, Cost *cost) {
+    const TargetPrices *prices = &quantiser->options.pricing;
+    return piece && prices->estimate(prices->data, piece, cost);
+}
+
+static bool price_mixed_operator(Quantiser *quantiser, const Node *reading, const Node *writing, Cost *cost) {
+    int mark = diagnostics_mark(quantiser->ctx);
+    bool is_priced = price_piece(quantiser, piece_of(quantiser->ctx, reading, writing), cost);
+    diagnostics_retract(quantiser->ctx, mark);
+    return is_priced;
+}
+
+bool price_operator_alone(Quantiser *quantiser, const Node *image, Cost *cost) {
+    return image->kind == NODE_CALL && price_mixed_operator(quantiser, image, image, cost);
+}
+
 // Negative if the NPU cannot run the piece.
 static double piece_cycles(CyclePricer *pricer, const Node *reading, const Node *writing) {
     Context *ctx = pricer->quantiser->ctx;
     const void *key = hash_key(hash_piece(reading, writing));
     const double *known = map_get(&pricer->known, key);
     if (known) return *known;
-    const TargetPrices *prices = &pricer->quantiser->options.pricing;
-    int mark = diagnostics_mark(ctx);
-    Function *piece = piece_of(ctx, reading, writing);
-    double cycles = piece ? prices->cycles(prices->data, piece) : -1;
-    diagnostics_retract(ctx, mark);
+    Cost cost;
+    double cycles = price_mixed_operator(pricer->quantiser, reading, writing, &cost) ? cost.cycles : -1;
     map_put(ctx->arena, &pricer->known, key, COPY_ARRAY(ctx->arena, double, &cycles, 1));
     return cycles;
+}
+
+// A function that multiplies two square matrices of that storage, of the size that attention has.
+static Function *matrix_product(Context *ctx, Scalar storage) {
+    Function *piece = function_new(ctx, intern(ctx, "main"), NO_SPAN);
+    Builder builder = builder_at_end(ctx, piece->body);
+    DType dtype = dtype_spanning(ctx->arena, (RealRange){.low = -8, .high = 8}, storage);
+    const Type *type = type_static(ctx, dtype, &(Shape){.rank = 2, .dims = {64, 64}});
+    Node *a = function_add_param(ctx, piece, intern(ctx, "a"), type, NO_SPAN);
+    Node *b = function_add_param(ctx, piece, intern(ctx, "b"), type, NO_SPAN);
+    Node *product =
+        BUILD(&builder, "matmul", OPERAND(a), OPERAND(b), KEYWORD("out_dtype", value_dtype(ctx->arena, dtype)));
+    function_finish(ctx, piece, product);
+    return piece;
+}
+
+bool has_fast_wide_products(Quantiser *quantiser) {
+    Context *ctx = quantiser->ctx;
+    int mark = diagnostics_mark(ctx);
+    Cost narrow, wide;
+    bool are_priced = price_piece(quantiser, matrix_product(ctx, SCALAR_INT8), &narrow) &&
+                      price_piece(quantiser, matrix_product(ctx, SCALAR_INT16), &wide);
+    diagnostics_retract(ctx, mark);
+    return are_priced && wide.cycles <= FAST_WIDE_RATIO * narrow.cycles;
 }
 
 static const Node *first_activation(const Node *node) {

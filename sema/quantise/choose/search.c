@@ -1,11 +1,10 @@
-// Decides where int16 pays, and how coarse the weights may be.
+// Decides where int16 pays.
 //
 // The classes are ranked by the noise that widening removes over its price, so a choice of widths is just how many of
 // them are int16. Noises add, which predicts the quality of each choice. The best one is built and measured, the
 // predictions are scaled to fit that measurement, and so on until they point to a choice that has been tried.
 
 #include "sema/quantise/build/translate.h"
-#include "sema/quantise/choose/choose.h"
 
 // The samples that a model is measured on also set its ranges, so other inputs fare worse. The search therefore aims
 // above the quality that is asked for. Beyond that it takes precision only while it is cheap, and none past AMPLE_DB.
@@ -98,7 +97,7 @@ static void set_widths(const WidthSearch *search, int wide_count) {
         search->ranked.items[i]->storage = i < wide_count ? SCALAR_INT16 : SCALAR_INT8;
 }
 
-static bool build_and_measure(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *candidate) {
+bool build_and_measure(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *candidate) {
     candidate->function = translate(quantiser, NULL);
     return candidate->function &&
            measure_quality(quantiser, reference, candidate->function, false, &candidate->quality);
@@ -162,63 +161,5 @@ bool search_widths(Quantiser *quantiser, const FloatOutputs *reference, Measured
     if (!best_is_good_enough(&search) && !widen_blindly(&search)) return false;
     set_widths(&search, best_trial(&search)->wide_count);
     *best = best_trial(&search)->candidate;
-    return true;
-}
-
-// Doubling a layer's step saves a bit of each weight and quadruples their noise. So the most bits are saved for a given
-// noise when every layer adds the same noise for each of its weights, and a search is only for that one number.
-
-// At this coarseness a weight has the values from -4 to 4.
-#define MAX_COARSENESS 32.0
-#define COARSENESS_MARGIN_DB 1.0
-enum { MAX_COARSENESS_TRIALS = 4 };
-
-static double coarseness_for(const Fact *fact, double noise_per_weight) {
-    if (fact->shares_weights) return 1;
-    double allowed = noise_per_weight * (double)tensor_count(fact->rounded->layer.weights);
-    return fmin(fmax(sqrt(allowed / (fact->rounded->noise + 1e-30)), 1), MAX_COARSENESS);
-}
-
-// The noise for each weight at which coarsening is predicted to add `noise` in all.
-static double noise_per_weight_for(Quantiser *quantiser, double noise) {
-    double low = 1e-30, high = 1;
-    while (high > low * 1.01) {
-        double middle = sqrt(low * high), added = 0;
-        vec_each(node, &quantiser->nodes) {
-            const Fact *fact = fact_of(quantiser, *node);
-            if (fact->rounded) added += fact->rounded->noise * (pow(coarseness_for(fact, middle), 2) - 1);
-        }
-        if (added > noise) high = middle;
-        else low = middle;
-    }
-    return low;
-}
-
-static void coarsen_layers(Quantiser *quantiser, double noise) {
-    double noise_per_weight = noise_per_weight_for(quantiser, noise);
-    vec_each(node, &quantiser->nodes) {
-        const Fact *fact = fact_of(quantiser, *node);
-        double coarseness = fact->rounded && noise > 0 ? coarseness_for(fact, noise_per_weight) : 1;
-        if (fact->rounded && fact->rounded->coarseness != coarseness) round_layer(quantiser, fact->rounded, coarseness);
-    }
-}
-
-bool search_coarseness(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best) {
-    double least_db = quantiser->options.quality_db + COARSENESS_MARGIN_DB, aim_db = least_db + 0.2;
-    double fine_noise = noise_share_of(best->quality.decibels), room = noise_share_of(aim_db) - fine_noise;
-    double added = room, best_added = 0; // as predicted
-    for (int i = 0; i < MAX_COARSENESS_TRIALS && room > 0; i++) {
-        MeasuredModel candidate;
-        coarsen_layers(quantiser, added);
-        if (!build_and_measure(quantiser, reference, &candidate)) return false;
-        double decibels = candidate.quality.decibels;
-        if (decibels >= least_db && added > best_added) {
-            *best = candidate;
-            best_added = added;
-        }
-        if (decibels >= least_db && decibels < aim_db + 0.3) break;
-        added *= fmin(fmax(room / fmax(noise_share_of(decibels) - fine_noise, 1e-30), 1.0 / 16), 16);
-    }
-    coarsen_layers(quantiser, best_added);
     return true;
 }

@@ -7,6 +7,9 @@
 // The layers' inputs are observed on about this many samples, however many there are.
 enum { OBSERVED_SAMPLES = 64, OBSERVED_STEPS = 1024 };
 
+// NPUs that skip zeros need this pattern, known as 2:4 sparsity, in each run of neighbouring input channels.
+enum { PRUNED_GROUP = 4, KEPT_OF_GROUP = 2 };
+
 // A bias is kept below this many units of an int8 input's scale times the weights', to leave room in the accumulator.
 #define LARGEST_BIAS_STEPS 0x1p28
 
@@ -121,6 +124,44 @@ static void settle_scales(WeightRows *weights, const double *biases, double inpu
     }
 }
 
+bool can_be_pruned(Quantiser *quantiser, const RoundedLayer *rounded) {
+    const WeightedLayer *layer = &rounded->layer;
+    return quantiser->options.compresses_weights && layer->kind == LAYER_DENSE && rounded->covariance &&
+           rounded->observed_count > 0 && layer->weights->shape.dims[layer->input_axis] >= PRUNED_GROUP;
+}
+
+double weight_noise(const RoundedLayer *rounded) {
+    return rounded->noise * pow(rounded->coarseness, 2) + (rounded->is_pruned ? rounded->pruning_noise : 0);
+}
+
+// Marks all but the two weights of a group that add most to the variance of their row's result.
+static void drop_least_of_group(const float *values, const double *variances, int64_t count, bool *is_dropped) {
+    double worth[PRUNED_GROUP];
+    for (int64_t i = 0; i < count; i++) worth[i] = (double)values[i] * values[i] * (variances[i] + DBL_EPSILON);
+    for (int64_t i = 0; i < count; i++) {
+        int better_count = 0;
+        for (int64_t j = 0; j < count; j++) better_count += worth[j] > worth[i] || (worth[j] == worth[i] && j < i);
+        is_dropped[i] |= better_count >= KEPT_OF_GROUP;
+    }
+}
+
+// Which weights must be zero. Those that were pruned in training stay so, as the weights compress well only then.
+static const bool *dropped_weights(Arena *scratch, const WeightRows *weights, const RoundedLayer *rounded) {
+    int64_t length = weights->length, count = weights->rows * length;
+    bool *is_dropped = NEW_ARRAY(scratch, bool, count);
+    for (int64_t i = 0; i < count; i++) is_dropped[i] = weights->values[i] == 0;
+    if (!rounded->is_pruned) return is_dropped;
+    double *variances = NEW_ARRAY(scratch, double, length);
+    for (int64_t k = 0; k < length; k++) variances[k] = input_variance(rounded->covariance, k);
+    // A row has all the input channels for one tap of its window, and then for the next.
+    int64_t channels = rounded->layer.weights->shape.dims[rounded->layer.input_axis];
+    for (int64_t tap = 0; tap < count; tap += channels)
+        for (int64_t c = 0; c < channels; c += PRUNED_GROUP)
+            drop_least_of_group(weights->values + tap + c, variances + tap % length + c,
+                                MIN(PRUNED_GROUP, channels - c), is_dropped + tap + c);
+    return is_dropped;
+}
+
 static void store_weights(Arena *arena, const WeightRows *weights, RoundedLayer *rounded) {
     const WeightedLayer *layer = &rounded->layer;
     bool is_matrix = node_is(layer->product, "matmul");
@@ -186,15 +227,17 @@ void round_layer(Quantiser *quantiser, RoundedLayer *rounded, double coarseness)
     rounded->biases = tensor_reals(ctx->arena, layer->bias);
     rounded->bias_errors = NEW_ARRAY(ctx->arena, double, layer->channels);
 
-    bool is_exact = coarseness == 1 && recover_scales(&weights);
+    bool is_exact = coarseness == 1 && !rounded->is_pruned && recover_scales(&weights);
     for (int64_t row = 0; !is_exact && row < weights.rows; row++)
         weights.scales[row] = row_peak(&weights, row) * (float)coarseness / INT8_MAX;
     settle_scales(&weights, rounded->biases,
                   dtype_scale(dtype_at_width(quantiser, node_operand(layer->product, 0), SCALAR_INT8), 0));
+    int64_t count = weights.rows * weights.length;
+    const bool *is_dropped = dropped_weights(scratch, &weights, rounded);
     if (rounded->covariance && !is_exact)
-        round_with_compensation(scratch, rounded->covariance, weights.steps, weights.rows * weights.length, INT8_MAX);
-    for (int64_t i = 0; i < weights.rows * weights.length; i++)
-        weights.steps[i] = fminf(fmaxf(roundf(weights.steps[i]), INT8_MIN), INT8_MAX);
+        round_with_compensation(scratch, rounded->covariance, weights.steps, is_dropped, count);
+    for (int64_t i = 0; i < count; i++)
+        weights.steps[i] = is_dropped[i] ? 0 : fminf(fmaxf(roundf(weights.steps[i]), INT8_MIN), INT8_MAX);
     store_weights(ctx->arena, &weights, rounded);
     if (rounded->observed_count > 0) correct_biases(ctx, scratch, rounded);
     arena_destroy(scratch);

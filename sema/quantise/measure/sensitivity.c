@@ -26,9 +26,12 @@ typedef struct PointProbe {
     double channel_squares, whole_squares; // the sums of the squared effects of each channel, and of the whole
 } PointProbe;
 
+// One way of rounding a layer's weights.
 typedef struct LayerProbe {
-    RoundedLayer *rounded;
+    const WeightedLayer *layer;
     const Tensor *weight_errors;
+    const double *bias_errors;
+    double *noise; // where the result goes
 } LayerProbe;
 
 typedef struct Sensitivity {
@@ -89,8 +92,7 @@ static void probe_point(Arena *scratch, PointProbe *probe, const RunTrace *trace
 
 // The errors of a layer's result are the layer itself, run with the errors of its weights and of its bias.
 static double weight_effects(Context *ctx, Arena *scratch, const LayerProbe *probe, const RunTrace *trace) {
-    const RoundedLayer *rounded = probe->rounded;
-    const WeightedLayer *layer = &rounded->layer;
+    const WeightedLayer *layer = probe->layer;
     const Tensor *operands[] = {trace->values[node_operand(layer->product, 0)->index], probe->weight_errors};
     const Tensor *result = run_on_floats(ctx, scratch, layer->product, operands, NULL);
     if (!result) return 0;
@@ -100,7 +102,7 @@ static double weight_effects(Context *ctx, Arena *scratch, const LayerProbe *pro
     for (int64_t i = 0, count = tensor_count(result); i < count;)
         for (int64_t c = 0; c < layer->channels; c++)
             for (int64_t end = i + run; i < end; i++)
-                effects[c] += gradient[i] * (errors[i] + (float)rounded->bias_errors[c]);
+                effects[c] += gradient[i] * (errors[i] + (float)probe->bias_errors[c]);
     return sum_of_squares(effects, layer->channels);
 }
 
@@ -114,7 +116,7 @@ static bool see_gradients(void *data, const RunTrace *trace) {
     Quantiser *quantiser = sensitivity->quantiser;
     vec_each(probe, &sensitivity->probes) probe_point(sensitivity->scratch, probe, trace);
     vec_each(layer, &sensitivity->layers) {
-        layer->rounded->noise +=
+        *layer->noise +=
             weight_effects(quantiser->ctx, sensitivity->scratch, layer, trace) / (double)sensitivity_runs(quantiser);
         arena_rewind(sensitivity->scratch, (ArenaMark){0});
     }
@@ -135,6 +137,22 @@ static void place_probes(Sensitivity *sensitivity, Arena *arena) {
     }
 }
 
+static void place_layer_probes(Sensitivity *sensitivity, Arena *arena, RoundedLayer *rounded) {
+    LayerProbe probe = {.layer = &rounded->layer,
+                        .weight_errors = weight_errors(arena, rounded),
+                        .bias_errors = rounded->bias_errors,
+                        .noise = &rounded->noise};
+    vec_push(arena, &sensitivity->layers, probe);
+    if (!can_be_pruned(sensitivity->quantiser, rounded)) return;
+    RoundedLayer pruned = *rounded;
+    pruned.is_pruned = true;
+    round_layer(sensitivity->quantiser, &pruned, 1);
+    probe.weight_errors = weight_errors(arena, &pruned);
+    probe.bias_errors = pruned.bias_errors;
+    probe.noise = &rounded->pruning_noise;
+    vec_push(arena, &sensitivity->layers, probe);
+}
+
 bool measure_sensitivities(Quantiser *quantiser) {
     Context *ctx = quantiser->ctx;
     Arena *arena = arena_create(ctx);
@@ -144,9 +162,7 @@ bool measure_sensitivities(Quantiser *quantiser) {
         if (!may_be_clipped(quantiser, probe->node)) probe->histogram = NULL;
     vec_each(node, &quantiser->nodes) {
         RoundedLayer *rounded = fact_of(quantiser, *node)->rounded;
-        if (rounded && element_count(*node) > 0)
-            vec_push(arena, &sensitivity.layers,
-                     (LayerProbe){.rounded = rounded, .weight_errors = weight_errors(arena, rounded)});
+        if (rounded && element_count(*node) > 0) place_layer_probes(&sensitivity, arena, rounded);
     }
     // With these weights, each output's noise counts as a share of its own signal.
     Map weights = {0};
@@ -168,6 +184,11 @@ bool measure_sensitivities(Quantiser *quantiser) {
         double share = probe->histogram ? narrow_range(quantiser, probe->node, probe->histogram) : 1;
         double squares = fmax(probe->channel_squares, WHOLE_DISCOUNT * probe->whole_squares);
         probe->fact->noise = fmin(squares / (double)playback.run_count * share, 1e30);
+    }
+    vec_each(probe, &sensitivity.layers) {
+        // The pruned weights were rounded too, and that noise is counted by itself.
+        RoundedLayer *rounded = fact_of(quantiser, probe->layer->product)->rounded;
+        if (probe->noise == &rounded->pruning_noise) *probe->noise = fmax(*probe->noise - rounded->noise, 0);
     }
     arena_destroy(sensitivity.scratch);
     arena_destroy(arena);

@@ -97,9 +97,18 @@ static void add_constant(GroupSearch *search, Node *user, int operand, int axis,
              (ChannelConstant){.user = user, .operand = operand, .axis = axis, .is_reader = is_reader});
 }
 
+// Whether training left at least half of the weights zero. Mixing channels would fill those in, and reordering the
+// inputs would break the pattern that lets an NPU skip them.
+static bool is_sparse(const WeightedLayer *layer) {
+    const float *weights = layer->weights->data;
+    int64_t count = tensor_count(layer->weights), zeros = 0;
+    for (int64_t i = 0; i < count; i++) zeros += weights[i] == 0;
+    return 2 * zeros >= count;
+}
+
 static bool can_change(const GroupSearch *search, const WeightedLayer *layer) {
     if (layer->kind == LAYER_OTHER || fact_of(search->quantiser, layer->product)->shares_weights) return false;
-    return layer->kind == LAYER_DENSE || search->change != CHANGE_BASIS;
+    return search->change != CHANGE_BASIS || (layer->kind == LAYER_DENSE && !is_sparse(layer));
 }
 
 static bool follow_writer(GroupSearch *search, const WeightedLayer *layer, int axis) {
@@ -114,6 +123,7 @@ static bool follow_reader(GroupSearch *search, const WeightedLayer *layer, NodeA
     if (!can_change(search, layer) || member.axis != member.node->type->rank - 1) return false;
     if (layer->kind == LAYER_DEPTHWISE && search->change == CHANGE_ORDER)
         return add_member(search, layer->sum, member.axis);
+    if (search->change == CHANGE_ORDER && is_sparse(layer)) return false;
     add_constant(search, layer->product, 1, layer->kind == LAYER_DENSE ? layer->input_axis : layer->output_axis, true);
     vec_push(search->arena, &search->group->readers, *layer);
     return true;
