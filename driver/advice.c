@@ -30,7 +30,8 @@ static void try_options(const Adviser *adviser, const Options *options, bool rel
     session->options = options;
     NpusModel *model =
         reloads ? model_from_bytes(session, adviser->model->path, adviser->model->file.bytes) : adviser->model;
-    const Statistics *after = model ? pipeline_figures(model) : NULL;
+    const Compiled *compiled = model ? pipeline_estimate(model, false) : NULL;
+    const Statistics *after = compiled ? &compiled->statistics : NULL;
     session->options = adviser->given;
     diagnostics_retract(ctx, mark);
 

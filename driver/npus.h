@@ -170,7 +170,8 @@ NPUS_API const char *npus_format(Npus *npus, const char *name, const char *text)
 NPUS_API bool npus_format_file(Npus *npus, const char *path);
 // Gives the reference of operators and built-in functions, in Markdown.
 NPUS_API const char *npus_reference(Npus *npus);
-// Runs the language server until it is told to exit. Returns whether the client had asked for a shutdown.
+// Runs the language server until it is told to exit. Returns whether the client had asked for a shutdown. It verifies
+// and compiles in child processes.
 NPUS_API bool npus_serve_editor(FILE *in, FILE *out);
 
 // Diagnostics

@@ -3,6 +3,7 @@
 
 #include "codegen/outline.h"
 #include "driver/check/check.h"
+#include "sema/ir/made_up.h"
 #include "sema/ir/transform.h"
 #include "sema/rewrite/fixpoint.h"
 
@@ -194,12 +195,14 @@ static bool generate(Pipeline *pipeline) {
     return true;
 }
 
-const Statistics *pipeline_figures(NpusModel *model) {
+const Compiled *pipeline_estimate(NpusModel *model, bool weighs_rules) {
     Pipeline pipeline;
     if (!pipeline_start(model, true, &pipeline) || !find_entry(&pipeline)) return NULL;
     pipeline.rules.skips_checks = true;
-    pipeline.skips_effects = true;
-    return lower_model(&pipeline, false) && generate(&pipeline) ? &pipeline.compilation->compiled.statistics : NULL;
+    pipeline.skips_effects = !weighs_rules;
+    if (!lower_model(&pipeline, false) || !generate(&pipeline)) return NULL;
+    pipeline.compilation->compiled.statistics.is_made_up = function_is_made_up(pipeline.compilation->lowered);
+    return &pipeline.compilation->compiled;
 }
 
 NpusModel *model_compile(NpusModel *model) {

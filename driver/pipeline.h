@@ -30,8 +30,8 @@ bool pipeline_start(NpusModel *model, bool needs_hardware, Pipeline *pipeline);
 bool pipeline_start_for(NpusModel *model, const char *target_name, bool needs_hardware, Pipeline *pipeline);
 // Compiles the entry again with other rules, and reports nothing. It gives NULL if that fails.
 Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool keeps_source);
-// Gives the figures that compiling would, with no check and no advice.
-const Statistics *pipeline_figures(NpusModel *model);
+// Compiles with no check and no advice. Each rule's effect is measured only if it `weighs_rules`.
+const Compiled *pipeline_estimate(NpusModel *model, bool weighs_rules);
 
 // Whether a node quantises an input of the model, or turns quantised values into a result of floats.
 bool converts_float_input(const Node *node);

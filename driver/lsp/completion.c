@@ -1,26 +1,9 @@
 // Completion and signature help.
-#include "driver/lsp/cursor.h"
+#include "driver/lsp/offers.h"
+#include "parser/token.h"
 #include "sema/eval/frame.h"
 
-// The protocol's numbers.
-typedef enum ItemKind {
-    ITEM_FUNCTION = 3,
-    ITEM_VARIABLE = 6,
-    ITEM_CLASS = 7,
-    ITEM_MODULE = 9,
-    ITEM_PROPERTY = 10,
-    ITEM_KEYWORD = 14,
-} ItemKind;
-
-typedef struct Offers {
-    Request *request;
-    json_t *items;
-    Map labels;
-    int rank; // groups that come later sort later
-} Offers;
-
-// Returns the new item, or NULL if one of that name hides it.
-static json_t *offer(Offers *offers, const char *text, ItemKind kind, const char *detail) {
+json_t *offer(Offers *offers, const char *text, ItemKind kind, const char *detail) {
     Request *request = offers->request;
     Name label = intern(request->ctx, text);
     if (map_get(&offers->labels, label)) return NULL;
@@ -65,8 +48,7 @@ static void offer_namespace(Offers *offers, Namespace *space) {
         offer_member(offers, space, scalar_name(scalar));
 }
 
-// A function's own variables are offered only below where they are bound.
-static void offer_symbols(Offers *offers, const SymbolTable *table, uint32_t before) {
+void offer_symbols(Offers *offers, const SymbolTable *table, uint32_t before) {
     Document *document = offers->request->document;
     for (int i = table->symbols.count; i-- > 0;) {
         Symbol *symbol = table->symbols.items[i];
@@ -76,15 +58,27 @@ static void offer_symbols(Offers *offers, const SymbolTable *table, uint32_t bef
     }
 }
 
+// A variable whose value is not known, as a helper's parameter or a pattern's, is most likely a tensor.
+static void offer_attributes(Offers *offers, Value value) {
+    Request *request = offers->request;
+    Eval eval = eval_new(&request->document->session.loader);
+    Node tensor = {.kind = NODE_PARAM, .type = type_tensor(request->ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL)};
+    if (is_void(value) || (value.kind == VALUE_NODE && value.node->type->kind == TYPE_ANY)) value = value_node(&tensor);
+    Names names = attribute_names(&eval, value);
+    vec_each(name, &names) {
+        Value method = method_of(&eval, value, *name);
+        if (is_void(method)) offer(offers, *name, ITEM_PROPERTY, NULL);
+        else offer_meaning(offers, *name, (Meaning){.value = method});
+    }
+}
+
 static void offer_members(Offers *offers, Meaning owner) {
-    static const char *const of_tensors[] = {"shape", "dtype", "ndim", "nbytes", "astype"};
     Namespace *space = value_as(owner.value, OBJECT_NAMESPACE);
     const Symbol *symbol = symbol_origin(owner.symbol);
     if (space) offer_namespace(offers, space);
     else if (symbol && symbol->inner && !callable_of(offers->request, owner).name)
         offer_symbols(offers, symbol->inner, 0);
-    else if (symbol && (owner.value.kind == VALUE_NODE || owner.value.kind == VALUE_UNKNOWN))
-        for (size_t i = 0; i < COUNT_OF(of_tensors); i++) offer(offers, of_tensors[i], ITEM_PROPERTY, NULL);
+    else if (!is_void(owner.value) || (symbol && !symbol->inner)) offer_attributes(offers, owner.value);
 }
 
 static void offer_keywords(Offers *offers, const Cursor *cursor) {
@@ -114,19 +108,25 @@ static void offer_names(Offers *offers, const Cursor *cursor) {
 json_t *on_completion(Request *request) {
     Cursor cursor = cursor_at(request, request->span.start);
     Offers offers = {request, json_array()};
-    if (cursor.is_in_text) return offers.items;
+    if (cursor.string_start) offer_strings(&offers, &cursor);
+    // A closing quote asks for completion just as an opening one does.
+    if (cursor.is_in_text || cursor.last_token == TOKEN_STRING) return offers.items;
+    if (cursor.is_in_import) {
+        offer_imports(&offers, &cursor);
+        return offers.items;
+    }
     if (cursor.follows_dot) {
         offer_members(&offers, meaning_of(request, cursor.path, cursor.word.start));
         return offers.items;
     }
+    offer_strings(&offers, &cursor);
     if (cursor.starts_argument) offer_keywords(&offers, &cursor);
     offers.rank++;
     offer_names(&offers, &cursor);
     return offers.items;
 }
 
-// The count of the parameters if none fits.
-static int active_parameter(Context *ctx, const Callable *callable, const Cursor *cursor) {
+int active_parameter(Context *ctx, const Callable *callable, const Cursor *cursor) {
     for (int i = 0; i < callable->parameters.count; i++) {
         Name name = parameter_name(ctx, callable->parameters.items[i]);
         bool takes_keywords = str_starts_with(name, "**");

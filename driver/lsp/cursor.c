@@ -9,13 +9,19 @@ typedef struct Reader {
     Arena *scratch;
     Cursor calls[MAX_BRACKET_DEPTH + 1];
     int depth;
-    Names path; // the dotted name that the tokens end in
-    int last;   // the kind of the last token
+    Names path;    // the dotted name that the tokens end in
+    int last;      // the kind of the last token
+    Names operand; // the dotted name before that
+    bool is_import;
+    Names imported_from;
 } Reader;
 
 static void read_token(Reader *reader, Token token) {
     Cursor *call = &reader->calls[reader->depth];
     call->starts_argument = false;
+    reader->operand = reader->path;
+    reader->is_import |= token.kind == TOKEN_FROM || token.kind == TOKEN_IMPORT;
+    if (token.kind == TOKEN_IMPORT) reader->imported_from = reader->path;
     if (token.kind == TOKEN_NAME) {
         if (reader->last != TOKEN_DOT) reader->path = (Names){0};
         if (reader->last != TOKEN_DOT || reader->path.count)
@@ -67,12 +73,23 @@ Cursor cursor_at(Request *request, uint32_t position) {
     reader->scratch = request->scratch;
     Scanner scanner = {.cursor = last_line(text)};
     Token token = scan_token(&scanner);
-    for (; token.text < stand_in && reader->depth < MAX_BRACKET_DEPTH; token = scan_token(&scanner))
+    const char *string = NULL;
+    for (; token.text < stand_in && reader->depth < MAX_BRACKET_DEPTH; token = scan_token(&scanner)) {
+        if (strchr("\"'", *token.text) && token.text + token.length > stand_in) {
+            string = token.text + 1;
+            break;
+        }
         if (token.kind != TOKEN_NEWLINE && (reader->depth || !token_closes(token.kind))) read_token(reader, token);
+    }
 
     Cursor cursor = reader->calls[reader->depth];
     cursor.word = word;
     cursor.is_in_text = token.text != stand_in;
+    cursor.string_start = string ? source->base + (uint32_t)(string - text) : 0;
+    cursor.last_token = reader->last;
+    cursor.operand = reader->operand;
+    cursor.is_in_import = reader->is_import;
+    cursor.imported_from = reader->imported_from;
     cursor.follows_dot = reader->last == TOKEN_DOT;
     cursor.path = cursor.follows_dot ? reader->path : (Names){0};
     return cursor;
@@ -103,12 +120,22 @@ static Value bound_value(const Binding *binding) {
     return binding ? binding->value : UNKNOWN_VALUE;
 }
 
+Value method_of(Eval *eval, Value owner, Name name) {
+    bool are_weights = value_as(owner, OBJECT_WEIGHTS);
+    if (!are_weights && owner.kind != VALUE_NODE && !is_void(owner)) return UNKNOWN_VALUE;
+    const Builtin *method =
+        builtin_find(eval->ctx, format(eval->arena, "%s.%s", are_weights ? "weights" : "tensor", name));
+    return method ? bind_builtin(eval->arena, method, owner) : UNKNOWN_VALUE;
+}
+
 static Value member_of(Eval *eval, Value owner, Name name) {
     const Class *class = value_as(owner, OBJECT_CLASS);
     const Unit *unit = value_as(owner, OBJECT_UNIT);
     Namespace *space = value_as(owner, OBJECT_NAMESPACE);
     if (class || unit) return bound_value(scope_find_own(class ? class->members : unit->globals, name));
-    Value member = space ? namespace_find(eval, space, name, NO_SPAN) : NONE_VALUE;
+    if (!space && str_equal(name, "dtype"))
+        return value_dtype(eval->arena, owner.kind == VALUE_NODE ? owner.node->type->dtype : PLAIN(SCALAR_UNKNOWN));
+    Value member = space ? namespace_find(eval, space, name, NO_SPAN) : method_of(eval, owner, name);
     return member.kind == VALUE_NONE ? UNKNOWN_VALUE : member;
 }
 
@@ -150,8 +177,17 @@ static void split_parameters(Arena *arena, Scanner scanner, Callable *callable) 
     }
 }
 
+// The function behind a value, if it is written in C. `R.Tensor` is a type too, which says nothing until it is called.
+static const Builtin *builtin_of(Context *ctx, Value value) {
+    const BoundBuiltin *bound = value_as(value, OBJECT_BUILTIN);
+    if (bound) return bound->builtin;
+    const Type *type = value.kind == VALUE_TYPE ? value.type : NULL;
+    bool is_bare = type && type->kind == TYPE_TENSOR && type->rank == UNKNOWN_RANK && !type->dtype.storage;
+    return is_bare ? builtin_find(ctx, type->is_constant ? "R.Constant" : "R.Tensor") : NULL;
+}
+
 Callable callable_of(Request *request, Meaning meaning) {
-    const BoundBuiltin *bound = value_as(meaning.value, OBJECT_BUILTIN);
+    const Builtin *builtin = builtin_of(request->ctx, meaning.value);
     const Closure *closure = value_as(meaning.value, OBJECT_CLOSURE);
     const Symbol *symbol = symbol_origin(meaning.symbol);
     const Stmt *stmt = closure ? closure->definition : symbol ? symbol->definition : NULL;
@@ -160,9 +196,9 @@ Callable callable_of(Request *request, Meaning meaning) {
     if (meaning.value.kind == VALUE_OP) {
         callable = (Callable){format(request->scratch, "R.%s", meaning.value.op->name), .doc = meaning.value.op->doc};
         scanner.cursor = meaning.value.op->signature;
-    } else if (bound) {
-        callable = (Callable){bound->builtin->name, .doc = bound->builtin->doc};
-        scanner.cursor = bound->builtin->signature;
+    } else if (builtin) {
+        callable = (Callable){.name = builtin->name, .doc = builtin->doc};
+        scanner.cursor = builtin->signature;
     } else if (stmt && stmt->kind == STMT_DEF) {
         callable = (Callable){stmt->definition->name, .doc = suite_docstring(definition_body(stmt->definition))};
         scanner.cursor = source_at(span_source(request->ctx, stmt->span), stmt->definition->span.end);

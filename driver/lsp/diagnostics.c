@@ -1,5 +1,5 @@
 // Diagnostics and their quick fixes.
-#include "driver/lsp/server.h"
+#include "driver/lsp/tasks.h"
 
 static bool is_in(const Document *document, Span span) {
     return span_source(document->ctx, span) == document->source;
@@ -25,7 +25,7 @@ static void add_related(Document *document, json_t *related, Span span, const ch
         related, json_pack("{so so}", "location", location_json(document, span), "message", json_text(message)));
 }
 
-static json_t *published_diagnostic(Document *document, Arena *scratch, const Diagnostic *diagnostic) {
+json_t *published_diagnostic(Document *document, Arena *scratch, const Diagnostic *diagnostic) {
     static const int severities[] = {[SEVERITY_ERROR] = 1, [SEVERITY_WARNING] = 2, [SEVERITY_NOTE] = 3};
     Text message = {.arena = scratch};
     json_t *related = json_array();
@@ -51,6 +51,7 @@ void publish_diagnostics(Document *document) {
     json_t *list = json_array();
     for (int i = 0; i < document->diagnostic_count; i++)
         json_array_append_new(list, published_diagnostic(document, ctx->arena, ctx->diagnostics.items[i]));
+    json_array_extend(list, found_so_far(document, "diagnostics"));
     rpc_notify(document->server->out, "textDocument/publishDiagnostics",
                json_pack("{ss sI so}", "uri", document->uri, "version", document->version, "diagnostics", list));
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "driver/lsp/cursor.h"
+#include "driver/lsp/tasks.h"
 #include "parser/token.h"
 
 static void describe_size(Text *out, const Type *type) {
@@ -41,6 +42,8 @@ static void describe_meaning(Request *request, Text *out, Name name, Meaning mea
         describe_size(out, meaning.value.node->type);
     } else if (meaning.value.kind == VALUE_DIM) {
         text_printf(out, "```npus\n%s\n```\n\nA symbolic dimension", dim_text(request->ctx, *meaning.value.dim));
+    } else if (meaning.value.kind == VALUE_DTYPE && meaning.value.dtype->storage == SCALAR_UNKNOWN) {
+        text_append(out, "The element type");
     } else if (fits_hover(meaning.value, &room)) {
         text_printf(out, "```npus\n%s = ", name);
         value_print(out, meaning.value);
@@ -64,7 +67,7 @@ json_t *on_hover(Request *request) {
     Scanner after = {.cursor = source_at(document->source, cursor.word.end)};
     if (cursor.starts_argument && !cursor.is_in_text && scan_token(&after).kind == TOKEN_ASSIGN) {
         describe_keyword(request, &text, &cursor, name);
-    } else {
+    } else if (!describe_pattern_variable(request, &text, cursor.word.start)) {
         bool is_named = !cursor.is_in_text && (cursor.path.count || !cursor.follows_dot);
         if (is_named) vec_push(request->scratch, &cursor.path, name);
         Meaning meaning = meaning_of(request, is_named ? cursor.path : (Names){0}, cursor.word.start);
@@ -94,6 +97,21 @@ static void print_brief_type(Text *out, const Type *type) {
     }
 }
 
+// A client that cannot be told to ask again gets its one answer when the model has been compiled.
+static void add_found_hints(Request *request, json_t *hints) {
+    Document *document = request->document;
+    if (!document->server->may_refresh_hints && document->unit->module && chosen_target(document))
+        wait_for_tasks(request);
+    int first_line = locate(request->ctx, request->span.start).line,
+        last_line = locate(request->ctx, request->span.end).line;
+    size_t index;
+    json_t *hint;
+    json_array_foreach(found_so_far(document, "hints"), index, hint) {
+        json_int_t line = 1 + json_integer_value(json_object_get(json_object_get(hint, "position"), "line"));
+        if (line >= first_line && line <= last_line) json_array_append(hints, hint);
+    }
+}
+
 json_t *on_inlay_hint(Request *request) {
     enum { HINT_TYPE = 1 };
     Document *document = request->document;
@@ -109,5 +127,6 @@ json_t *on_inlay_hint(Request *request) {
         json_array_append_new(hints, json_pack("{so so si}", "position", position_json(document, occurrence->span.end),
                                                "label", json_text(label.data), "kind", HINT_TYPE));
     }
+    add_found_hints(request, hints);
     return hints;
 }

@@ -28,6 +28,14 @@ bool read_position(json_t *position, const char *text, size_t size, size_t *offs
     return true;
 }
 
+bool splits_character(json_t *position, const char *text, size_t offset) {
+    if (code_units(text[offset]) != 2) return false;
+    json_int_t character = 0;
+    for (size_t i = offset; i > 0 && text[i - 1] != '\n' && text[i - 1] != '\r'; i--)
+        character += code_units(text[i - 1]);
+    return json_integer_value(json_object_get(position, "character")) > character;
+}
+
 json_t *position_json(Document *document, uint32_t position) {
     Location location = locate(document->ctx, position);
     bool follows_mark =

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "driver/lsp/lsp.h"
+#include "driver/lsp/tasks.h"
 
 // Where in the document a request points.
 typedef enum Aim { AT_WHOLE, AT_POSITION, AT_RANGE } Aim;
@@ -32,7 +33,7 @@ static const Method REQUESTS[] = {
 static const char CAPABILITIES[] = "{\"textDocumentSync\": {\"openClose\": true, \"change\": 2},"
                                    " \"codeActionProvider\": {\"codeActionKinds\": [\"quickfix\"]},"
                                    " \"codeLensProvider\": {},"
-                                   " \"completionProvider\": {\"triggerCharacters\": [\".\"]},"
+                                   " \"completionProvider\": {\"triggerCharacters\": [\".\", \"\\\"\"]},"
                                    " \"definitionProvider\": true,"
                                    " \"documentFormattingProvider\": true,"
                                    " \"documentSymbolProvider\": true,"
@@ -72,12 +73,13 @@ static json_t *initialise(Server *server, json_t *params) {
     server->is_initialised = true;
     server->may_watch_files = client_has(params, "workspace", "didChangeWatchedFiles", "dynamicRegistration");
     server->may_refresh_lenses = client_has(params, "workspace", "codeLens", "refreshSupport");
+    server->may_refresh_hints = client_has(params, "workspace", "inlayHint", "refreshSupport");
     set_settings(server, json_object_get(params, "initializationOptions"));
     return json_pack("{so s{ss ss}}", "capabilities", capabilities_for(params), "serverInfo", "name", "npus", "version",
                      NPUS_VERSION);
 }
 
-// A client tells of changes to imports and weights only once it has been asked to.
+// A client tells of changes to imports, weights and models only once it has been asked to.
 static const char *on_initialised(Server *server, json_t *params) {
     (void)params;
     if (!server->may_watch_files) return NULL;
@@ -85,18 +87,12 @@ static const char *on_initialised(Server *server, json_t *params) {
     rpc_request(server->out, "client/registerCapability",
                 json_pack("{s[{ss ss s{s[{ss}]}}]}", "registrations", "id", "files", "method",
                           "workspace/didChangeWatchedFiles", "registerOptions", "watchers", "globPattern",
-                          "**/*.{npus,safetensors,npy}"));
+                          "**/*.{npus,safetensors,npy,tflite,onnx,tosa}"));
     return NULL;
 }
 
 static const char *on_configuration(Server *server, json_t *params) {
     set_settings(server, json_object_get(params, "settings"));
-    analyse_all(server);
-    return NULL;
-}
-
-static const char *on_files_changed(Server *server, json_t *params) {
-    (void)params;
     analyse_all(server);
     return NULL;
 }
@@ -143,28 +139,52 @@ typedef struct Answer {
     json_t *id;
 } Answer;
 
+void wait_for_tasks(Request *request) {
+    request->is_waiting = request->may_wait && has_tasks_left(request->document);
+}
+
 static bool answer_guarded(Context *ctx, void *data) {
     Answer *answer = data;
     Request *request = &answer->request;
     FILE *out = request->document->server->out;
     request->scratch = arena_create(ctx);
     json_t *result = answer->method->handle(request);
-    if (request->refusal) rpc_reply_error(out, answer->id, RPC_REQUEST_FAILED, request->refusal);
+    if (request->is_waiting) json_decref(result);
+    else if (request->refusal) rpc_reply_error(out, answer->id, RPC_REQUEST_FAILED, request->refusal);
     else rpc_reply(out, answer->id, result);
     diagnostics_retract(ctx, request->document->diagnostic_count);
     arena_destroy(request->scratch);
     return true;
 }
 
-static void answer_about_document(Server *server, const Method *method, json_t *id, json_t *params) {
+static void answer_about_document(Server *server, const Method *method, json_t *id, json_t *params, bool may_wait) {
     Document *document = find_document(server, params);
-    Answer answer = {{document, document ? document->ctx : NULL, .params = params}, method, id};
-    Context *ctx = answer.request.ctx;
-    if (!document) rpc_reply_error(server->out, id, RPC_INVALID_PARAMS, "`textDocument.uri` names no open document");
-    else if (ctx && !read_aim(&answer.request, method->aim))
+    Context *ctx = document ? document->ctx : NULL;
+    Answer answer = {.request = {.document = document, .ctx = ctx, .params = params, .may_wait = may_wait},
+                     .method = method,
+                     .id = id};
+    if (!document) {
+        rpc_reply_error(server->out, id, RPC_INVALID_PARAMS, "`textDocument.uri` names no open document");
+    } else if (ctx && !read_aim(&answer.request, method->aim)) {
         rpc_reply_error(server->out, id, RPC_INVALID_PARAMS, "the position or range is missing or malformed");
-    else if (!ctx || ctx->out_of_memory || !context_guard(ctx, answer_guarded, &answer))
+    } else if (!ctx || ctx->out_of_memory || !context_guard(ctx, answer_guarded, &answer)) {
         rpc_reply_error(server->out, id, RPC_INTERNAL_ERROR, "the document is too large");
+    } else if (answer.request.is_waiting) {
+        if (!document->waiting) document->waiting = json_array();
+        json_array_append_new(document->waiting, json_pack("[iOO]", (int)(method - REQUESTS), id, params));
+    }
+}
+
+void answer_waiting_requests(Document *document, bool may_wait) {
+    json_t *requests = document->waiting, *request, *id, *params;
+    document->waiting = NULL;
+    size_t index;
+    int method;
+    json_array_foreach(requests, index, request) {
+        if (json_unpack(request, "[ioo]", &method, &id, &params) == 0)
+            answer_about_document(document->server, &REQUESTS[method], id, params, may_wait);
+    }
+    json_decref(requests);
 }
 
 static void take_request(Server *server, const char *name, json_t *id, json_t *params) {
@@ -180,9 +200,10 @@ static void take_request(Server *server, const char *name, json_t *id, json_t *p
         rpc_reply_error(server->out, id, RPC_INVALID_REQUEST, "the server is initialised already");
     } else if (str_equal(name, "shutdown")) {
         server->is_shut_down = true;
+        close_all(server);
         rpc_reply(server->out, id, NULL);
     } else if (method) {
-        answer_about_document(server, method, id, params);
+        answer_about_document(server, method, id, params, true);
     } else {
         rpc_reply_error(server->out, id, RPC_METHOD_NOT_FOUND, "the server has no such method");
     }
@@ -210,9 +231,10 @@ bool lsp_serve(FILE *in, FILE *out) {
         json_t *message = rpc_receive(in, out);
         goes_on = message && take_message(&server, message);
         json_decref(message);
-        if (goes_on && !server.is_shut_down) verify_while_idle(&server);
+        if (goes_on) work_until_message(&server);
     }
     close_all(&server);
+    end_worker(&server);
     json_decref(server.settings);
     free(server.root);
     return server.is_shut_down;

@@ -1,12 +1,15 @@
 // What the files of the language server share.
 #pragma once
 
+#include <sys/types.h>
+
 #include "driver/lsp/transport.h"
 #include "driver/model.h"
 
 typedef struct Server Server;
 
-// An open file. Each edit gives it a fresh context and drops the old one whole, which keeps the memory flat.
+// An open file. Each edit gives it a fresh context and drops the old one whole, with every field from `ctx` on, which
+// keeps the memory flat.
 typedef struct Document {
     struct Document *next;
     Server *server;
@@ -14,6 +17,7 @@ typedef struct Document {
     char *text; // as the client has it
     size_t size;
     json_int_t version;
+    size_t edited_offset; // where in the text the newest edit began
 
     Context *ctx; // NULL if memory ran out
     Source *source;
@@ -29,18 +33,30 @@ typedef struct Document {
     int mapped_references;
     Map indexes; // see `index_source`
     Map uris;    // by source
-    RewriteLog *rule_log;
-    Map verdicts;             // by the class of a rule: what `npus verify` would say of it
-    const char *rule_problem; // why the rules could not run
+
+    // See tasks.h.
+    VEC(struct Task) tasks;
+    int finished_tasks;
+    bool has_cpu_notes; // whether the analysis has done that task itself
+    json_t *found;      // the lists of `Findings`, by name; NULL until a task has finished
+    json_t *waiting;    // the requests that want more than has been found, or NULL
 } Document;
+
+// The child process that runs a task.
+typedef struct Worker {
+    pid_t process;      // 0 once it has gone
+    Document *document; // NULL once it has been stopped
+    FILE *results;
+} Worker;
 
 struct Server {
     FILE *in, *out;
-    Document *documents;
+    Document *documents; // the one that was last edited first
+    Worker worker;
     json_t *settings; // {"target": ...}
     char *root;       // the workspace's folder, or NULL
     bool is_initialised, is_shut_down;
-    bool may_refresh_lenses;
+    bool may_refresh_lenses, may_refresh_hints;
     bool may_watch_files; // whether the client would watch files, and has not been asked yet
 };
 
@@ -52,7 +68,13 @@ typedef struct Request {
     json_t *params;
     Span span;           // the position or range that it gives, if any
     const char *refusal; // set by a handler that fails
+    bool may_wait, is_waiting;
 } Request;
+
+// Has the handler's result dropped, and the request put again once the next task has finished, if there is one.
+void wait_for_tasks(Request *request);
+// Puts the waiting requests again. Unless they `may_wait` once more, they are answered with what is known.
+void answer_waiting_requests(Document *document, bool may_wait);
 
 static inline bool spans_touch(Span a, Span b) {
     return a.start <= b.end && b.start <= a.end;
@@ -67,6 +89,7 @@ static inline const char *source_at(const Source *source, uint32_t position) {
 const char *on_open(Server *server, json_t *params);
 const char *on_change(Server *server, json_t *params);
 const char *on_close(Server *server, json_t *params);
+const char *on_files_changed(Server *server, json_t *params);
 void analyse_all(Server *server);
 void close_all(Server *server);
 // The open document that `params` names, or NULL.
@@ -77,6 +100,8 @@ json_t *on_formatting(Request *request);
 
 // The offset in `text` of a position, held within its line and the text. False if it is no position.
 bool read_position(json_t *position, const char *text, size_t size, size_t *offset);
+// Whether a position that was read as `offset` really lies between the two code units of the character there.
+bool splits_character(json_t *position, const char *text, size_t offset);
 json_t *position_json(Document *document, uint32_t position);
 json_t *range_json(Document *document, Span span);
 // NULL for no place.
@@ -91,6 +116,7 @@ bool is_stdlib_source(const Source *source);
 // ---- The features ----
 
 // diagnostics.c
+json_t *published_diagnostic(Document *document, Arena *scratch, const Diagnostic *diagnostic);
 void publish_diagnostics(Document *document);
 json_t *on_code_action(Request *request);
 
@@ -109,13 +135,7 @@ json_t *on_prepare_rename(Request *request);
 json_t *on_rename(Request *request);
 json_t *on_document_symbol(Request *request);
 
-// verdicts.c
-// Verifies rules until all have a verdict, or until a message is waiting.
-void verify_while_idle(Server *server);
-
-// insight.c
+// lenses.c
 json_t *on_code_lens(Request *request);
-// How a rule of the document fares on its model. NULL if `class` is no such rule.
+// What has been found out about a rule. NULL if nothing has, or if `class` is no rule.
 const char *rule_summary(Request *request, const Class *class);
-// Reports, as notes, the operators that would stay on the CPU of the target that is set.
-void note_cpu_operators(Document *document);

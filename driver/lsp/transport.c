@@ -1,6 +1,7 @@
 #include "driver/lsp/transport.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "support/source.h"
 
@@ -56,6 +57,23 @@ static long long read_header(FILE *in) {
     return is_complete ? length : END_OF_INPUT;
 }
 
+// Which half of a surrogate pair the escape at `text` is: 1, 2, or 0 for neither. The text ends with a NUL.
+static int surrogate_half(const char *text) {
+    if (strncasecmp(text, "\\ud", 3) != 0 || strspn(text + 3, "0123456789abcdefABCDEF") < 3) return 0;
+    return strchr("89abAB", text[3]) ? 1 : strchr("cdefCDEF", text[3]) ? 2 : 0;
+}
+
+// An editor's text may hold half of a surrogate pair, which jansson refuses. Losing that edit would leave the server
+// with another text than the client's for good. So each becomes U+FFFD, which is one UTF-16 code unit too.
+static void replace_lone_surrogates(char *body) {
+    static const char replacement[6] = {'\\', 'u', 'F', 'F', 'F', 'D'};
+    for (char *c = body; (c = strchr(c, '\\')) && c[1]; c += 2) {
+        int half = surrogate_half(c);
+        if (half == 1 && surrogate_half(c + sizeof replacement) == 2) c += sizeof replacement;
+        else if (half) memcpy(c, replacement, sizeof replacement);
+    }
+}
+
 json_t *rpc_receive(FILE *in, FILE *out) {
     for (long long length; (length = read_header(in)) != END_OF_INPUT;) {
         char *body = length == NO_LENGTH ? NULL : malloc((size_t)length + 1);
@@ -65,6 +83,8 @@ json_t *rpc_receive(FILE *in, FILE *out) {
         }
         json_error_t error;
         bool is_whole = fread(body, 1, (size_t)length, in) == (size_t)length;
+        body[length] = '\0';
+        if (is_whole) replace_lone_surrogates(body);
         json_t *message = is_whole ? json_loadb(body, (size_t)length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error) : NULL;
         free(body);
         if (message || !is_whole) return message;

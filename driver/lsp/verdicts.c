@@ -1,61 +1,55 @@
-// Verifies the rules of the open documents while the client has nothing to say. The search looks for a waiting message
-// between any two cases, and starts that rule again later if there is one, so typing is never held up.
-#include <poll.h>
-
-#include "driver/lsp/server.h"
+// The tasks that judge a document's rules: how often each matches in the model, and what `npus verify` says of it.
+#include "driver/lsp/tasks.h"
+#include "sema/rewrite/fixpoint.h"
 #include "sema/rewrite/target.h"
 #include "sema/rewrite/verify/verify.h"
 
-// This is a pause in typing, and not the gap between two keys.
-enum { QUIET_MILLISECONDS = 400 };
-
-static bool has_input(const Server *server, int milliseconds) {
-    struct pollfd input = {.fd = fileno(server->in), .events = POLLIN};
-    return input.fd < 0 || poll(&input, 1, milliseconds) != 0;
+static void remark_on_record(Findings *findings, const RuleRecord *record, const char *model_name) {
+    Document *document = findings->document;
+    Context *ctx = document->ctx;
+    Span rule = record->rule->definition->span;
+    const Miss *miss = &record->closest;
+    if (record->firings)
+        add_remark(findings, rule, "%d match%s in %s", record->firings, record->firings == 1 ? "" : "es", model_name);
+    else if (!miss->progress) add_remark(findings, rule, "no match: nothing in the model resembles the pattern");
+    else if (span_source(ctx, miss->span) != document->source) add_remark(findings, rule, "no match: %s", miss->reason);
+    else add_remark(findings, rule, "no match: %s (line %d)", miss->reason, locate(ctx, miss->span.start).line);
 }
 
-static bool is_interrupted(void *server) {
-    return has_input(server, 0);
+// Runs the rules as `npus rewrite --no-verify` would.
+void count_matches(Findings *findings, Class *none) {
+    (void)none;
+    Document *document = findings->document;
+    Context *ctx = document->ctx;
+    NpusModel *model = subject_model(document);
+    Module *module = model ? model_module(model) : NULL;
+    RewriteLog log = {0};
+    RuleSet rules = {.loader = &document->session.loader, .log = &log, .skips_checks = true};
+    if (module && rules_add(&rules, document->unit)) rewrite_module(&rules, PHASE_ANY, module);
+    const Diagnostic *error = diagnostics_retract(ctx, document->diagnostic_count);
+    if (!module) {
+        warning_at(ctx, subject_span(document), "the rules cannot be tried on this model: %s", error->message);
+        add_new_diagnostics(findings, false);
+    } else if (error) {
+        vec_each(class, &document->unit->rewriters)
+            add_remark(findings, (*class)->span, "the rules stop with an error: %s", error->message);
+    } else {
+        const char *name = model->unit == document->unit ? "this file" : path_basename(model->path);
+        vec_each(record, &log.records) remark_on_record(findings, *record, name);
+    }
 }
 
-// The first of the document's own rules that has no verdict yet, or NULL.
-static Class *next_rule(const Document *document) {
-    if (!document->ctx || document->ctx->out_of_memory || !document->is_sound) return NULL;
-    vec_each(class, &document->unit->rewriters)
-        if ((*class)->unit == document->unit && !map_get(&document->verdicts, *class)) return *class;
-    return NULL;
-}
-
-static bool verify_next_rule(Context *ctx, void *data) {
-    Document *document = data;
-    Class *class = next_rule(document);
+void verify_rule(Findings *findings, Class *rule) {
+    Document *document = findings->document;
+    Context *ctx = document->ctx;
     RuleSet set = {.loader = &document->session.loader};
     if (document->unit->targets.count) set.target = target_of(set.loader, document->unit);
-    VerifyOptions options = {.cases = DEFAULT_VERIFY_CASES,
-                             .keeps_cases_small = true,
-                             .is_interrupted = is_interrupted,
-                             .host = document->server};
-    Text verdict = {.arena = ctx->arena};
-    RuleOutcome outcome = rule_verify(&set, rule_new(ctx, class), &options, &verdict);
-    if (outcome != RULE_INTERRUPTED) map_put(ctx->arena, &document->verdicts, class, text_string(&verdict));
-    // Only a mistake is worth a diagnostic. That no case could be drawn is said by the lens.
-    if (outcome != RULE_REFUTED) {
-        diagnostics_retract(ctx, document->diagnostic_count);
-        return outcome != RULE_INTERRUPTED;
-    }
-    document->diagnostic_count = diagnostics_mark(ctx);
-    publish_diagnostics(document);
-    return true;
-}
-
-void verify_while_idle(Server *server) {
-    bool has_waited = false;
-    for (Document *document = server->documents; document; document = document->next) {
-        if (!next_rule(document)) continue;
-        if (!has_waited && has_input(server, QUIET_MILLISECONDS)) return;
-        has_waited = true;
-        while (next_rule(document))
-            if (!context_guard(document->ctx, verify_next_rule, document)) return;
-        if (server->may_refresh_lenses) rpc_request(server->out, "workspace/codeLens/refresh", NULL);
-    }
+    Text text = {.arena = ctx->arena};
+    RuleOutcome outcome =
+        rule_verify(&set, rule_new(ctx, rule), &(VerifyOptions){.cases = DEFAULT_VERIFY_CASES}, &text);
+    // What was never drawn is too long for a lens.
+    const char *verdict = text_string(&text);
+    add_remark(findings, rule->span, "verify: %.*s", (int)strcspn(verdict, ";"), verdict);
+    // That no case could be drawn is no mistake, so only the lens says it.
+    if (outcome != RULE_NO_CASE) add_new_diagnostics(findings, false);
 }

@@ -39,7 +39,7 @@ typedef enum DecoratorKind {
 typedef struct Decorator {
     Object object;
     DecoratorKind kind;
-    Dict options; // its keywords. Those of the last three kinds are for their users to check
+    Dict options; // each of its parameters, by name
     Span span;
 } Decorator;
 

@@ -21,39 +21,28 @@ static bool read_phase(Context *ctx, Rule *rule, Value value) {
     return false;
 }
 
-static bool read_switch(Context *ctx, Span span, const DictEntry *option, bool *is_on) {
-    if (option->value.kind != VALUE_BOOL) {
-        error_at(ctx, span, "`%s` must be True or False, not %s", option->key.string, value_text(ctx, option->value));
-        return false;
+static bool read_bound(Context *ctx, Rule *rule, Value value) {
+    if (value.kind == VALUE_NONE) return true;
+    if (value_is_number(value) && value.kind != VALUE_BOOL && value_to_double(value) > 0) {
+        rule->inexact = value_to_double(value);
+        return true;
     }
-    *is_on = option->value.integer;
-    return true;
+    error_at(ctx, rule->definition->decorator.span, "`inexact` must be a bound above zero, not %s",
+             value_text(ctx, value));
+    add_note(ctx, "it counts steps of an integer type, and is relative for a float");
+    return false;
 }
 
 Rule *rule_new(Context *ctx, Class *definition) {
-    Rule *rule = NEW(ctx->arena, Rule);
-    rule->definition = definition;
+    const Dict *options = &definition->decorator.options;
     Span span = definition->decorator.span;
-    vec_each(option, &definition->decorator.options) {
-        Value value = option->value;
-        if (str_equal(option->key.string, "phase")) {
-            if (!read_phase(ctx, rule, value)) return NULL;
-        } else if (str_equal(option->key.string, "changes_model")) {
-            if (!read_switch(ctx, span, option, &rule->changes_model)) return NULL;
-        } else if (str_equal(option->key.string, "optional")) {
-            if (!read_switch(ctx, span, option, &rule->is_optional)) return NULL;
-        } else if (!str_equal(option->key.string, "inexact")) {
-            error_at(ctx, span, "@R.rewriter has no option `%s`", option->key.string);
-            add_help(ctx, "its options are `phase`, `inexact`, `optional` and `changes_model`");
-            return NULL;
-        } else if (value_is_number(value) && value.kind != VALUE_BOOL && value_to_double(value) > 0) {
-            rule->inexact = value_to_double(value);
-        } else {
-            error_at(ctx, span, "`inexact` must be a bound above zero, not %s", value_text(ctx, value));
-            add_note(ctx, "it counts steps of an integer type, and is relative for a float");
-            return NULL;
-        }
-    }
+    Rule *rule = NEW(ctx->arena, Rule);
+    *rule = (Rule){.definition = definition,
+                   .changes_model = dict_get_string(options, "changes_model")->integer,
+                   .is_optional = dict_get_string(options, "optional")->integer};
+    if (!read_phase(ctx, rule, *dict_get_string(options, "phase")) ||
+        !read_bound(ctx, rule, *dict_get_string(options, "inexact")))
+        return NULL;
     if (!rule->is_optional || !rule->changes_model) return rule;
     error_at(ctx, span, "a rule that changes the model cannot be optional");
     add_note(ctx, "what the model computes would then depend on the target");

@@ -10,19 +10,7 @@ static Entry *entry_new(Context *ctx, const Class *target, Closure *definition) 
     *entry = (Entry){.name = definition->name,
                      .composite = intern(ctx, format(ctx->arena, "%s.%s", target->name, definition->name)),
                      .definition = definition};
-    vec_each(option, &definition->decorator.options) {
-        if (!str_equal(option->key.string, "priority")) {
-            error_at(ctx, definition->decorator.span, "@R.offload has no option `%s`", option->key.string);
-            add_help(ctx, "its one option is `priority`");
-            return NULL;
-        }
-        if (option->value.kind != VALUE_INT) {
-            error_at(ctx, definition->decorator.span, "a priority must be an integer, not %s",
-                     value_describe(option->value));
-            return NULL;
-        }
-        entry->priority = option->value.integer;
-    }
+    entry->priority = dict_get_string(&definition->decorator.options, "priority")->integer;
     return entry;
 }
 
@@ -40,16 +28,13 @@ Target *target_new(Loader *loader, Class *definition) {
                        .index = NEW(ctx->arena, PatternIndex),
                        .matcher = NEW(ctx->arena, Matcher)};
     *target->matcher = matcher_new(loader, definition);
-    int mark = diagnostics_mark(ctx);
-    vec_each(option, &definition->decorator.options)
-        error_at(ctx, definition->decorator.span, "@R.target has no option `%s`", option->key.string);
     vec_each(method, &definition->methods) {
-        Entry *entry = (*method)->decorator.kind == DECORATOR_OFFLOAD ? entry_new(ctx, definition, *method) : NULL;
-        if (entry) vec_push(ctx->arena, &target->entries, entry);
+        if ((*method)->decorator.kind == DECORATOR_OFFLOAD)
+            vec_push(ctx->arena, &target->entries, entry_new(ctx, definition, *method));
     }
     if (target->entries.count)
         qsort(target->entries.items, (size_t)target->entries.count, sizeof(Entry *), compare_entries);
-    bool is_sound = !errors_since(ctx, mark);
+    bool is_sound = true;
     vec_each(entry, &target->entries) {
         Pattern *pattern = pattern_trace(loader, definition, (*entry)->definition, *entry);
         if (pattern && term_uncast(pattern->result)->kind == TERM_LIST) {

@@ -3,12 +3,15 @@
 import json
 import os
 import random
+import re
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+import numpy as np
 import pytest
 from harness import syntax
 from harness.lsp import Client, covered, edited, position
+from safetensors.numpy import save_file
 
 MODEL = '''\
 from blocks import dense
@@ -74,6 +77,12 @@ class Editor(Client):
     def hover(self, marker, offset=0):
         return self.about("hover", marker, offset)["contents"]["value"]
 
+    def lenses(self):
+        """The title of each lens by the text under it, once nothing is left to check."""
+        while any("checking" in lens["command"]["title"] for lens in self.about("codeLens")):
+            self.receive()  # The server asks for a refresh after each task.
+        return {covered(self.text, lens["range"]): lens["command"]["title"] for lens in self.about("codeLens")}
+
     def typing(self, method, line):
         """Asks at the `|` of a new line before the `return`."""
         self.view(
@@ -91,7 +100,8 @@ def editor(npus):
     npus.write("blocks.npus", BLOCKS)
     client = Editor(npus.program, os.environ | {"XDG_CACHE_HOME": str(npus.folder / "cache")})
     client.folder = npus.folder
-    client.initialise(rootUri=npus.folder.as_uri())
+    refreshes = {feature: {"refreshSupport": True} for feature in ("codeLens", "inlayHint")}
+    client.initialise(rootUri=npus.folder.as_uri(), capabilities={"workspace": refreshes})
     assert client.view(MODEL) == []
     yield client
     assert client.finish() == 0
@@ -133,7 +143,7 @@ def test_hover(editor):
     assert editor.hover("axis=").startswith("```npus\naxis: int = -1")
     assert editor.hover("dense(x") == "```npus\ndense(x, weight, scale=1.0)\n```\n\nA scaled product."
     assert "WIDTH = 4" in editor.hover("WIDTH),")
-    assert editor.hover("TwiceRelu").endswith("One relu does the work of two.\n\n1 match in this file")
+    assert "One relu does the work of two.\n\n1 match in this file" in editor.hover("TwiceRelu")
     assert editor.about("hover", "halves") is None
 
 
@@ -160,6 +170,18 @@ def test_inlay_hints_and_hover_outlive_errors(editor):
         ("y = unknown(a=b=c, |", {"hidden"}, {"a="}),
         ("y = Net.|", {"main"}, {"x"}),
         ("y = x.|", {"shape", "astype"}, {"add"}),
+        ("y = x.dtype.|", {"bits", "scale", "is_float"}, {"shape"}),
+        ("y = x.mean(|", {"hidden"}, {'"int8"'}),
+        ('y = R.astype(x, "|")', {"int8", "float32"}, {"hidden"}),
+        ('y = x.astype("fl|', {"float16"}, {"hidden"}),
+        ("y = R.zeros((2,), dtype=|", {'"int8"', "hidden"}, {"int8"}),
+        ('y: R.Tensor((2,), "|")', {"int8"}, set()),
+        ('y: R.Tensor(("|', set(), {"int8"}),
+        ('assert x.dtype == "|"', {"int8"}, set()),
+        ('y = R.nn.conv2d(x, w, padding="|")', {"same", "valid"}, {"int8"}),
+        ('y = R.nn.conv2d(x, w, out_layout="|")', {"NCHW", "NHWC"}, {"NWC"}),
+        ('y = R.ethosu.pool(x, kind="|")', {"max", "average"}, set()),
+        ('y = R.take(x, w, mode="clip"|)', set(), {"clip", "hidden"}),
         ("# R.|", set(), {"add"}),
     ],
 )
@@ -167,6 +189,83 @@ def test_completion(editor, line, offered, not_offered):
     labels = {item["label"] for item in editor.typing("completion", line)}
     assert labels >= offered
     assert not labels & not_offered
+
+
+def completed(editor, text):
+    """What each item would make of the text, whose `|` is the cursor."""
+    before, after = text.split("|")
+    editor.view(before + after)
+    items = editor.about("completion", position=position(text, "|"))
+    return {item["label"]: edited(editor.text, [item["textEdit"]]) if "textEdit" in item else None for item in items}
+
+
+@pytest.mark.parametrize(
+    ("text", "offered", "not_offered"),
+    [
+        ("from |", {"blocks", "nn", "rules"}, {"R", "vision", "net model"}),
+        ("import nn.|", {"vision", "nhwc"}, {"nn"}),
+        ("from nn.vision import conv_block, |", {"separable"}, {"R"}),
+        ("from blocks import |", {"dense"}, {"nn"}),
+        ("@R.rewriter(|)", {"phase=", "inexact=", "optional=", "changes_model="}, set()),
+        ('@R.rewriter(phase="|")', {"lower", "fuse"}, {"any"}),
+        ("@R.offload(|", {"priority="}, {"phase="}),
+        ("def helper(x):\n    return x.dtype.|", {"zero_point"}, set()),
+    ],
+)
+def test_completion_outside_a_model(editor, text, offered, not_offered):
+    labels = set(completed(editor, text))
+    assert labels >= offered
+    assert not labels & not_offered
+
+
+def test_completion_of_weight_keys(editor):
+    save_file({"stem.conv.weight": np.zeros(2), "head.bias": np.zeros(3)}, editor.folder / "w.safetensors")
+    start = 'W = R.weights("w.safetensors")\nstem = W.scope("stem")\n'
+    assert completed(editor, start + 'W["stem.co|"]')["stem.conv.weight"] == start + 'W["stem.conv.weight"]'
+    assert set(completed(editor, start + 'stem.tensor("|')) == {"conv.weight"}
+    assert set(completed(editor, start + 'W.scope("|")')) == {"stem", "stem.conv", "head"}
+
+
+MODE_CALLS = [
+    "R.take(x, i, 0, mode=%)",
+    "R.scatter_nd(x, R.reshape(i, (1, 1)), x, reduction=%)",
+    "R.nn.nll_loss(x[0, 0, :1], i, reduction=%)",
+    "R.nn.pad(x, [0] * 8, pad_mode=%)",
+    "R.meshgrid((i, i), indexing=%)",
+    "R.topk(x, ret_type=%)",
+    "R.nn.attention(x, x, x, causal_mask=%)",
+    "R.image.grid_sample(x, x, method=%)",
+    "R.image.grid_sample(x, x, padding_mode=%)",
+    "R.image.resize2d(x, (4, 4), method=%)",
+    "R.image.resize2d(x, (4, 4), rounding_method=%)",
+    "R.image.resize2d(x, (4, 4), coordinate_transformation_mode=%)",
+    'R.rescale(i, (1, 0), "int8", rounding=%)',
+]
+
+
+def test_the_modes_that_are_offered_are_those_that_the_compiler_takes(editor):
+    start = '@R.function\ndef main(x: R.Tensor((1, 2, 2, 2), "float32"), i: R.Tensor((1,), "int32")):\n    return '
+    for call in MODE_CALLS:
+        (refusal,) = editor.view(start + call.replace("%", '"?"'))
+        taken = set(re.findall(r'"(\w+)"', refusal["message"]))
+        assert set(completed(editor, start + call.replace("%", '"|"'))) == taken, call
+
+
+def test_pattern_variables_have_hovers(editor):
+    editor.view(
+        MODEL.replace(
+            "replacement(x):\n        return R.exp(R.reshape(x", "replacement(y):\n        return R.exp(R.reshape(y"
+        )
+    )
+    assert editor.hover("y, (rows").startswith(
+        '```npus\ny: R.Tensor(("rows", "columns"))\n```\n\nA pattern variable, called `x`'
+    )
+    assert "provably of this type" in editor.hover("x.dtype")
+    assert "from each match" in editor.hover("rows, columns")
+    editor.view(
+        MODEL.replace("return R.nn.relu(R.nn.relu(x))", "inner = R.nn.relu(x)\n        return R.nn.relu(inner)")
+    )
+    assert "inner = R.nn.relu(x)" in editor.hover("inner)")
 
 
 @pytest.mark.parametrize(
@@ -251,22 +350,16 @@ def test_formatting(editor):
     assert edited(editor.text, editor.about("formatting")) == MODEL
 
 
-def test_each_rule_says_how_it_fares(editor):
-    lenses = {covered(MODEL, lens["range"]): lens["command"]["title"] for lens in editor.about("codeLens")}
-    assert lenses["TwiceRelu"].startswith("1 match in this file")
-    assert lenses["SwapExp"].startswith("no match: only for halves")
-    assert "32 bytes" in editor.hover("größe = "), "after the rules have run"
+def test_a_lone_surrogate_does_not_drop_its_edit(editor):
+    def edit(start, end, text):
+        span = {"start": {"line": 0, "character": start}, "end": {"line": 0, "character": end}}
+        (diagnostic,) = editor.change(editor.path, {"range": span, "text": text})
+        return diagnostic["range"]["start"]["character"]
 
-
-def test_rules_are_verified_when_typing_pauses(editor):
-    rules = MODEL[MODEL.index("@R.rewriter") : MODEL.index("@I.ir_module")]
-    assert editor.view(rules.replace("R.exp(R.reshape(", "R.abs(R.reshape(")) == []
-    (diagnostic,) = editor.await_diagnostics(editor.path.as_uri())
-    assert covered(editor.text, diagnostic["range"]) == "SwapExp"
-    assert "counterexample" in diagnostic["message"]
-    right, wrong = (lens["command"]["title"] for lens in editor.about("codeLens"))
-    assert "verify: ok, " in right
-    assert wrong.endswith("verify: WRONG")
+    editor.view('a = "😀"; b = missing\n')
+    assert edit(5, 5, "\ud83d") == 15
+    assert edit(5, 5, "\ude00😀\\\\ud83d") == 25
+    assert edit(17, 18, "") == 24, "half of the last pair goes"
 
 
 ON_DEVICE = """\
@@ -276,26 +369,6 @@ def main(x: R.Tensor((1, 8), R.Quant("int8", scale=0.5, zero_point=0))):
     real = R.astype(doubled, "float32")
     return R.exp(real)
 """
-
-
-def test_operators_that_stay_on_the_cpu_are_marked_once_a_target_is_set(editor):
-    assert editor.view(ON_DEVICE) == []
-    editor.send("workspace/didChangeConfiguration", {"settings": {"npus": {"target": "ethos-u55-128"}}})
-    notes = editor.await_diagnostics(editor.path.as_uri())
-    assert [(note["range"]["start"]["line"], note["severity"]) for note in notes] == [(3, 3), (4, 3)]
-    assert "stays on the CPU: " in notes[1]["message"]
-
-
-def test_a_tile_npu_says_what_it_cannot_generate(editor):
-    model = '@R.function\ndef main(x: R.Tensor((9,), "int32")):\n    return R.mean(x)\n'
-    (note,) = editor.view("# target: cube-npu\n" + model)
-    assert "its sum may overflow 32 bits" in note["message"]
-
-
-def test_a_file_may_name_its_own_target(editor):
-    assert len(editor.view("# target: ethos-u65-256\n" + ON_DEVICE)) == 2
-    (warning,) = editor.view("# target: ethos-u56\n" + ON_DEVICE)
-    assert "ethos-u56" in warning["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 #include "sema/eval/frame.h"
 #include "sema/ops/signature.h"
 
-static const Signature *builtin_signature(Context *ctx, const Builtin *builtin) {
+const Signature *builtin_signature(Context *ctx, const Builtin *builtin) {
     const Signature *signature = map_get(&ctx->caches, &builtin->signature);
     if (signature) return signature;
     signature = signature_parse(ctx, builtin->signature);

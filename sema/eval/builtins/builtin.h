@@ -34,6 +34,7 @@ typedef VEC(const Builtin *) Builtins;
 // Returns the builtin of that full name, or NULL.
 const Builtin *builtin_find(Context *ctx, const char *name);
 const Builtins *builtin_all(Context *ctx);
+const Signature *builtin_signature(Context *ctx, const Builtin *builtin);
 
 // A builtin as a value.
 typedef struct BoundBuiltin {

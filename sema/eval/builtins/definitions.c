@@ -7,12 +7,10 @@ static Value decorator(BuiltinCall *call) {
     Decorator *made = NEW(arena, Decorator);
     *made = (Decorator){
         .object = {.kind = OBJECT_DECORATOR}, .kind = (DecoratorKind)call->builtin->variant, .span = call->span};
-    if (made->kind == DECORATOR_FUNCTION) {
-        dict_set(arena, &made->options, value_string(call->ctx, "private"), call->args[0]);
-        dict_set(arena, &made->options, value_string(call->ctx, "pure"), call->args[1]);
-    } else if (made->kind != DECORATOR_MODULE) {
-        made->options = *value_freeze(call->ctx, call->args[0], NULL).dict;
-    }
+    const Signature *signature = builtin_signature(call->ctx, call->builtin);
+    for (int i = 0; i < signature->count; i++)
+        dict_set(arena, &made->options, value_name(signature->params[i].name),
+                 value_freeze(call->ctx, call->args[i], NULL));
     return value_object(made);
 }
 
@@ -83,11 +81,11 @@ const Builtin definition_builtins[] = {
      decorator, DECORATOR_MODULE},
     {"R.function", "*, private: bool = False, pure: bool = True, check_well_formed: bool = True",
      "Makes a function a graph.", decorator, DECORATOR_FUNCTION},
-    {"R.rewriter", "**options", "Makes a class a rule, with a `pattern` and a `replacement`.", decorator,
-     DECORATOR_REWRITER},
-    {"R.target", "**options", "Makes a class a device, with its constants and its offload table.", decorator,
-     DECORATOR_TARGET},
-    {"R.offload", "**options", "Makes a function a pattern that a target runs.", decorator, DECORATOR_OFFLOAD},
+    {"R.rewriter", "*, phase: str = \"model\", inexact = None, optional: bool = False, changes_model: bool = False",
+     "Makes a class a rule, with a `pattern` and a `replacement`.", decorator, DECORATOR_REWRITER},
+    {"R.target", "", "Makes a class a device, with its constants and its offload table.", decorator, DECORATOR_TARGET},
+    {"R.offload", "*, priority: int = 0", "Makes a function a pattern that a target runs.", decorator,
+     DECORATOR_OFFLOAD},
     {"R.Attr", NULL, "In a pattern, matches an attribute or an element of one.", wildcard, WILDCARD_ATTR},
     {"R.Attrs", NULL, "In a pattern, matches all the attributes that a call does not name.", wildcard, WILDCARD_ATTRS},
     {"R.Op", "*operators", "In a pattern, matches any of these operators.", wildcard, WILDCARD_OP},

@@ -24,7 +24,7 @@ static bool still_fails(Tester *tester, Genome *genome, int *budget) {
 static void shrink(Tester *tester, Genome *genome) {
     enum { OPTIONS_TRIED = 4 };
     int budget = MOST_SHRINKS;
-    for (bool has_shrunk = true; has_shrunk && budget > 0 && !tester->is_interrupted;) {
+    for (bool has_shrunk = true; has_shrunk && budget > 0;) {
         has_shrunk = false;
         CaseTrial failing = try_genome(tester, genome);
         int count = failing.choices.count;
@@ -50,7 +50,6 @@ void report_counterexample(Tester *tester, Genome *genome) {
     const Class *definition = tester->rule->definition;
     shrink(tester, genome);
     CaseTrial trial = try_genome(tester, genome);
-    if (tester->is_interrupted) return;
     ASSERT(trial.judgement.verdict == VERDICT_DIFFERS);
     if (trial.error) {
         error_at(ctx, trial.error->span.end ? trial.error->span : definition->span, "the rule `%s` is wrong: %s",

@@ -86,9 +86,8 @@ static void add_case(Search *search, const Genome *genome, const CaseTrial *tria
 static bool try_ordinary_cases(Search *search, int wanted, Genome *genome) {
     Tester *tester = search->tester;
     int64_t effort = MAX(wanted, DEFAULT_VERIFY_CASES);
-    tester->most_work = tester->options->keeps_cases_small ? MOST_STRETCHED_WORK : INFINITY;
+    tester->most_work = INFINITY;
     for (int64_t draws = 0; search->cases < wanted && draws < effort * DRAWS_PER_CASE; draws++) {
-        if (tester->is_interrupted) break;
         bool is_spent = search->work > effort * MOST_WORK_PER_CASE;
         if (is_spent && (search->cases >= FEWEST_CASES || draws > LONGEST_CLIMB)) break;
         if (search->cases && draws > (int64_t)wanted * DRAWS_PER_CASE / 3) break;
@@ -132,7 +131,7 @@ static bool try_stressed_cases(Search *search, Stress stress, int wanted, Genome
     tester->most_elements = LARGE_ELEMENTS;
     for (int64_t draws = 0; cases < wanted && draws < (int64_t)wanted * STRESSED_DRAWS_PER_CASE; draws++) {
         if (work > (int64_t)wanted * STRESS_WORK_PER_CASE && cases >= FEWEST_CASES / 2) break;
-        if (work > (int64_t)wanted * MOST_WORK_PER_CASE || tester->is_interrupted) break;
+        if (work > (int64_t)wanted * MOST_WORK_PER_CASE) break;
         const Specimen *parent = random_specimen(search);
         *genome = parent->genome;
         if (!choose_site(&tester->random, parent, stress, &genome->site)) continue;
@@ -167,5 +166,5 @@ RuleOutcome search_pattern(Tester *tester, int wanted, Coverage *coverage, const
     *closest = search->best_reason;
     arena_destroy(arena);
     if (!holds) report_counterexample(tester, &genome);
-    return tester->is_interrupted ? RULE_INTERRUPTED : outcome;
+    return outcome;
 }

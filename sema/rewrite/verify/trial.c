@@ -39,8 +39,6 @@ static bool draw_match(Tester *tester, const Genome *genome, CaseTrial *trial) {
                      .genome = genome,
                      .literals = &tester->literals,
                      .most_elements = tester->most_elements,
-                     .most_declared_elements =
-                         tester->options->keeps_cases_small ? LARGE_ELEMENTS : MAX_DECLARED_ELEMENTS,
                      .largest_attribute = tester->largest_attribute};
         int mark = diagnostics_mark(ctx);
         bool is_drawn = draw_case(&draw, matcher->loader, pattern, matcher->computed, &trial->drawn);
@@ -195,10 +193,6 @@ CaseTrial try_genome(Tester *tester, const Genome *genome) {
     Matcher *matcher = &tester->matcher;
     arena_rewind(tester->arena, tester->empty);
     CaseTrial trial = {0};
-    const VerifyOptions *options = tester->options;
-    tester->is_interrupted =
-        tester->is_interrupted || (options->is_interrupted && options->is_interrupted(options->host));
-    if (tester->is_interrupted) return trial;
     Miss miss = {0};
     Replacement replacement;
     matcher->miss = &miss;

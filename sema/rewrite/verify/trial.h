@@ -12,7 +12,6 @@ enum { PROGRESS_DRAWN = 1 << 12 };
 typedef struct Tester {
     Context *ctx;
     const VerifyOptions *options;
-    bool is_interrupted; // once set, no genome gives a case
     const Rule *rule;
     const Pattern *pattern;
     Arena *arena; // of the trial in hand

@@ -28,8 +28,10 @@ static RuleOutcome verify_built_rule(const RuleSet *set, Rule *rule, Tester *tes
     Coverage coverage = {0};
     const char *closest = NULL;
     RuleOutcome outcome = search_rule(tester, &coverage, &closest);
-    if (outcome == RULE_REFUTED) text_append(verdict, "WRONG");
-    if (outcome == RULE_REFUTED || outcome == RULE_INTERRUPTED) return outcome;
+    if (outcome == RULE_REFUTED) {
+        text_append(verdict, "WRONG");
+        return outcome;
+    }
     if (tester->rare_error) {
         warning_at(ctx, rule->definition->span, "the rule `%s` would stop with an error on a rare type: %s",
                    rule->definition->name, tester->rare_error->message);

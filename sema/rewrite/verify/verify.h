@@ -8,22 +8,16 @@ enum { DEFAULT_VERIFY_CASES = 200 };
 typedef struct VerifyOptions {
     uint64_t seed;
     int cases; // for each pattern
-    // For an editor. No case is drawn that takes long, and the search is given up once `is_interrupted(host)`, which
-    // may be NULL, is true.
-    bool keeps_cases_small;
-    bool (*is_interrupted)(void *host);
-    void *host;
 } VerifyOptions;
 
 typedef enum RuleOutcome {
     RULE_PASSED,
     RULE_REFUTED, // by a counterexample or by one of its own examples
     RULE_NO_CASE, // none could be drawn and run
-    RULE_INTERRUPTED,
 } RuleOutcome;
 
-// Appends the rule's verdict, such as "ok, 750 cases", to `verdict`. Reports an error unless it passed or was
-// interrupted. `set` gives the loader and the target, and need not hold the rule.
+// Appends the rule's verdict, such as "ok, 750 cases", to `verdict`. Reports an error unless it passed.
+// `set` gives the loader and the target, and need not hold the rule.
 RuleOutcome rule_verify(const RuleSet *set, Rule *rule, const VerifyOptions *options, Text *verdict);
 
 // Does so for each rule of the set, with a line for each in `summary`. Returns whether all passed.

@@ -305,8 +305,7 @@ static Value build_sketch(Drawer *drawer, const Call *call) {
     const Type *type = result.node->type;
     if (type->kind == TYPE_TENSOR && type_is_static(type)) {
         int64_t elements = type_bytes(type) / scalar_bytes(type->dtype.storage);
-        if (elements >
-            (drawer->drawn->stated_elements ? drawer->draw->most_declared_elements : 2 * drawer->draw->most_elements))
+        if (elements > (drawer->drawn->stated_elements ? MAX_DECLARED_ELEMENTS : 2 * drawer->draw->most_elements))
             return ERROR_VALUE;
         drawer->drawn->work += elements * window_size(call);
         if (!drawer->drawn->stated_elements && drawer->drawn->work > 32 * drawer->draw->most_elements)

@@ -67,8 +67,7 @@ typedef struct Draw {
     Arena *arena; // for all but the graph itself
     const Genome *genome;
     const Literals *literals;
-    int64_t most_elements;          // of a tensor whose shape the pattern does not state
-    int64_t most_declared_elements; // of one whose shape it does
+    int64_t most_elements; // of a tensor whose shape the pattern does not state
     int64_t largest_attribute;
     Choices choices; // as they were made
     UnfilledInputs unfilled;

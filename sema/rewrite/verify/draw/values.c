@@ -335,7 +335,7 @@ Tensor *draw_tensor(Draw *draw, Want want) {
     uint64_t topic = draw->topic;
     if (!want.has_shape) want.shape = draw_shape_of_rank(draw, want.rank);
     if (!shape_fits(&want.shape, SCALAR_INT64) ||
-        shape_count(&want.shape) > (want.is_declared ? draw->most_declared_elements : draw->most_elements))
+        shape_count(&want.shape) > (want.is_declared ? MAX_DECLARED_ELEMENTS : draw->most_elements))
         return NULL;
     draw_topic(draw, topic, 1);
     DType dtype = draw_tensor_dtype(draw, &want);
