@@ -30,6 +30,15 @@ bool is_table(const Node *node) {
            node->operand_count == 1 && !is_clamp(node) && !node_is(node, "astype");
 }
 
+bool compares_with_number(const Node *node) {
+    static const char *const comparisons[] = {"equal",     "greater", "greater_equal", "less", "less_equal",
+                                              "not_equal", NULL};
+    if (!node_is_any(node, comparisons) || !is_float_tensor(node_operand(node, 0))) return false;
+    const Tensor *first = node_constant(node_operand(node, 0)),
+                 *number = first ? first : node_constant(node_operand(node, 1));
+    return number && tensor_count(number) == 1;
+}
+
 bool needs_one_type(const Node *node) {
     static const char *const joins[] = {"concat", "maximum", "minimum", "slice_scatter", "stack", "where", NULL};
     return node_is_any(node, joins) || (node_is(node, "nn.pad") && arg_float(&node->call, "pad_value") != 0);

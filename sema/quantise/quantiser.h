@@ -21,7 +21,7 @@ typedef struct Fact {
     RealRange range;                     // what it took over the samples
     float *channel_lows, *channel_highs; // the same for each index of its last axis
     double peak_doubt;                   // the factor by which a channel may go beyond that on other inputs
-    double least_magnitude;              // of those that are not zero; only for a value that a large number multiplies
+    double least_magnitude;              // of those that are not zero; only for a value that may be a mask
     double least_peak;                   // of the rows of a softmax's operand, leaving out those that are wholly masked
     double energy;                       // of an output: a sample's sum of squares about the mean
     int64_t infinite_sample;             // the first in which it was infinite, counted from 1; or 0
@@ -85,6 +85,8 @@ static inline Node *only_user(const Node *node) {
 // Whether it becomes a table: a function of one number, other than a clamp.
 bool is_table(const Node *node);
 bool is_clamp(const Node *node);
+// Whether the node compares a float tensor with one number.
+bool compares_with_number(const Node *node);
 // Whether the operands must come in the result's type.
 bool needs_one_type(const Node *node);
 // Whether it rounds its result to a type that is free to choose, and does not just pass its operand's on.

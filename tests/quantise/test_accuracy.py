@@ -79,6 +79,18 @@ def test_masks_cost_no_precision(npus, name):
     assert all("R.greater" in name or "R.where" in name for name in cpu_operators(npus))
 
 
+@pytest.mark.parametrize("test", ["keep > 0.5", "R.equal(keep, 1)", "R.logical_not(keep < 1)"])
+def test_a_mask_that_is_compared_can_be_an_int8_input(npus, test):
+    rng = np.random.default_rng(0)
+    x, keep = rng.normal(size=(48, 1, 6, 8)), np.arange(6) < rng.integers(1, 7, (48, 1, 1, 1))
+    npus.write("net.npus", ATTENTION.format(fill=-1e9, second="keep", masked=f"R.where({test}, scores, FILL)"))
+    np.save(npus.folder / "samples.npy", x.astype("float32"))
+    np.save(npus.folder / "keep.npy", keep.astype("float32"))
+    process = quantise(npus, "-i", "keep.npy", "--io", "int8")
+    assert reported(process) > 29 and process.stderr == ""
+    assert compile_model(npus, "q.npus", TARGET, "--verify")["cpu_operators"] == []
+
+
 def test_a_wholly_masked_row_spoils_no_other(npus):
     rng = np.random.default_rng(0)
     x, keep = rng.normal(size=(48, 1, 6, 8)), np.arange(6) < rng.integers(0, 7, (48, 1, 1, 1))

@@ -77,7 +77,9 @@ Node *image_as(ImageBuilder *translator, const Node *node, DType dtype) {
 // The image in the node's own type.
 static Node *plain_image(ImageBuilder *translator, const Node *node) {
     ValueImages *images = images_of(translator, node);
-    if (!is_float_tensor(node) || !images->own->type->dtype.quant) return images->own;
+    if (!is_float_tensor(node)) return images->own;
+    bool is_exact_edge = is_int8_edge(translator->quantiser, node) && is_flag_input(translator->quantiser, node);
+    if (!images->own->type->dtype.quant && !is_exact_edge) return images->own;
     if (!images->plain) {
         Node *source =
             is_int8_edge(translator->quantiser, node) ? image_at_width(translator, node, SCALAR_INT8) : images->own;
@@ -140,6 +142,15 @@ static Value quantised_operand(void *data, Node *operand) {
 
 static Value plain_operand(void *translator, Node *operand) {
     return value_node(plain_image(translator, operand));
+}
+
+// A comparison of a quantised tensor with a number is one table. It is written in float, between the conversions that
+// say so, since TFLite's own comparison cannot tell values apart that are within 1/256.
+static bool becomes_table(ImageBuilder *translator, const Node *node) {
+    if (!compares_with_number(node)) return false;
+    const Node *x = node_operand(node, node_constant(node_operand(node, 0)) ? 1 : 0);
+    return node_is(plain_image(translator, x), "astype") &&
+           node_operand(plain_image(translator, x), 0)->type->dtype.quant;
 }
 
 static Node *plain_call(ImageBuilder *translator, const Node *node) {
@@ -211,7 +222,6 @@ static Node *quantised_call(ImageBuilder *translator, const Node *node) {
     static const char *const exceptions[] = {"bitcast", "full",      "full_like",  "match_cast",
                                              "nn.lstm", "ones_like", "zeros_like", NULL};
     if (node_is(node, "astype")) return translate_cast(translator, node);
-    // A quantised comparison cannot tell values apart that are within 1/256.
     if (!reads_floats(node) || node->type->dtype.storage == SCALAR_BOOL || !node_has_trait(node, OP_QUANTISED) ||
         node_has_trait(node, OP_STRUCTURAL | OP_IMPURE) || node_is_any(node, exceptions))
         return NULL;
@@ -231,7 +241,7 @@ static bool translate_node(ImageBuilder *translator, const Node *node, Translati
     if (!image) image = translate_lstm(translator, node);
     if (!image) image = quantised_call(translator, node);
     if (!image) {
-        if (log && reads_floats(node) && !node_has_trait(node, OP_STRUCTURAL))
+        if (log && reads_floats(node) && !node_has_trait(node, OP_STRUCTURAL) && !becomes_table(translator, node))
             vec_push(translator->ctx->arena, &log->float_operators, (Node *)node);
         image = plain_call(translator, node);
     }

@@ -14,6 +14,8 @@ void choose_ranges(Quantiser *quantiser);
 DType dtype_spanning(Arena *arena, RealRange range, Scalar storage);
 // The type of that storage for a float value.
 DType dtype_at_width(Quantiser *quantiser, const Node *node, Scalar storage);
+// Whether the value is an input that is compared with a number, and is only ever zero or one other value, as a mask is.
+bool is_flag_input(Quantiser *quantiser, const Node *node);
 // Whether a rounding point's int8 range may leave out some of its values.
 bool may_be_clipped(const Quantiser *quantiser, const Node *point);
 // Narrows a rounding point's int8 range to that of least error. `weights` is a histogram over that range, of how much

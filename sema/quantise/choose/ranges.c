@@ -95,6 +95,13 @@ static RealRange int16_table_range(Context *ctx, const Node *table, RealRange ra
     return range;
 }
 
+bool is_flag_input(Quantiser *quantiser, const Node *node) {
+    const Fact *fact = fact_of(quantiser, node);
+    bool is_compared = false;
+    use_each(use, node) is_compared |= compares_with_number(use->user);
+    return node->kind == NODE_PARAM && is_compared && fact->range.low >= 0 && fact->least_magnitude == fact->range.high;
+}
+
 static void set_ranges(Quantiser *quantiser, const Node *node) {
     Fact *fact = fact_of(quantiser, node);
     const Node *user = only_user(node), *table = table_after(node);
@@ -102,6 +109,11 @@ static void set_ranges(Quantiser *quantiser, const Node *node) {
     if (user && node_is(user, "nn.softmax") && isfinite(fact->least_peak) && arg_float(&user->call, "beta") > 0) {
         fact->int8_range.low = fmax(fact->range.low, fact->least_peak - softmax_depth(user, SCALAR_INT8));
         fact->int16_range.low = fmax(fact->range.low, fact->least_peak - softmax_depth(user, SCALAR_INT16));
+    }
+    if (is_flag_input(quantiser, node)) {
+        // Its value is then 128 steps, which is exact in float32 too, so every comparison holds as it did.
+        fact->int8_range = (RealRange){.low = 0, .high = fact->range.high * UINT8_MAX / 128};
+        return;
     }
     if (quantiser->is_min_max) return;
     if (table) {

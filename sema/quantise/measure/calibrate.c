@@ -131,7 +131,7 @@ static Tally start_tally(Quantiser *quantiser, const Node *node) {
     }
     use_each(use, node) {
         if (node_is(use->user, "nn.softmax")) tally.softmax = use->user;
-        tally.is_mask_source |= is_large_product(use->user, node);
+        tally.is_mask_source |= is_large_product(use->user, node) || compares_with_number(use->user);
     }
     return tally;
 }
