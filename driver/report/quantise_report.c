@@ -5,7 +5,7 @@
 #include "support/file.h"
 #include "support/template.h"
 
-enum { SOURCES_IN_SUMMARY = 5 };
+enum { SOURCES_IN_SUMMARY = 5, CHART_SPAN_DB = 50, CHART_TICK_DB = 10 };
 
 const char *quantise_subject(Context *ctx, const char *path, const QuantiseReport *report) {
     const char *widths = report->wide_count == 0 ? "int8 activations" : "int16 activations";
@@ -61,26 +61,57 @@ static const char *escaped(Arena *arena, const char *text) {
     return text_string(&out);
 }
 
+// What a source rounds to, which is also the class that gives it its colour.
+static const char *kind_of(const NoiseSource *source) {
+    return source->is_weights ? "weights" : scalar_name(source->storage);
+}
+
 static void add_row(Context *ctx, const NoiseSource *source, double total, double largest, Text *rows) {
     Arena *arena = ctx->arena;
-    const char *kind = source->is_weights ? "weights" : scalar_name(source->storage);
-    text_printf(rows, "<tr><th>%s</th><td>%s</td><td>%s</td><td>%s</td>", escaped(arena, source->name),
-                escaped(arena, source->operator_text), kind, escaped(arena, span_place(ctx, source->span)));
+    text_printf(rows, "<tr id=\"source%d\"><th>%s</th><td>%s</td><td>%s</td><td>%s</td>", source->position,
+                escaped(arena, source->name), escaped(arena, source->operator_text), kind_of(source),
+                escaped(arena, span_place(ctx, source->span)));
     text_printf(rows, "<td class=\"number\">%.1f dB</td><td class=\"number\">%.1f%%</td>", -10 * log10(source->noise),
                 100 * source->noise / total);
-    text_printf(rows, "<td class=\"bar\"><div class=\"%s\" style=\"width: %.1f%%\"></div></td></tr>\n", kind,
-                100 * source->noise / largest);
+    text_printf(rows, "<td class=\"bar\"><div class=\"%s\" style=\"width: %.1f%%\"></div></td></tr>\n",
+                kind_of(source), 100 * source->noise / largest);
+}
+
+// The chart has a column for each source, in the order of the model, on an axis that falls from `top_db`.
+static const char *chart_columns(Context *ctx, const QuantiseReport *report, double top_db) {
+    const NoiseSource **in_order = NEW_ARRAY(ctx->arena, const NoiseSource *, report->sources.count);
+    vec_each(source, &report->sources) in_order[source->position] = source;
+    Text columns = {.arena = ctx->arena};
+    for (int i = 0; i < report->sources.count; i++) {
+        double decibels = -10 * log10(in_order[i]->noise);
+        text_printf(&columns,
+                    "<a href=\"#source%d\" tabindex=\"-1\" title=\"%s: %.1f dB\">"
+                    "<div class=\"%s\" style=\"height: %.1f%%\"></div></a>\n",
+                    i, escaped(ctx->arena, noise_source_text(ctx, in_order[i])), decibels, kind_of(in_order[i]),
+                    fmax(100 * (1 - (decibels - top_db) / CHART_SPAN_DB), 0));
+    }
+    return text_string(&columns);
+}
+
+static const char *chart_axis(Arena *arena, double top_db) {
+    Text ticks = {.arena = arena};
+    for (int below = 0; below <= CHART_SPAN_DB; below += CHART_TICK_DB)
+        text_printf(&ticks, "<span>%.0f dB</span>", top_db + below);
+    return text_string(&ticks);
 }
 
 void quantise_report_html(Context *ctx, const char *path, const QuantiseReport *report, Text *out) {
     Text quality = {.arena = ctx->arena}, rows = {.arena = ctx->arena};
     describe_quality(report, &quality);
-    double total = 0;
+    double total = 0, largest = report->sources.count ? report->sources.items[0].noise : 1;
     vec_each(source, &report->sources) total += source->noise;
-    vec_each(source, &report->sources) add_row(ctx, source, total, report->sources.items[0].noise, &rows);
+    vec_each(source, &report->sources) add_row(ctx, source, total, largest, &rows);
+    double top_db = CHART_TICK_DB * floor(-10 * log10(largest) / CHART_TICK_DB);
     template_fill(out, "driver/report/quantise.html.template",
                   (Substitution[]){{.key = "subject", .text = escaped(ctx->arena, quantise_subject(ctx, path, report))},
                                    {.key = "quality", .text = escaped(ctx->arena, text_string(&quality))},
+                                   {.key = "axis", .text = chart_axis(ctx->arena, top_db)},
+                                   {.key = "columns", .text = chart_columns(ctx, report, top_db)},
                                    {.key = "rows", .text = text_string(&rows)},
                                    {0}});
 }

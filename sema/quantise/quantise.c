@@ -187,6 +187,7 @@ static void list_noise_sources(Quantiser *quantiser, QuantiseReport *report) {
             if (source.noise > 0) vec_push(arena, &report->sources, source);
         }
     }
+    for (int i = 0; i < report->sources.count; i++) report->sources.items[i].position = i;
     // Noise was predicted against what varies in the outputs, and is shown against their whole signal, as theirs is.
     double offset_db = report->quality.decibels - report->quality.centred_db;
     vec_each(source, &report->sources) source->noise *= isfinite(offset_db) ? noise_share_of(offset_db) : 1;

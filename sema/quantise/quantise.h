@@ -75,6 +75,7 @@ typedef struct NoiseSource {
     Name name; // of its line in the quantised model
     const char *operator_text;
     Span span;
+    int position;    // among all the sources, in the order in which the model runs
     bool is_weights; // and not the line's result
     Scalar storage;
     double noise; // that it adds at the outputs, as a share of their signal

@@ -157,7 +157,10 @@ def test_blame_goes_by_the_noise_at_the_outputs(npus):
     stdout = quantise(npus, *NARROW, "--report", "report.html").stdout
     sources = re.findall(r"([\d.]+) dB  `(\w+)`.*net.npus:(\d+)", stdout)
     assert sources[0][2] == "11" and all(line != "10" for _, _, line in sources[:3])
-    assert "<th>blamed</th>" in (npus.folder / "report.html").read_text()
+    page = (npus.folder / "report.html").read_text()
+    columns = re.findall(r'href="#(\w+)".*title="`(\w+)`.*height: ([\d.]+)%', page)
+    row, name, _ = max(columns, key=lambda column: float(column[2]))
+    assert columns[0][1] == "x" and name == sources[0][1] and f'<tr id="{row}"><th>{name}</th>' in page
 
 
 @pytest.mark.parametrize(
