@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -23,6 +24,21 @@ from safetensors.numpy import load_file
 
 NPUS = Path(os.environ.get("NPUS", Path(__file__).parents[2] / "build/npus"))
 COMPRESSED = "mobilenetv2_100"
+MANY_SAMPLES = "mobilenetv3_small_100"
+
+
+class Goal(NamedTuple):
+    agreement: float
+    decibels: float
+    cycle_ratio: float
+    int8_cycles: float  # modelled on ethos-u55-128, of the all-int8 model that release 0.1 makes
+
+
+GOALS = {
+    "mobilenetv3_small_100": Goal(agreement=0.95, decibels=18, cycle_ratio=1.15, int8_cycles=3.72e6),
+    "mobilenetv2_100": Goal(agreement=0.97, decibels=20, cycle_ratio=1.02, int8_cycles=7.26e6),
+    "vit_tiny": Goal(agreement=0.95, decibels=18, cycle_ratio=0.90, int8_cycles=30.7e6),
+}
 
 
 class Images(quantization.CalibrationDataReader):
@@ -47,10 +63,15 @@ def npus(folder, *arguments):
     subprocess.run([NPUS, *arguments], cwd=folder, check=True, capture_output=True)
 
 
+def quantise(folder, name, samples, *flags):
+    """Returns the seconds of CPU time, and the megabytes of memory."""
+    usage = usage_of([NPUS, "quantize", f"{name}.npus", "-i", samples, "--io", "int8", "-o", "q.npus", *flags], folder)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
 def measure_ours(folder, name, exact, *flags):
-    usage = usage_of(
-        [NPUS, "quantize", f"{name}.npus", "-i", "calibration.npy", "--io", "int8", "-o", "q.npus", *flags], folder
-    )
+    """Returns the seconds of CPU time, and the bytes of flash."""
+    seconds, megabytes = quantise(folder, name, "calibration.npy", *flags)
     npus(folder, "compile", "q.npus", "--target", "ethos-u55-128", "--stats", "stats.json")
     npus(folder, "run", "q.npus", "-i", "evaluation.npy", "-o", "logits.npy")
     figures = json.loads((folder / "stats.json").read_text())
@@ -61,11 +82,13 @@ def measure_ours(folder, name, exact, *flags):
     )
     print(
         f"  {' '.join(['npus', *flags]):16} {agreement:6.1%} {ratio:5.1f} dB; {figures['cycles']:,} modelled cycles,",
+        f"{figures['cycles'] / GOALS[name].int8_cycles:.2f} of 0.1's;",
         f"{figures['sram_bytes']:,} bytes of SRAM, {figures['flash_bytes']:,} of flash,",
-        f"{len(figures['cpu_operators'])} operators on the CPU; {usage.ru_utime + usage.ru_stime:.0f} s of CPU time",
-        f"and {usage.ru_maxrss / 1024:.0f} MB to quantise",
+        f"{len(figures['cpu_operators'])} operators on the CPU; {seconds:.0f} s of CPU time",
+        f"and {megabytes:.0f} MB to quantise",
         flush=True,
     )
+    return seconds, figures["flash_bytes"]
 
 
 def measure(data, name, folder):
@@ -78,9 +101,16 @@ def measure(data, name, folder):
     assert compare(exact[:1], np.load(folder / "logits.npy"))[1] > 60, "the two float models differ"
 
     print(f"{name}: agreement with the float model, and the logits' signal to noise", flush=True)
-    measure_ours(folder, name, exact)
+    goal = GOALS[name]
+    print(f"  {'the goal':16} {goal.agreement:6.1%} {goal.decibels:5.1f} dB; {goal.cycle_ratio:.2f} of 0.1's cycles")
+    seconds, flash = measure_ours(folder, name, exact)
     if name == COMPRESSED:
-        measure_ours(folder, name, exact, "--compress")
+        _, compressed = measure_ours(folder, name, exact, "--compress")
+        print(f"  --compress takes {1 - compressed / flash:.0%} off the flash; the goal is 20%, at 93% agreement")
+    if name == MANY_SAMPLES:
+        np.save(folder / "many.npy", np.tile(calibration, (10, 1, 1, 1)))
+        many_seconds, megabytes = quantise(folder, name, "many.npy")
+        print(f"  ten times the samples take {many_seconds / seconds:.1f} times the time, and {megabytes:.0f} MB")
     quantization.quantize_static(folder / "float.onnx", folder / "int8.onnx", Images(calibration), per_channel=True)
     agreement, ratio = compare(exact, run_onnx(folder / "int8.onnx", images))
     print(f"  {'ONNX Runtime':16} {agreement:6.1%} {ratio:5.1f} dB", flush=True)
