@@ -73,8 +73,8 @@ static void add_row(Context *ctx, const NoiseSource *source, double total, doubl
                 escaped(arena, span_place(ctx, source->span)));
     text_printf(rows, "<td class=\"number\">%.1f dB</td><td class=\"number\">%.1f%%</td>", -10 * log10(source->noise),
                 100 * source->noise / total);
-    text_printf(rows, "<td class=\"bar\"><div class=\"%s\" style=\"width: %.1f%%\"></div></td></tr>\n",
-                kind_of(source), 100 * source->noise / largest);
+    text_printf(rows, "<td class=\"bar\"><div class=\"%s\" style=\"width: %.1f%%\"></div></td></tr>\n", kind_of(source),
+                100 * source->noise / largest);
 }
 
 // The chart has a column for each source, in the order of the model, on an axis that falls from `top_db`.
