@@ -98,6 +98,7 @@ typedef struct Backend {
     bool (*measure)(Context *ctx, const void *program, Statistics *statistics);
     const FigureLabel *figure_labels;
     void (*list)(Context *ctx, const void *program, Text *out);
+    void (*list_json)(Context *ctx, const void *program, Text *out);
     // Adds the files that the program is saved as. The path's extension chooses their format.
     bool (*save)(Context *ctx, const void *program, const SaveJob *job, OutputFiles *files);
 

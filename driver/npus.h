@@ -55,10 +55,11 @@ typedef struct NpusOption {
 } NpusOption;
 
 typedef enum NpusTextStyle {
-    NPUS_TEXT_SOURCE,   // A graph is .npus text that reads back equal.
-    NPUS_TEXT_ABRIDGED, // Likewise, but `...` stands for the elements of a large constant.
-    NPUS_TEXT_DOT,      // A graph is drawn for Graphviz.
-    NPUS_TEXT_COMMANDS, // A compiled file has its commands listed.
+    NPUS_TEXT_SOURCE,        // A graph is .npus text that reads back equal.
+    NPUS_TEXT_ABRIDGED,      // Likewise, but `...` stands for the elements of a large constant.
+    NPUS_TEXT_DOT,           // A graph is drawn for Graphviz.
+    NPUS_TEXT_COMMANDS,      // A compiled file has its commands listed.
+    NPUS_TEXT_COMMANDS_JSON, // Likewise, as JSON.
 } NpusTextStyle;
 
 // One way to trade memory for time.

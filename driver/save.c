@@ -10,7 +10,7 @@
 #include "sema/ir/transform.h"
 
 // A file that was compiled and left every operator to the CPU loads as a graph, but it can be listed too.
-static bool list_commands(NpusModel *model, Text *out) {
+static bool list_commands(NpusModel *model, bool as_json, Text *out) {
     Context *ctx = model->session->ctx;
     const Backend *backend =
         model->backend || !model->file.bytes.data ? NULL : backend_of_file(&model->file, FILE_CPU_ONLY);
@@ -19,13 +19,14 @@ static bool list_commands(NpusModel *model, Text *out) {
         error_in(ctx, model->path, "this is a graph, with no commands to list: compile it first");
         return false;
     }
-    model->backend->list(ctx, model->program, out);
+    (as_json ? model->backend->list_json : model->backend->list)(ctx, model->program, out);
     return true;
 }
 
 bool model_text(NpusModel *model, NpusTextStyle style, Text *out) {
     Context *ctx = model->session->ctx;
-    if (style == NPUS_TEXT_COMMANDS) return list_commands(model, out);
+    if (style == NPUS_TEXT_COMMANDS || style == NPUS_TEXT_COMMANDS_JSON)
+        return list_commands(model, style == NPUS_TEXT_COMMANDS_JSON, out);
     const Module *module = model_module(model);
     if (!module) return false;
     if (style == NPUS_TEXT_DOT) module_print_dot(ctx, module, out);

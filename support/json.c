@@ -20,6 +20,34 @@ const char *json_finish(Context *ctx, json_t *value) {
     return format(ctx->arena, "%s\n", text);
 }
 
+static int append_piece(const char *piece, size_t size, void *out) {
+    text_append_bytes(out, piece, size);
+    return 0;
+}
+
+static void append_value(Context *ctx, Text *out, json_t *value, size_t flags) {
+    int status = json_dump_callback(value, append_piece, out, flags);
+    json_decref(value);
+    if (status != 0) context_out_of_memory(ctx);
+}
+
+JsonListing json_listing_start(Context *ctx, Text *out, json_t *head, const char *key) {
+    text_append(out, "{");
+    append_value(ctx, out, head, JSON_EMBED);
+    text_printf(out, ",\n\"%s\": [", key);
+    return (JsonListing){.ctx = ctx, .out = out};
+}
+
+void json_listing_add(JsonListing *listing, json_t *item) {
+    text_append(listing->out, listing->has_items ? ",\n" : "\n");
+    append_value(listing->ctx, listing->out, item, 0);
+    listing->has_items = true;
+}
+
+void json_listing_finish(JsonListing *listing) {
+    text_append(listing->out, "\n]}\n");
+}
+
 static json_t *place_json(Context *ctx, Span span, const char *path, const char *message) {
     Location start = span.start ? locate(ctx, span.start) : (Location){0},
              end = span.start ? locate(ctx, span.end) : start;

@@ -2,6 +2,8 @@
 #include "codegen/backend.h"
 
 #include "codegen/tile/compile.h"
+#include "codegen/tile/emit/firmware.h"
+#include "codegen/tile/machine/builtins.h"
 #include "codegen/tile/sim/program.h"
 #include "codegen/tile/sim/simulator.h"
 
@@ -102,16 +104,24 @@ static bool measure(Context *ctx, const void *program, Statistics *statistics) {
     return tile_measure(ctx, program_of(program), statistics);
 }
 
+static void list_json(Context *ctx, const void *program, Text *out) {
+    tile_list_json(ctx, program_of(program), out);
+}
+
 static void list(Context *ctx, const void *program, Text *out) {
     tile_disassemble(ctx, program_of(program), out);
 }
 
 static bool save(Context *ctx, const void *program, const SaveJob *job, OutputFiles *files) {
+    const Npub *npub = &program_of(program)->npub;
+    if (path_has_extension(job->path, ".bin .c")) return save_for_firmware(ctx, npub, job->path, files);
     if (path_misleads(job->path, ".npub")) {
-        error_in(ctx, job->path, "a model for a tile NPU is written as .npub");
+        error_in(ctx, job->path, "a model for a tile NPU is written as .npub, .bin or .c");
         return false;
     }
-    vec_push(ctx->arena, files, (OutputFile){.path = job->path, .content = ((const LoadedNpub *)program)->file});
+    Bytes file = ((const LoadedNpub *)program)->file;
+    OutputFile output = {.path = job->path, .content = npub_has_magic(file) ? file : npub_write(ctx, npub)};
+    vec_push(ctx->arena, files, output);
     return true;
 }
 
@@ -132,6 +142,7 @@ static bool simulate(void *simulator, Arena *arena, const Tensor *const *given, 
 const Backend tile_backend = {
     .hardware = "a tile NPU",
     .operators = {.title = "Tile NPUs", .ops = tile_ops},
+    .builtins = tile_builtins,
     .options = OPTIONS,
     .options_bytes = sizeof(TileOptions),
 
@@ -149,6 +160,7 @@ const Backend tile_backend = {
     .measure = measure,
     .figure_labels = FIGURE_LABELS,
     .list = list,
+    .list_json = list_json,
     .save = save,
 
     .inputs = inputs,

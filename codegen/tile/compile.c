@@ -237,8 +237,9 @@ static bool emit_kernel(Compiler *compiler, Emitter *emitter, const TileSteps *s
     } else if (chain_is_possible(compiler->arena, compiler->machine, steps)) {
         report = emit_chain(compiler->ctx, emitter, steps);
     } else {
-        error_at(compiler->ctx, first->node->span, "%s is too small even for a copy",
-                 machine_memory(compiler->machine, ROLE_VECTOR)->name);
+        error_at(compiler->ctx, first->node->span, "%s needs a copy, and the chip has no room for one",
+                 node_text(compiler->ctx, first->node));
+        add_note(compiler->ctx, "copies pass through the memory that has the role \"vector\"");
         return false;
     }
     add_layer(compiler, steps, &report);
@@ -299,6 +300,10 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
     npub->outputs = port_tensors(compiler, &compiler->outputs);
     npub->state_count = function_state_count(job->function);
     npub->is_made_up = function_is_made_up(job->function);
+    vec_each(segment, &npub->segments)
+        vec_each(command, &segment->commands)
+            if (!check_encodable(job->target, npub->machine, *command, npub->layers.items[(*command)->layer].name))
+                return false;
     compiler->compiled->file = npub_write(ctx, npub);
     return true;
 }

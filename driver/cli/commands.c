@@ -43,7 +43,7 @@ static bool check(Invocation *call) {
 
 static bool print(Invocation *call) {
     const char *format = given(call, "format");
-    if (is_word(format, "json")) return misuse(call, NULL, "`--format json` is for `npus check`");
+    if (is_word(format, "json")) return misuse(call, NULL, "`--format json` is for `npus check` and `npus dis`");
     NpusModel *model = load_operand(call);
     return is_word(format, "dot") ? show(call, npus_text_as(model, NPUS_TEXT_DOT)) : show_graph(call, model);
 }
@@ -151,7 +151,10 @@ static bool run(Invocation *call) {
 }
 
 static bool disassemble(Invocation *call) {
-    return show(call, npus_text_as(load_operand(call), NPUS_TEXT_COMMANDS));
+    const char *format = given(call, "format");
+    if (is_word(format, "dot")) return misuse(call, NULL, "`--format dot` is for `npus print`");
+    NpusTextStyle style = is_word(format, "json") ? NPUS_TEXT_COMMANDS_JSON : NPUS_TEXT_COMMANDS;
+    return show(call, npus_text_as(load_operand(call), style));
 }
 
 static bool serve_editor(Invocation *call) {

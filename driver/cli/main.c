@@ -71,7 +71,7 @@ static int run_program(Invocation *call, int argc, char **argv) {
     }
     bool succeeded = answer_question(call, argv[1], argc > 2 ? argv[2] : NULL) ? !call->is_misused
                                                                                : run_command(call, argc - 1, argv + 1);
-    if (is_word(given(call, "format"), "json") && !call->is_misused)
+    if (is_word(given(call, "format"), "json") && !call->is_misused && is_word(argv[1], "check"))
         print_diagnostics_as_json(call->npus, call->results);
     else show_diagnostics(call->npus);
 

@@ -14,7 +14,7 @@ HARDWARE = {
     "codegen/ethosu/config.h",
     *(f"codegen/ethosu/hardware/{name}.h" for name in ("cost", "timeline")),
     *(f"codegen/ethosu/{name}.h" for name in ("u55/isa", "u85/buffers")),
-    *(f"codegen/tile/machine/{name}.h" for name in ("isa", "machine", "npub", "timing")),
+    *(f"codegen/tile/machine/{name}.h" for name in ("encoding", "image", "isa", "machine", "npub", "timing")),
 }
 
 

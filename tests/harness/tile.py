@@ -10,14 +10,15 @@ from harness.npub import Npub
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
-GUIDE_TARGET = "tiny_npu.npus"
+GUIDE_TARGET, GUIDE_CHIP = "tiny_npu.npus", "tiny_chip.npus"  # the second is the first, with an encoding
 TARGETS = ("example-npu", "cube-npu", GUIDE_TARGET)
 UNIT_ROUNDOFF = {"float16": 2**-11, "float32": 2**-24}
 
 
 def write_guide_target(folder):
     guide = (ROOT / "docs/tile-npus.md").read_text()
-    (folder / GUIDE_TARGET).write_text(re.search(rf"```python\n(# {GUIDE_TARGET}\n.*?)```", guide, re.DOTALL)[1])
+    for name in (GUIDE_TARGET, GUIDE_CHIP):
+        (folder / name).write_text(re.search(rf"```python\n(# {name}\n.*?)```", guide, re.DOTALL)[1])
 
 
 class Model:

@@ -2,10 +2,9 @@
 // makes the parts of them that depend on the model.
 #include "codegen/ethosu/firmware/c_output.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
-#include "codegen/ethosu/firmware/c_arrays.h"
+#include "codegen/c_arrays.h"
 #include "codegen/ethosu/firmware/runtime.h"
 #include "codegen/ethosu/firmware/test_vector.h"
 #include "codegen/ethosu/sim/program.h"
@@ -41,28 +40,6 @@ typedef struct CWriter {
 } CWriter;
 
 // Names
-
-// Copies `text`, with an underscore for each character that is neither in `allowed` nor an ASCII letter or digit.
-static char *restricted(Arena *arena, const char *text, const char *allowed) {
-    char *copy = COPY_ARRAY(arena, char, text, strlen(text) + 1);
-    for (char *c = copy; *c; c++)
-        if (!(isascii(*c) && isalnum(*c)) && !strchr(allowed, *c)) *c = '_';
-    return copy;
-}
-
-// No name from a model may end a comment, or continue it on the next line.
-static const char *for_comment(Arena *arena, const char *text) {
-    return restricted(arena, text, " /.:;,-");
-}
-
-static void choose_prefix(CWriter *writer) {
-    Arena *arena = writer->ctx->arena;
-    const char *stem = restricted(arena, path_with_extension(arena, path_basename(writer->options->path), ""), "");
-    writer->name = isalpha(*stem) ? stem : format(arena, "model_%s", stem);
-    char *macro = restricted(arena, writer->name, "");
-    for (char *c = macro; *c; c++) *c = (char)toupper(*c);
-    writer->macro = macro;
-}
 
 static const char *c_type(Arena *arena, Scalar scalar) {
     if (scalar_is_int(scalar)) return format(arena, "%s_t", scalar_name(scalar));
@@ -106,7 +83,7 @@ static void describe_port(CWriter *writer, const char *macro, int32_t index) {
     Arena *arena = writer->ctx->arena;
     const Tensor *tensor = program_tensor(writer->program, index);
     Text *out = &writer->ports;
-    text_printf(out, "\n// \"%s\": %s %s\n", for_comment(arena, writer->program->graph->tensors.items[index].name),
+    text_printf(out, "\n// \"%s\": %s %s\n", c_comment_text(arena, writer->program->graph->tensors.items[index].name),
                 scalar_name(tensor->dtype.storage), shape_text(arena, &tensor->shape));
     text_printf(out, "#define %s_ELEMENTS %" PRId64 "\n", macro, tensor_count(tensor));
     text_printf(out, "#define %s_BYTES %zu\n", macro, tensor_bytes(tensor));
@@ -244,15 +221,15 @@ static void add_files(const CWriter *writer, const EthosuSystem *system, size_t 
         {"NAME", writer->macro},
         {"header", path_basename(header_path)},
         {"target", system->config->name},
-        {"system", for_comment(arena, system->name)},
-        {"memory_mode", for_comment(arena, system->memory_mode)},
+        {"system", c_comment_text(arena, system->name)},
+        {"memory_mode", c_comment_text(arena, system->memory_mode)},
         {"made_up", flag(tflite_metadata(writer->program->model, MADE_UP_MARK) != NULL)},
         {"constants_memory", system->ports[system->constants_port].memory},
         {"arena_memory", system->ports[system->arena_port].memory},
         {"arena_bytes", format(arena, "%" PRId64, program_arena_bytes(writer->program, !has_fast_array))},
         {"fast_bytes", format(arena, "%" PRId64, fast_bytes)},
         {"fast_base", has_fast_array ? "fast_region" : "0"},
-        {"operators", for_comment(arena, needs.operators)},
+        {"operators", c_comment_text(arena, needs.operators)},
         {"missing_kernels", needs.missing_kernels},
         {"resource_variables", format(arena, "%d", needs.resource_variables)},
         {"state_in_place", flag(is_array && needs.has_state_in_place)},
@@ -284,10 +261,7 @@ static void add_files(const CWriter *writer, const EthosuSystem *system, size_t 
 }
 
 bool c_output(Context *ctx, const EthosuSystem *system, Bytes file, const COutput *options, OutputFiles *files) {
-    if (strpbrk(path_basename(options->path), "\"\\\r\n?")) {
-        error_in(ctx, options->path, "an #include cannot name a header with a quote, a backslash, `?` or a line break");
-        return false;
-    }
+    if (!c_check_path(ctx, options->path)) return false;
     const TfliteModel *model = tflite_read(ctx, ctx->arena, options->path, file);
     const EthosuProgram *program = model ? ethosu_program_load(ctx, options->path, model) : NULL;
     if (!program) return false;
@@ -296,7 +270,8 @@ bool c_output(Context *ctx, const EthosuSystem *system, Bytes file, const COutpu
 #define X(part) writer.part.arena = ctx->arena;
     PARTS(X)
 #undef X
-    choose_prefix(&writer);
+    writer.name = c_prefix(ctx->arena, options->path);
+    writer.macro = c_capitals(ctx->arena, writer.name);
 
     if (options->tflite_array) {
         add_array(&writer, "", format(ctx->arena, "%s_tflite", writer.name), file);

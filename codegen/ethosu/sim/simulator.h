@@ -22,6 +22,8 @@ const EthosuConfig *ethosu_program_config(const EthosuProgram *program);
 
 // Lists the operators, and the commands of each stream.
 void ethosu_disassemble(Context *ctx, const EthosuProgram *program, Text *out);
+// The same as JSON, which docs/commands.md describes.
+void ethosu_list_json(Context *ctx, const EthosuProgram *program, Text *out);
 
 // Fills in the figures, the operators on the CPU and the timeline. Fails for a kernel that the NPU cannot run.
 bool ethosu_measure(Context *ctx, const EthosuProgram *program, const EthosuSystem *system, Statistics *statistics);

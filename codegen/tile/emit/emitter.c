@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+#include "codegen/tile/emit/fit.h"
 #include "codegen/tile/emit/flags.h"
 #include "codegen/tile/machine/timing.h"
 
@@ -33,8 +34,8 @@ typedef struct Walker {
 void emit_command(Emitter *emitter, Command command, const TileOperand *operands) {
     command.layer = emitter->layer;
     command.core = emitter->core;
-    command.operands = COPY_ARRAY(emitter->arena, TileOperand, operands, opcode_info(command.opcode)->operand_count);
-    vec_push(emitter->arena, &emitter->commands, COPY_ARRAY(emitter->arena, Command, &command, 1));
+    command.operands = operands;
+    emitter->is_unencodable |= !append_fitted(emitter->arena, emitter->machine, &command, &emitter->commands);
 }
 
 // Whether `outer` starts where `inner` ends in every operand, so that the two are one loop.

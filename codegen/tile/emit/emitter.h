@@ -8,7 +8,8 @@ typedef struct Emitter {
     Arena *arena;
     const Machine *machine;
     Commands commands;
-    int layer, core; // what new commands belong to
+    int layer, core;     // what new commands belong to
+    bool is_unencodable; // some command fits no instruction of the chip, even in parts
 } Emitter;
 
 // What a generator tells of the kernel that it has emitted.
@@ -17,7 +18,7 @@ typedef struct KernelReport {
     int64_t macs, roofline_cycles, compulsory_bytes;
 } KernelReport;
 
-// Copies the command and its operands.
+// Copies the command and its operands. A walk that no instruction of the chip holds is cut into parts.
 void emit_command(Emitter *emitter, Command command, const TileOperand *operands);
 // Emits the fewest walks that cover the regions. There is a region for each operand, and all have one shape.
 void emit_walks(Emitter *emitter, Command command, const Region *regions);

@@ -2,11 +2,33 @@
 #include "codegen/tile/machine/description.h"
 
 #include "codegen/tile/compile.h"
+#include "codegen/tile/machine/builtins.h"
+#include "codegen/tile/machine/encoding.h"
 
-enum { DEEPEST = 8 }; // levels of nesting; a valid description has at most three
+enum { DEEPEST = 12 }; // levels of nesting; a valid description has at most eight
 
-// Null stands for what JSON cannot hold, and no part of a description may be null.
-static json_t *json_of(Value value, int depth) {
+typedef struct Converter {
+    Arena *arena;
+    Map spans; // from a JSON object to the Span of the call that made its dict
+} Converter;
+
+static json_t *json_of(Converter *converter, Value value, int depth);
+
+static json_t *object_of(Converter *converter, const Dict *dict, int depth) {
+    vec_each(entry, dict)
+        if (entry->key.kind != VALUE_STRING) return NULL;
+    json_t *object = json_object();
+    vec_each(entry, dict) {
+        Span span;
+        if (declared_span(entry, &span))
+            map_put(converter->arena, &converter->spans, object, COPY_ARRAY(converter->arena, Span, &span, 1));
+        else json_object_set_new(object, entry->key.string, json_of(converter, entry->value, depth + 1));
+    }
+    return object;
+}
+
+// Null stands for None, and for what JSON cannot hold.
+static json_t *json_of(Converter *converter, Value value, int depth) {
     json_t *json = NULL;
     switch (depth < DEEPEST ? value.kind : VALUE_NONE) {
     case VALUE_BOOL: json = json_boolean(value.integer); break;
@@ -16,40 +38,55 @@ static json_t *json_of(Value value, int depth) {
     case VALUE_TUPLE:
     case VALUE_LIST:
         json = json_array();
-        vec_each(item, value.list) json_array_append_new(json, json_of(*item, depth + 1));
+        vec_each(item, value.list) json_array_append_new(json, json_of(converter, *item, depth + 1));
         break;
-    case VALUE_DICT:
-        json = json_object();
-        vec_each(entry, value.dict) {
-            if (entry->key.kind != VALUE_STRING) {
-                json_decref(json);
-                return json_null();
-            }
-            json_object_set_new(json, entry->key.string, json_of(entry->value, depth + 1));
-        }
-        break;
+    case VALUE_DICT: json = object_of(converter, value.dict, depth); break;
     default: break;
     }
     return json ? json : json_null();
 }
 
+static Span span_of_part(const Target *target, const Map *spans, const char *constant, const json_t *part) {
+    const Span *span = part ? map_get(spans, part) : NULL;
+    const Binding *binding = target_constant(target, constant);
+    return span ? *span : binding ? binding->span : target->definition->span;
+}
+
 Machine *target_machine(const Target *target) {
     Context *ctx = target->loader->ctx;
+    Machine *machine = map_get(&ctx->caches, target);
+    if (machine) return machine;
     json_t *description = json_owned(ctx, json_object());
+    Converter converter = {.arena = ctx->arena};
     for (const char *const *name = machine_constants; *name; name++) {
         const Binding *constant = target_constant(target, *name);
-        if (constant) json_object_set_new(description, *name, json_of(constant->value, 0));
+        if (constant && constant->value.kind != VALUE_NONE)
+            json_object_set_new(description, *name, json_of(&converter, constant->value, 0));
     }
     // The name is spelt as on the command line, where `a-b` names the target `a_b`.
     char *name = COPY_ARRAY(ctx->arena, char, target->definition->name, strlen(target->definition->name) + 1);
     for (char *c = name; (c = strchr(c, '_'));) *c = '-';
 
     MachineFault fault;
-    Machine *machine = machine_read(ctx, name, description, &fault);
-    if (machine) return machine;
-    const Binding *blamed = target_constant(target, fault.constant);
-    error_at(ctx, blamed ? blamed->span : target->definition->span, "%s", fault.message);
+    machine = machine_read(ctx, name, description, &fault);
+    if (machine) {
+        machine->spans = converter.spans;
+        map_put(ctx->arena, &ctx->caches, target, machine);
+        return machine;
+    }
+    error_at(ctx, span_of_part(target, &converter.spans, fault.constant, fault.part), "%s", fault.message);
+    if (fault.other) add_label(ctx, span_of_part(target, &converter.spans, fault.constant, fault.other), "the other");
     return NULL;
+}
+
+bool check_encodable(const Target *target, const Machine *machine, const Command *command, const char *layer) {
+    if (machine_can_encode(machine, command)) return true;
+    Context *ctx = target->loader->ctx;
+    const json_t *blamed;
+    const char *fault = encoding_fault(ctx->arena, machine, command, &blamed);
+    error_at(ctx, span_of_part(target, &machine->spans, "ENCODING", blamed), "`%s` cannot encode the layer `%s`: %s",
+             machine->name, layer, fault);
+    return false;
 }
 
 bool tile_is_target(const Target *target) {

@@ -52,6 +52,19 @@ const OpcodeInfo *opcode_info(Opcode opcode) {
     return &opcodes[opcode];
 }
 
+const char *operand_name(Opcode opcode, int operand) {
+    static const char *const of_matmul[] = {"sums", "left", "right", "bias", "left_scales", "right_scales"};
+    if (opcode == TILE_MATMUL) return of_matmul[operand];
+    if (operand < 2) return operand == 0 ? "destination" : "source";
+    return opcode == TILE_STORE ? "scale" : "second";
+}
+
+int stored_type_number(Scalar scalar) {
+    for (int number = 0; number < (int)COUNT_OF(stored_scalars); number++)
+        if (stored_scalars[number] == scalar) return number;
+    return -1;
+}
+
 bool scalar_fits_lanes(Scalar scalar) {
     return scalar_bytes(scalar) <= 4 && scalar != SCALAR_BOOL && scalar != SCALAR_UINT32;
 }
@@ -153,9 +166,7 @@ static bool take_number(Bytes *bytes, int32_t low, int32_t high, int32_t *number
 static void encode_operand(const TileOperand *operand, int rank, Text *out) {
     put_number(out, operand->memory - MEMORY_ABSENT);
     if (operand->memory == MEMORY_ABSENT) return;
-    int32_t type = 0;
-    while (stored_scalars[type] != operand->scalar) type++;
-    put_number(out, type);
+    put_number(out, stored_type_number(operand->scalar));
     put_number(out, operand->address);
     for (int i = 0; i < rank && operand->memory != MEMORY_IMMEDIATE; i++) put_number(out, operand->strides[i]);
 }

@@ -125,6 +125,9 @@ typedef struct OpcodeInfo {
 } OpcodeInfo;
 
 const OpcodeInfo *opcode_info(Opcode opcode);
+const char *operand_name(Opcode opcode, int operand);
+// The number of an element type in a .npub, or -1 if no command can have that type.
+int stored_type_number(Scalar scalar);
 
 static inline bool opcode_is_flag(Opcode opcode) {
     return opcode <= TILE_WAIT;

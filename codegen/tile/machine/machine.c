@@ -4,8 +4,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-const char *const machine_constants[] = {"MEMORIES", "ROLES", "PATHS",         "MATRIX",        "VECTOR", "LAYOUTS",
-                                         "LIMITS",   "POWER", "DEFAULT_POWER", "ADVISED_TILES", "CORES",  NULL};
+#include "codegen/tile/machine/encoding.h"
+
+const char *const machine_constants[] = {"MEMORIES", "ROLES",    "PATHS", "MATRIX",        "VECTOR",
+                                         "LAYOUTS",  "LIMITS",   "POWER", "DEFAULT_POWER", "ADVISED_TILES",
+                                         "CORES",    "ENCODING", NULL};
 
 static const char *const role_names[ROLE_COUNT + 1] = {"main", "stage", "left",   "right",       "sums",
                                                        "bias", "scale", "vector", "left_scales", "right_scales"};
@@ -185,6 +188,8 @@ static VectorCost as_cost(Reader *reader, DescriptionPart part) {
 
 static void read_vector(Reader *reader) {
     VectorEngine *vector = &reader->machine->vector;
+    *vector = (VectorEngine){.exists = constant(reader, "VECTOR").json != NULL, .pipe = -1};
+    if (!vector->exists) return;
     DescriptionPart part =
         as_dict(reader, constant(reader, "VECTOR"), KEYS("pipe", "repeat_bytes", "cycles", "pj_per_byte"));
     vector->pipe = as_pipe(reader, member(reader, part, "pipe"));
@@ -207,7 +212,9 @@ static void read_roles(Reader *reader) {
     DescriptionPart roles = as_dict(reader, constant(reader, "ROLES"), role_names);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         DescriptionPart part = member(reader, roles, role_names[role]);
-        bool is_unused = role >= ROLE_LEFT_SCALES && !machine->matrix.has_mx && !part.json;
+        bool is_needed =
+            role == ROLE_VECTOR ? machine->vector.exists : role < ROLE_LEFT_SCALES || machine->matrix.has_mx;
+        bool is_unused = !is_needed && !part.json;
         machine->roles[role] = is_unused ? MEMORY_ABSENT : as_memory(reader, part);
         if (role != ROLE_MAIN && machine->roles[role] == machine->roles[ROLE_MAIN])
             refuse(reader, "%s must be a memory on the chip, and not the main one", part.name);
@@ -216,7 +223,8 @@ static void read_roles(Reader *reader) {
 
 static void require_path(Reader *reader, Role from, Role to) {
     const Machine *machine = reader->machine;
-    if (machine->roles[to] == MEMORY_ABSENT || machine_path(machine, from, to)->bytes_per_cycle > 0) return;
+    if (machine->roles[from] == MEMORY_ABSENT || machine->roles[to] == MEMORY_ABSENT) return;
+    if (machine_path(machine, from, to)->bytes_per_cycle > 0) return;
     refuse(reader, "PATHS lacks one from \"%s\" to \"%s\", which the roles \"%s\" and \"%s\" need",
            machine_memory(machine, from)->name, machine_memory(machine, to)->name, role_names[from], role_names[to]);
 }
@@ -311,7 +319,7 @@ Machine *machine_read(Context *ctx, const char *name, json_t *description, Machi
         read_memories,           read_matrix, read_vector, read_roles, read_paths, read_power,
         read_layouts_and_limits, read_cores,  read_advice};
     for (size_t i = 0; i < COUNT_OF(parts) && !fault->message; i++) parts[i](&reader);
-    return fault->message ? NULL : machine;
+    return fault->message || !encoding_read(ctx, machine, fault) ? NULL : machine;
 }
 
 const PowerMode *machine_power_mode(Context *ctx, const Machine *machine, const char *name) {

@@ -17,7 +17,7 @@ typedef enum Role {
     ROLE_SUMS,
     ROLE_BIAS,
     ROLE_SCALE,
-    ROLE_VECTOR,
+    ROLE_VECTOR,      // copies pass through it too. A chip that has no vector engine may lack it
     ROLE_LEFT_SCALES, // these two only with MX
     ROLE_RIGHT_SCALES,
     ROLE_COUNT,
@@ -52,6 +52,7 @@ typedef struct VectorCost {
 } VectorCost;
 
 typedef struct VectorEngine {
+    bool exists;
     int pipe;
     int64_t repeat_bytes;
     VectorCost costs[TILE_OPCODE_COUNT];
@@ -78,6 +79,8 @@ typedef struct AdvisedTile {
     int64_t m, k, panel_k, n;
 } AdvisedTile;
 
+typedef struct TileEncoding TileEncoding;
+
 typedef struct Machine {
     const char *name;
     json_t *description;
@@ -94,12 +97,15 @@ typedef struct Machine {
     VEC(PowerMode) power_modes;
     const PowerMode *default_power;
     VEC(AdvisedTile) advised;
+    const TileEncoding *encoding; // NULL if its streams are in npus's own format
+    Map spans;                    // from parts of the description to their Span, where a target file says
 } Machine;
 
 // Why a description was refused.
 typedef struct MachineFault {
     const char *constant; // the name of the constant that is wrong
     const char *message;
+    const json_t *part, *other; // NULL, or the part of it that is wrong, and one with which that conflicts
 } MachineFault;
 
 // The names of the constants that make up a description, ended by NULL.

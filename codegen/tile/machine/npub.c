@@ -1,6 +1,7 @@
 // Writes and reads a .npub: a header, a manifest in JSON, and the data that the manifest points into. The reader trusts
 // nothing in the file.
 #include "codegen/tile/machine/npub.h"
+#include "codegen/tile/machine/encoding.h"
 #include "sema/ir/made_up.h"
 
 #include <zlib.h>
@@ -72,22 +73,37 @@ static json_t *write_host_segment(const NpubSegment *segment, Text *data) {
 }
 
 // Appends what one core does of the commands from `first` up to `end`, and returns where that is.
-static json_t *write_stream(const Commands *commands, int first, int end, int core, Text *data) {
+static json_t *write_stream(const Machine *machine, const Commands *commands, int first, int end, int core,
+                            Text *data) {
     size_t start = data->length;
     for (int i = first; i < end; i++)
-        if (commands->items[i]->core == core) command_encode(commands->items[i], data);
+        if (commands->items[i]->core == core) machine_encode(machine, commands->items[i], data);
     return json_pack("[II]", (json_int_t)start, (json_int_t)(data->length - start));
 }
 
+static int layer_end(const Commands *commands, int first) {
+    int end = first;
+    while (end < commands->count && commands->items[end]->layer == commands->items[first]->layer) end++;
+    return end;
+}
+
+// Each core's stream lies in one piece, so that a chip can run it where it is.
 static json_t *write_npu_segment(const Npub *npub, const Commands *commands, Text *data) {
-    json_t *layers = json_array();
+    json_t *layers = json_array(), *ranges = json_array();
     int cores = npub->machine->cores.count;
-    for (int first = 0, end = 0; first < commands->count; first = end) {
+    for (int core = 0; core < cores; core++) {
+        if (npub->machine->encoding) text_repeat(data, 0, -data->length % DATA_ALIGNMENT);
+        for (int first = 0, end, count = 0; first < commands->count; first = end, count++) {
+            end = layer_end(commands, first);
+            if (core == 0) json_array_append_new(ranges, json_array());
+            json_array_append_new(json_array_get(ranges, (size_t)count),
+                                  write_stream(npub->machine, commands, first, end, core, data));
+        }
+    }
+    for (int first = 0; first < commands->count; first = layer_end(commands, first)) {
         int index = commands->items[first]->layer;
-        while (end < commands->count && commands->items[end]->layer == index) end++;
-        json_t *code = cores > 1 ? json_array() : write_stream(commands, first, end, 0, data);
-        for (int core = 0; cores > 1 && core < cores; core++)
-            json_array_append_new(code, write_stream(commands, first, end, core, data));
+        json_t *by_core = json_array_get(ranges, json_array_size(layers));
+        json_t *code = json_incref(cores > 1 ? by_core : json_array_get(by_core, 0));
         const NpubLayer *layer = &npub->layers.items[index];
         json_array_append_new(layers,
                               json_pack("{ss ss ss sI sI sI so}", "name", layer->name, "patterns", layer->patterns,
@@ -95,6 +111,7 @@ static json_t *write_npu_segment(const Npub *npub, const Commands *commands, Tex
                                         (json_int_t)layer->roofline_cycles, "compulsory_bytes",
                                         (json_int_t)layer->compulsory_bytes, cores > 1 ? "cores" : "commands", code));
     }
+    json_decref(ranges);
     return json_pack("{so}", "layers", layers);
 }
 
@@ -129,7 +146,7 @@ Bytes npub_write(Context *ctx, const Npub *npub) {
 
 typedef struct Reader {
     Context *ctx;
-    const char *path;
+    const char *path, *kind;
     Bytes data;
     Npub *npub;
 } Reader;
@@ -137,7 +154,8 @@ typedef struct Reader {
 PRINTF_LIKE(2, 3) static bool damaged(const Reader *reader, const char *message, ...) {
     va_list arguments;
     va_start(arguments, message);
-    error_in(reader->ctx, reader->path, "the .npub is damaged: %s", vformat(reader->ctx->arena, message, arguments));
+    error_in(reader->ctx, reader->path, "the %s is damaged: %s", reader->kind,
+             vformat(reader->ctx->arena, message, arguments));
     va_end(arguments);
     return false;
 }
@@ -223,17 +241,24 @@ static bool read_tensors(const Reader *reader, json_t *json, NpubTensors *tensor
 }
 
 // Reads what one core does of the layer that is being read.
-static bool read_stream(const Reader *reader, json_t *range, const NpubLayer *layer, int core, Commands *commands) {
+static bool read_stream(const Reader *reader, json_t *range, const NpubLayer *layer, int core, NpubSegment *segment) {
     Arena *arena = reader->ctx->arena;
     Npub *npub = reader->npub;
+    Commands *commands = &segment->commands;
     Bytes code = {0};
     if (!read_range(reader, range, "a layer's code", &code)) return false;
     npub->command_bytes += (int64_t)code.size;
     if (npub->command_bytes > (int64_t)reader->data.size) return damaged(reader, "layers share their commands");
+    Bytes *stream = &segment->streams[core];
+    if (npub->machine->encoding && stream->data && code.data != stream->data + stream->size)
+        return damaged(reader, "layer `%s` does not follow the one before it", layer->name);
+    *stream = (Bytes){stream->data ? stream->data : code.data, stream->size + code.size};
     while (code.size > 0) {
         Command *command = NEW(arena, Command);
-        if (!command_decode(arena, &code, command))
+        const uint8_t *start = code.data;
+        if (!machine_decode(arena, npub->machine, &code, command))
             return damaged(reader, "command %d, in layer `%s`, cannot be decoded", commands->count, layer->name);
+        if (npub->machine->encoding) vec_push(arena, &segment->words, ((Bytes){start, (size_t)(code.data - start)}));
         command->layer = npub->layers.count;
         command->core = core;
         vec_push(arena, commands, command);
@@ -241,7 +266,7 @@ static bool read_stream(const Reader *reader, json_t *range, const NpubLayer *la
     return true;
 }
 
-static bool read_layer(const Reader *reader, json_t *json, Commands *commands) {
+static bool read_layer(const Reader *reader, json_t *json, NpubSegment *segment) {
     NpubLayer layer;
     json_int_t macs, roofline, compulsory, most = (json_int_t)1 << 48;
     json_t *code;
@@ -258,7 +283,7 @@ static bool read_layer(const Reader *reader, json_t *json, Commands *commands) {
     if (cores > 1 && json_array_size(code) != (size_t)cores)
         return damaged(reader, "layer `%s` must have commands for each of %d cores", layer.name, cores);
     for (int core = 0; core < cores; core++)
-        if (!read_stream(reader, cores > 1 ? json_array_get(code, (size_t)core) : code, &layer, core, commands))
+        if (!read_stream(reader, cores > 1 ? json_array_get(code, (size_t)core) : code, &layer, core, segment))
             return false;
     vec_push(reader->ctx->arena, &reader->npub->layers, layer);
     return true;
@@ -284,10 +309,11 @@ static bool read_host_segment(const Reader *reader, json_t *json, NpubSegment *s
 static bool read_segment(const Reader *reader, json_t *json, NpubSegment *segment) {
     json_t *layers;
     segment->on_host = !json_object_get(json, "layers");
+    segment->streams = NEW_ARRAY(reader->ctx->arena, Bytes, reader->npub->machine->cores.count);
     if (segment->on_host) return read_host_segment(reader, json, segment);
     bool ok = unpack(reader, json, "a segment", "{so}", "layers", &layers) && check_list(reader, layers, "`layers`");
     for (size_t i = 0; ok && i < json_array_size(layers); i++)
-        ok = read_layer(reader, json_array_get(layers, i), &segment->commands);
+        ok = read_layer(reader, json_array_get(layers, i), segment);
     return ok;
 }
 
@@ -330,9 +356,17 @@ static bool read_manifest(const Reader *reader, json_t *manifest) {
     return ok;
 }
 
+bool npub_read_parts(Context *ctx, const char *path, const char *kind, Bytes manifest, Bytes data, Npub *npub) {
+    *npub = (Npub){.manifest = manifest, .data = data};
+    Reader reader = {.ctx = ctx, .path = path, .kind = kind, .data = data, .npub = npub};
+    json_error_t error;
+    json_t *json = json_loadb((const char *)manifest.data, manifest.size, JSON_REJECT_DUPLICATES, &error);
+    if (!json) return damaged(&reader, "its manifest is not JSON: %s", error.text);
+    return read_manifest(&reader, json_owned(ctx, json));
+}
+
 bool npub_read(Context *ctx, const char *path, Bytes file, Npub *npub) {
-    *npub = (Npub){0};
-    Reader reader = {.ctx = ctx, .path = path, .npub = npub};
+    Reader reader = {.ctx = ctx, .path = path, .kind = ".npub"};
     NpubHeader header;
     if (!npub_has_magic(file) || file.size < sizeof header) return damaged(&reader, "it has no header");
     memcpy(&header, file.data, sizeof header);
@@ -344,10 +378,6 @@ bool npub_read(Context *ctx, const char *path, Bytes file, Npub *npub) {
     Bytes body = {file.data + sizeof header, file.size - sizeof header};
     if (header.manifest_bytes > body.size) return damaged(&reader, "it is cut short");
     if (crc32_of(body) != header.checksum) return damaged(&reader, "its checksum is wrong");
-    reader.data = (Bytes){body.data + header.manifest_bytes, body.size - header.manifest_bytes};
-
-    json_error_t error;
-    json_t *manifest = json_loadb((const char *)body.data, header.manifest_bytes, JSON_REJECT_DUPLICATES, &error);
-    if (!manifest) return damaged(&reader, "its manifest is not JSON: %s", error.text);
-    return read_manifest(&reader, json_owned(ctx, manifest));
+    Bytes data = {body.data + header.manifest_bytes, body.size - header.manifest_bytes};
+    return npub_read_parts(ctx, path, reader.kind, (Bytes){body.data, header.manifest_bytes}, data, npub);
 }

@@ -34,6 +34,10 @@ typedef struct NpubSegment {
     Bytes source, weights; // .npus text, and the .safetensors that it reads as HOST_WEIGHTS
     NpubTensors inputs, outputs;
     VEC(HostOperator) operators;
+
+    // Reading fills these in. They have a meaning only where the machine has an encoding.
+    Bytes *streams;   // by core
+    VEC(Bytes) words; // by command
 } NpubSegment;
 
 #define HOST_WEIGHTS "host.safetensors"
@@ -48,7 +52,10 @@ typedef struct Npub {
     bool is_made_up; // its weights are random
     VEC(NpubLayer) layers;
     VEC(NpubSegment) segments;
-    int64_t command_bytes; // only filled in by reading
+
+    // Only reading fills these in.
+    int64_t command_bytes;
+    Bytes manifest, data;
 } Npub;
 
 bool npub_has_magic(Bytes file);
@@ -57,3 +64,5 @@ Bytes npub_write(Context *ctx, const Npub *npub);
 void npub_seal(uint8_t *file, size_t size);
 // Checks all but the meaning of the commands. `file` must live as long as the context.
 bool npub_read(Context *ctx, const char *path, Bytes file, Npub *npub);
+// The same, for a manifest and its data in another file. Messages call that a `kind`.
+bool npub_read_parts(Context *ctx, const char *path, const char *kind, Bytes manifest, Bytes data, Npub *npub);

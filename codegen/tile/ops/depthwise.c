@@ -3,6 +3,7 @@
 // The matrix engine would have to give each channel a fractal of its own, since floats cannot share one (see
 // `in_fractal_z`). Here the result is a sum over the taps of the window, each times its weights. All those steps join
 // one chain, which loads a tile of the image once.
+#include "codegen/tile/machine/encoding.h"
 #include "codegen/tile/ops/product.h"
 #include "sema/ops/op.h"
 
@@ -62,6 +63,8 @@ TileStep *step_depthwise(StepBuilder *builder, TileStep *image, TileStep *weight
         span_bytes *= (double)window_span(&pool.windows[out_axes[i]], 1);
         if (i >= 2) taps.dims[i - 2] = windows[i - 2].taps;
     }
+    if (!machine_has_command(builder->machine, TILE_MULTIPLY) || !machine_has_command(builder->machine, TILE_ADD))
+        return NULL;
     if (weights->shape.dims[0] == 1 || shape_count(&taps) > MOST_TAPS || leads_to_pin(builder->node) ||
         span_bytes * WINDOW_SHARE > (double)machine_memory(builder->machine, ROLE_VECTOR)->bytes)
         return NULL;

@@ -182,7 +182,8 @@ TileStep *step_reduce(StepBuilder *builder, Opcode opcode, TileStep *x, uint32_t
     }
     Scalar scalar = opcode == TILE_REDUCE_SUM ? accumulator_of(x->scalar) : x->scalar;
     if (row == 1) return step_convert(builder, x, scalar);
-    if (row * scalar_bytes(x->scalar) <= machine_memory(builder->machine, ROLE_VECTOR)->bytes / 2) {
+    if (!builder->machine->vector.exists ||
+        row * scalar_bytes(x->scalar) <= machine_memory(builder->machine, ROLE_VECTOR)->bytes / 2) {
         TileStep *step = vector_step(builder, opcode, scalar, &x, 1);
         step->shape = shape;
         return step;

@@ -1,6 +1,7 @@
 // Finds each operator's translation, and asks whether the machine can run the steps that it makes.
 #include "codegen/tile/ops/translate.h"
 
+#include "codegen/tile/machine/encoding.h"
 #include "codegen/tile/schedule/chain.h"
 #include "codegen/tile/schedule/tiling.h"
 #include "sema/interpreter.h"
@@ -124,9 +125,14 @@ static const char *type_refusal(Arena *arena, const Type *type, bool may_be_tupl
 }
 
 static const char *step_refusal(Context *ctx, Arena *scratch, const Machine *machine, TileStep *step) {
+    if (step->kind == STEP_PRODUCT && step->product.spatial && !machine_has_command(machine, TILE_IMG2COL))
+        return "the chip has no command `img2col`";
     if (step->kind == STEP_PRODUCT) return product_refusal(ctx->arena, machine, step);
     if (step->kind != STEP_VECTOR && step->kind != STEP_POOL) return NULL;
 
+    if (!machine->vector.exists) return "the chip has no vector engine";
+    if (!machine_has_command(machine, step->opcode))
+        return format(ctx->arena, "the chip has no command `%s`", opcode_info(step->opcode)->name);
     for (int i = -1; i < step->operands.count; i++) {
         Scalar scalar = i < 0 ? step->scalar : step->operands.items[i]->scalar;
         if (!opcode_takes(step->opcode, scalar))

@@ -172,6 +172,7 @@ static Shape least_tile(const Chain *chain) {
 }
 
 bool chain_is_possible(Arena *scratch, const Machine *machine, const TileSteps *members) {
+    if (machine->roles[ROLE_VECTOR] == MEMORY_ABSENT) return false;
     ArenaMark mark = arena_mark(scratch);
     Chain chain;
     bool is_possible = build_chain(scratch, machine, members, &chain);

@@ -1,6 +1,8 @@
 // Brings matmuls and convolutions into one form, a batch of matrix products, and lays out the buffers of a tiling.
 #include "codegen/tile/schedule/gemm.h"
 
+#include "codegen/tile/schedule/ranges.h"
+
 enum { DEPTH, HEIGHT, WIDTH, IMAGE_AXES = 2 };
 
 // The sizes in this list are judgements, not measurements of a chip. They affect only speed.
@@ -92,7 +94,8 @@ static void set_up_convolution(Gemm *gemm) {
     Region joined = gemm->out;
     int64_t rows = MIN(window_span(&gemm->windows[HEIGHT], 2), image->axes[IMAGE_AXES + HEIGHT].length);
     int64_t panel = rows * image->axes[IMAGE_AXES + WIDTH].length * gemm->machine->matrix.depth_bytes;
-    if (panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / PANEL_SHARE && join_rows(&joined)) {
+    if (panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / PANEL_SHARE && gemm_can_join_rows(gemm) &&
+        join_rows(&joined)) {
         gemm->out = joined;
     } else {
         gemm->batches.dims[3] = out.dims[IMAGE_AXES + HEIGHT];
@@ -228,7 +231,8 @@ bool gemm_plan(const Gemm *gemm, const Tiling *tiling, GemmPlan *plan) {
     const Machine *machine = gemm->machine;
     plan->tiling = *tiling;
     size_rings(gemm, tiling, plan->rings);
-    if (!place_rings(machine, plan)) return false;
+    plan->beyond_range = gemm_range_fault(gemm, tiling);
+    if (plan->beyond_range.field || !place_rings(machine, plan)) return false;
     int64_t wanted[2] = {2 * plan->rings[RING_PANELS].slots + EXTRA_PANELS,
                          2 * plan->rings[RING_PANELS + 1].slots + EXTRA_PANELS};
     for (int kind = 0; kind < RING_COUNT; kind++) add_slots(machine, plan, kind, 1);

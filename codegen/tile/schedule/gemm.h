@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/tile/emit/emitter.h"
+#include "codegen/tile/machine/encoding.h"
 #include "codegen/tile/ops/steps.h"
 
 typedef struct Gemm {
@@ -56,13 +57,21 @@ typedef struct SlotRing {
     int64_t address, slot_bytes, slots;
 } SlotRing;
 
+// A number that a command would need, and that its field cannot hold.
+typedef struct RangeFault {
+    const BitField *field; // NULL if there is no such number
+    Opcode opcode;
+    int64_t value;
+} RangeFault;
+
 // A tiling with every size chosen. The stage holds `m1` rows of the left operand and `n1` columns of the right one,
 // with all of K; where one is 0, that operand's panels only pass through.
 typedef struct GemmPlan {
     Tiling tiling;
     SlotRing rings[RING_COUNT];
-    int overflowing_memory; // if the plan does not fit, the memory that is too small
-    int64_t needed_bytes;   // the bytes that the plan needs of that memory
+    RangeFault beyond_range; // if the plan does not fit the chip's instructions
+    int overflowing_memory;  // if the plan does not fit, the memory that is too small
+    int64_t needed_bytes;    // the bytes that the plan needs of that memory
 } GemmPlan;
 
 // Lays out the least buffers, and then doubles those that there is room for. False if even the least do not fit.

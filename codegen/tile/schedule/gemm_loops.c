@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "codegen/tile/schedule/gemm.h"
+#include "codegen/tile/schedule/ranges.h"
 
 // Names the content of a slot: which operand of the batch, and which part of it.
 typedef struct Tag {
@@ -87,8 +88,8 @@ static Region staged_scales(const Loops *loops, int side, TileOperand slot, Inde
 }
 
 // A panel keeps the orientation in which its operand is stored.
-static bool lies_transposed(const Side *from) {
-    return from->matrix.rank == 2 && from->matrix.axes[0].stride == 1 && from->matrix.axes[1].stride > 1;
+static bool lies_transposed(const Loops *loops, const Side *from) {
+    return from->matrix.rank == 2 && extract_transposes(loops->gemm->machine, &from->matrix);
 }
 
 // Makes FractalZ of weights on their way to the stage. A panel may start and end within a block of channels.
@@ -123,7 +124,7 @@ static TileOperand stage_panel(Loops *loops, int side, const Side *from, IndexRa
         return slot;
     }
     Region source = cut(from->matrix, rows, panel);
-    if (lies_transposed(from)) region_transpose(&source);
+    if (lies_transposed(loops, from)) region_transpose(&source);
     int64_t height = source.axes[0].length;
     Region staged = region_nz(slot.memory, slot.scalar, height, source.axes[1].length, height, loops->gemm->lanes);
     staged.offset = slot.address;
@@ -146,8 +147,8 @@ static TileOperand fetch_matrix_tile(Loops *loops, int side, const Side *from, I
                             .rows = (int32_t)rows.count,
                             .depth = (int32_t)depth.count,
                             .first_depth = (int32_t)(depth.start - panel.start),
-                            .panel_rows = (int32_t)(lies_transposed(from) ? panel.count : rows.count),
-                            .is_transposed = lies_transposed(from)};
+                            .panel_rows = (int32_t)(lies_transposed(loops, from) ? panel.count : rows.count),
+                            .is_transposed = lies_transposed(loops, from)};
     emit_command(loops->emitter, (Command){.opcode = TILE_EXTRACT, .extract = window}, operands);
     return operands[0];
 }

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "codegen/tile/schedule/ranges.h"
+
 const char *tiling_text(Arena *arena, const Tiling *tiling) {
     Text text = {.arena = arena};
     for (TileSize size = 0; size < TILE_SIZE_COUNT; size++)
@@ -14,6 +16,7 @@ const char *tiling_text(Arena *arena, const Tiling *tiling) {
 }
 
 const char *overflow_text(Arena *arena, const Machine *machine, const GemmPlan *plan) {
+    if (plan->beyond_range.field) return range_fault_text(arena, plan->beyond_range);
     const TileMemory *memory = &machine->memories.items[plan->overflowing_memory];
     return format(arena, "need %" PRId64 " bytes of %s, which has %" PRId64, plan->needed_bytes, memory->name,
                   memory->bytes);

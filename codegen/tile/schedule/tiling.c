@@ -13,6 +13,7 @@
 
 #include "codegen/tile/machine/timing.h"
 #include "codegen/tile/schedule/pins.h"
+#include "codegen/tile/schedule/ranges.h"
 
 enum {
     MAX_CHOICES = 24,  // the values that are tried for one size
@@ -212,7 +213,7 @@ static int64_t deepest_step(const Gemm *gemm, int64_t m, int64_t n) {
     per_unit[machine->roles[ROLE_RIGHT]] += 2 * fractal_bytes(machine, true, gemm->scalar, n, gemm->k_unit);
     for (int i = 0; i < machine->memories.count; i++)
         if (per_unit[i]) units = MIN(units, room[i] / per_unit[i]);
-    return MAX(units, 1) * gemm->k_unit;
+    return MAX(MIN(units, gemm_deepest_encodable(gemm) / gemm->k_unit), 1) * gemm->k_unit;
 }
 
 static void choose_depths(Search *search, int64_t m, int64_t n) {

@@ -172,6 +172,7 @@ static void check_matmul(Check *check) {
 static void check_vector(Check *check) {
     Opcode opcode = check->command->opcode;
     const OpcodeInfo *info = opcode_info(opcode);
+    if (!require(check, check->machine->vector.exists, "the target has no vector engine")) return;
     Scalar result = check->operands[0].scalar, source = check->operands[1].scalar;
     for (int i = 0; i < info->operand_count; i++) {
         if (i == 0 || opcode == TILE_LOOKUP || check->operands[i].memory != MEMORY_IMMEDIATE)

@@ -1,6 +1,7 @@
 // A .npub as text.
 #include <inttypes.h>
 
+#include "codegen/tile/machine/encoding.h"
 #include "codegen/tile/machine/timing.h"
 #include "codegen/tile/sim/program.h"
 
@@ -31,8 +32,7 @@ static const char *pipe_name(const Machine *machine, int pipe) {
     return pipe >= 0 && pipe < machine->pipes.count ? machine->pipes.items[pipe] : "?";
 }
 
-// The type of a field that holds a number's bits.
-static Scalar field_scalar(const Command *command, const int32_t *field) {
+Scalar field_scalar(const Command *command, const int32_t *field) {
     if (command->opcode == TILE_IMG2COL && field == &command->img2col.pad_value) return command->operands[0].scalar;
     if (command->opcode != TILE_STORE || field < &command->store.low) return SCALAR_INT32;
     return command->operands[2].scalar == SCALAR_FLOAT32 ? SCALAR_FLOAT32 : command->operands[1].scalar;
@@ -63,6 +63,16 @@ void command_print(Text *out, const Machine *machine, const Command *command) {
     }
 }
 
+void print_words(Text *out, const Machine *machine, Bytes instruction) {
+    size_t word_bytes = (size_t)machine->encoding->word_bytes;
+    for (size_t start = 0; start < instruction.size; start += word_bytes) {
+        if (start > 0) text_append(out, " ");
+        for (size_t i = 0; i < word_bytes; i++)
+            text_printf(out, "%02x",
+                        instruction.data[start + (machine->encoding->is_big_endian ? i : word_bytes - 1 - i)]);
+    }
+}
+
 static void list_tensors(Context *ctx, const char *role, const NpubTensors *tensors, Text *out) {
     vec_each(tensor, tensors)
         text_printf(out, "%s %s: %s %s at %" PRId64 "\n", role, tensor->name,
@@ -78,7 +88,8 @@ static void list_host_segment(Context *ctx, const NpubSegment *segment, Text *ou
     text_append_bytes(out, segment->source.data, segment->source.size);
 }
 
-static void list_commands(const Npub *npub, const Commands *commands, Text *out) {
+static void list_commands(const Npub *npub, const NpubSegment *segment, Text *out) {
+    const Commands *commands = &segment->commands;
     text_append(out, "\non the NPU\n");
     for (int i = 0; i < commands->count; i++) {
         const Command *command = commands->items[i];
@@ -93,6 +104,10 @@ static void list_commands(const Npub *npub, const Commands *commands, Text *out)
                     command->opcode == TILE_BARRIER ? "all"
                                                     : pipe_name(npub->machine, command_pipe(npub->machine, command)));
         command_print(out, npub->machine, command);
+        if (npub->machine->encoding) {
+            text_append(out, "  # ");
+            print_words(out, npub->machine, segment->words.items[i]);
+        }
         text_append(out, "\n");
     }
 }
@@ -110,6 +125,6 @@ void tile_disassemble(Context *ctx, const TileProgram *program, Text *out) {
     if (npub->state_count > 0) text_printf(out, "state: the last %d of each\n", npub->state_count);
     vec_each(segment, &npub->segments) {
         if (segment->on_host) list_host_segment(ctx, segment, out);
-        else list_commands(npub, &segment->commands, out);
+        else list_commands(npub, segment, out);
     }
 }

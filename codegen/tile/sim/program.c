@@ -1,14 +1,16 @@
 // Loads a .npub for the simulator, checks each command on its own, and words the errors that show a command.
 #include "codegen/tile/sim/program.h"
 
+#include "codegen/tile/machine/image.h"
+
 bool tile_is_compiled(Bytes file) {
-    return npub_has_magic(file);
+    return npub_has_magic(file) || image_has_magic(file);
 }
 
 TileProgram *tile_program_load(Context *ctx, const char *path, Bytes file) {
     TileProgram *program = NEW(ctx->arena, TileProgram);
     program->path = path;
-    if (!npub_read(ctx, path, file, &program->npub)) return NULL;
+    if (!(image_has_magic(file) ? image_read : npub_read)(ctx, path, file, &program->npub)) return NULL;
     vec_each(segment, &program->npub.segments) {
         for (int i = 0; i < segment->commands.count; i++) {
             const char *fault = command_fault(ctx->arena, &program->npub, segment->commands.items[i]);

@@ -9,7 +9,7 @@ typedef struct TileProgram TileProgram;
 // An NPU and its memories, with a program loaded.
 typedef struct TileSimulator TileSimulator;
 
-// Whether the bytes begin as a .npub does.
+// Whether the bytes begin as a .npub or an image does.
 bool tile_is_compiled(Bytes file);
 
 // Fails for a damaged file. `path` is for messages. All lives as long as the context, and so must `file`.
@@ -21,6 +21,8 @@ bool tile_program_set_power(Context *ctx, TileProgram *program, const char *powe
 
 // Lists the target, the tensors, and the commands of each layer.
 void tile_disassemble(Context *ctx, const TileProgram *program, Text *out);
+// The same as JSON, which docs/commands.md describes.
+void tile_list_json(Context *ctx, const TileProgram *program, Text *out);
 
 // Fills in the figures, the operators on the CPU and the timeline. Fails for a stream that would deadlock.
 bool tile_measure(Context *ctx, const TileProgram *program, Statistics *statistics);
