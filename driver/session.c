@@ -60,20 +60,33 @@ Unit *unit_load_checked(Session *session, const char *path) {
 }
 
 // The built-in target `a-b` is the file stdlib/targets/a_b.npus.
+static char *respelt(Arena *arena, const char *name, char from, char to) {
+    char *copy = (char *)format(arena, "%s", name);
+    for (char *c = copy; (c = strchr(c, from));) *c = to;
+    return copy;
+}
+
+Names builtin_targets(Context *ctx) {
+    Names names = {0};
+    for (const EmbeddedFile *file = embedded_files; file->path; file++) {
+        const char *stem = path_with_extension(ctx->arena, path_basename(file->path), "");
+        if (str_equal(file->path, format(ctx->arena, "stdlib/targets/%s.npus", stem)))
+            vec_push(ctx->arena, &names, intern(ctx, respelt(ctx->arena, stem, '_', '-')));
+    }
+    return names;
+}
+
 const Unit *unit_load_target(Session *session, const char *name) {
     Context *ctx = session->ctx;
     if (name && str_ends_with(name, ".npus")) return unit_load_checked(session, name);
-    Text known = {.arena = ctx->arena};
-    for (const EmbeddedFile *file = embedded_files; file->path; file++) {
-        const char *stem = path_with_extension(ctx->arena, path_basename(file->path), "");
-        if (!str_equal(file->path, format(ctx->arena, "stdlib/targets/%s.npus", stem))) continue;
-        char *spelling = (char *)format(ctx->arena, "%s", stem);
-        for (char *c; (c = strchr(spelling, '_'));) *c = '-';
-        text_printf(&known, "%s, ", spelling);
-        if (!name || !str_equal(name, spelling)) continue;
-        const Unit *unit = load_stdlib(&session->loader, format(ctx->arena, "targets.%s", stem));
+    Names targets = builtin_targets(ctx);
+    if (name && names_contain(&targets, intern(ctx, name))) {
+        const Unit *unit =
+            load_stdlib(&session->loader, format(ctx->arena, "targets.%s", respelt(ctx->arena, name, '-', '_')));
         return unit && !unit->has_failed ? unit : NULL;
     }
+    Text known = {.arena = ctx->arena};
+    vec_each(target, &targets) text_printf(&known, "%s, ", *target);
     if (name) error_in(ctx, NULL, "there is no target `%s`", name);
     else error_in(ctx, NULL, "compiling needs a target");
     add_help(ctx, "`--target` takes %sor a .npus file", text_string(&known));

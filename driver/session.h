@@ -20,5 +20,7 @@ Unit *unit_check_targets(Session *session, Unit *unit);
 // Loads a .npus file of any kind, and checks its targets too. If the user has edited a file since the session read it,
 // as between two compilations in a notebook, it is read again.
 Unit *unit_load_checked(Session *session, const char *path);
+// The names that `--target` takes, beside those of files.
+Names builtin_targets(Context *ctx);
 // Loads the file of a target, which is named as `--target` takes it.
 const Unit *unit_load_target(Session *session, const char *name);

@@ -8,11 +8,11 @@ extension=$root/editors/vscode
 mkdir -p "$root/build"
 
 fetch_tools() {
-    tools="tree-sitter-cli=0.26.7 nvim=0.12.2 helix=25.07.1"
+    tools="tree-sitter-cli=0.26.7 nvim=0.12.2 helix=25.07.1 code-server=4.114.0"
     stamp=$root/build/tools/versions
     if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$tools" ]; then return; fi
     if ! command -v micromamba >/dev/null; then
-        echo "micromamba is not installed: tree-sitter, nvim and hx are tested only if they are on the PATH"
+        echo "micromamba is not installed: tree-sitter, nvim, hx and code-server are tested only if they are on the PATH"
         return
     fi
     rm -rf "$root/build/tools"
@@ -20,7 +20,7 @@ fetch_tools() {
     if micromamba create --yes --quiet --prefix "$root/build/tools" --override-channels -c conda-forge $tools; then
         echo "$tools" >"$stamp"
     else
-        echo "tree-sitter, nvim and hx could not be fetched: they are tested only if they are on the PATH"
+        echo "tree-sitter, nvim, hx and code-server could not be fetched: they are tested only if they are on the PATH"
     fi
 }
 

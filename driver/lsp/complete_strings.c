@@ -1,5 +1,6 @@
 // Completes strings: element types, the modes of operators, the phases of rules, and the keys of weights.
 #include "driver/lsp/offers.h"
+#include "driver/lsp/tasks.h"
 #include "parser/token.h"
 
 // The strings that a parameter takes. The first row whose `callee` begins the function's name holds. The tests ask the
@@ -124,4 +125,12 @@ void offer_strings(Offers *offers, const Cursor *cursor) {
     const BoundBuiltin *method = value_as(callee.value, OBJECT_BUILTIN);
     if (method && index == 0) offer_weights(&strings, method->self, str_equal(callable.name, "weights.scope"));
     offer_for_parameter(&strings, &callable, callable.parameters.items[index]);
+}
+
+void offer_targets(Offers *offers, const Cursor *cursor) {
+    Span name = find_directive(offers->request->document->source, "target");
+    if (!name.start || !span_contains(name, cursor->word.start)) return;
+    StringOffers strings = {.offers = offers, .cursor = &(Cursor){.string_start = name.start, .word = name}};
+    Names targets = builtin_targets(offers->request->ctx);
+    vec_each(target, &targets) offer_string(&strings, *target, NULL);
 }

@@ -109,6 +109,7 @@ json_t *on_completion(Request *request) {
     Cursor cursor = cursor_at(request, request->span.start);
     Offers offers = {request, json_array()};
     if (cursor.string_start) offer_strings(&offers, &cursor);
+    if (cursor.is_in_text) offer_targets(&offers, &cursor);
     // A closing quote asks for completion just as an opening one does.
     if (cursor.is_in_text || cursor.last_token == TOKEN_STRING) return offers.items;
     if (cursor.is_in_import) {

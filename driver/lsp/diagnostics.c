@@ -39,7 +39,7 @@ json_t *published_diagnostic(Document *document, Arena *scratch, const Diagnosti
         if (memcmp(&label->span, &diagnostic->span, sizeof(Span)) == 0) text_printf(&message, "\n%s", label->message);
         else add_related(document, related, label->span, label->message);
     }
-    vec_each(note, &diagnostic->notes) text_printf(&message, "\nnote: %s", *note);
+    vec_each(note, &diagnostic->notes) text_printf(&message, "\n%s%s", **note == ' ' ? "" : "note: ", *note);
     if (diagnostic->help) text_printf(&message, "\nhelp: %s", diagnostic->help);
     return json_pack("{so si ss so so}", "range", range_json(document, shown_span(document, diagnostic)), "severity",
                      severities[diagnostic->severity], "source", "npus", "message", json_text(text_string(&message)),

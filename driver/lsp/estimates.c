@@ -56,11 +56,17 @@ static const char *change_text(Arena *arena, const RuleEffect *effect) {
     return text_string(&text);
 }
 
+// Whether the rule's lens says already why it does not fire.
+static bool has_no_match(const Document *document, Span rule) {
+    const char *remarks = remarks_at(document, document->ctx->arena, rule);
+    return str_starts_with(remarks, "no match");
+}
+
 static void remark_on_effects(Findings *findings, const Statistics *statistics, const char *where) {
     Arena *arena = findings->document->ctx->arena;
     vec_each(effect, &statistics->rule_effects) {
         bool has_figures = effect->kind == EFFECT_MEASURED || effect->kind == EFFECT_ESTIMATED;
-        if (effect->name)
+        if (effect->name && (effect->kind != EFFECT_NONE || !has_no_match(findings->document, effect->span)))
             add_remark(findings, effect->span, "%s: %s", where,
                        has_figures ? change_text(arena, effect) : effect_text(arena, statistics, effect));
     }
@@ -89,7 +95,7 @@ void estimate_model(Findings *findings, Class *none) {
     const char *target = aim_at_target(document);
     NpusModel *model = subject_model(document);
     Function *entry = model ? model_entry(model) : NULL;
-    Map statements = entry ? find_calling_statements(document, entry) : (Map){0};
+    CallSites sites = entry ? tag_call_sites(document, entry) : (CallSites){0};
     const Compiled *compiled = entry ? pipeline_estimate(model, true) : NULL;
     Span span = subject_span(document);
     if (!compiled) {
@@ -98,7 +104,7 @@ void estimate_model(Findings *findings, Class *none) {
     }
     add_remark(findings, span, "%s: %s", target, totals_text(document->ctx->arena, &compiled->statistics));
     remark_on_effects(findings, &compiled->statistics, target);
-    add_layer_hints(findings, compiled, &statements);
+    add_layer_hints(findings, compiled, &sites);
 }
 
 static Closure *first_example(const Class *rule) {

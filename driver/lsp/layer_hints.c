@@ -19,36 +19,49 @@ typedef struct LineFigures {
 
 typedef struct Annotator {
     Document *document;
-    const Map *statements;
+    const CallSites *sites;
     Map by_end;
     VEC(LineFigures *) lines;
 } Annotator;
 
-// A node does not know which call made it. But nodes are in the order in which they were made, so a helper's nodes
-// belong to the next statement of the entry function that binds or makes a node.
-Map find_calling_statements(Document *document, Function *entry) {
-    Context *ctx = document->ctx;
-    Map bindings = {0}, statements = {0};
-    if (span_source(ctx, entry->span) != document->source) return statements;
-    Span body = table_at(index_source(document, document->source), entry->span.start)->span;
+// Maps each node to the `Span` of the first name that it is bound to within `body`.
+static Map find_bindings(Document *document, Span body) {
+    Map bindings = {0};
     vec_each(reference, &document->references) {
         bool binds_here =
             reference->span.start == reference->definition.start && span_contains(body, reference->span.start);
         if (binds_here && reference->value.kind == VALUE_NODE && !map_get(&bindings, reference->value.node))
-            map_put(ctx->arena, &bindings, reference->value.node, COPY_ARRAY(ctx->arena, Span, &reference->span, 1));
+            map_put(document->ctx->arena, &bindings, reference->value.node, &reference->span);
     }
-    const Span *statement = COPY_ARRAY(ctx->arena, Span, (&(Span){.start = body.end - 1, .end = body.end}), 1);
+    return bindings;
+}
+
+// A node does not know which call made it. But nodes are in the order in which they were made, so a helper's nodes
+// belong to the next statement of the entry function that binds or makes a node.
+CallSites tag_call_sites(Document *document, Function *entry) {
+    Context *ctx = document->ctx;
+    CallSites sites = {0};
+    if (span_source(ctx, entry->span) != document->source) return sites;
+    Span body = table_at(index_source(document, document->source), entry->span.start)->span;
+    Map bindings = find_bindings(document, body);
+    Nodes tagged = {0};
+    Span statement = {.start = body.end - 1, .end = body.end};
     for (Node *node = entry->body->last->previous; node; node = node->previous) {
         const Span *binding = map_get(&bindings, node);
-        node_provenance(ctx, node); // Its copies will now lead back to this very node.
         if (span_contains(body, node->span.start)) {
-            statement = &node->span;
+            statement = node->span;
             continue;
         }
-        if (binding) statement = binding;
-        map_put(ctx->arena, &statements, node, statement);
+        if (binding) statement = *binding;
+        vec_push(ctx->arena, &tagged, node);
+        vec_push(ctx->arena, &sites.by_offset, (CallSite){.own = node->span, .statement = statement});
     }
-    return statements;
+    const char *blanks = format(ctx->arena, "%*s", tagged.count, "");
+    sites.tags = source_add(ctx, "<helpers>", (Bytes){.data = (const uint8_t *)blanks, .size = (size_t)tagged.count});
+    for (int i = 0; sites.tags && i < tagged.count; i++)
+        tagged.items[i]->span =
+            (Span){.start = sites.tags->base + (uint32_t)i, .end = sites.tags->base + (uint32_t)i + 1};
+    return sites;
 }
 
 // Gives NULL for a place outside the document.
@@ -74,9 +87,11 @@ typedef struct NodeLines {
 static NodeLines lines_of(Annotator *annotator, const Node *node) {
     SourceOperators sources = node_sources(annotator->document->ctx, node);
     if (sources.count) node = principal_source(&sources)->node;
-    const Span *statement = map_get(annotator->statements, node);
-    return (NodeLines){.own = line_at(annotator, node->span),
-                       .caller = statement ? line_at(annotator, *statement) : NULL};
+    const Source *tags = annotator->sites->tags;
+    if (!tags || span_source(annotator->document->ctx, node->span) != tags)
+        return (NodeLines){.own = line_at(annotator, node->span)};
+    CallSite site = annotator->sites->by_offset.items[node->span.start - tags->base];
+    return (NodeLines){.own = line_at(annotator, site.own), .caller = line_at(annotator, site.statement)};
 }
 
 static void count_layer(Arena *arena, LineFigures *line, const Layer *layer) {
@@ -156,9 +171,9 @@ static json_t *hint_json(Document *document, LineFigures *line, int64_t all_cycl
                      "paddingLeft", true);
 }
 
-void add_layer_hints(Findings *findings, const Compiled *compiled, const Map *statements) {
+void add_layer_hints(Findings *findings, const Compiled *compiled, const CallSites *sites) {
     Document *document = findings->document;
-    Annotator annotator = {.document = document, .statements = statements};
+    Annotator annotator = {.document = document, .sites = sites};
     vec_each(layer, &compiled->layers) {
         NodeLines lines = layer->node ? lines_of(&annotator, layer->node) : (NodeLines){0};
         count_layer(document->ctx->arena, lines.own, layer);

@@ -2,16 +2,10 @@
 #include "driver/lsp/tasks.h"
 
 // Gives NULL if there is nothing to say.
-static const char *remarks_at(const Request *request, Span span, bool is_pending) {
-    Text text = {.arena = request->scratch};
-    size_t index;
-    json_t *remark;
-    json_array_foreach(found_so_far(request->document, "remarks"), index, remark) {
-        if (json_integer_value(json_object_get(remark, "at")) != span.start) continue;
-        text_printf(&text, "%s%s", text.length ? " | " : "", json_string_value(json_object_get(remark, "text")));
-    }
-    if (is_pending) text_append(&text, text.length ? " | checking…" : "checking…");
-    return text.data;
+static const char *title_at(const Request *request, Span span, bool is_pending) {
+    const char *remarks = remarks_at(request->document, request->scratch, span);
+    if (is_pending) return format(request->scratch, "%s%schecking…", remarks, *remarks ? " | " : "");
+    return *remarks ? remarks : NULL;
 }
 
 const char *rule_summary(Request *request, const Class *class) {
@@ -19,7 +13,7 @@ const char *rule_summary(Request *request, const Class *class) {
     if (class->decorator.kind != DECORATOR_REWRITER) return NULL;
     if (!document->is_sound) return class->unit == document->unit ? "not tried while the file has errors" : NULL;
     if (document->finished_tasks == 0) wait_for_tasks(request);
-    return remarks_at(request, class->span, false);
+    return title_at(request, class->span, false);
 }
 
 static void add_lens(const Request *request, json_t *lenses, Span span, const char *title) {
@@ -36,14 +30,14 @@ json_t *on_code_lens(Request *request) {
     vec_each(class, &document->unit->rewriters) {
         if ((*class)->unit != document->unit) continue;
         add_lens(request, lenses, (*class)->span,
-                 document->is_sound ? remarks_at(request, (*class)->span, is_rule_pending(document, *class))
+                 document->is_sound ? title_at(request, (*class)->span, is_rule_pending(document, *class))
                                     : rule_summary(request, *class));
     }
     // The model's lens stays while the file has errors, so that the lines below it do not jump about.
     Span model = chosen_target(document) ? subject_span(document) : NO_SPAN;
     if (span_source(request->ctx, model) == document->source)
         add_lens(request, lenses, model,
-                 document->is_sound ? remarks_at(request, model, has_tasks_left(document))
+                 document->is_sound ? title_at(request, model, has_tasks_left(document))
                                     : "not compiled while the file has errors");
     return lenses;
 }

@@ -32,6 +32,8 @@ int active_parameter(Context *ctx, const Callable *callable, const Cursor *curso
 // complete_strings.c
 // Offers the element types, modes or weight keys that suit the cursor. Outside a string they come with their quotes.
 void offer_strings(Offers *offers, const Cursor *cursor);
+// Offers the built-in targets, if the cursor is in a `# target:` comment.
+void offer_targets(Offers *offers, const Cursor *cursor);
 
 // complete_imports.c
 void offer_imports(Offers *offers, const Cursor *cursor);

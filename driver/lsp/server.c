@@ -16,6 +16,7 @@ typedef struct Method {
 } Method;
 
 static const Method REQUESTS[] = {
+    {"npus/subject", AT_WHOLE, on_subject},
     {"textDocument/codeAction", AT_RANGE, on_code_action},
     {"textDocument/codeLens", AT_WHOLE, on_code_lens},
     {"textDocument/completion", AT_POSITION, on_completion},

@@ -51,3 +51,15 @@ NpusModel *subject_model(Document *document) {
     vec_push(ctx->arena, &document->options.rules, document->path);
     return model_load(&document->session, path_beside(ctx->arena, document->path, span_text(ctx, comment)));
 }
+
+json_t *on_subject(Request *request) {
+    Document *document = request->document;
+    Span comment = find_model_comment(document);
+    const char *model =
+        comment.start ? path_beside(request->scratch, document->path, span_text(request->ctx, comment)) : NULL;
+    json_t *targets = json_array();
+    Names names = builtin_targets(request->ctx);
+    vec_each(name, &names) json_array_append_new(targets, json_text(*name));
+    return json_pack("{so so so}", "model", json_text(model), "target", json_text(chosen_target(document)), "targets",
+                     targets);
+}

@@ -44,6 +44,17 @@ json_t *found_so_far(const Document *document, const char *list) {
     return json_object_get(document->found, list);
 }
 
+const char *remarks_at(const Document *document, Arena *arena, Span span) {
+    Text text = {.arena = arena};
+    size_t index;
+    json_t *remark;
+    json_array_foreach(found_so_far(document, "remarks"), index, remark) {
+        if (json_integer_value(json_object_get(remark, "at")) != span.start) continue;
+        text_printf(&text, "%s%s", text.length ? " | " : "", json_string_value(json_object_get(remark, "text")));
+    }
+    return text_string(&text);
+}
+
 static json_t *remark_json(Span span, const char *text) {
     return json_pack("{sI so}", "at", (json_int_t)span.start, "text", json_text(text));
 }

@@ -27,6 +27,8 @@ bool has_tasks_left(const Document *document);
 bool is_rule_pending(const Document *document, const Class *rule);
 // The items of one of the lists in `Findings`, by its name, from all the tasks that have finished.
 json_t *found_so_far(const Document *document, const char *list);
+// Joins the remarks that have been made for one lens.
+const char *remarks_at(const Document *document, Arena *arena, Span span);
 // Keeps what the next task has found, and tells the client. NULL stands for a task that died.
 void finish_task(Document *document, json_t *found);
 void add_remark(Findings *findings, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -52,6 +54,8 @@ const char *chosen_target(Document *document);
 Span subject_span(Document *document);
 // That model, with the document's rules. It reports and gives NULL if it cannot be read.
 NpusModel *subject_model(Document *document);
+// Our own request, `npus/subject`, by which a client learns how to run `npus compile` on the document.
+json_t *on_subject(Request *request);
 
 // ---- The tasks themselves ----
 
@@ -67,8 +71,19 @@ void estimate_model(Findings *findings, Class *none);
 void estimate_example(Findings *findings, Class *rule);
 
 // layer_hints.c
-// Maps each node of the entry function that a helper has made to the `Span` of the statement that called the helper.
-// This must be done before the function is compiled.
-Map find_calling_statements(Document *document, Function *entry);
+// An operator in a helper, as one statement of the entry function has called it.
+typedef struct CallSite {
+    Span own, statement;
+} CallSite;
+
+// A node's span is all that every step of a compilation keeps. So each call site is given a span of its own, which is
+// one character of a source that serves for nothing else.
+typedef struct CallSites {
+    const Source *tags;
+    VEC(CallSite) by_offset;
+} CallSites;
+
+// Gives those spans to the nodes that helpers have made. It comes before the function is compiled.
+CallSites tag_call_sites(Document *document, Function *entry);
 // Adds each line's cycles, and marks the lines at which the memories are fullest.
-void add_layer_hints(Findings *findings, const Compiled *compiled, const Map *statements);
+void add_layer_hints(Findings *findings, const Compiled *compiled, const CallSites *sites);

@@ -12,6 +12,8 @@ module.exports = [
     rules: { eqeqeq: "error", "no-shadow": "error", "no-var": "error", "prefer-const": "error" },
   },
   { files: ["editors/vscode/**/*.js"], languageOptions: { globals: globals.node } },
+  // Some of its functions run in the page.
+  { files: ["editors/vscode/test/editor.test.js"], languageOptions: { globals: { getComputedStyle: false } } },
   {
     files: ["grammar/**/*.js"],
     languageOptions: { sourceType: "module", globals: Object.fromEntries(TREE_SITTER.map((name) => [name, false])) },

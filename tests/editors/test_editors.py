@@ -25,7 +25,7 @@ def home(npus):
 
 
 def run(*command, **options):
-    process = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    process = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False, **options)
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
 
@@ -103,20 +103,26 @@ def npm(need):
     return lambda *arguments: run(program, *arguments, cwd=EXTENSION)
 
 
-def test_the_textmate_grammar_and_the_client(npm):
+def test_the_textmate_grammar(npm):
     npm("test")
-    npm("run", "lint")
 
 
-def test_the_extension_packs_all_that_it_names(npm):
+def test_vs_code(npus, need, npm, home):
+    """The steps are in editors/vscode/test/editor.test.js, which leaves screenshots in the test's folder."""
     npm("run", "package")
     with zipfile.ZipFile(ROOT / "build/npus.vsix") as package:
-        manifest = json.loads(package.read("extension/package.json"))
-        parts = manifest["contributes"]
-        named = [parts["languages"][0]["configuration"], parts["grammars"][0]["path"], parts["snippets"][0]["path"]]
-        for path in named:
+        parts = json.loads(package.read("extension/package.json"))["contributes"]
+        for path in (parts["languages"][0]["configuration"], parts["snippets"][0]["path"]):
             assert json.loads(package.read("extension/" + path.removeprefix("./")))
-        assert b"textDocument/inlayHint" in package.read("extension/" + manifest["main"].removeprefix("./"))
+    server = need("code-server")
+    programs = {"CODE_SERVER": server, "CHROMIUM": need("chromium"), "NPUS_PROGRAM": str(npus.program)}
+    # code-server needs the Node.js that came with it.
+    path = os.pathsep.join([os.path.dirname(server), home["PATH"]])
+    run(
+        need("node"),
+        EXTENSION / "test/editor.test.js",
+        env=home | programs | {"NPUS_FOLDER": str(npus.folder), "PATH": path},
+    )
 
 
 @pytest.mark.parametrize("name", ["Function", "Module", "Rule"])

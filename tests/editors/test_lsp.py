@@ -208,6 +208,7 @@ def completed(editor, text):
         ("from blocks import |", {"dense"}, {"nn"}),
         ("@R.rewriter(|)", {"phase=", "inexact=", "optional=", "changes_model="}, set()),
         ('@R.rewriter(phase="|")', {"lower", "fuse"}, {"any"}),
+        ("# target: ethos-|", {"ethos-u55-128", "cube-npu"}, {"R"}),
         ("@R.offload(|", {"priority="}, {"phase="}),
         ("def helper(x):\n    return x.dtype.|", {"zero_point"}, set()),
     ],

@@ -147,3 +147,22 @@ def test_a_file_may_name_its_own_target(editor):
     (warning,) = editor.view("# target: ethos-u56\n" + ON_DEVICE)
     assert "ethos-u56" in warning["message"]
     assert editor.lenses()["main"].startswith("does not compile for ethos-u56")
+
+
+def test_a_float_model_shows_its_cycles_where_it_calls_another_file(editor):
+    text = (
+        TARGET
+        + """from blocks import dense
+W = R.weights("untrained.safetensors")
+@R.function
+def main(x: R.Tensor((64, 32), "float32")):
+    small = dense(x, W.tensor("small", (32, 16)))
+    return dense(small, W.tensor("large", (16, 256)))
+"""
+    )
+    editor.view(text)
+    assert editor.lenses()["main"].endswith("(as with --random-weights)")
+    hints = {
+        hint["position"]["line"]: hint["label"] for hint in editor.about("inlayHint", range=WHOLE) if "kind" not in hint
+    }
+    assert 0 < numbers(hints[5])[0] < numbers(hints[6])[0]
