@@ -14,7 +14,7 @@ typedef struct EthosuGeneration {
     // Legality
 
     bool transposes_stores;   // a copy can store its columns as channels
-    bool reverses_one_axis;   // a copy can write backwards along only one of its axes
+    bool reverses_one_axis;   // only a pool can write backwards, and along only one of its axes
     bool has_no_column_tiles; // a map that is given on its side cannot wrap around in a ring
     // Adds to a call what this generation needs to run it. It may be NULL.
     void (*adapt_call)(Program *program, NativeCall *call);

@@ -21,7 +21,7 @@ def words(seed, count):
 def check(npus, full, model, result, inputs):
     content = model.finish([result])
     (npus.folder / "model.tflite").write_bytes(content)
-    for target in vela.TARGETS if full else ["ethos-u55-128"]:
+    for target in vela.TARGETS + vela.U85_TARGETS if full else ["ethos-u55-128", "ethos-u85-256"]:
         assert compile_model(npus, "model.tflite", target)["cpu_operators"] == []
         assert_gives(npus, inputs, reference(content, inputs))
 

@@ -93,7 +93,14 @@ def test_a_condition_of_two_tensors(npus, op, types):
     assert check(npus, types, f"R.{op}(x, y)")["cpu_operators"] == []
 
 
+@pytest.mark.parametrize("op", ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"])
+def test_the_u85_compares_int32_in_one_kernel(npus, op):
+    stats = check(npus, ['"int32"'] * 2, f"R.{op}(x, y)", "ethos-u85-256")
+    assert (stats["cpu_operators"], stats["kernels"]) == ([], 1)
+
+
 @pytest.mark.parametrize("dtype", ["int8(0.05, 3)", "uint8(0.05, 3)", "int16(0.01)", '"int32"'])
-def test_a_choice(npus, dtype):
+@pytest.mark.parametrize("target", ["ethos-u65-256", "ethos-u85-512"])
+def test_a_choice(npus, dtype, target):
     result = "R.where(R.logical_and(R.logical_not(R.flip(z, 0)), R.not_equal(x, y)), x, y)"
-    assert check(npus, [dtype, dtype, '"bool"'], result, "ethos-u65-256")["cpu_operators"] == []
+    assert check(npus, [dtype, dtype, '"bool"'], result, target)["cpu_operators"] == []

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness.lsp import Client
 from test_backend import build
 
 WIDE = 'R.Quant("int16", scale=0.001, zero_point=0)'
@@ -62,6 +63,15 @@ def test_a_flip_has_no_negative_stride(npus, axes):
     listing = on_the_npu(npus, tensor("x", (1, 5, 6, 7)), *flips, "return x")
     assert "reversed along" in listing or axes == [3], "channels are few here, so each is a kernel of its own"
     assert not re.search(r"STRIDE_. +-", listing)
+
+
+def test_a_flip_beside_a_shuffle_of_channels_is_no_reversed_convolution(npus):
+    """Every compile refuses its own stream if it has one."""
+    assert "CONV" not in on_the_npu(npus, tensor("x", (1, 9, 40, 8)), "return R.flip(R.flip(x, 2), 3)")
+
+
+def test_an_index_of_16_bit_values_takes_no_argmax_pool(npus):
+    assert "ARGMAX" not in on_the_npu(npus, tensor("x", (3, 50), WIDE), 'return R.argmax(x, 1, out_dtype="int32")')
 
 
 @pytest.mark.parametrize(
@@ -128,3 +138,18 @@ def test_tanh_and_sigmoid_share_a_table_and_are_exact_for_every_input(npus):
     parameters = tensor("x", (256, 1024), 'R.Quant("int16", scale=1 / 2048, zero_point=0)')
     listing = on_the_npu(npus, parameters, f"return R.sigmoid(x, {unit}), R.tanh(x, {unit})")
     assert listing.count("-> 2048 bytes at SHRAM") == 1
+
+
+def test_the_editor_marks_only_what_a_u85_leaves_to_the_cpu(npus):
+    text = f"""@R.function
+def main({pair((8,), '"int32"')}, {tensor("real", (8,), '"float32"')}):
+    quotient = R.divide(a, b)
+    return quotient, R.exp(real)
+"""
+    editor, path = Client(npus.program), npus.folder / "net.npus"
+    editor.initialise()
+    assert editor.open(path, text) == []
+    for target, lines in [("ethos-u55-128", [2, 3]), ("ethos-u85-256", [3])]:
+        editor.send("workspace/didChangeConfiguration", {"settings": {"npus": {"target": target}}})
+        assert [note["range"]["start"]["line"] for note in editor.await_diagnostics(path.as_uri())] == lines
+    assert editor.finish() == 0

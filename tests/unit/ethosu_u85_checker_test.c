@@ -1,5 +1,6 @@
 // Hand-assembled command streams for the Ethos-U85: a legal one for each kind of operation, and one for each error of
 // the checker that is the U85's own.
+#include "codegen/ethosu/sim/avoided.h"
 #include "tests/unit/ethosu_streams.h"
 
 // With these, POOL=3 is a copy.
@@ -203,6 +204,25 @@ static void test_each_stream_is_judged_rightly(void **state) {
     assert_int_equal(wrong, 0);
 }
 
+static void test_settings_that_no_stream_of_velas_has_are_found(void **state) {
+    Context *ctx = *state;
+    static const Case cases[] = {
+        {.stream = BASE "OFM_PRECISION=0x301 POOL=3 DMA_WAIT=1"},
+        {.stream = BASE "DMA_WAIT=2", .words = "leaves a DMA unfinished"},
+        {.stream = WEIGHTED "OFM_PRECISION=0x201 CONV", .words = "in another order"},
+        {.stream = MATMUL "IFM_SCALE=1 IFM2_SCALE=1 " INTO_CHAIN(0) "CONV=1", .words = "begins with a matrix product"},
+        {.stream = BASE "OFM_SCALE=0xA01000000001 POOL=7", .words = "an argmax along a column"},
+        {.stream = WIDE "OFM_SCALE=0xA00000000001 ELEMENTWISE=8", .words = "does not round to the nearest"},
+        {.stream = WITH_SCALAR "IFM_SCALE=0x200000000001 ELEMENTWISE=1", .words = "without double rounding"},
+    };
+    for (const Case *c = cases; c < cases + COUNT_OF(cases); c++) {
+        const EthosuProgram *program = ethosu_program_load(ctx, "test", wrap_u85(ctx, NULL, c->stream, 0));
+        bool is_clear = ethosu_check_avoided_settings(ctx, program);
+        if (c->words) assert_reported(ctx, c->words);
+        else assert_true(is_clear);
+    }
+}
+
 // Each input is 127. It is halved, or negated and then halved, which gives a tie of either sign.
 static void test_each_rounding_takes_a_tie_its_own_way(void **state) {
     static const int8_t results[][2] = {{64, -63}, {64, -63}, {64, -63}, {64, -64}, {63, -63}, {63, -64}};
@@ -219,6 +239,7 @@ static void test_each_rounding_takes_a_tie_its_own_way(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(test_each_stream_is_judged_rightly),
+        UNIT_TEST(test_settings_that_no_stream_of_velas_has_are_found),
         UNIT_TEST(test_each_rounding_takes_a_tie_its_own_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,10 +33,16 @@ static void set_at_least(Stream *stream, EthosuCommand command, int64_t value) {
     if (!stream->is_set[command] || stream->registers[command] < value) stream_set(stream, command, value);
 }
 
-// An address or a stride that is not used must still be aligned.
-static void set_aligned(Stream *stream, EthosuCommand command, int64_t value, bool is_used, int alignment) {
-    if (is_used || !stream->is_set[command] || stream->registers[command] % alignment)
-        stream_set(stream, command, value);
+// An address that is not used must still be aligned.
+static void set_idle_base(Stream *stream, EthosuCommand command, int alignment) {
+    if (!stream->is_set[command] || stream->registers[command] % alignment) stream_set(stream, command, 0);
+}
+
+// So must a stride. It is also kept positive, as every stride of an input is in the streams of Arm's compiler.
+static void set_stride(Stream *stream, EthosuCommand command, int64_t bytes, bool is_used, int alignment) {
+    int64_t held = stream->registers[command];
+    if (is_used) stream_set(stream, command, bytes);
+    else if (!stream->is_set[command] || held <= 0 || held % alignment) stream_set(stream, command, ETHOSU_ALIGNMENT);
 }
 
 void stream_set_scale(Stream *stream, EthosuCommand command, NativeScale scale) {
@@ -86,7 +92,6 @@ static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, 
     EthosuCommand along = is_sideways ? registers->width0_m1 : registers->height0_m1;
     EthosuCommand across = is_sideways ? registers->height0_m1 : registers->width0_m1;
 
-    stream_set(stream, registers->region, launch->work.maps[role].region);
     stream_set(stream, registers->base[0], origin + pieces->bases[0]);
     set_at_least(stream, across, map->size.width - 1);
     if (pieces->count == 1) {
@@ -97,21 +102,11 @@ static void set_tiles(Stream *stream, const Launch *launch, EthosuMapRole role, 
     }
     if (is_sideways && pieces->count > 1) set_at_least(stream, registers->height1_m1, map->size.width - 1);
     stream_set_once(stream, registers->height1_m1, stream->registers[registers->height0_m1]);
-    for (int tile = 1; tile < ETHOSU_TILES; tile++)
-        set_aligned(stream, registers->base[tile], 0, false, alignment_of(map));
-}
-
-static bool is_overwritten(const Launch *launch, const FeatureMap *map) {
-    const FeatureMap *output = &launch->step->maps[ETHOSU_OFM];
-    return map && map->buffer == output->buffer && memcmp(&map->size, &output->size, sizeof map->size) == 0 &&
-           map->offset == output->offset && map->stride_y == output->stride_y && map->stride_x == output->stride_x &&
-           map->bricks == output->bricks && map->stride_brick == output->stride_brick &&
-           scalar_bytes(map->type) == scalar_bytes(output->type);
+    for (int tile = 1; tile < ETHOSU_TILES; tile++) set_idle_base(stream, registers->base[tile], alignment_of(map));
 }
 
 static void copy_addressing(Stream *stream, const EthosuMapRegisters *from, const EthosuMapRegisters *to) {
     const int64_t *values = stream->registers;
-    stream_set(stream, to->region, values[from->region]);
     for (int tile = 0; tile < ETHOSU_TILES; tile++) stream_set(stream, to->base[tile], values[from->base[tile]]);
     stream_set(stream, to->width0_m1, values[from->width0_m1]);
     stream_set(stream, to->height0_m1, values[from->height0_m1]);
@@ -130,35 +125,35 @@ static void turn_round(FeatureMap *map, Pieces *pieces) {
     map->stride_x = llabs(map->stride_x);
 }
 
-void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role, EthosuMapRole slot, MapSlots *slots) {
-    const EthosuMapRegisters *registers = &ethosu_map_registers[slot];
-    const FeatureMap *own = &launch->step->maps[role];
-    if (slots && slot != ETHOSU_OFM) slots->maps[slot] = own;
-    // Working in place is known to be safe only where the registers are the same, even those that seem idle.
-    for (EthosuMapRole earlier = ETHOSU_IFM; slots && earlier < slot && is_overwritten(launch, own); earlier++) {
-        if (!is_overwritten(launch, slots->maps[earlier])) continue;
-        copy_addressing(stream, &ethosu_map_registers[earlier], registers);
-        return;
-    }
-    FeatureMap described = *own, *map = &described;
+static void set_addressing(Stream *stream, const Launch *launch, EthosuMapRole role,
+                           const EthosuMapRegisters *registers) {
+    FeatureMap map = launch->step->maps[role];
     Pieces pieces = launch_pieces(stream->plan, launch, role);
-    if (role == ETHOSU_OFM && launch->work.reversal) turn_round(map, &pieces);
+    if (role == ETHOSU_OFM && launch->work.reversal) turn_round(&map, &pieces);
     set_tiles(stream, launch, role, registers, &pieces);
 
-    int element_bytes = scalar_bytes(map->type), alignment = alignment_of(map);
+    int element_bytes = scalar_bytes(map.type), alignment = alignment_of(&map);
     bool is_sideways = launch->step->is_sideways;
-    set_aligned(stream, is_sideways ? registers->stride_x : registers->stride_y, map->stride_y, pieces.part.rows > 1,
-                alignment);
-    set_aligned(stream, is_sideways ? registers->stride_y : registers->stride_x, map->stride_x,
-                map->size.width > 1 && !map->bricks, element_bytes);
-    if (map->bricks)
-        set_aligned(stream, registers->stride_c, map->stride_brick, pieces.part.channels > ETHOSU_BRICK, alignment);
-    else stream_set_once(stream, registers->stride_c, element_bytes);
+    set_stride(stream, is_sideways ? registers->stride_x : registers->stride_y, map.stride_y, pieces.part.rows > 1,
+               alignment);
+    set_stride(stream, is_sideways ? registers->stride_y : registers->stride_x, map.stride_x,
+               map.size.width > 1 && !map.bricks, element_bytes);
+    set_stride(stream, registers->stride_c, map.stride_brick, map.bricks && pieces.part.channels > ETHOSU_BRICK,
+               alignment);
 }
 
-void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
-    MapSlots slots = {.maps = {&launch->step->maps[ETHOSU_IFM], &launch->step->maps[ETHOSU_IFM2]}};
-    stream_set_map_as(stream, launch, role, role, launch->work.operation == ETHOSU_ELEMENTWISE ? &slots : NULL);
+void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role, EthosuMapRole slot) {
+    const EthosuMapRegisters *registers = &ethosu_map_registers[slot], *output = &ethosu_map_registers[ETHOSU_OFM];
+    const FeatureMap *input = &launch->step->maps[role], *result = &launch->step->maps[ETHOSU_OFM];
+    stream_set(stream, registers->region, launch->work.maps[role].region);
+    if (role == ETHOSU_OFM || input->buffer != result->buffer || !maps_coincide(input, result)) {
+        set_addressing(stream, launch, role, registers);
+        return;
+    }
+    // Working in place is known to be safe only where the registers are the same, even those that seem idle. Both
+    // inputs follow the output, so that a run of such kernels soon has nothing left to change.
+    set_addressing(stream, launch, ETHOSU_OFM, output);
+    copy_addressing(stream, output, registers);
 }
 
 void stream_set_window(Stream *stream, const EthosuWork *work) {

@@ -23,16 +23,13 @@ void stream_set(Stream *stream, EthosuCommand command, int64_t value);
 // Sets a register that must hold something, though the next kernel does not depend on what.
 void stream_set_once(Stream *stream, EthosuCommand command, int64_t value);
 void stream_set_scale(Stream *stream, EthosuCommand command, NativeScale scale);
-// Sets the region, tiles and strides of a feature map in memory. The maps of a kernel must be set in their order.
-void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role);
-// The maps of a step that an elementwise kernel's input registers describe.
-typedef struct MapSlots {
-    const FeatureMap *maps[ETHOSU_OFM];
-} MapSlots;
+// Sets the region, tiles and strides of one of a kernel's feature maps, in the registers of `slot`.
+void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role, EthosuMapRole slot);
 
-// Likewise, but in the registers of `slot`. `slots` remembers the inputs that are set so far, and is NULL for one that
-// the kernel cannot overwrite.
-void stream_set_map_as(Stream *stream, const Launch *launch, EthosuMapRole role, EthosuMapRole slot, MapSlots *slots);
+static inline void stream_set_map(Stream *stream, const Launch *launch, EthosuMapRole role) {
+    stream_set_map_as(stream, launch, role, role);
+}
+
 // Sets the padding and the size of a kernel's window.
 void stream_set_window(Stream *stream, const EthosuWork *work);
 

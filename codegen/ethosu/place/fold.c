@@ -422,6 +422,16 @@ static void pick_by_weights(Folder *folder, View *input, int taps, int depth, co
     input->shape = (Shape){4, {1, taps, 1, depth}};
 }
 
+// Whether a convolution could follow the axes that are left. Where reversing is a setting of the store, Arm's compiler
+// gives it only to pools.
+static bool convolution_can_follow(const Folder *folder) {
+    if (!ethosu_generation(folder->program->system->config)->reverses_one_axis) return true;
+    vec_each(axis, &folder->loops) {
+        if (axis->strides[RESULT] < 0 || (axis->strides[FIRST] < 0 && axis->length > 2)) return false;
+    }
+    return true;
+}
+
 // Where the innermost axes only change the order within a short run, as a channel shuffle does, a 1x1 window mixes it.
 static bool mix_runs(Folder folder, View input) {
     int64_t in_bytes = scalar_bytes(input.type), out_bytes = scalar_bytes(folder.views[RESULT]->type);
@@ -436,6 +446,7 @@ static bool mix_runs(Folder folder, View input) {
         else greatest += (axis.length - 1) * step;
         count *= axis.length;
     }
+    if (!convolution_can_follow(&folder)) return false;
     int64_t runs = element_count(&folder.loops);
     KernelSketch mixing = sketch_pointwise(NATIVE_CONV, (EthosuExtent){.depth = (int)count}, input.type);
     mixing.is_selection = true;

@@ -31,26 +31,19 @@ static void find_lives(Program *program) {
 
 // In place
 
-static bool same_addresses(const FeatureMap *a, const FeatureMap *b) {
-    return a->offset == b->offset && memcmp(&a->size, &b->size, sizeof a->size) == 0 &&
-           scalar_bytes(a->type) == scalar_bytes(b->type) && (a->size.height == 1 || a->stride_y == b->stride_y) &&
-           (a->size.width == 1 || a->stride_x == b->stride_x);
-}
-
 static bool can_overwrite(const Program *program, int index, EthosuMapRole role) {
     const Step *step = &program->steps.items[index];
     const FeatureMap *input = &step->maps[role], *other = &step->maps[role == ETHOSU_IFM ? ETHOSU_IFM2 : ETHOSU_IFM];
     const FeatureMap *output = &step->maps[ETHOSU_OFM];
     // Only an elementwise kernel can, and the IFM2 of a chain is always read by one.
-    bool is_elementwise = native_is_elementwise(step->call->kind) ||
-                          (role == ETHOSU_IFM2 && step->link_count && step->call->kind != NATIVE_MATMUL);
+    bool is_elementwise = native_is_elementwise(step->call->kind) || (role == ETHOSU_IFM2 && step->link_count);
     if (!is_elementwise || !input->buffer || input->buffer->data) return false;
     if (!native_is_elementwise(step->call->kind) && buffer_storage(other->buffer) == buffer_storage(input->buffer))
         return false;
     const Buffer *old = buffer_storage(input->buffer);
-    if (old->last != index || old->bytes != output->buffer->bytes || !same_addresses(input, output)) return false;
+    if (old->last != index || old->bytes != output->buffer->bytes || !maps_coincide(input, output)) return false;
     if (ethosu_has_fast_region(program->system) && old->is_exposed != output->buffer->is_exposed) return false;
-    return !other->buffer || buffer_storage(other->buffer) != old || same_addresses(other, output);
+    return !other->buffer || buffer_storage(other->buffer) != old || maps_coincide(other, output);
 }
 
 // Whether something as large is still read after a buffer has been begun, and is dead before step `index`. Unless the

@@ -148,6 +148,13 @@ static inline int window_span(const EthosuWindow *window) {
     return (window->taps - 1) * window->dilation + 1;
 }
 
+// Whether two maps have the same elements at the same offsets in their buffers.
+static inline bool maps_coincide(const FeatureMap *a, const FeatureMap *b) {
+    return a->offset == b->offset && memcmp(&a->size, &b->size, sizeof a->size) == 0 &&
+           scalar_bytes(a->type) == scalar_bytes(b->type) && (a->size.height == 1 || a->stride_y == b->stride_y) &&
+           (a->size.width == 1 || a->stride_x == b->stride_x);
+}
+
 // The bytes from the start of a row of the map to its end, if its stride along the row is not negative.
 static inline int64_t map_row_bytes(const FeatureMap *map) {
     int element_bytes = scalar_bytes(map->type);

@@ -40,10 +40,28 @@ static const char *early_broadcast(Arena *scratch, const Operand *last_result, c
     return footprints_meet(&read, &written) >= 0 ? "BLOCKDEP above 0 for a broadcast operand that was just made" : NULL;
 }
 
+// The U85's registers offer these, and no stream of Vela's shows what they do.
+static const char *untried_on_a_u85(const Operation *kernel) {
+    const EthosuWork *work = &kernel->work;
+    if (is_first_generation(kernel)) return NULL;
+    if (work_reorders(work) && (work->operation == ETHOSU_CONV || work->operation == ETHOSU_DEPTHWISE))
+        return "a convolution that stores its results in another order";
+    if (work_is_matmul(work) && work->maps[ETHOSU_OFM].storage == ETHOSU_IN_CHAIN)
+        return "a chain that begins with a matrix product";
+    if (work_is_pool(work, ETHOSU_POOL_ARGMAX_Y) ||
+        (work_is_pool(work, ETHOSU_POOL_ARGMAX_X) && work->maps[ETHOSU_IFM].element_bytes > 1))
+        return "an argmax along a column, or of 16 bits";
+    if (work_is_elementwise(work, ETHOSU_EW_SHR) && kernel->scale.rounding != ETHOSU_ROUND_NATURAL)
+        return "a shift that does not round to the nearest";
+    bool rounds_operands_once = kernel->operand_scales[0].rounding != ETHOSU_ROUND_DOUBLE ||
+                                kernel->operand_scales[1].rounding != ETHOSU_ROUND_DOUBLE;
+    return rounds_operands_once ? "an operand's scale without double rounding" : NULL;
+}
+
 static const char *avoided_setting(Arena *scratch, const Operand *last_result, const Operation *operation) {
     const DecodedCommand *command = operation->site.command;
     if (command->id == ETHOSU_DMA_WAIT)
-        return command->parameter && is_first_generation(operation) ? "a wait that leaves a DMA unfinished" : NULL;
+        return command->parameter > !is_first_generation(operation) ? "a wait that leaves a DMA unfinished" : NULL;
     if (!command_is_kernel(command->id)) return NULL;
     const char *findings[] = {
         wide_padding(&operation->work.y),
@@ -51,6 +69,7 @@ static const char *avoided_setting(Arena *scratch, const Operand *last_result, c
         negative_stride(&operation->operands[ETHOSU_IFM]),
         negative_stride(&operation->operands[ETHOSU_IFM2]),
         large_factor(operation),
+        untried_on_a_u85(operation),
         early_broadcast(scratch, last_result, operation),
     };
     for (size_t i = 0; i < COUNT_OF(findings); i++)

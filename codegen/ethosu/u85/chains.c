@@ -25,9 +25,7 @@ static bool same_size(const FeatureMap *a, const FeatureMap *b) {
 }
 
 static bool same_elements(const FeatureMap *a, const FeatureMap *b) {
-    return a->buffer == b->buffer && a->offset == b->offset && same_size(a, b) &&
-           scalar_bytes(a->type) == scalar_bytes(b->type) && (a->size.height == 1 || a->stride_y == b->stride_y) &&
-           (a->size.width == 1 || a->stride_x == b->stride_x);
+    return a->buffer == b->buffer && maps_coincide(a, b);
 }
 
 static int64_t element_count(const FeatureMap *map) {
@@ -72,7 +70,7 @@ static bool find_operand(Candidate *chain, const Step *next, KernelOperand *oper
         return true;
     }
     // A kernel with weights has no DMA left to bring a constant operand to SRAM.
-    if (head->kind == NATIVE_MATMUL || (map->buffer->data && head->weights)) return false;
+    if (map->buffer->data && head->weights) return false;
     EthosuBroadcast broadcast = operand->index == ETHOSU_IFM2 ? next->broadcast : (EthosuBroadcast){0};
     operand->index = ETHOSU_IFM2;
     if (maps[ETHOSU_IFM2].buffer) return same_elements(&maps[ETHOSU_IFM2], map);
@@ -135,9 +133,15 @@ static double step_cycles(const Chainer *chainer, const Step *step, int memory_r
     return MAX(cost.cycles, bytes * chainer->rate.command_byte_cycles) + bytes + cost.ports[system->fast_port].busy;
 }
 
+// No stream of Arm's compiler begins a chain with a matrix product.
+static bool can_begin_chain(const Step *step) {
+    return step->call && !native_takes_rows(step->call->kind) && step->call->kind != NATIVE_RESIZE &&
+           !step_reorders(step);
+}
+
 // Returns the step at `first`, with as many of those after it as are worth joining to it.
 static Step longest_worthwhile(const Chainer *chainer, const Step *first, const Step *end) {
-    if (!first->call || step_uses_whole(first, ETHOSU_IFM) || step_reorders(first)) return *first;
+    if (!can_begin_chain(first)) return *first;
     Candidate chain = {.step = *first, .memory_reads = 1 + (first->maps[ETHOSU_IFM2].buffer != NULL)};
     Step best = *first;
     double apart = 0, best_gain = 0;

@@ -28,7 +28,7 @@ static void set_scale(Stream *stream, EthosuCommand command, NativeScale scale, 
 
 // Operands
 
-static void set_operand(Stream *stream, const ChainMember *member, EthosuMapRole slot, MapSlots *slots) {
+static void set_operand(Stream *stream, const ChainMember *member, EthosuMapRole slot) {
     const KernelOperand *operand = &member->link->operands[slot];
     const EthosuMapRegisters *registers = &ethosu_map_registers[slot];
     U85Storage storage = U85_STORAGE_NONE;
@@ -36,7 +36,7 @@ static void set_operand(Stream *stream, const ChainMember *member, EthosuMapRole
     if (operand->source == OPERAND_FROM_MAP) {
         storage = U85_STORAGE_TILES;
         bricks = member->launch->step->maps[operand->index].bricks;
-        stream_set_map_as(stream, member->launch, operand->index, slot, slots);
+        stream_set_map_as(stream, member->launch, operand->index, slot);
     } else if (operand->source == OPERAND_FROM_CHAIN) {
         storage = U85_STORAGE_CHAIN;
         stream_set(stream, registers->region, operand->index);
@@ -135,10 +135,10 @@ static void set_output_scale(Stream *stream, const NativeCall *call) {
         set_scale(stream, ETHOSU_OFM_SCALE, scale, rounding, 0);
 }
 
-static void set_output(Stream *stream, const ChainMember *member, MapSlots *slots) {
+static void set_output(Stream *stream, const ChainMember *member) {
     const Launch *launch = member->launch;
     const NativeCall *call = member->link->call;
-    if (member->is_last) stream_set_map_as(stream, launch, ETHOSU_OFM, ETHOSU_OFM, slots);
+    if (member->is_last) stream_set_map(stream, launch, ETHOSU_OFM);
     else stream_set(stream, ETHOSU_OFM_REGION, member->position);
     bool bricks = member->is_last && launch->step->maps[ETHOSU_OFM].bricks;
     stream_set(stream, ETHOSU_OFM_PRECISION,
@@ -225,12 +225,11 @@ static void set_member(Stream *stream, const ChainMember *member) {
     const EthosuWork *work = &member->launch->work;
     bool is_elementwise = member->position > 0 || work->operation == ETHOSU_ELEMENTWISE;
     bool is_binary = member->link->operands[ETHOSU_IFM2].source != OPERAND_ABSENT;
-    MapSlots slots = {0};
     for (EthosuMapRole slot = ETHOSU_IFM; slot <= (is_binary ? ETHOSU_IFM2 : ETHOSU_IFM); slot++) {
-        set_operand(stream, member, slot, is_elementwise ? &slots : NULL);
+        set_operand(stream, member, slot);
         if (is_elementwise) set_broadcast(stream, member, slot);
     }
-    set_output(stream, member, &slots);
+    set_output(stream, member);
     if (is_elementwise) {
         set_operand_scales(stream, member->link, is_binary);
         return;
@@ -261,10 +260,11 @@ static void set_gather(Stream *stream, const Launch *launch) {
     stream_set(stream, ETHOSU_DMA0_DST_REGION, target->buffer->region);
     stream_set(stream, ETHOSU_DMA0_IDX_REGION, maps[ETHOSU_IFM2].buffer->region);
     stream_set(stream, ETHOSU_DMA0_IDX_MAX, source->size.height - 1);
-    stream_set(stream, ETHOSU_DMA0_LEN, (int64_t)target->size.depth * scalar_bytes(target->type));
+    int64_t row_bytes = (int64_t)target->size.depth * scalar_bytes(target->type);
+    stream_set(stream, ETHOSU_DMA0_LEN, row_bytes);
     stream_set(stream, ETHOSU_DMA0_SIZE0, target->size.height);
-    stream_set(stream, ETHOSU_DMA0_SRC_STRIDE0, MAX(source->stride_y, 0));
-    stream_set(stream, ETHOSU_DMA0_DST_STRIDE0, MAX(target->stride_y, 0));
+    stream_set(stream, ETHOSU_DMA0_SRC_STRIDE0, source->size.height > 1 ? source->stride_y : row_bytes);
+    stream_set(stream, ETHOSU_DMA0_DST_STRIDE0, target->size.height > 1 ? target->stride_y : row_bytes);
 }
 
 void u85_set_kernel(Stream *stream, const Launch *launch, int position) {
