@@ -111,6 +111,13 @@ def test_an_ethos_u_report_with_hostile_names(npus, need, hostile_model):
 
 
 @pytest.mark.slow
+def test_a_u85_report_counts_a_chain_and_a_gather_once(npus, need, data):
+    seen, statistics = explore(npus, need, data / "tosa/u85_tagger.tosa", "ethos-u85-256")
+    assert seen["activities"] == statistics["kernels"] + statistics["dmas"]
+    assert sum(cycles_of(seen["layers"])) == statistics["cycles"]
+    assert "CPU" not in [row[0] for row in seen["graph"]]
+
+
 def test_a_tile_report(npus, need):
     model = npus.write(
         "net.npus",

@@ -102,6 +102,7 @@ def small_model(folder, name="input", tail=None):
         ("ds_cnn_s_int16", U55, board(U55, "Sram_Only")),
         ("rnnoise", U65, board(U65, "Shared_Sram")),
         ("selfie_segmenter", U55, []),
+        ("mlperf_ic", "ethos-u85-256", ["--memory-mode", "Shared_Sram"]),
     ],
 )
 def test_it_gives_the_stored_outputs(host, data, name, target, flags):
@@ -119,6 +120,12 @@ def test_state_lasts_from_one_inference_to_the_next(host, data):
     host.compile(model, U55, "--self-test")
     host.assert_gives(inferences, expected)
     assert host.run('printf("%d %d", net_self_test(), net_self_test());') == b"0 0"
+
+
+def test_the_self_test_tells_one_size_of_u85_from_another(host, data):
+    host.compile(data / "models/mlperf_kws.tflite", "ethos-u85-1024", "--self-test")
+    assert host.self_test() == 0
+    assert host.self_test(npu="ethos-u85-512") == DRIVER_FAILED
 
 
 def test_floats_are_rounded_and_saturated_as_tflite_does(host):

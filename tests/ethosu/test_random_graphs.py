@@ -32,11 +32,11 @@ def compile_in_any_mode(npus, rng, target, flags):
     return stats
 
 
-def assert_no_more_on_the_cpu(npus, target, stats):
+def assert_no_more_on_the_cpu(npus, target, stats, model="model.tflite"):
     if not stats["cpu_operators"]:
         return
     try:
-        allowed = cpu_operator_count(vela.build(npus.folder / "model.tflite", target))
+        allowed = cpu_operator_count(vela.build(npus.folder / model, target))
     except vela.VelaError:
         return
     assert cpu_operator_count(npus.folder / "out.tflite") <= allowed, stats["cpu_operators"]

@@ -51,7 +51,7 @@ def test_executorchs_command_line_gives_what_it_reads(npus, data, name):
         "y = -x; return y, x, y, R.reshape(y, (4, 4))",
     ],
 )
-@pytest.mark.parametrize("target", [TARGET, "ethos-u65-256"])
+@pytest.mark.parametrize("target", [TARGET, "ethos-u65-256", "ethos-u85-1024"])
 def test_every_input_and_output_keeps_its_place(npus, target, body):
     path = model(npus, body, f"unused: R.Tensor((3,), {Q}), x: R.Tensor((2, 8), {Q})")
     statistics = compile_model(npus, path, target, output="out.npz")

@@ -1,17 +1,23 @@
-"""Our streams for the Ethos-U85 are exact, over its five sizes and the memory modes."""
+"""Our streams for the Ethos-U85 are exact, over its five sizes and the memory modes, and use no unlisted setting."""
+
+import re
 
 import numpy as np
 import pytest
+import register_settings
+from conftest import ROOT
 from harness import vela
 from harness.compiled import assert_gives, compile_model, stored
 from harness.random_graphs import DTYPES, MAKERS, random_graph
 from harness.tflite_builder import reference
 from test_random_graphs import assert_no_more_on_the_cpu, compile_in_any_mode
-from test_simulator import MODELS
 
 QUICK_GRAPHS, ALL_GRAPHS = 60, 5000
 BATCHES = 4
 MEMORY_MODES = ["Dedicated_Sram_384KB", "Shared_Sram", "Sram_Only"]
+BUILDS = [(target, mode) for mode in MEMORY_MODES for target in vela.U85_TARGETS]
+# For each folder of the test data, the files that have stored outputs.
+SHARED = ["models/*.tflite", "more-models/*.tflite", "cases/tflite/*.tflite", "tosa/*.tosa"]
 
 
 def check_graph(npus, seed, **choices):
@@ -46,11 +52,36 @@ def test_graphs(npus, full, batch):
         check_graph(npus, seed, at_limits=seed % 13 == 0)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_models_give_the_stored_outputs(npus, data, full, name):
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", SHARED)
+def test_models_give_the_stored_outputs(npus, data, full, pattern):
     """The quick share takes the sizes and modes in turn."""
+    models = sorted(data.glob(pattern))
+    assert models
+    for index, model in enumerate(models):
+        for target, mode in BUILDS if full else [BUILDS[index % len(BUILDS)]]:
+            stats = compile_model(npus, model, target, "--memory-mode", mode, "--no-verify")
+            assert_gives(npus, stored(model, "in"), stored(model, "out"), "--memory-mode", mode)
+            if model.suffix == ".tosa":
+                assert stats["cpu_operators"] == []
+            elif full:
+                assert_no_more_on_the_cpu(npus, target, stats, model)
+
+
+@pytest.mark.parametrize("name", ["mlperf_ic", "mnist_lstm"])
+def test_a_model_is_exact_in_every_build(npus, data, name):
     model = data / f"models/{name}.tflite"
-    builds = [(target, mode) for mode in MEMORY_MODES for target in vela.U85_TARGETS]
-    for target, mode in builds if full else [builds[MODELS.index(name) % len(builds)]]:
-        compile_model(npus, model, target, "--memory-mode", mode, "--no-verify")
-        assert_gives(npus, stored(model, "in"), stored(model, "out"))
+    compile_model(npus, model, "ethos-u85-512")
+    assert_gives(npus, stored(model, "in"), stored(model, "out"))
+
+
+@pytest.mark.slow
+def test_the_docs_list_each_setting_that_only_we_use(npus, data, full):
+    """The quick share is of the TOSA graphs, which use more of the chip than the other models do."""
+    section = (ROOT / "docs/ethos-u85.md").read_text().partition("### Used, though no stream of Vela's has them")[2]
+    listed = set(re.findall(r"`([^`]+)`", section.partition("\n#")[0]))
+    models = register_settings.our_corpus(data, npus.folder) if full else register_settings.tosa_graphs(data)
+    ours = register_settings.only_ours(npus.program, models, npus.folder)
+    assert ours, "the comparison finds nothing"
+    assert {setting: model for setting, model in ours.items() if setting not in listed} == {}
+    assert not listed & register_settings.UNKNOWN

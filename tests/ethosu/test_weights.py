@@ -1,10 +1,13 @@
 """The weight codec against Arm's: each reads the other's streams, in the same order, and ours are no longer."""
 
+import re
 import subprocess
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ethosu import mlw_codec
+from harness.vela import U85_TARGETS
 
 DEPTH_FIRST, PART_KERNEL_FIRST, DEPTHWISE = range(3)
 
@@ -104,6 +107,31 @@ def test_arms_decoder_reads_a_stream_of_computed_weights(codec, count):
     stream = codec.run("frame", codec.folder / "codes").stdout
     assert len(stream) % 16 == 0
     assert mlw_codec.decode(bytearray(stream)) == [0, *weights[1:]]
+
+
+def standard_streams(npus, compiled):
+    """The streams that a U85's standard decoders read, in a file whose kernels read them from the constants."""
+    model = schema.ModelT.InitFromPackedBuf((npus.folder / compiled).read_bytes())
+    tensor = next(tensor for tensor in model.subgraphs[0].tensors if tensor.name == b"npus_constants")
+    constants, registers, streams = model.buffers[tensor.buffer].data.tobytes(), {}, set()
+    for name, value in re.findall(r"^ +0x\w+ +(\w+) +(\w+)", npus("dis", compiled).stdout, re.MULTILINE):
+        registers[name] = value
+        has_weights = name == "DEPTHWISE" or (name, value) == ("CONV", "WEIGHTS")
+        if has_weights and int(registers["WEIGHT_FORMAT"], 0) % 2 == 0:
+            for stream in [key.removesuffix("_BASE") for key in registers if re.fullmatch(r"WEIGHT\d?_BASE", key)]:
+                streams.add(constants[int(registers[f"{stream}_BASE"], 0) :][: int(registers[f"{stream}_LENGTH"])])
+    return streams
+
+
+@pytest.mark.parametrize("target", U85_TARGETS)
+def test_arms_decoder_reads_the_streams_of_a_u85_as_the_simulator_does(npus, codec, data, full, target):
+    models = sorted(data.glob("*models/*.tflite")) if full else [data / "models/mlperf_kws.tflite"]
+    for model in models:
+        npus("compile", model, "--target", target, "--memory-mode", "Sram_Only", "--no-verify", "-o", "out.tflite")
+        streams = standard_streams(npus, "out.tflite")
+        assert streams or full
+        for stream in streams:
+            assert mlw_codec.decode(bytearray(stream)) == codec.decode(stream)
 
 
 def test_a_core_without_channels_has_no_stream(codec):
