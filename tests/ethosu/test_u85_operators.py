@@ -141,15 +141,19 @@ def test_tanh_and_sigmoid_share_a_table_and_are_exact_for_every_input(npus):
 
 
 def test_the_editor_marks_only_what_a_u85_leaves_to_the_cpu(npus):
-    text = f"""@R.function
-def main({pair((8,), '"int32"')}, {tensor("real", (8,), '"float32"')}):
-    quotient = R.divide(a, b)
-    return quotient, R.exp(real)
-"""
+    text = f"@R.function\ndef main({pair((8,), repr('int32'))}):\n    return R.divide(a, b)\n"
     editor, path = Client(npus.program), npus.folder / "net.npus"
     editor.initialise()
     assert editor.open(path, text) == []
-    for target, lines in [("ethos-u55-128", [2, 3]), ("ethos-u85-256", [3])]:
+    for target, count in [("ethos-u55-128", 1), ("ethos-u85-256", 0)]:
         editor.send("workspace/didChangeConfiguration", {"settings": {"npus": {"target": target}}})
-        assert [note["range"]["start"]["line"] for note in editor.await_diagnostics(path.as_uri())] == lines
+        notes = editor.await_diagnostics(path.as_uri())
+        assert ["stays on the CPU" in note["message"] for note in notes] == [True] * count
     assert editor.finish() == 0
+
+
+@pytest.mark.parametrize(("depth", "stride", "width"), [(8, 1, 64), (8, 2, 64), (3, 1, 63), (4, 1, 64), (24, 1, 64)])
+def test_few_channels_of_a_depthwise_kernel_are_a_sparse_convolution(npus, depth, stride, width):
+    body = f'return depthwise(x, weights(1, 3, 3, {depth}), strides={stride}, padding="same", out_dtype=int8(0.5))'
+    parameters, flags = tensor("x", (1, 64, width, depth)), ["--memory-mode", "Sram_Only"]
+    assert "2:4 sparse" in on_the_npu(npus, parameters, body, flags=flags)

@@ -243,9 +243,10 @@ static bool can_be_depth(const Folder *folder, const Axis *axis) {
     return axis->strides[FIRST] || axis->strides[SECOND];
 }
 
-// The output stage takes channels eight at a time.
-static bool wastes_lanes(int64_t depth) {
-    return 8 * round_up(depth, ETHOSU_IFM_GROUP) > 9 * depth;
+// The output stage takes channels eight at a time, or a brick at a time where the MAC array gives as many.
+static bool wastes_lanes(const Folder *folder, int64_t depth) {
+    int64_t lanes = clamp(folder->program->system->config->micro_block.depth, ETHOSU_IFM_GROUP, ETHOSU_BRICK);
+    return 8 * round_up(depth, lanes) > 9 * depth;
 }
 
 static void fold_pointwise(Folder *folder) {
@@ -254,7 +255,7 @@ static void fold_pointwise(Folder *folder) {
         folder->z = vec_pop(axes);
         join_axes(axes, 2);
         while (axes->count && continues(&vec_last(axes), &folder->z) &&
-               (axes->count > 2 || wastes_lanes(folder->z.length)) &&
+               (axes->count > 2 || wastes_lanes(folder, folder->z.length)) &&
                folder->z.length * vec_last(axes).length <= ETHOSU_MAX_LENGTH)
             folder->z.length *= vec_pop(axes).length;
     }
