@@ -2,6 +2,7 @@
 #include "tests/fuzz/readers.h"
 
 #include <stdlib.h>
+#include <zlib.h>
 
 #include "codegen/tile/machine/npub.h"
 #include "driver/check/draw.h"
@@ -9,6 +10,7 @@
 #include "driver/run/run.h"
 #include "parser/format.h"
 #include "support/tensor/npy.h"
+#include "support/tensor/npz.h"
 
 // A valid model may take any time to run, so only small ones are.
 enum { LARGEST_RUN_BYTES = 4 << 10 };
@@ -81,6 +83,41 @@ static void read_npy(Session *session, Bytes bytes) {
     if (!again || !tensor_equal(tensor, again)) abort();
 }
 
+static size_t little_endian(const uint8_t *at, int bytes) {
+    size_t number = 0;
+    memcpy(&number, at, (size_t)bytes);
+    return number;
+}
+
+// Gives each stored member of a zip archive the checksum of what it now holds, so that changed bytes are read.
+static void seal_zip(uint8_t *data, size_t size) {
+    // The places of fields in an entry of the index, and in the header before a member's data.
+    enum { ENTRY_METHOD = 10, ENTRY_CRC = 16, ENTRY_SIZE = 20, ENTRY_OFFSET = 42, ENTRY_BYTES = 46 };
+    enum { HEADER_NAME_LENGTH = 26, HEADER_EXTRA_LENGTH = 28, HEADER_BYTES = 30 };
+    for (uint8_t *entry = data; entry + ENTRY_BYTES <= data + size; entry++) {
+        if (memcmp(entry, "PK\1\2", 4) != 0 || little_endian(entry + ENTRY_METHOD, 2) != 0) continue;
+        size_t header = little_endian(entry + ENTRY_OFFSET, 4), length = little_endian(entry + ENTRY_SIZE, 4);
+        if (header + HEADER_BYTES > size) continue;
+        size_t start = header + HEADER_BYTES + little_endian(data + header + HEADER_NAME_LENGTH, 2) +
+                       little_endian(data + header + HEADER_EXTRA_LENGTH, 2);
+        if (start + length > size) continue;
+        uint32_t checksum = (uint32_t)crc32_z(0, data + start, length);
+        memcpy(entry + ENTRY_CRC, &checksum, sizeof checksum);
+    }
+}
+
+// Reads the archive both as samples and as a compiled model.
+static void read_npz(Session *session, Bytes bytes) {
+    seal_zip((uint8_t *)bytes.data, bytes.size);
+    Npz *npz = npz_open_bytes(session->ctx, "input.npz", bytes);
+    if (!npz) return;
+    vec_each(name, &npz->names) {
+        Bytes npy;
+        if (npz_read(npz, *name, &npy)) read_npy(session, npy);
+    }
+    use_model(model_from_bytes(session, "input.npz", bytes));
+}
+
 static void read_safetensors(Session *session, Bytes bytes) {
     Weights weights = {0};
     if (weights_from_file(session->ctx, "input.safetensors", bytes, &weights)) weights_to_file(session->ctx, &weights);
@@ -109,7 +146,7 @@ static bool run_reader(Context *ctx, void *data) {
     } readers[] = {
         {"source", read_source},   {"rules", read_rules}, {"tflite", read_tflite}, {"onnx", read_onnx},
         {"stream", read_tflite},   {"npub", read_npub},   {"npy", read_npy},       {"safetensors", read_safetensors},
-        {"server", read_messages}, {"tosa", read_tosa},
+        {"server", read_messages}, {"tosa", read_tosa}, {"npz", read_npz},
     };
     const Bytes *bytes = data;
     Options options;

@@ -10,7 +10,7 @@ from harness import random_graphs
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
-READERS = ["source", "rules", "tflite", "onnx", "tosa", "stream", "npub", "npy", "safetensors", "server"]
+READERS = ["source", "rules", "tflite", "onnx", "tosa", "stream", "npub", "npy", "npz", "safetensors", "server"]
 LARGEST = 12000
 TARGETS = {"stream": ["ethos-u55-32", "ethos-u55-128", "ethos-u65-512"], "npub": ["example-npu", "cube-npu"]}
 MODEL = """
@@ -55,6 +55,9 @@ def write_tensors(corpus):
     for index, dtype in enumerate(["?", "i1", ">u2", "<i8", "<f2", ">f8"]):
         with (corpus / f"npy/seed{index}").open("wb") as file:
             np.lib.format.write_array(file, values.astype(dtype, order="CF"[index % 2]), (1 + index % 3, 0))
+    for index, save in enumerate([np.savez, np.savez_compressed]):
+        with (corpus / f"npz/seed_samples{index}").open("wb") as file:
+            save(file, values, named=values.astype(">f4", order="F"))
     parts = {"w:scale": np.float32([1, 2, 3]), "w:zero_point": np.int32([0]), "w:axis": np.int32([0])}
     save_file({"w": values.astype("i1"), "b": np.float16([1]), **parts}, corpus / "safetensors/seed0", {"note": "é"})
 
@@ -66,6 +69,9 @@ def write_models(program, corpus, count):
         for reader, targets in TARGETS.items():
             command = [program, "compile", model, "--target", targets[seed % len(targets)]]
             subprocess.run([*command, "-o", corpus / f"{reader}/seed{seed}"], capture_output=True, check=False)
+        if seed % 4 == 0:
+            command = [program, "compile", model, "--target", "ethos-u65-256", "-o", corpus / f"npz/seed{seed}.npz"]
+            subprocess.run(command, capture_output=True, check=False)
 
 
 def write_onnx_seeds(corpus):
