@@ -92,11 +92,12 @@ run_quick_tests() {
 }
 
 run_all_tests() {
-    need build test all
+    need build test all package
     use_peers
     build build "all test_programs"
     build build/asan "npus test_programs" -DNPUS_SANITIZE=ON
     editors/setup.sh
+    tests/python/setup.sh
     run_pytest --build=build --build=build/asan "$@"
 }
 
@@ -155,10 +156,11 @@ run_fuzzers() {
 }
 
 run_coverage() {
-    need build test all coverage
+    need build test all package coverage
     use_peers
     build build/coverage "all test_programs" -DNPUS_COVERAGE=ON
     editors/setup.sh
+    tests/python/setup.sh
     find build/coverage -name '*.gcda' -delete
     run_pytest --build=build/coverage "$@"
     gcovr --root . --exclude 'tests/|build/|examples/' --gcov-ignore-parse-errors -j "$(nproc)" --print-summary build/coverage

@@ -2,7 +2,8 @@
 
 A ```python block is checked, and is first written to NAME if its first line is `# NAME.npus`. One that holds
 `# error: WORDS` must be refused with those words. In a ```console block each `$` line is run by the shell, and what it
-prints, on both streams, must equal the lines below it; `...` there matches anything.
+prints, on both streams, must equal the lines below it; `...` there matches anything. A ```py block is real
+Python, of which each paragraph must stand in a script under examples/. `python` is that of the PyTorch environment.
 """
 
 import os
@@ -12,9 +13,10 @@ import subprocess
 
 import pytest
 from conftest import ROOT
+from harness.python_package import pytorch_variables
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|py|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def check_source(npus, text):
@@ -26,8 +28,14 @@ def check_source(npus, text):
         assert words in process.stderr
 
 
-def check_commands(npus, text):
-    environment = os.environ | {"PATH": f"{npus.build}:{os.environ['PATH']}"}
+def check_excerpt(text):
+    scripts = [path.read_text() for path in ROOT.glob("examples/**/*.py")]
+    for paragraph in re.split(r"\n\n+", text):
+        assert any(paragraph in script for script in scripts), paragraph
+
+
+def check_commands(npus, text, environment):
+    environment = environment | {"PATH": f"{npus.build}:{environment['PATH']}"}
     for command, expected in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
         process = subprocess.run(
             ["bash", "-c", command],
@@ -46,9 +54,15 @@ def check_commands(npus, text):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
 def test_examples(npus, page):
+    environment = pytorch_variables(npus) if "\n$ python " in page.read_text() else os.environ
     shutil.copytree(ROOT / "examples", npus.folder / "examples")
     for language, text in BLOCK.findall(page.read_text()):
-        (check_source if language == "python" else check_commands)(npus, text)
+        if language == "python":
+            check_source(npus, text)
+        elif language == "py":
+            check_excerpt(text)
+        else:
+            check_commands(npus, text, environment)
 
 
 def anchors(page):

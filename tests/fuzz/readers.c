@@ -146,7 +146,7 @@ static bool run_reader(Context *ctx, void *data) {
     } readers[] = {
         {"source", read_source},   {"rules", read_rules}, {"tflite", read_tflite}, {"onnx", read_onnx},
         {"stream", read_tflite},   {"npub", read_npub},   {"npy", read_npy},       {"safetensors", read_safetensors},
-        {"server", read_messages}, {"tosa", read_tosa}, {"npz", read_npz},
+        {"server", read_messages}, {"tosa", read_tosa},   {"npz", read_npz},
     };
     const Bytes *bytes = data;
     Options options;

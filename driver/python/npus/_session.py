@@ -49,10 +49,16 @@ class Session:
         self.lock = threading.RLock()  # ctypes lets other threads run during a call, and an Npus serves one at a time
         self.diagnostics_taken = 0
         self.last_error: Error | None = None
+        self.temporary_folder = ""  # Where a module was exported to. It is gone by the time that anyone reads of it.
+
+    def shown(self, text: bytes) -> str:
+        """The library's text, with the file of an exported module under its bare name."""
+        return decoded(text).replace(self.temporary_folder, "")
 
     def check_options(self, options: Options, command: str | None) -> None:
         """Raises for an option that the program's command would not take, since it would have no effect."""
-        known, option = {}, COption()
+        known: dict[str, list[str]] = {}
+        option = COption()
         with self.lock:
             while library.npus_option(self.handle, len(known), ctypes.byref(option)):
                 known[decoded(option.name)] = decoded(option.commands).split()
@@ -99,11 +105,11 @@ class Session:
             taken.append(
                 Diagnostic(
                     severity=decoded(found.severity),
-                    message=decoded(found.message),
-                    file=os.fsdecode(found.file) if found.file else None,
+                    message=self.shown(found.message),
+                    file=os.fsdecode(found.file).removeprefix(self.temporary_folder) if found.file else None,
                     line=found.line,
                     column=found.column,
-                    text=decoded(found.text),
+                    text=self.shown(found.text),
                 )
             )
         return taken

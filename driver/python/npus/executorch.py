@@ -20,6 +20,8 @@ GOALS = {"Performance": "speed", "Size": "size"}
 IDLE_FLAG = re.compile(r"--verbose-[\w-]+|--show-[\w-]+|--timing|--enable-debug-db|--debug-force-regor")
 # ExecuTorch splits the line at spaces, those in paths too. The folder stands twice, which tells where it ends.
 PATHS = re.compile(r"(?P<flags>.*)--output-dir=(?P<folder>.*)output (?P=folder)out\.tosa(?P<more>.*)", re.DOTALL)
+# Before it splits a large transpose, ExecuTorch asks whether it compiles, in a graph with an input of this name.
+PROBE_INPUT = b"probe_ifm"
 
 
 def read_flags(words: Sequence[str]) -> tuple[str, dict[str, object]]:
@@ -66,17 +68,20 @@ class VelaReplacement:
             raise ValueError(f"this version of ExecuTorch calls Vela in a way that npus does not know: {arguments}")
         target, options = read_flags(f"{line['flags']} {line['more']}".split())
         folder = Path(line["folder"])
-        compiled = load(folder / "out.tosa").compile(target, **(options | self.options))
+        graph = folder / "out.tosa"
+        is_probe = PROBE_INPUT in graph.read_bytes()
+        compiled = load(graph).compile(target, **(options | ({"no_verify": True} if is_probe else self.options)))
         (folder / "output").mkdir(exist_ok=True)
         compiled.save(folder / "output/out_vela.npz")
-        self.compiled.append(compiled)
+        if not is_probe:
+            self.compiled.append(compiled)
         return 0
 
 
 def replace_vela(**options: object) -> VelaReplacement:
     """From now on, ExecuTorch compiles for an Ethos-U with npus, and Vela need not be installed.
 
-    The options are those of `Model.compile`, such as `rules=`, and come before the flags of the compile spec. The
+    The options are those of `Model.compile`, such as `rules=`, and override the flags of the compile spec. The
     target is the compile spec's. The result can be used in a `with`, which undoes this at its end.
     """
     return VelaReplacement(**options)

@@ -95,7 +95,7 @@ class Model:
         return self._session.require(function, self._handle, *arguments, options={**self._options, **options})
 
     def _text(self, function: Callable[..., bytes]) -> str:
-        return decoded(self._require(function)[0])
+        return self._session.shown(self._require(function)[0])
 
     # Steps
 
@@ -215,6 +215,8 @@ def read(function: Callable[..., int], source: Any, example_inputs: Any, options
     session = Session()
     session.check_options(options, None)
     with contextlib.nullcontext(source) if is_file else exported(source, example_inputs) as path:
+        if not is_file:
+            session.temporary_folder = os.path.join(Path(path).parent, "")
         handle, diagnostics = session.require(function, session.handle, c_string(path), options=options)
     return Model(session, handle, options, diagnostics)
 
