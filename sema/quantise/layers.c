@@ -145,8 +145,8 @@ static void fold_layer(Context *ctx, Arena *scratch, const WeightedLayer *layer)
     node_replace_uses(last, sum);
 }
 
-// A compiled model stores equal weights once. An unrolled recurrent network relies on that.
-static void mark_shared_weights(Quantiser *quantiser, Arena *scratch) {
+void mark_shared_weights(Quantiser *quantiser) {
+    Arena *scratch = arena_create(quantiser->ctx);
     Map first_users = {0};
     block_each(node, quantiser->function->body) {
         WeightedLayer layer;
@@ -156,6 +156,7 @@ static void mark_shared_weights(Quantiser *quantiser, Arena *scratch) {
         if (first) fact_of(quantiser, first)->shares_weights = fact_of(quantiser, node)->shares_weights = true;
         else map_put(scratch, &first_users, key, node);
     }
+    arena_destroy(scratch);
 }
 
 void fold_layers(Quantiser *quantiser) {
@@ -167,7 +168,6 @@ void fold_layers(Quantiser *quantiser) {
         arena_rewind(scratch, (ArenaMark){0});
     }
     function_remove_dead_nodes(ctx, quantiser->function);
-    mark_shared_weights(quantiser, scratch);
     arena_destroy(scratch);
 }
 

@@ -27,6 +27,8 @@ bool layer_of_sum(const Node *node, WeightedLayer *layer);
 
 // Gives every product by constant weights the form above. Whatever scales or shifts its channels is folded in.
 void fold_layers(Quantiser *quantiser);
+// Notes which layers have equal weights. A compiled model stores those once, which an unrolled network relies on.
+void mark_shared_weights(Quantiser *quantiser);
 // Gives one operand of a node a constant of its own.
 void replace_constant(Context *ctx, Node *user, int operand, const Tensor *tensor);
 // The constant's value for each channel, if broadcasting it against `node` varies only along `axis` and it is finite.

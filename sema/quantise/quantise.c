@@ -65,6 +65,10 @@ static bool normalise(Loader *loader, Quantiser *quantiser) {
         return false;
     restore_names(quantiser->function, &names);
     fold_layers(quantiser);
+    names = names_by_place(ctx, quantiser->function);
+    if (!apply_rules(loader, "rules.channel_gains", quantiser->function)) return false;
+    restore_names(quantiser->function, &names);
+    mark_shared_weights(quantiser);
     function_assert_valid(ctx, quantiser->function, "folding layers");
     return true;
 }

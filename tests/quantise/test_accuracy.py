@@ -197,6 +197,16 @@ def test_channels_of_different_sizes_are_equalised_or_cut_apart(npus, activation
     assert cpu_operators(npus) == []
 
 
+def test_a_batch_norm_before_an_activation_becomes_a_layer(npus):
+    body = """stream = R.nn.conv2d(x, w("a", 16, 4, 1, 1))
+        normed = R.nn.batch_norm(stream, p("g", 16), w("s", 16), w("m", 16), p("v", 16), axis=1, training=False)[0]
+        return stream + R.nn.conv2d(R.nn.relu(normed), w("b", 16, 16, 1, 1))"""
+    samples = write_model(npus, (1, 4, 8, 8), body, g=SPREAD.ravel(), s=SPREAD.ravel(), b=1 / SPREAD.reshape(-1, 1, 1))
+    quantise(npus, *NARROW)
+    assert signal_to_noise(npus, samples) > 28
+    assert "R.multiply" not in (npus.folder / "q.npus").read_text() and cpu_operators(npus) == []
+
+
 def test_channels_that_fire_rarely_are_not_clipped_on_new_inputs(npus):
     # Each sample drives one channel hard, so the samples show the peaks of only some.
     write_model(npus, (1, 200), 'return R.linear(R.nn.relu(R.linear(x, R.eye(200) * p("g", 200))), w("b", 30, 200))')
