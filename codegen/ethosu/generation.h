@@ -30,9 +30,9 @@ typedef struct EthosuGeneration {
     // Blocks
 
     // Sets the kernel's Blocking to the legal one with which the timing model finds it fastest. `profile` is that of
-    // its weights, or NULL if they are not known.
-    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
-                         bool holds_all_channels);
+    // its weights, or NULL if they are not known. Unless `depth` is 0, the weights are already in the order of a block
+    // that deep, which is kept if it can be.
+    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, int depth);
     // How many input channels one job reads, in a kernel that sums over them. Too many errs on the safe side.
     int (*job_depth)(const EthosuConfig *config, const EthosuWork *work);
     bool alternates_slices; // every second block in depth takes the input's slices from the last to the first

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from harness import typical_models
 from harness.compiled import assert_gives, board, compile_model
 from harness.random_networks import random_network
 from harness.tflite_builder import reference
@@ -103,6 +104,37 @@ def test_speed_buys_no_cycles_with_more_sram_than_the_plain_schedule_needs(npus,
     roomy = compile_model(npus, model, "ethos-u55-128", "--sram", "64K")
     assert speed["sram_bytes"] == size["sram_bytes"] < roomy["sram_bytes"] / 2
     assert roomy["cycles"] < 0.75 * speed["cycles"]
+
+
+TIED_LAYERS = """
+from nn.nhwc import int8
+
+STEPS = R.arange(128 * 128, dtype="int32") * 7919 % 251 - 125
+W = R.bitcast(R.astype(R.reshape(STEPS, (128, 128)), "int8"), int8(0.01))
+
+
+@R.function
+def main(h: R.Tensor((1, 128), int8(1 / 128))):
+    for step in range(20):
+        h = R.tanh(R.linear(h, W, out_dtype=int8(0.05 + step / 1000)), out_dtype=int8(1 / 128))
+    return h
+"""
+
+
+@pytest.mark.parametrize("target", ["ethos-u55-128", "ethos-u65-512", "ethos-u85-256"])
+def test_weights_are_stored_and_fetched_once_whatever_their_scales(npus, target):
+    npus.write("model.npus", TIED_LAYERS)
+    stats = compile_model(npus, "model.npus", target)
+    weights, scales_and_table = 128 * 128, 128 * 10 + 256
+    assert stats["flash_bytes"] < 1.1 * weights + 20 * scales_and_table
+    assert stats["cycles"] < 5 * weights
+
+
+def test_layers_of_several_sizes_share_one_copy_of_their_weights(npus):
+    content = typical_models.build("shared_heads")
+    (npus.folder / "model.tflite").write_bytes(content)
+    for goal in ("speed", "size"):
+        assert compile_model(npus, "model.tflite", "ethos-u55-128", "--optimise", goal)["flash_bytes"] < len(content)
 
 
 def test_a_memory_mode_sets_a_limit(npus, network):

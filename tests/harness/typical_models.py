@@ -28,7 +28,7 @@ def pair(value):
 
 
 class Net:
-    """Layers in int8. Each result has a scale of its own, and layers with the same `shared` name share their weights."""
+    """Layers in int8. Each result has a scale of its own, and layers with one `shared` name share weights."""
 
     def __init__(self):
         self.model = Model()

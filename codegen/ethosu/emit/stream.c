@@ -174,6 +174,11 @@ int64_t stream_chunk_origin(Stream *stream, const Launch *launch) {
     return plan->loads.items[launch->load].offset;
 }
 
+int64_t stream_scales_origin(Stream *stream, const Launch *launch) {
+    Bytes own_scales = launch->chunk->own_scales;
+    return own_scales.size ? constant_offset(stream->plan, own_scales) : stream_chunk_origin(stream, launch);
+}
+
 Box stream_load_source(Stream *stream, const Load *load) {
     return box_of_range(ETHOSU_REGION_CONSTANTS, constant_offset(stream->plan, load->bytes), (int64_t)load->bytes.size);
 }

@@ -39,6 +39,8 @@ void stream_set_window(Stream *stream, const EthosuWork *work);
 int64_t stream_buffer_origin(Stream *stream, const Launch *launch, const Buffer *buffer);
 // The address at which a kernel finds its chunk, in the region of its weights.
 int64_t stream_chunk_origin(Stream *stream, const Launch *launch);
+// Likewise for its scales, which may lie apart from the chunk.
+int64_t stream_scales_origin(Stream *stream, const Launch *launch);
 // The bytes that a load copies.
 Box stream_load_source(Stream *stream, const Load *load);
 

@@ -11,14 +11,15 @@ typedef struct ChunkPart {
     int64_t offset, bytes;
 } ChunkPart;
 
-// All the constants of one kernel, in one piece so that one DMA can fetch them.
+// The constants of one kernel, in one piece so that one DMA can fetch them.
 typedef struct Chunk {
     Bytes bytes;
+    Bytes own_scales; // if kernels with other scales share `bytes`. These are then always read in place
     ChunkPart scales[ETHOSU_MAX_WEIGHT_STREAMS], weights[ETHOSU_MAX_WEIGHT_STREAMS];
 } Chunk;
 
 ScaleRecord *ethosu_scale_records(Arena *arena, const NativeCall *call, int channels);
-// Sets `filter` in each step that has weights.
+// Sets `filter` in each step that has weights, and `shared` where other operators have the same.
 void ethosu_find_filters(Program *program);
 
 // The shape of a filter as a kernel sees it. A window of one row and one of one column hold the same bytes,
@@ -34,5 +35,5 @@ const WeightProfile *filter_profile(const Filter *filter);
 
 // Sets `weight_bytes` and `scale_bytes` to about what encoding would give.
 void filter_estimate(const Filter *filter, EthosuWork *work);
-// Returns the kernel's constants, encoding them if no earlier kernel had the same. `is_sideways` is the step's.
-const Chunk *filter_encode(Filter *filter, const EthosuWork *work, int first_channel, bool is_sideways);
+// Returns the kernel's constants, encoding them if no earlier kernel had the same.
+const Chunk *filter_encode(const Step *step, const EthosuWork *work, int first_channel);

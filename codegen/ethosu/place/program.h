@@ -52,11 +52,19 @@ typedef struct ChainLink {
     KernelOperand operands[2];
 } ChainLink;
 
+// Weights that several operators use. They are stored once, so no user cuts them into slices, and all read them in the
+// order that suits the largest.
+typedef struct SharedWeights {
+    const struct Step *largest_user;
+    bool scales_lie_apart; // the users differ in their scales or biases
+} SharedWeights;
+
 // One kernel's worth of work, before it is cut into stripes and slices. Or, without a call, a turn of the CPU.
 typedef struct Step {
     const Node *node; // NULL where the CPU only hands tensors over
     const NativeCall *call;
     struct Filter *filter;        // the constants of a convolution
+    const SharedWeights *shared;  // if other operators have the same weights
     const struct Chunk *computed; // in place of those: where they lie in its second map, which earlier steps fill
     const Buffer *operand;        // or a small constant among its maps, which may likewise be copied to SRAM
     FeatureMap maps[ETHOSU_MAP_COUNT];
@@ -88,7 +96,7 @@ typedef struct PlacementOptions {
 
 // What has been worked out for one program of a function, and holds for the others.
 typedef struct SearchCache {
-    Map filters;         // by a hash of their constants
+    Map weights;         // of convolutions, by a hash of their values
     Map blocks;          // from the hash of a kernel to its best Blocking
     const Tensor *curve; // the table for tanh and sigmoid, where a generation needs one
 } SearchCache;
@@ -136,6 +144,16 @@ static inline bool ethosu_can_stage(const EthosuSystem *system) {
 
 static inline Buffer *buffer_storage(Buffer *buffer) {
     return buffer->reuses ? buffer->reuses : buffer;
+}
+
+static inline bool step_has_own_scales(const Step *step) {
+    return step->shared && step->shared->scales_lie_apart;
+}
+
+// Returns what is the same for all steps that one copy of their constants in SRAM can serve, or NULL if there are none.
+static inline const void *step_constants(const Step *step) {
+    if (step->shared) return step->shared;
+    return step->filter ? (const void *)step->filter : step->operand;
 }
 
 // Loops over the maps that a step has, the OFM last.

@@ -13,6 +13,7 @@ struct Estimator {
     Arena *arena;
     const Program *program;
     StepEstimates *steps;
+    int64_t constant_bytes;
 };
 
 LoadRate load_rate(const EthosuSystem *system) {
@@ -37,16 +38,26 @@ static EthosuWork work_with_weights(const Program *program, const Step *step, Pa
     return work;
 }
 
+static int64_t chunk_bytes(const Step *step, const EthosuWork *work) {
+    if (step->operand) return step->operand->bytes;
+    return work->weight_bytes + (step_has_own_scales(step) ? 0 : work->scale_bytes);
+}
+
 Estimator *estimator_create(Arena *arena, const Program *program) {
     Estimator *estimator = NEW(arena, Estimator);
     *estimator =
         (Estimator){.arena = arena, .program = program, .steps = NEW_ARRAY(arena, StepEstimates, program->steps.count)};
+    Map counted = {0};
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
-        if (step->operand) estimator->steps[i].filter_bytes = step->operand->bytes;
-        if (!step->filter) continue;
-        EthosuWork work = work_with_weights(program, step, step_whole(step), false);
-        estimator->steps[i].filter_bytes = work.weight_bytes + work.scale_bytes;
+        if (!step_constants(step)) continue;
+        EthosuWork work = step->filter ? work_with_weights(program, step, step_whole(step), false) : (EthosuWork){0};
+        estimator->steps[i].filter_bytes = chunk_bytes(step, &work);
+        if (!map_get(&counted, step_constants(step))) estimator->constant_bytes += chunk_bytes(step, &work);
+        if (step_has_own_scales(step) && !map_get(&counted, step->filter))
+            estimator->constant_bytes += work.scale_bytes;
+        map_put(arena, &counted, step_constants(step), step);
+        if (step->filter) map_put(arena, &counted, step->filter, step);
     }
     return estimator;
 }
@@ -55,7 +66,7 @@ static uint64_t hash_work(const EthosuWork *work) {
     int64_t fields[] = {work->operation,      work->mode,        work->ifm_depth,     work->upscale,
                         work->operand_mode,   work->function,    work->weight_region, work->weight_bytes,
                         work->swaps_operands, work->accumulator, work->transposition, work->reversal,
-                        work->link_count};
+                        work->link_count,     work->scale_region};
     uint64_t hash = hash_bytes(0, fields, sizeof fields);
     hash = hash_bytes(hash, &work->ofm, sizeof work->ofm);
     hash = hash_bytes(hash_bytes(hash, &work->y, sizeof work->y), &work->x, sizeof work->x);
@@ -67,21 +78,33 @@ static uint64_t hash_work(const EthosuWork *work) {
     return hash;
 }
 
-void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work) {
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, int depth) {
     enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
     EthosuWork form = *work;
     int dropped = MAX(bit_length((uint64_t)form.weight_bytes) - KEPT_BITS, 0);
     form.weight_bytes = form.weight_bytes >> dropped << dropped;
+    uint64_t hash = hash_mix(hash_work(&form), (uint64_t)depth);
     const void *key =
-        hash_key(hash_mix(hash_work(&form), profile ? 1 + profile->is_two_of_four + 2 * profile->fixed_width_bits : 0));
+        hash_key(hash_mix(hash, profile ? 1 + profile->is_two_of_four + 2 * profile->fixed_width_bits : 0));
     Blocking *best = map_get(&program->cache->blocks, key);
     if (!best) {
-        ethosu_generation(program->system->config)->choose_block(program->system, profile, &form, false);
+        ethosu_generation(program->system->config)->choose_block(program->system, profile, &form, depth);
         best = NEW(program->ctx->arena, Blocking);
         *best = work_blocking(&form);
         map_put(program->ctx->arena, &program->cache->blocks, key, best);
     }
     work_set_blocking(work, best);
+}
+
+// Returns the depth of block that the order of a step's weights has been chosen for, or 0 if that is still open.
+static int settled_block_depth(const Program *program, const Step *step) {
+    // Computed weights are in the order of a single block of channels.
+    if (step->computed) return (int)round_up(step_whole(step).channels, program->system->config->micro_block.depth);
+    if (!step->shared) return 0;
+    const Step *largest = step->shared->largest_user;
+    EthosuWork work = work_with_weights(program, largest, step_whole(largest), ethosu_can_stage(program->system));
+    ethosu_choose_block(program, filter_profile(largest->filter), &work, 0);
+    return work.block.depth;
 }
 
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged) {
@@ -93,9 +116,8 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
     }
     Part part = {(step_whole(subject).rows - rows) / 4 * 2, rows, 0, channels};
     EthosuWork work = work_with_weights(estimator->program, subject, part, is_staged);
-    // Computed weights are in the order of a single block of channels.
-    if (subject->computed) ethosu_generation(system->config)->choose_block(system, NULL, &work, true);
-    else ethosu_choose_block(estimator->program, subject->filter ? filter_profile(subject->filter) : NULL, &work);
+    ethosu_choose_block(estimator->program, subject->filter ? filter_profile(subject->filter) : NULL, &work,
+                        settled_block_depth(estimator->program, subject));
     // The choice may have changed how much padding the weights have, and whether they are compressed.
     if (subject->filter &&
         (work.fast_decoder || work.is_sparse || work.micro_block.depth != system->config->micro_block.depth))
@@ -109,10 +131,14 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
         .cycles = cost.cycles,
         .sram_busy = cost.ports[system->fast_port].busy,
         .constants_busy = cost.ports[system->constants_port].busy,
-        .chunk_bytes = subject->operand ? subject->operand->bytes : work.weight_bytes + work.scale_bytes,
+        .chunk_bytes = chunk_bytes(subject, &work),
     };
     vec_push(estimator->arena, &estimator->steps[step].known, estimate);
     return estimate;
+}
+
+int64_t estimate_constant_bytes(const Estimator *estimator) {
+    return estimator->constant_bytes;
 }
 
 int64_t estimate_filter_bytes(const Estimator *estimator, int step) {

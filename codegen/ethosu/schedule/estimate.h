@@ -53,8 +53,9 @@ static inline void work_set_blocking(EthosuWork *work, const Blocking *blocking)
     work->fast_decoder = blocking->fast_decoder;
 }
 
-// Gives a kernel its best Blocking, which is searched for only once for each form of kernel. `profile` may be NULL.
-void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work);
+// Gives a kernel its best Blocking, which is searched for only once for each form of kernel. The other arguments are
+// those of the generation's `choose_block`.
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, int depth);
 
 // What a typical kernel costs, among those that compute a step so many rows and channels at a time.
 typedef struct Estimate {
@@ -71,5 +72,7 @@ typedef struct Estimator Estimator;
 Estimator *estimator_create(Arena *arena, const Program *program);
 // Estimates the kernel for the first `channels` channels of `rows` rows from the middle of a step.
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged);
-// About how large a step's weights and scales are, or its constant operand; 0 if it has neither.
+// About how many bytes all steps' weights, scales and constant operands take, with those that are shared counted once.
+int64_t estimate_constant_bytes(const Estimator *estimator);
+// About how large a step's chunk is, or its constant operand; 0 if it has neither.
 int64_t estimate_filter_bytes(const Estimator *estimator, int step);

@@ -103,7 +103,7 @@ static void find_repeated_filters(Scheduler *scheduler) {
     Map last_users = {0};
     for (int i = 0; i < scheduler->program->steps.count; i++) {
         StepFacts *facts = &scheduler->facts[i];
-        const void *key = steps[i].filter ? (const void *)steps[i].filter : steps[i].operand;
+        const void *key = step_constants(&steps[i]);
         const Step *user = key ? map_get(&last_users, key) : NULL;
         facts->same_filter = user && &steps[i] - user <= FARTHEST ? (int)(user - steps) : -1;
         if (key) map_put(scheduler->arena, &last_users, key, &steps[i]);
@@ -145,7 +145,7 @@ static int64_t filter_bytes(const Scheduler *scheduler, int first, int last) {
 }
 
 int64_t scheduler_filter_bytes(const Scheduler *scheduler) {
-    return filter_bytes(scheduler, 0, scheduler->program->steps.count - 1);
+    return estimate_constant_bytes(scheduler->estimator);
 }
 
 double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged) {
@@ -161,22 +161,25 @@ double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged) {
     return cycles;
 }
 
-int64_t scheduler_plain_bytes(Scheduler *scheduler) {
+// Returns the bytes of a step's weights that the plain schedule has in SRAM.
+static int64_t plain_weight_bytes(Scheduler *scheduler, int index) {
     enum { BUFFERED_CHANNELS = 2 * 32 };
-    const Program *program = scheduler->program;
+    const Step *step = &scheduler->program->steps.items[index];
+    if (!step->filter || !scheduler->can_stage) return 0;
+    Part whole = step_whole(step);
+    Estimate kernel = estimate_kernel(scheduler->estimator, index, whole.rows, whole.channels, true);
+    if (step_constants(step) == step_constants(step - 1) || step_constants(step) == step_constants(step + 1))
+        return filter_bytes(scheduler, index, index);
+    EthosuExtent ofm = step_work(scheduler->program->system, step, whole).ofm, block = kernel.blocking.block;
+    if (block.height >= ofm.height && block.width >= ofm.width) return 0;
+    return kernel.chunk_bytes * (step->shared ? whole.channels : MIN(whole.channels, BUFFERED_CHANNELS)) /
+           whole.channels;
+}
+
+int64_t scheduler_plain_bytes(Scheduler *scheduler) {
     int64_t peak = 0;
-    for (int i = 0; i < program->steps.count; i++) {
-        const Step *step = &program->steps.items[i];
-        int64_t buffered = 0;
-        if (step->filter && scheduler->can_stage) {
-            Part whole = step_whole(step);
-            Estimate kernel = estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, true);
-            EthosuExtent ofm = step_work(program->system, step, whole).ofm, block = kernel.blocking.block;
-            if (block.height < ofm.height || block.width < ofm.width)
-                buffered = kernel.chunk_bytes * MIN(whole.channels, BUFFERED_CHANNELS) / whole.channels;
-        }
-        peak = MAX(peak, scheduler->facts[i].live + round_up(buffered, ETHOSU_ALIGNMENT));
-    }
+    for (int i = 0; i < scheduler->program->steps.count; i++)
+        peak = MAX(peak, scheduler->facts[i].live + round_up(plain_weight_bytes(scheduler, i), ETHOSU_ALIGNMENT));
     return peak;
 }
 
@@ -341,7 +344,8 @@ static void try_step(Scheduler *scheduler, int step) {
     if (!is_settled) try_whole(scheduler, (Group){.first = step, .last = step, .memory = live});
     if (!weights || !scheduler->can_stage) return;
     try_whole(scheduler, (Group){.first = step, .last = step, .is_staged = true, .memory = live + weights});
-    if (!is_settled && scheduler->program->steps.items[step].filter) try_slices(scheduler, step);
+    const Step *subject = &scheduler->program->steps.items[step];
+    if (!is_settled && subject->filter && !subject->shared) try_slices(scheduler, step);
 }
 
 // Stripes

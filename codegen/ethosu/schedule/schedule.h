@@ -30,9 +30,9 @@ Scheduler *scheduler_create(Arena *arena, const Program *program);
 // they are used.
 double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged);
 // Returns the SRAM of the plain schedule, in which every step runs whole. A step that would read its weights more than
-// once has them in SRAM: whole, or as two slices that take turns.
+// once has them in SRAM, as two slices that take turns. Weights that serve two steps in a row are there whole.
 int64_t scheduler_plain_bytes(Scheduler *scheduler);
-// Estimates the bytes of all weights.
+// Estimates the bytes of all weights, of which those that are shared count once.
 int64_t scheduler_filter_bytes(const Scheduler *scheduler);
 // Returns the fastest schedule within `budget` bytes, of which feature maps leave `reserved` to weights. It has no
 // groups if nothing fits.

@@ -78,9 +78,7 @@ static int use_table(Sequencer *sequencer, const Step *step) {
 // Kernels
 
 static void use_chunk(Launch *launch, StepSetup *setup) {
-    if (!setup->chunk)
-        setup->chunk =
-            filter_encode(launch->step->filter, &launch->work, launch->part.channel, launch->step->is_sideways);
+    if (!setup->chunk) setup->chunk = filter_encode(launch->step, &launch->work, launch->part.channel);
     launch->chunk = setup->chunk;
     for (int i = 0; i < ETHOSU_MAX_WEIGHT_STREAMS; i++) {
         launch->work.weight_bytes += setup->chunk->weights[i].bytes;

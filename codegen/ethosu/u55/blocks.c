@@ -97,15 +97,18 @@ static void try_depth(BlockSearch *search, int depth) {
     }
 }
 
-void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
-                      bool holds_all_channels) {
+static void try_all_depths(BlockSearch *search) {
+    int whole = (int)round_up(search->work.ofm.depth, search->system->config->micro_block.depth);
+    for (int depth = ETHOSU_BRICK; depth < whole && depth <= U55_MAX_BLOCK_DEPTH; depth += ETHOSU_BRICK)
+        try_depth(search, depth);
+    if (whole <= U55_MAX_BLOCK_DEPTH) try_depth(search, whole);
+}
+
+void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, int depth) {
     (void)profile;
     BlockSearch search = {.system = system, .work = *work, .best_price = INFINITY};
-    int whole = (int)round_up(work->ofm.depth, system->config->micro_block.depth);
-    for (int depth = ETHOSU_BRICK; !holds_all_channels && depth < whole && depth <= U55_MAX_BLOCK_DEPTH;
-         depth += ETHOSU_BRICK)
-        try_depth(&search, depth);
-    if (holds_all_channels || whole <= U55_MAX_BLOCK_DEPTH) try_depth(&search, whole);
+    if (depth) try_depth(&search, depth);
+    if (!search.best.depth) try_all_depths(&search);
     ASSERT(search.best.depth > 0);
     work->block = search.best;
 }

@@ -49,7 +49,7 @@ static EncodedFilter encode_weights(const EthosuConfig *config, const EthosuWork
     for (int core = 0; core < config->cores; core++) {
         layout.channels.core = core;
         encoded.scales[core] = scales_encode(arena, filter->records, layout.channels);
-        encoded.weights[core] = weights_encode(arena, scratch, filter->weights, &layout);
+        if (filter->weights) encoded.weights[core] = weights_encode(arena, scratch, filter->weights, &layout);
     }
     return encoded;
 }

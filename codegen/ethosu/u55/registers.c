@@ -91,13 +91,13 @@ static void set_weights(Stream *stream, const Launch *launch) {
         {ETHOSU_WEIGHT1_BASE, ETHOSU_WEIGHT1_LENGTH, ETHOSU_SCALE1_BASE, ETHOSU_SCALE1_LENGTH},
     };
     const Chunk *chunk = launch->chunk;
-    int64_t origin = stream_chunk_origin(stream, launch);
+    const int64_t origins[2] = {stream_chunk_origin(stream, launch), stream_scales_origin(stream, launch)};
     stream_set(stream, ETHOSU_WEIGHT_REGION, launch->work.weight_region);
     stream_set(stream, ETHOSU_SCALE_REGION, launch->work.scale_region);
     for (int core = 0; core < stream_config(stream)->cores; core++) {
         const ChunkPart parts[2] = {chunk->weights[core], chunk->scales[core]};
         for (int i = 0; i < 2; i++) {
-            stream_set(stream, registers[core][2 * i], origin + (parts[i].bytes ? parts[i].offset : 0));
+            stream_set(stream, registers[core][2 * i], origins[i] + (parts[i].bytes ? parts[i].offset : 0));
             stream_set(stream, registers[core][2 * i + 1], parts[i].bytes);
         }
     }

@@ -153,10 +153,9 @@ static void choose_elementwise_block(const EthosuConfig *config, EthosuWork *wor
     };
 }
 
-void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
-                      bool holds_all_channels) {
+void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, int depth) {
     const EthosuConfig *config = system->config;
-    ASSERT(!holds_all_channels);
+    (void)depth; // The order of these weights depends on more than that.
     if (!u85_uses_array(work)) {
         choose_elementwise_block(config, work);
         if (work->operation == ETHOSU_RESIZE)

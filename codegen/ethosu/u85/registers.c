@@ -163,7 +163,7 @@ static void set_weights(Stream *stream, const Launch *launch) {
         stream_set(stream, u85_weight_registers[i][1], chunk->weights[i].bytes);
     }
     stream_set(stream, ETHOSU_SCALE_REGION, launch->work.scale_region);
-    stream_set(stream, ETHOSU_SCALE_BASE, origin + chunk->scales[0].offset);
+    stream_set(stream, ETHOSU_SCALE_BASE, stream_scales_origin(stream, launch) + chunk->scales[0].offset);
     stream_set(stream, ETHOSU_SCALE_LENGTH, chunk->scales[0].bytes);
 }
 

@@ -178,6 +178,8 @@ void u85_estimate_weights(const EthosuConfig *config, WeightProfile profile, Eth
 
 EncodedFilter u85_encode_weights(const EthosuConfig *config, const EthosuWork *work, const FilterSlice *filter,
                                  Arena *arena, Arena *scratch) {
+    EncodedFilter encoded = {.scales = {encode_scales(arena, work, filter->records + filter->first_channel)}};
+    if (!filter->weights) return encoded;
     ArenaMark start = arena_mark(scratch);
     WeightOrder order = {.work = work, .loops = u85_weight_loops(config, work), .decoders = u85_size(config)->decoders};
     order.depth = work->operation == ETHOSU_DEPTHWISE ? 1 : (int)round_up(work->ifm_depth, order.loops.part);
@@ -197,7 +199,6 @@ EncodedFilter u85_encode_weights(const EthosuConfig *config, const EthosuWork *w
         put_block(&order, channels, first / block_depth % 2);
         for (int i = 0; i < encoders; i++) weight_encoder_advance(&streams[i], order.next[i]);
     }
-    EncodedFilter encoded = {.scales = {encode_scales(arena, work, filter->records + filter->first_channel)}};
     for (int i = 0; i < encoders; i++) encoded.weights[i] = weight_encoder_finish(&streams[i]);
     if (fast) encoded.weights[0] = encode_fast(arena, fast, count);
     arena_rewind(scratch, start);

@@ -16,7 +16,7 @@ typedef struct ScaleRecord {
 
 // The constants of one kernel: the channels of a convolution from `first_channel` on.
 typedef struct FilterSlice {
-    const Tensor *weights;      // of all channels: OHWI, or 1HWC for a depthwise convolution
+    const Tensor *weights;      // of all channels: OHWI, or 1HWC if depthwise. NULL to encode only the scales
     const ScaleRecord *records; // likewise of all channels
     int first_channel;
 } FilterSlice;
