@@ -6,8 +6,9 @@
 #include "driver/pipeline.h"
 #include "sema/ops/op.h"
 
-// A smaller gain is not worth a line of the summary.
+// A smaller gain, as a share or in cycles or bytes, is not worth a line of the summary.
 static const double WORTHWHILE_SHARE = 0.05;
+enum { WORTHWHILE_AMOUNT = 1024 };
 // More SRAM is advised only as far as the smallest trade that comes this near to the fastest.
 static const double NEAR_FASTEST = 1.02;
 
@@ -18,7 +19,7 @@ typedef struct Adviser {
 } Adviser;
 
 static bool is_well_below(int64_t figure, int64_t before) {
-    return (double)figure < (1 - WORTHWHILE_SHARE) * (double)before;
+    return figure + WORTHWHILE_AMOUNT <= before && (double)figure < (1 - WORTHWHILE_SHARE) * (double)before;
 }
 
 // `reloads` is for an option that takes effect when a model is imported.

@@ -24,7 +24,7 @@ def layer(x, channels, seed=0, taps=1):
 
 
 def on_cpu(x):
-    return R.astype(R.sin(R.astype(x, "float32")), Q)
+    return R.astype(R.cumsum(R.astype(x, "float32"), axis=-1), Q)
 
 
 @R.function
@@ -182,7 +182,7 @@ def test_size_does_not_read_large_weights_over_and_over(npus):
 def test_branches_on_the_cpu_share_the_calls_around_them(npus):
     branches = [f"{name} = layer(on_cpu(layer(x, 8, taps={taps})), 8)" for name, taps in (("a", 1), ("b", 3))]
     stats, _ = build(npus, IMAGE, *branches, "return R.add(a, b, out_dtype=Q), layer(x, 4, taps=2)")
-    assert operators(npus) == ["CUSTOM", *["DEQUANTIZE", "SIN", "QUANTIZE"] * 2, "CUSTOM"]
+    assert operators(npus) == ["CUSTOM", *["DEQUANTIZE", "CUMSUM", "QUANTIZE"] * 2, "CUSTOM"]
     assert len(stats["cpu_operators"]) == 6
 
 

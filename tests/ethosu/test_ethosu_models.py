@@ -47,7 +47,7 @@ def test_model_is_exact(npus, data, full, name):
         flags = board(target, memory_mode)
         stats = compile_model(npus, model, target, "--optimise", goal, *flags)
         assert len(stats["cpu_operators"]) == MODELS[name], (target, memory_mode, goal)
-        assert all("float32" in operator["reason"] for operator in stats["cpu_operators"])
+        assert all("floats, and the NPU has none" in operator["reason"] for operator in stats["cpu_operators"])
         assert_gives(npus, stored(model, "in"), stored(model, "out"), *flags)
 
 

@@ -23,7 +23,8 @@ def rewrite_in_both(npus, text, name, rules=None):
     written, module = tvm_rewriter.load(text, npus.folder / f"{name}.py")
     npus.write("tvm.npus", functools.reduce(operator.or_, rules or written)(module).script())
     npus.write("case.npus", text)
-    npus("rewrite", "case.npus", "-o", "ours.npus")
+    # These rules show how matching works, and do not keep the results.
+    npus("rewrite", "case.npus", "--no-verify", "-o", "ours.npus")
     return npus("diff", "ours.npus", "case.npus", status=None).returncode == 1
 
 
