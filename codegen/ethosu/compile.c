@@ -118,10 +118,14 @@ static bool start_search(Context *ctx, const EthosuJob *job, Search *search) {
 // Makes a plan of the schedule that looks best. If that packs badly, it tries those that still look better than what it
 // came to. Returns NULL if none of them is within the system's own limit.
 static Plan *plan_for_speed(Search *search) {
-    // These three trade compile time for the last percent of the price.
-    enum { TRIES = 4 };
+    // These trade compile time for the last percent of the price.
+    enum { TRIES = 4, SMALL_TRIES = 12, SMALL_STEPS = 100, SMALL_CONSTANT_BYTES = 1 << 18 };
     const double min_gain = 0.01;        // the gain in price for which another schedule is tried
+    const double small_error = 0.15;     // by which the estimate of a small model can be too high
     const double budget_log_ratio = 0.3; // within which two budgets tend to pack alike
+    // The plans of a small model are cheap, and its estimates poor, as they miss how its short kernels overlap.
+    const BudgetSeries *first = search->programs.items;
+    bool is_small = first->program->steps.count <= SMALL_STEPS && first->constant_bytes <= SMALL_CONSTANT_BYTES;
     int64_t limit = search->system->sram_bytes;
     Schedules candidates = {0};
     vec_each(series, &search->programs) budgets_add_for_speed(series, &candidates);
@@ -130,10 +134,10 @@ static Plan *plan_for_speed(Search *search) {
         predicted_cost[i] = price_of(search, schedule_cost(&candidates.items[i]));
 
     Plan *best = NULL;
-    for (int try = 0; try < TRIES && candidates.count; try++) {
+    for (int try = 0; try < (is_small ? SMALL_TRIES : TRIES) && candidates.count; try++) {
         int next = 0;
         for (int i = 1; i < candidates.count; i++) next = predicted_cost[i] < predicted_cost[next] ? i : next;
-        if (predicted_cost[next] >= best_price - min_gain) break;
+        if (predicted_cost[next] >= best_price + (is_small ? small_error : -min_gain)) break;
         const Schedule *schedule = &candidates.items[next];
         Plan *plan = make_plan(schedule, true);
         double price = price_of(search, plan_cost(plan)), prediction_error = price - predicted_cost[next];

@@ -31,7 +31,7 @@ static const GoalPolicy SHARED_SRAM_POLICY = {
 };
 // SRAM that is the NPU's own has no other use, and so is worth less.
 static const GoalPolicy DEDICATED_SRAM_POLICY = {
-    .sram_exponent = 0.06, // Half the SRAM is worth 4% more cycles.
+    .sram_exponent = 0.06, // All of the SRAM is worth 4% more cycles than none of it.
     .size_exponent = 0.7,  // A tenth less SRAM is worth 8% more cycles.
     .speed = {.staged_share = 1.015, .slack_cycles = 10000},
     .size = {.staged_share = 1.03, .slack_cycles = 20000},
@@ -112,7 +112,11 @@ static bool has_candidate(BudgetSeries *series, int index) {
 // Speed
 
 double budgets_price(const BudgetSeries *series, ScheduleCost cost) {
-    double sram = log((double)cost.sram_bytes + 1), excess = sram - log((double)series->limits.speed_sram_bytes + 1);
+    // A dedicated SRAM is there in any case, so a model that uses a small part of it gains little by using less.
+    const EthosuSystem *system = series->program->system;
+    double spare = 1 + (ethosu_has_fast_region(system) ? (double)system->sram_bytes : 0);
+    double sram = log((double)cost.sram_bytes + spare),
+           excess = sram - log((double)series->limits.speed_sram_bytes + spare);
     return log(cost.cycles + 1) + policy_of(series->program)->sram_exponent * sram + EXCESS_EXPONENT * MAX(excess, 0) +
            FLASH_EXPONENT * log((double)(series->constant_bytes + cost.command_bytes + 1));
 }
