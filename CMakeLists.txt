@@ -38,7 +38,11 @@ else()
     add_compile_options(-O2 -g1 -ftree-vectorize $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 endif()
 if(NPUS_FUZZ)
-    add_compile_options(-fsanitize=fuzzer-no-link)
+    add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth -DNPUS_FUZZ)
+    # Tracing comparisons finds the magic numbers of a binary format. In other code it only takes most of the time.
+    file(GLOB_RECURSE untraced_sources support/*.c parser/*.c sema/*.c driver/*.c)
+    list(FILTER untraced_sources EXCLUDE REGEX "/support/tensor/(npy|npz|safetensors)")
+    set_source_files_properties(${untraced_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 endif()
 
 if(SKBUILD)

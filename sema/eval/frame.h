@@ -4,7 +4,12 @@
 #include "sema/eval/builtins/builtin.h"
 
 // These limits keep compile-time code from hanging and from overflowing the stack. docs/language.md promises them.
-enum { MAX_STEPS = 10000000, MAX_EVAL_DEPTH = 1500, MAX_VALUE_DEPTH = 32 };
+enum { MAX_EVAL_DEPTH = 1500, MAX_VALUE_DEPTH = 32 };
+#ifdef NPUS_FUZZ
+enum { MAX_STEPS = 10000 }; // A fuzzer writes endless loops all the time, and would do little but wait for them.
+#else
+enum { MAX_STEPS = 10000000 };
+#endif
 
 typedef enum FrameKind {
     FRAME_FILE,

@@ -13,7 +13,12 @@
 
 // A rewrite that uses up a node of the source is progress, however many there are. Rules that feed only on what rules
 // made reach ever later generations, and what they make there is counted against an allowance.
-enum { FREE_GENERATIONS = 4, BASE_ALLOWANCE = 50000, ALLOWANCE_PER_NODE = 8 };
+enum { FREE_GENERATIONS = 4, ALLOWANCE_PER_NODE = 8 };
+#ifdef NPUS_FUZZ
+enum { BASE_ALLOWANCE = 100 }; // Many of a fuzzer's rules never end.
+#else
+enum { BASE_ALLOWANCE = 50000 };
+#endif
 // What costs as much as a node: so many bytes of a constant, or steps of a rule's code.
 enum { CONSTANT_BYTES_PER_NODE = 4096, STEPS_PER_NODE = 256 };
 
