@@ -26,14 +26,17 @@ async function tokenise(text) {
   return { scopes, isClosed: state.depth === 1 };
 }
 
-const RULE = `@R.rewriter(phase="simplify")
+const RULE = `# target: ethos-u55-128
+@R.rewriter(phase="simplify", optional=True)
 class Fold:
     @R.function
-    def pattern(x: R.Tensor(("n", 64), dtype="float32")):  # why
+    def pattern(x: R.Tensor((..., "n", 64), dtype="float32")):  # why
         m = T.int64()
         y = R.nn.softmax(x, axis=-1) * 0.5
         assert R.uses(y) == 1, 'needed'
-        return helper(y)`;
+        return helper(y.T) or y * R.near(0.25)
+    def example_wide(x: T.float8_e5m2):
+        pass`;
 
 test("each kind of thing has a scope of its own", async () => {
   const { scopes } = await tokenise(RULE);
@@ -52,6 +55,12 @@ test("each kind of thing has a scope of its own", async () => {
     0.5: "constant.numeric.npus",
     assert: "keyword.control.exception.guard.npus",
     helper: "entity.name.function.call.npus",
+    "target:": "keyword.other.directive.npus",
+    optional: "entity.other.attribute-name.npus",
+    "...": "variable.other.constant.dimension.npus",
+    "R.near": "support.function.operator.npus",
+    example_wide: "entity.name.tag.rule.npus",
+    "T.float8_e5m2": "support.type.npus",
     "# why": "comment.line.number-sign.npus",
   };
   assert.deepEqual(Object.fromEntries(Object.keys(expected).map((text) => [text, scopes.get(text)])), expected);

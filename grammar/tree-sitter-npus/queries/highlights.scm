@@ -35,12 +35,12 @@
 
 ; Types: R.Tensor, T.int64
 ((attribute name: (identifier) @type) @_path
-  (#match? @_path "^(R[.][A-Z][A-Za-z]*|T[.](bool|u?int[0-9]+|b?float[0-9]+))$"))
+  (#match? @_path "^(R[.][A-Z][A-Za-z]*|T[.](bool|u?int[0-9]+|b?float[0-9][a-z0-9_]*))$"))
 
 ; Dimensions: the lengths in a type or a shape, and where they are declared
 (call
   function: (attribute) @_type
-  arguments: (arguments . (_ [(string) (identifier) (integer)] @constant) @_lengths)
+  arguments: (arguments . (_ [(string) (identifier) (integer) (ellipsis)] @constant) @_lengths)
   (#match? @_lengths "^[^A-Za-z_]")
   (#any-of? @_type "R.Tensor" "R.Constant" "R.Shape" "R.shape"))
 ((assignment left: (identifier) @constant right: (call) @_declaration)
@@ -59,7 +59,10 @@
 ((class_definition (decorator) @_decorator name: (identifier) @function.macro)
   (#match? @_decorator "^.R[.](rewriter|offload)"))
 ((function_definition name: (identifier) @function.macro)
-  (#match? @function.macro "^(pattern|replacement)($|_)"))
+  (#match? @function.macro "^(pattern|replacement|example|result|unchanged)($|_)"))
+
+; The comments that tell the language server what to compile, and for what
+((comment) @keyword.directive (#match? @keyword.directive "^# *(target|model): *[^ ]+ *$"))
 
 ; Guards
 (assert_statement "assert" @keyword.exception)
