@@ -58,7 +58,9 @@ static bool compile(Context *ctx, const CompileJob *job, Compiled *compiled) {
 // Choosing tiles is most of compiling, and no cheaper figure would know what they come to. The goal is always speed.
 static bool estimate(Context *ctx, const CompileJob *job, Cost *cost, CpuOperators *on_cpu) {
     Compiled compiled = {0};
-    if (!compile(ctx, job, &compiled)) return false;
+    TileJob own = tile_job(job);
+    own.is_estimate = true;
+    if (!tile_compile(ctx, &own, &compiled) || !tile_measure_compiled(ctx, &compiled)) return false;
     const Statistics *statistics = &compiled.statistics;
     *on_cpu = statistics->cpu_operators;
     *cost = (Cost){.cycles = (double)statistics->cycles,

@@ -1,19 +1,20 @@
 // The tile back end from top to bottom: split the graph between the NPU and the host, translate the NPU's operators
-// into steps, plan the steps into kernels, emit each kernel's commands, and write the .npub.
+// into steps, plan the steps into kernels, schedule those as layers, emit each layer's commands, and write the .npub.
 #include "codegen/tile/compile.h"
 
 #include <inttypes.h>
 
 #include "codegen/partition.h"
+#include "codegen/tile/emit/barriers.h"
 #include "codegen/tile/emit/flags.h"
+#include "codegen/tile/emit/prefetch.h"
 #include "codegen/tile/machine/description.h"
 #include "codegen/tile/machine/npub.h"
 #include "codegen/tile/ops/translate.h"
-#include "codegen/tile/schedule/chain.h"
-#include "codegen/tile/schedule/plan.h"
-#include "codegen/tile/schedule/tiling.h"
+#include "codegen/tile/schedule/layers.h"
 #include "sema/ir/made_up.h"
 #include "sema/ir/print/print.h"
+#include "sema/ir/provenance.h"
 #include "sema/ir/transform.h"
 
 // Values that pass between the host and the NPU, and their steps.
@@ -39,6 +40,7 @@ typedef struct Compiler {
     Map host_calls; // from each STEP_HOST to its HostCall
     Npub npub;
     Compiled *compiled;
+    bool is_estimate;
 } Compiler;
 
 // The bytes of all the memories on the chip, if none may be larger than `cap`.
@@ -46,7 +48,7 @@ static int64_t capped_bytes(const Machine *machine, int64_t cap) {
     int64_t total = 0;
     for (int i = 0; i < machine->memories.count; i++)
         if (i != machine->roles[ROLE_MAIN]) total += MIN(machine->memories.items[i].bytes, cap);
-    return total;
+    return total * machine->cores.count;
 }
 
 // Under an SRAM limit, the largest memories on the chip are cut down to one size. That size is found bit by bit, as the
@@ -193,78 +195,114 @@ static void note_pattern(const Compiler *compiler, const Node *node, const Compo
     *last = composite;
 }
 
-// Records an emitted kernel both for the report and for the .npub.
-static void add_layer(Compiler *compiler, const TileSteps *steps, const KernelReport *report) {
-    Arena *arena = compiler->ctx->arena;
-    Text patterns = {.arena = arena};
-    const Composite *last = NULL;
-    Layer layer = {.node = vec_last(steps)->node};
+// The nodes whose work the steps do, in order. A copy does no node's work.
+static Nodes nodes_of(Arena *arena, const TileSteps *steps) {
+    Nodes nodes = {0};
     vec_each(each, steps) {
         const TileStep *step = *each;
-        if (step->kind == STEP_PRODUCT) {
-            vec_each(node, &step->product.absorbed) note_pattern(compiler, *node, &last, &patterns);
-            const Area *weights = step->operands.items[PRODUCT_B]->home.area;
-            if (step->product.absorbed.count > 0) layer.node = step->product.absorbed.items[0];
-            layer.weight_bytes = weights->data ? weights->bytes : 0;
-        }
-        if (step->kind != STEP_VECTOR || step->opcode != TILE_COPY)
-            note_pattern(compiler, step->node, &last, &patterns);
+        if (step->kind == STEP_PRODUCT)
+            vec_each(node, &step->product.absorbed) vec_push(arena, &nodes, *node);
+        bool is_copy = step->kind == STEP_VECTOR && step->opcode == TILE_COPY;
+        if (!is_copy && (nodes.count == 0 || vec_last(&nodes) != step->node)) vec_push(arena, &nodes, step->node);
     }
-    layer.schedule = format(arena, "%s%s%s", text_string(&patterns), patterns.length ? ": " : "", report->schedule);
-    vec_push(arena, &compiler->compiled->layers, layer);
-    vec_push(arena, &compiler->npub.layers,
-             (NpubLayer){name_of(vec_last(steps)->node), text_string(&patterns), report->schedule, report->macs,
-                         report->roofline_cycles, report->compulsory_bytes});
+    return nodes;
 }
 
-static void end_npu_segment(Compiler *compiler, Emitter *emitter) {
+// Records an emitted layer both for the report and for the .npub. It is shown as its first product, if it has one.
+static void add_layer(Compiler *compiler, const TilePlan *plan, const TileLayer *scheduled) {
+    Context *ctx = compiler->ctx;
+    TileSteps steps = {0};
+    for (int i = 0; i < scheduled->count; i++)
+        vec_each(step, &plan->kernels.items[scheduled->first + i].steps) vec_push(compiler->arena, &steps, *step);
+    Node *shown = vec_last(&steps)->node;
+    int64_t weight_bytes = 0;
+    for (int i = steps.count - 1; i >= 0; i--) {
+        const TileStep *step = steps.items[i];
+        if (step->kind != STEP_PRODUCT) continue;
+        const Area *weights = step->operands.items[PRODUCT_B]->home.area;
+        weight_bytes += weights->data ? weights->bytes : 0;
+        shown = step->product.absorbed.count > 0 ? step->product.absorbed.items[0] : step->node;
+    }
+
+    Text patterns = {.arena = ctx->arena};
+    const Composite *last = NULL;
+    Nodes nodes = nodes_of(compiler->arena, &steps);
+    vec_each(node, &nodes) {
+        note_pattern(compiler, *node, &last, &patterns);
+        if (!compiler->is_estimate && *node != shown) node_take_on(ctx, shown, node_provenance(ctx, *node));
+    }
+    const char *schedule = layer_text(ctx->arena, compiler->machine, scheduled);
+    KernelReport report = report_layer(compiler->machine, scheduled);
+    vec_push(ctx->arena, &compiler->compiled->layers,
+             (Layer){.node = shown,
+                     .weight_bytes = weight_bytes,
+                     .schedule =
+                         format(ctx->arena, "%s%s%s", text_string(&patterns), patterns.length ? ": " : "", schedule)});
+    vec_push(ctx->arena, &compiler->npub.layers,
+             (NpubLayer){.name = name_of(vec_last(&steps)->node),
+                         .patterns = text_string(&patterns),
+                         .schedule = schedule,
+                         .macs = report.macs,
+                         .roofline_cycles = report_roofline_cycles(compiler->machine, &report),
+                         .compulsory_bytes = report_compulsory_bytes(&report)});
+}
+
+static void end_npu_segment(Compiler *compiler, const TilePlan *plan, Emitter *emitter) {
     if (emitter->commands.count == 0) return;
-    NpubSegment segment = {.commands = place_flags(compiler->arena, compiler->machine, &emitter->commands)};
+    Commands in_step = place_barriers(compiler->arena, compiler->machine, &emitter->commands, plan->work_bytes);
+    NpubSegment segment = {.commands = place_flags(compiler->arena, compiler->machine, &in_step)};
     vec_push(compiler->arena, &compiler->npub.segments, segment);
     emitter->commands.count = 0;
 }
 
-static bool emit_kernel(Compiler *compiler, Emitter *emitter, const TileSteps *steps) {
-    const TileStep *first = steps->items[0];
-    if (first->kind == STEP_HOST) {
-        end_npu_segment(compiler, emitter);
-        return add_host_segment(compiler, map_get(&compiler->host_calls, first));
-    }
-    KernelReport report;
-    emitter->layer = compiler->npub.layers.count;
-    if (first->kind == STEP_PRODUCT) {
-        if (!emit_tiled_product(compiler->ctx, emitter, first, &report)) return false;
-    } else if (chain_is_possible(compiler->arena, compiler->machine, steps)) {
-        report = emit_chain(compiler->ctx, emitter, steps);
-    } else {
-        error_at(compiler->ctx, first->node->span, "%s needs a copy, and the chip has no room for one",
-                 node_text(compiler->ctx, first->node));
-        add_note(compiler->ctx, "copies pass through the memory that has the role \"vector\"");
-        return false;
-    }
-    add_layer(compiler, steps, &report);
-    return true;
-}
-
-static bool emit_kernels(Compiler *compiler, const TilePlan *plan) {
-    Emitter emitter = {.arena = compiler->arena, .machine = compiler->machine};
-    int *layers = NEW_ARRAY(compiler->arena, int, plan->kernels.count + 1);
-    for (int i = 0; i < plan->kernels.count; i++) {
-        report_progress(compiler->ctx, "tiling", i, plan->kernels.count);
-        if (!emit_kernel(compiler, &emitter, &plan->kernels.items[i].steps)) return false;
-        layers[i + 1] = compiler->npub.layers.count;
-    }
-    end_npu_segment(compiler, &emitter);
-
+// `numbers` has, for each of the plan's layers, how many of those before it run on the NPU.
+static void add_buffers(Compiler *compiler, const TilePlan *plan, const int *numbers) {
     int last = MAX(compiler->npub.layers.count - 1, 0);
     vec_each(each, &plan->areas) {
         const Area *area = *each;
         vec_push(compiler->ctx->arena, &compiler->compiled->buffers,
-                 (PlacedBuffer){area->node, name_of(area->node), machine_memory(compiler->machine, ROLE_MAIN)->name,
-                                area->address, area->bytes, MIN(layers[area->first], last),
-                                MIN(layers[area->last], last)});
+                 (PlacedBuffer){.node = area->node,
+                                .name = name_of(area->node),
+                                .memory = machine_memory(compiler->machine, ROLE_MAIN)->name,
+                                .offset = area->address,
+                                .bytes = area->bytes,
+                                .first_moment = MIN(numbers[area->first], last),
+                                .last_moment = MIN(numbers[area->last], last)});
     }
+}
+
+static bool emit_layers(Compiler *compiler, const TilePlan *plan, const TileLayers *layers) {
+    Emitter emitter = {.arena = compiler->arena, .machine = compiler->machine};
+    int *numbers = NEW_ARRAY(compiler->arena, int, layers->count + 1);
+    for (int i = 0, previous = 0; i < layers->count; i++) {
+        const TileLayer *layer = &layers->items[i];
+        const TileStep *step = plan->kernels.items[layer->first].steps.items[0];
+        if (step->kind == STEP_HOST) {
+            end_npu_segment(compiler, plan, &emitter);
+            if (!add_host_segment(compiler, map_get(&compiler->host_calls, step))) return false;
+            previous = 0;
+        } else {
+            int first = emitter.commands.count;
+            emitter.layer = compiler->npub.layers.count;
+            emit_layer(&emitter, layer);
+            prefetch_constants(&emitter, previous, first, plan->work_bytes);
+            add_layer(compiler, plan, layer);
+            previous = first;
+        }
+        numbers[i + 1] = compiler->npub.layers.count;
+    }
+    end_npu_segment(compiler, plan, &emitter);
+    add_buffers(compiler, plan, numbers);
     return true;
+}
+
+static bool check_main_memory(const Compiler *compiler, const TileJob *job, const TilePlan *plan) {
+    const TileMemory *main = machine_memory(compiler->machine, ROLE_MAIN);
+    if (plan->work_bytes + (int64_t)plan->constants.size <= main->bytes) return true;
+    error_at(compiler->ctx, job->function->span,
+             "the model needs %" PRId64 " bytes of %s for tensors and %zu for constants, but that has %" PRId64,
+             plan->work_bytes, main->name, plan->constants.size, main->bytes);
+    return false;
 }
 
 static bool compile_function(Compiler *compiler, const TileJob *job) {
@@ -284,14 +322,11 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
     if (!add_ports(compiler, &compiler->partition.results, STEP_OUTPUT, &compiler->outputs)) return false;
 
     TilePlan plan = plan_steps(&compiler->translator.builder, &compiler->kept);
-    const TileMemory *main = machine_memory(compiler->machine, ROLE_MAIN);
-    if (plan.work_bytes + (int64_t)plan.constants.size > main->bytes) {
-        error_at(ctx, job->function->span,
-                 "the model needs %" PRId64 " bytes of %s for tensors and %zu for constants, but that has %" PRId64,
-                 plan.work_bytes, main->name, plan.constants.size, main->bytes);
+    TileLayers layers = {0};
+    if (!check_main_memory(compiler, job, &plan) ||
+        !schedule_layers(ctx, compiler->arena, compiler->machine, &plan, &layers) ||
+        !check_main_memory(compiler, job, &plan) || !emit_layers(compiler, &plan, &layers))
         return false;
-    }
-    if (!emit_kernels(compiler, &plan)) return false;
 
     Npub *npub = &compiler->npub;
     npub->work_bytes = plan.work_bytes;
@@ -331,7 +366,8 @@ bool tile_compile(Context *ctx, const TileJob *job, Compiled *compiled) {
                          .arena = arena,
                          .machine = limited_machine(arena, machine, job->goal.sram_limit),
                          .npub = {.machine = machine, .power = power},
-                         .compiled = compiled};
+                         .compiled = compiled,
+                         .is_estimate = job->is_estimate};
     bool ok = compile_function(&compiler, job);
     arena_destroy(arena);
     return ok;

@@ -10,6 +10,7 @@ typedef struct TileJob {
     Target *target;
     const char *power; // one of the target's power modes, or NULL for its default
     Goal goal;
+    bool is_estimate; // only the figures are wanted, so the graph's nodes must not learn which share a layer
 } TileJob;
 
 // Whether the target describes a tile NPU, which it does by having the constant MEMORIES or MATRIX.

@@ -5,10 +5,12 @@ import struct
 import zlib
 from dataclasses import dataclass, field
 
-SET, WAIT, COPY, STORE, EXTRACT, IMG2COL, MATMUL, CONVERT = range(8)
+SET, WAIT, COPY, STORE, EXTRACT, IMG2COL, MATMUL, CONVERT, ADD = range(9)
+BARRIER = 31
 # By opcode: whether it is a walk, and how many operands and fields it has.
 FORMS = [(False, 0, 3), (False, 0, 3), (True, 2, 0), (True, 3, 4), (False, 2, 7), (False, 2, 17), (False, 6, 5)]
 FORMS += [(True, operands, 0) for operands in [2] + [3] * 6 + [2] * 6 + [3] * 3 + [2, 3, 2, 2, 2] + [3] * 3]
+FORMS += [(False, 0, 0)]
 ABSENT, IMMEDIATE = 0, 1
 
 
@@ -29,6 +31,7 @@ class Command:
     extents: list
     operands: list
     fields: list
+    core: int = 0
 
     def numbers(self):
         walk = [len(self.extents), *self.extents] if FORMS[self.opcode][0] else []
@@ -45,7 +48,7 @@ def read_numbers(code):
             value = shift = 0
 
 
-def decode(code):
+def decode(code, core=0):
     numbers = read_numbers(code)
 
     def take(count):
@@ -58,7 +61,7 @@ def decode(code):
     for opcode in numbers:
         is_walk, operands, fields = FORMS[opcode]
         extents = take(next(numbers)) if is_walk else []
-        yield Command(opcode, extents, [operand(len(extents)) for _ in range(operands)], take(fields))
+        yield Command(opcode, extents, [operand(len(extents)) for _ in range(operands)], take(fields), core)
 
 
 def encode(commands):
@@ -72,7 +75,7 @@ def encode(commands):
 
 
 class Npub:
-    """`layers` are those of the manifest, each with its list of commands under "code"."""
+    """`layers` are those of the manifest, each with the commands of all its cores in one list, under "code"."""
 
     def __init__(self, path):
         content = path.read_bytes()
@@ -81,9 +84,12 @@ class Npub:
         self.manifest = json.loads(content[16 : 16 + length])
         self.data = content[16 + length :]
         self.layers = [layer for segment in self.manifest["segments"] for layer in segment.get("layers", [])]
+        if "ENCODING" in self.manifest["description"]:
+            return  # The commands are in the chip's own words.
         for layer in self.layers:
-            start, size = layer["commands"]
-            layer["code"] = list(decode(self.data[start : start + size]))
+            layer["code"] = []
+            for core, (start, size) in enumerate(layer.get("cores") or [layer["commands"]]):
+                layer["code"] += decode(self.data[start : start + size], core)
 
     def commands(self, opcode):
         return [command for layer in self.layers for command in layer["code"] if command.opcode == opcode]
@@ -96,9 +102,10 @@ class Npub:
         data = bytearray(self.data)
         code = [layer.pop("code") for layer in self.layers]
         for layer, commands in zip(self.layers, code, strict=True):
-            encoded = encode(commands)
-            layer["commands"] = [len(data), len(encoded)]
-            data += encoded
+            for core, place in enumerate(layer.get("cores") or [layer["commands"]]):
+                encoded = encode(command for command in commands if command.core == core)
+                place[:] = len(data), len(encoded)
+                data += encoded
         manifest = json.dumps(self.manifest).encode()
         manifest += b" " * (-len(manifest) % 16)
         body = manifest + data

@@ -13,16 +13,18 @@ from harness.tile import UNIT_ROUNDOFF, Model, convolve, pool, softmax, standard
 
 @dataclass
 class Engine:
-    size: int
+    rows: int
+    columns: int
     depth_bytes: int
     types: tuple
     has_tf32_and_mx: bool = False
 
 
 ENGINES = {
-    "example-npu": Engine(16, 32, ("int8", "int16", "float16", "float32")),
-    "cube-npu": Engine(16, 32, ("int8", "float16", "float32"), True),
-    "tiny_npu.npus": Engine(8, 16, ("int8", "float16")),
+    "example-npu": Engine(16, 16, 32, ("int8", "int16", "float16", "float32")),
+    "cube-npu": Engine(16, 16, 32, ("int8", "float16", "float32"), True),
+    "cube-npu-24": Engine(16, 16, 32, ("int8", "float16", "float32"), True),
+    "tiny_npu.npus": Engine(8, 8, 16, ("int8", "float16")),
 }
 
 
@@ -93,7 +95,7 @@ class Layer(Model):
     def pin(self, text, k_unit, ka_unit=None, may_split=False):
         if not self.maybe("pinned"):
             return text
-        m, n, k = self.engine.size * self.number(1, 3), self.engine.size * self.number(1, 3), k_unit * self.number(1, 3)
+        m, n, k = (unit * self.number(1, 3) for unit in (self.engine.rows, self.engine.columns, k_unit))
         sizes = {"m": m, "n": n, "k": k, "ka": (ka_unit or k) * self.number(1, 2), "kb": k * self.number(1, 3)}
         sizes |= {"outer": self.pick(["m", "n"])} | ({} if ka_unit else {"m1": m * self.number(1, 2), "n1": n})
         pins = [f"{key}={value!r}" for key, value in sizes.items() if self.random.random() < 0.7]
@@ -304,6 +306,57 @@ class Layer(Model):
         along = (-1,) + (1,) * (3 - axis)
         y = standardised(wide, axis) * gamma.reshape(along) + beta.reshape(along)
         return f"R.nn.layer_norm({name}, {gain}, {offset}, [{axis}])", y
+
+
+class Stack(Layer):
+    """Products and vector work that each feed the next, as in a cascade. Most are in int8, which is exact."""
+
+    def __init__(self, seed, engine):
+        Model.__init__(self, seed)
+        self.engine, self.features = engine, set()
+        dtype = self.pick(["int8", "int8", "float32" if "float32" in engine.types else "float16"])
+        shape = (self.number(1, 3), self.channels(dtype), self.number(3, 40), self.number(2, 20))
+        values = [self.tensor(shape, dtype)]
+        products = [self.windowed] * 3 + [self.dense]
+        others = [self.arithmetic] * 3 + [self.pool] * 2 + [self.permute, self.reshape, self.reduce]
+        for _ in range(self.number(3, 7)):
+            text, y = self.pick(self.pick([products, products, others]))(*values[-1], values)
+            if y.size < 100_000:
+                values.append((self.bind(text), y.astype(dtype if "float" in dtype else "int64").astype(dtype)))
+        # An inner value that is also a result must reach the main memory whole.
+        results = [self.pick(values[1:] or values)] * self.maybe("inner result") + values[-1:]
+        self.result = f"R.concat([{', '.join(f'R.reshape({name}, (-1,))' for name, _ in results)}])"
+        self.expected = np.concatenate([y.ravel() for _, y in results])
+        if len(results) == 1:
+            self.result, self.expected = results[0]
+        largest = max(abs(y.astype("float64")).max() for _, y in values)
+        self.bound = 16 * UNIT_ROUNDOFF.get(dtype, 0) * (1 + largest) * len(self.lines)
+
+    def channels(self, dtype):
+        return self.pick([self.number(1, 70), self.lanes(dtype) * self.number(1, 3)])
+
+    def weights(self, shape, dtype, terms):
+        w = self.draw(shape, dtype)
+        return w if dtype.kind == "i" else (w / math.sqrt(terms)).astype(dtype)
+
+    def windowed(self, name, x, _):
+        channels = x.shape[1]
+        taps, strides, dilation = (
+            [self.pick(sizes) for _ in "HW"] for sizes in ([1, 1, 2, 3], [1, 1, 1, 2], [1, 1, 2])
+        )
+        padding = [(count - 1) * gap for count, gap in zip(taps, dilation, strict=True)]
+        padding = [length // 2 + self.pick([0, 0, 0, 2]) for length in padding] + [
+            -(-length // 2) for length in padding
+        ]
+        groups = self.pick([1, 1, 1, channels, math.gcd(channels, 2)])
+        shape = (self.channels(x.dtype) if groups == 1 else channels, channels // groups, *taps)
+        w, window = self.weights(shape, x.dtype, math.prod(shape[1:])), (strides, padding, dilation, groups)
+        return f"R.nn.conv2d({name}, {self.given(w, constant=True)}, *{window})", convolve(x, w, *window)
+
+    def dense(self, name, x, _):
+        batch = self.pick([(), (), x.shape[1:2]])
+        w = self.weights((*batch, x.shape[-1], self.number(1, 50)), x.dtype, x.shape[-1])
+        return f"R.matmul({name}, {self.given(w, self.pick([True, False]))})", x.astype("float64") @ w
 
 
 erf = np.vectorize(math.erf)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from bench import bench_tile
-from harness.npub import ABSENT, CONVERT, COPY, EXTRACT, MATMUL, STORE, Npub
+from harness.npub import ABSENT, ADD, CONVERT, COPY, EXTRACT, MATMUL, STORE, Npub
 from harness.tile import (
     GUIDE_TARGET,
     ROOT,
@@ -427,7 +427,8 @@ def test_a_bias_that_has_no_room_in_the_product_is_added_after_it(npus):
     npus.write("cramped.npus", (npus.folder / GUIDE_TARGET).read_text().replace("32 * KB", "512"))
     model = Model()
     (text, sums), (b, bias) = int8_matmul(model, 20, 40, 20), model.tensor((20,), "int32")
-    assert len(model.check(npus, f"{text} + {b}", "cramped.npus", sums + bias).layers) == 2
+    stream = model.check(npus, f"{text} + {b}", "cramped.npus", sums + bias)
+    assert stream.commands(ADD)
 
 
 @pytest.mark.slow

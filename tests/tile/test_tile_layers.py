@@ -3,36 +3,38 @@
 import random
 
 import pytest
-from harness.tile import TARGETS, assert_within, statistics
-from harness.tile_layers import ENGINES, Engine, Layer
+from harness.tile import assert_within, statistics
+from harness.tile_encodings import random_encoding
+from harness.tile_layers import ENGINES, Engine, Layer, Stack
 
 GROUPS, QUICK, FULL = 6, 180, 2004
 FEATURES = {"mx", "tf32", "split_k", "nz", "pinned", "transposed", "grouped", "conv1d", "conv3d", "scale", "graph"}
 
 
 def layer_of(seed):
-    target = TARGETS[seed % len(TARGETS)]
+    target = list(ENGINES)[seed % len(ENGINES)]
     return Layer(seed, ENGINES[target]), target
 
 
 def check(npus, seed, layer, target):
     try:
-        layer.check(npus, layer.result, target, layer.expected, layer.bound)
+        return layer.check(npus, layer.result, target, layer.expected, layer.bound)
     except AssertionError as error:
         error.add_note(f"seed {seed} on {target}:\n{(npus.folder / 'model.npus').read_text()}")
         raise
 
 
 def random_target(seed, sizes=(2**20,)):
-    """The text of a variant of cube-npu, with other fractals, limits, pipes and sharing of memories; and its engine."""
+    """The text and the engine of a variant of cube-npu, with other cores, arrays, encoding, pipes and memories."""
     pick = random.Random(seed).choice
-    engine = Engine(
-        pick([3, 4, 8, 12, 16, 32]), pick([8, 16, 24, 32, 64]), ("int8", "int16", "float16", "float32"), True
-    )
+    rows, columns = (pick([3, 4, 8, 12, 16, 32]) for _ in range(2))
+    engine = Engine(rows, columns, pick([8, 16, 24, 32, 64]), ("int8", "int16", "float16", "float32"), True)
+    cores = {"count": pick([1, 1, 1, 2, 3, 7]), "main_bytes_per_cycle": pick([4, 100]), "cache_bytes": pick([0, 4096])}
     roles = ["stage", "left", "right", "sums", "bias", "scale", "vector", "left_scales", "right_scales"]
     pipes = ["a", "b", "c", "d", "e"][: pick([1, 2, 5])]
     paths = [{"from": a, "to": b, "pipe": pick(pipes), "bytes_per_cycle": pick([2, 64])} for a in "MXY" for b in "MXY"]
-    matrix = {"pipe": pick(pipes), "size": engine.size, "depth_bytes": engine.depth_bytes, "scale_bits": pick([7, 23])}
+    matrix = {"pipe": pick(pipes), "rows": rows, "columns": columns, "depth_bytes": engine.depth_bytes}
+    matrix["scale_bits"] = pick([7, 23])
     limits = {"alignment": pick([8, 64]), "burst_bytes": pick([1, 128]), "flag_ids": pick([1, 3])}
     text = f"""from targets.cube_npu import *
 
@@ -45,6 +47,8 @@ class variant(cube_npu):
     VECTOR = dict(cube_npu.VECTOR, pipe="{pick(pipes)}")
     LAYOUTS = {{"left": "{pick(["ZZ", "NZ"])}", "image": "{pick(["ND", "NC1HWC0"])}"}}
     LIMITS = {limits}
+    CORES = {cores}
+{random_encoding(seed, [12]) if seed % 3 == 1 else ""}
 """
     return text, engine
 
@@ -54,6 +58,18 @@ def test_random_layers_on_random_targets(npus, full):
         text, engine = random_target(seed)
         npus.write("variant.npus", text)
         check(npus, seed, Layer(seed, engine), "variant.npus")
+
+
+def test_random_stacks_run_as_cascades(npus, full):
+    schedules = ""
+    for seed in range(1000 if full else 40):
+        text, engine = random_target(seed, [20000, 60000, 2**20])
+        npus.write("variant.npus", text)
+        target = "variant.npus" if seed % 2 else list(ENGINES)[seed // 2 % len(ENGINES)]
+        stream = check(npus, seed, Stack(seed, ENGINES.get(target, engine)), target)
+        schedules += "".join(layer["schedule"] for layer in stream.layers)
+    for words in ("through L1", "through CMX", "through SRAM", "through X", "stripes of", "cores; "):
+        assert words in schedules
 
 
 def test_random_layers_on_cramped_targets(npus, full):

@@ -38,6 +38,12 @@ void emit_command(Emitter *emitter, Command command, const TileOperand *operands
     emitter->is_unencodable |= !append_fitted(emitter->arena, emitter->machine, &command, &emitter->commands);
 }
 
+void emit_barrier(Emitter *emitter) {
+    for (emitter->core = 0; emitter->core < emitter->machine->cores.count; emitter->core++)
+        emit_command(emitter, (Command){.opcode = TILE_BARRIER}, &(TileOperand){0});
+    emitter->core = 0;
+}
+
 // Whether `outer` starts where `inner` ends in every operand, so that the two are one loop.
 static bool continues(const Walker *walker, const Loop *outer, const Loop *inner) {
     for (int i = 0; i < walker->operand_count; i++)
@@ -161,6 +167,7 @@ void emit_transfer(Emitter *emitter, const Region *to, const Region *from) {
 }
 
 int64_t emitter_cycles(const Emitter *emitter) {
+    if (emitter->is_unencodable) return UNENCODABLE_CYCLES;
     Commands placed = place_flags(emitter->arena, emitter->machine, &emitter->commands);
     return run_pipes(emitter->arena, emitter->machine, &placed).cycles;
 }
@@ -179,4 +186,24 @@ int64_t region_distinct_bytes(const Region *region) {
 
 int64_t path_cycles(const Path *path, int64_t bytes) {
     return (int64_t)ceil((double)bytes / path->bytes_per_cycle);
+}
+
+int64_t report_compulsory_bytes(const KernelReport *report) {
+    int64_t bytes = 0;
+    for (int i = 0; i < MAX_MEMORIES; i++) bytes += report->loaded_bytes[i] + report->stored_bytes[i];
+    return bytes;
+}
+
+int64_t report_roofline_cycles(const Machine *machine, const KernelReport *report) {
+    int main = machine->roles[ROLE_MAIN];
+    int64_t longest = report->matrix_cycles;
+    for (int i = 0; i < machine->memories.count; i++) {
+        if (report->loaded_bytes[i])
+            longest = MAX(longest, path_cycles(&machine->paths[main][i], report->loaded_bytes[i]));
+        if (report->stored_bytes[i])
+            longest = MAX(longest, path_cycles(&machine->paths[i][main], report->stored_bytes[i]));
+    }
+    longest = ceil_div(longest, machine->cores.count);
+    Path shared = {.bytes_per_cycle = machine->cores.main_bytes_per_cycle};
+    return shared.bytes_per_cycle > 0 ? MAX(longest, path_cycles(&shared, report_compulsory_bytes(report))) : longest;
 }

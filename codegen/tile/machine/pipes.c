@@ -32,7 +32,7 @@ typedef struct CachedRead {
     int64_t served; // the bytes that the main memory had served before it
 } CachedRead;
 
-typedef struct Run {
+typedef struct PipeRun {
     const Machine *machine;
     const Commands *commands;
     int *next; // by command: the one after it in its queue
@@ -44,7 +44,7 @@ typedef struct Run {
     int64_t served_at_barrier;
     CachedRead *cache; // a hash table with open addressing, or NULL
     size_t cache_slots;
-} Run;
+} PipeRun;
 
 static bool asks_main_memory(const Machine *machine, const Command *command) {
     int main = machine->roles[ROLE_MAIN];
@@ -52,21 +52,21 @@ static bool asks_main_memory(const Machine *machine, const Command *command) {
            (command->operands[0].memory == main || command->operands[1].memory == main);
 }
 
-static void record(Run *run, int index, int64_t start, int64_t end) {
+static void record(PipeRun *run, int index, int64_t start, int64_t end) {
     run->times.starts[index] = start;
     run->times.ends[index] = end;
     run->times.order[run->times.finished++] = index;
     run->times.cycles = MAX(run->times.cycles, end);
 }
 
-static void finish_head(Run *run, CoreState *core, int pipe, int64_t end) {
+static void finish_head(PipeRun *run, CoreState *core, int pipe, int64_t end) {
     record(run, core->heads[pipe], core->clocks[pipe], end);
     core->clocks[pipe] = end;
     core->heads[pipe] = run->next[core->heads[pipe]];
 }
 
 // Runs the next command of a pipe. False if it must stall.
-static bool try_head(Run *run, CoreState *core, int pipe) {
+static bool try_head(PipeRun *run, CoreState *core, int pipe) {
     if (core->heads[pipe] >= core->barrier) return false;
     const Command *command = run->commands->items[core->heads[pipe]];
     int64_t clock = core->clocks[pipe];
@@ -84,7 +84,7 @@ static bool try_head(Run *run, CoreState *core, int pipe) {
     return true;
 }
 
-static void run_until_stalled(Run *run, CoreState *core) {
+static void run_until_stalled(PipeRun *run, CoreState *core) {
     for (int before = -1; run->times.finished > before;) {
         before = run->times.finished;
         core->asking_pipe = -1;
@@ -102,7 +102,7 @@ static bool read_same_bytes(const Command *a, const Command *b) {
 }
 
 // The slot that holds a read of the same bytes, or else an empty one.
-static CachedRead *find_cached(const Run *run, const Command *command) {
+static CachedRead *find_cached(const PipeRun *run, const Command *command) {
     uint64_t hash = (uint32_t)command->operands[1].address;
     for (int i = 0; i < command->rank; i++)
         hash = (hash * 31 + (uint32_t)command->extents[i]) * 31 + (uint32_t)command->operands[1].strides[i];
@@ -115,7 +115,7 @@ static CachedRead *find_cached(const Run *run, const Command *command) {
 // Returns the cycle at which the main memory has served a transfer that starts at `start`. The cache is modelled
 // cautiously: it serves only a read that repeats an earlier one exactly, with no barrier between them and with no more
 // traffic since than it can hold.
-static int64_t serve(Run *run, const Command *command, int64_t start) {
+static int64_t serve(PipeRun *run, const Command *command, int64_t start) {
     const Machine *machine = run->machine;
     int64_t bytes = command_main_bytes(machine, command);
     CachedRead *cached =
@@ -133,7 +133,7 @@ static int64_t serve(Run *run, const Command *command, int64_t start) {
 }
 
 // Runs the transfer that has waited longest for the main memory, and what its core can then do. False if none waits.
-static bool serve_earliest(Run *run) {
+static bool serve_earliest(PipeRun *run) {
     CoreState *first = NULL;
     for (CoreState *core = run->cores; core < run->cores + run->machine->cores.count; core++)
         if (core->asking_pipe >= 0 && (!first || core->clocks[core->asking_pipe] < first->clocks[first->asking_pipe]))
@@ -147,14 +147,14 @@ static bool serve_earliest(Run *run) {
 }
 
 // The first command of a core that has not run.
-static int first_unfinished(const Run *run, const CoreState *core) {
+static int first_unfinished(const PipeRun *run, const CoreState *core) {
     int first = core->barrier;
     for (int pipe = 0; pipe < run->machine->pipes.count; pipe++) first = MIN(first, core->heads[pipe]);
     return first;
 }
 
 // Takes all the cores past their next barrier. False unless all have reached one.
-static bool pass_barrier(Run *run) {
+static bool pass_barrier(PipeRun *run) {
     CoreState *end = run->cores + run->machine->cores.count;
     for (const CoreState *core = run->cores; core < end; core++)
         if (core->barrier == run->commands->count || first_unfinished(run, core) < core->barrier) return false;
@@ -172,7 +172,7 @@ static bool pass_barrier(Run *run) {
     return true;
 }
 
-static void link_queues(Arena *arena, Run *run) {
+static void link_queues(Arena *arena, PipeRun *run) {
     const Machine *machine = run->machine;
     int count = run->commands->count;
     for (CoreState *core = run->cores; core < run->cores + machine->cores.count; core++) {
@@ -194,14 +194,14 @@ static void link_queues(Arena *arena, Run *run) {
 
 PipeTimes run_pipes(Arena *arena, const Machine *machine, const Commands *commands) {
     int count = commands->count;
-    Run run = {.machine = machine,
-               .commands = commands,
-               .next = NEW_ARRAY(arena, int, count),
-               .cores = NEW_ARRAY(arena, CoreState, machine->cores.count),
-               .times = {.starts = NEW_ARRAY(arena, int64_t, count),
-                         .ends = NEW_ARRAY(arena, int64_t, count),
-                         .order = NEW_ARRAY(arena, int, count),
-                         .stuck = count}};
+    PipeRun run = {.machine = machine,
+                   .commands = commands,
+                   .next = NEW_ARRAY(arena, int, count),
+                   .cores = NEW_ARRAY(arena, CoreState, machine->cores.count),
+                   .times = {.starts = NEW_ARRAY(arena, int64_t, count),
+                             .ends = NEW_ARRAY(arena, int64_t, count),
+                             .order = NEW_ARRAY(arena, int, count),
+                             .stuck = count}};
     link_queues(arena, &run);
     do {
         for (int core = 0; core < machine->cores.count; core++) run_until_stalled(&run, &run.cores[core]);

@@ -79,7 +79,7 @@ static void set_up_convolution(Gemm *gemm) {
         region_insert(&gemm->out, IMAGE_AXES, 1);
     }
     memcpy(gemm->windows, gemm->options->windows, sizeof gemm->windows);
-    simplify_pointwise(gemm);
+    if (!gemm_is_resident(gemm)) simplify_pointwise(gemm);
     Shape out = region_shape(&gemm->out);
     gemm->n = weights->axes[2].length;
     gemm->gathers_weights = weights->rank == 5;
@@ -94,11 +94,11 @@ static void set_up_convolution(Gemm *gemm) {
     Region joined = gemm->out;
     int64_t rows = MIN(window_span(&gemm->windows[HEIGHT], 2), image->axes[IMAGE_AXES + HEIGHT].length);
     int64_t panel = rows * image->axes[IMAGE_AXES + WIDTH].length * gemm->machine->matrix.depth_bytes;
-    if (panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / PANEL_SHARE && gemm_can_join_rows(gemm) &&
-        join_rows(&joined)) {
+    bool has_room = gemm_is_resident(gemm) || panel <= machine_memory(gemm->machine, ROLE_STAGE)->bytes / PANEL_SHARE;
+    if (has_room && gemm_can_join_rows(gemm) && join_rows(&joined)) {
         gemm->out = joined;
     } else {
-        gemm->batches.dims[3] = out.dims[IMAGE_AXES + HEIGHT];
+        gemm->batches.dims[BATCH_ROWS] = out.dims[IMAGE_AXES + HEIGHT];
         gemm->m = gemm->out_width;
     }
 }
@@ -107,6 +107,7 @@ Gemm gemm_of(const Machine *machine, const TileStep *step) {
     ASSERT(step->kind == STEP_PRODUCT);
     Scalar scalar = step->operands.items[PRODUCT_A]->scalar;
     Gemm gemm = {.machine = machine,
+                 .space = whole_chip(machine),
                  .options = &step->product,
                  .scalar = scalar,
                  .lanes = machine_lanes(machine, scalar),
@@ -115,7 +116,49 @@ Gemm gemm_of(const Machine *machine, const TileStep *step) {
     gemm.windows[DEPTH] = NO_WINDOW;
     if (gemm_is_convolution(&gemm)) set_up_convolution(&gemm);
     else set_up_matmul(&gemm);
+    gemm.whole_m = gemm.m;
+    gemm.whole_n = gemm.n;
+    gemm.whole_batches = gemm.batches;
     return gemm;
+}
+
+int64_t gemm_axis_length(const Gemm *gemm, int axis) {
+    return axis < gemm->batches.rank ? gemm->batches.dims[axis] : axis == gemm->batches.rank ? gemm->m : gemm->n;
+}
+
+void gemm_narrow(Gemm *gemm, int axis, IndexRange range) {
+    ASSERT(range.count > 0 && range.start + range.count <= gemm_axis_length(gemm, axis));
+    if (axis < gemm->batches.rank) {
+        gemm->first_batch[axis] += range.start;
+        gemm->batches.dims[axis] = range.count;
+    } else if (axis == gemm->batches.rank) {
+        gemm->first_row += range.start;
+        gemm->m = range.count;
+        gemm->starts_mid_row = gemm_is_convolution(gemm) && range.count % gemm->out_width != 0;
+    } else {
+        gemm->first_column += range.start;
+        gemm->n = range.count;
+    }
+}
+
+// A stripe of a 2-D convolution is some images, or some rows of all the images. That of a matmul lies along the first
+// axis that is longer than 1, so that its rows follow one another whether or not the batch is one product.
+bool gemm_has_stripes(const TileStep *step, int result_axis) {
+    const ProductOptions *options = &step->product;
+    if (options->spatial == 0)
+        return result_axis < step->shape.rank - 1 && shape_product(&step->shape, 0, result_axis) == 1;
+    return options->spatial == 2 && (result_axis == options->out_order[0] || result_axis == options->out_order[2]);
+}
+
+void gemm_narrow_to_stripe(Gemm *gemm, const TileStep *step, int result_axis, IndexRange range) {
+    ASSERT(gemm_has_stripes(step, result_axis));
+    int axis = MIN(result_axis, gemm->batches.rank);
+    if (gemm_is_convolution(gemm))
+        axis = result_axis == gemm->options->out_order[0] ? BATCH_IMAGES
+               : gemm->batches.dims[BATCH_ROWS] > 1       ? BATCH_ROWS
+                                                          : gemm->batches.rank;
+    int64_t per_index = gemm_axis_length(gemm, axis) / step->shape.dims[result_axis];
+    gemm_narrow(gemm, axis, (IndexRange){.start = range.start * per_index, .count = range.count * per_index});
 }
 
 // Planes of zeros add nothing, but one tap is always needed to carry the bias.
@@ -146,21 +189,28 @@ Tiling gemm_least_tiling(const Gemm *gemm, const Tiling *pinned) {
     return tiling;
 }
 
-// The pixels of the largest window that `m` outputs in a row read.
-static int64_t window_pixels(const Gemm *gemm, int64_t m) {
+void gemm_tile_outputs(const Gemm *gemm, int64_t m, int64_t outputs[2]) {
+    int64_t width = gemm->out_width, rows = (m + width - 2) / width + 1;
+    bool stays_in_row = gemm->whole_m == width || (width % m == 0 && !gemm->starts_mid_row);
+    if (!gemm->starts_mid_row) rows = m % width == 0 ? m / width : MIN(rows, gemm->m / width);
+    outputs[0] = stays_in_row ? 1 : rows;
+    outputs[1] = stays_in_row ? m : width;
+}
+
+int64_t gemm_window_pixels(const Gemm *gemm, int64_t m) {
     const RegionAxis *image = &gemm->operands[PRODUCT_A].axes[IMAGE_AXES];
-    int64_t width = gemm->out_width, rows = m % width == 0 ? m / width : (m + width - 2) / width + 1;
-    bool stays_in_row = gemm->m == width || width % m == 0;
-    rows = stays_in_row ? 1 : MIN(rows, gemm->m / width);
-    return MIN(window_span(&gemm->windows[HEIGHT], rows), image[HEIGHT].length) *
-           MIN(window_span(&gemm->windows[WIDTH], stays_in_row ? m : width), image[WIDTH].length);
+    int64_t outputs[2];
+    gemm_tile_outputs(gemm, m, outputs);
+    return MIN(window_span(&gemm->windows[HEIGHT], outputs[0]), image[HEIGHT].length) *
+           MIN(window_span(&gemm->windows[WIDTH], outputs[1]), image[WIDTH].length);
 }
 
 int64_t gemm_panel_bytes(const Gemm *gemm, const Tiling *tiling, int side) {
     int64_t rows = side == PRODUCT_A ? MIN(tiling->sizes[SIZE_M], gemm->m) : MIN(tiling->sizes[SIZE_N], gemm->n);
     int64_t depth = MIN(tiling->sizes[SIZE_KA + side], gemm->k);
+    if (side == PRODUCT_A && gemm_is_resident(gemm)) return 0;
     if (side == PRODUCT_A && gemm_is_convolution(gemm))
-        return window_pixels(gemm, rows) * (depth / gemm->ka_unit) * gemm->machine->matrix.depth_bytes;
+        return gemm_window_pixels(gemm, rows) * (depth / gemm->ka_unit) * gemm->machine->matrix.depth_bytes;
     // A panel lies as its operand does, and either way round needs whole blocks.
     int64_t size = scalar_bytes(gemm->scalar);
     return MAX(rows * round_up(depth, gemm->lanes), depth * round_up(rows, gemm->lanes)) * size;
@@ -194,6 +244,7 @@ static void size_rings(const Gemm *gemm, const Tiling *tiling, SlotRing *rings) 
         rings[RING_ROWS + side] =
             (SlotRing){.role = ROLE_BIAS + side, .address = 0, .slot_bytes = row_bytes, .slots = has_row};
     }
+    if (gemm_is_resident(gemm)) rings[RING_PANELS].slots = 0;
     rings[RING_SUMS] =
         (SlotRing){.role = ROLE_SUMS, .address = 0, .slot_bytes = sums_bytes(machine, rows[0], rows[1]), .slots = 1};
     for (SlotRing *ring = rings; ring < rings + RING_COUNT; ring++)
@@ -201,8 +252,10 @@ static void size_rings(const Gemm *gemm, const Tiling *tiling, SlotRing *rings) 
 }
 
 // Lays the rings of each memory end to end. Returns false if a memory overflows.
-static bool place_rings(const Machine *machine, GemmPlan *plan) {
-    int64_t ends[MAX_MEMORIES] = {0};
+static bool place_rings(const Gemm *gemm, GemmPlan *plan) {
+    const Machine *machine = gemm->machine;
+    int64_t ends[MAX_MEMORIES];
+    memcpy(ends, gemm->space.begin, sizeof ends);
     for (SlotRing *ring = plan->rings; ring < plan->rings + RING_COUNT; ring++) {
         if (ring->slots == 0) continue;
         int64_t *end = &ends[machine->roles[ring->role]];
@@ -212,38 +265,37 @@ static bool place_rings(const Machine *machine, GemmPlan *plan) {
     for (int memory = 0; memory < machine->memories.count; memory++) {
         plan->overflowing_memory = memory;
         plan->needed_bytes = ends[memory];
-        if (ends[memory] > machine->memories.items[memory].bytes) return false;
+        if (ends[memory] > gemm->space.end[memory]) return false;
     }
     return true;
 }
 
 // Lengthens a ring that is in use, if everything then still fits. Returns whether it did.
-static bool add_slots(const Machine *machine, GemmPlan *plan, int kind, int64_t count) {
+static bool add_slots(const Gemm *gemm, GemmPlan *plan, int kind, int64_t count) {
     SlotRing *ring = &plan->rings[kind];
     if (ring->slots == 0) return false;
     ring->slots += count;
-    if (place_rings(machine, plan)) return true;
+    if (place_rings(gemm, plan)) return true;
     ring->slots -= count;
     return false;
 }
 
 bool gemm_plan(const Gemm *gemm, const Tiling *tiling, GemmPlan *plan) {
-    const Machine *machine = gemm->machine;
     plan->tiling = *tiling;
     size_rings(gemm, tiling, plan->rings);
     plan->beyond_range = gemm_range_fault(gemm, tiling);
-    if (plan->beyond_range.field || !place_rings(machine, plan)) return false;
+    if (plan->beyond_range.field || !place_rings(gemm, plan)) return false;
     int64_t wanted[2] = {2 * plan->rings[RING_PANELS].slots + EXTRA_PANELS,
                          2 * plan->rings[RING_PANELS + 1].slots + EXTRA_PANELS};
-    for (int kind = 0; kind < RING_COUNT; kind++) add_slots(machine, plan, kind, 1);
+    for (int kind = 0; kind < RING_COUNT; kind++) add_slots(gemm, plan, kind, 1);
     // What is left lets loads run further ahead, and evens out the stores.
-    for (int side = 0; side < 2; side++) add_slots(machine, plan, RING_STAGED_ROWS + side, EXTRA_ROW_SLOTS);
-    add_slots(machine, plan, RING_SUMS, EXTRA_SUMS_SLOTS);
+    for (int side = 0; side < 2; side++) add_slots(gemm, plan, RING_STAGED_ROWS + side, EXTRA_ROW_SLOTS);
+    add_slots(gemm, plan, RING_SUMS, EXTRA_SUMS_SLOTS);
     for (int64_t more = 1, grew = true; grew; more += (more + 1) / 2) {
         grew = false;
         for (int side = 0; side < 2; side++)
             if (plan->rings[RING_PANELS + side].slots < wanted[side])
-                grew |= add_slots(machine, plan, RING_PANELS + side, more);
+                grew |= add_slots(gemm, plan, RING_PANELS + side, more);
     }
-    return place_rings(machine, plan);
+    return place_rings(gemm, plan);
 }

@@ -21,6 +21,10 @@ typedef struct Cache {
     int64_t newest_hit; // the slot that was asked for last
 } Cache;
 
+struct RingCaches {
+    Cache rings[RING_COUNT];
+};
+
 // One operand of one product.
 typedef struct Side {
     Region matrix; // (rows, K); for an image, (C, H, W); for weights to gather, (rows, C, taps)
@@ -32,12 +36,12 @@ typedef struct Loops {
     Emitter *emitter;
     const Gemm *gemm;
     const Tiling *tiling;
-    Cache caches[RING_COUNT];
+    Cache *caches;
 
-    int64_t batch[MAX_RANK], batch_number;
-    Region out, rows[2]; // (M, N), and the bias and the scale
-    IndexRange taps;     // the depth taps that do not fall in the padding
-    IndexRange depth;    // the part of K that is summed before a store
+    int64_t batch[MAX_RANK], batch_number; // in the whole product
+    Region out, rows[2];                   // (M, N), and the bias and the scale
+    IndexRange taps;                       // the depth taps that do not fall in the padding
+    IndexRange depth;                      // the part of K that is summed before a store
 } Loops;
 
 // Finds the slot that holds `tag`, or takes the oldest slot for it. Returns true in the second case, in which the
@@ -136,19 +140,32 @@ static TileOperand stage_panel(Loops *loops, int side, const Side *from, IndexRa
     return slot;
 }
 
+// The place `offset` bytes into the buffer that holds a resident operand.
+static TileOperand resident_at(const Region *resident, int64_t offset) {
+    return (TileOperand){
+        .memory = resident->memory, .scalar = resident->scalar, .address = (int32_t)(resident->area->address + offset)};
+}
+
 // Makes sure that a tile is in the engine's left or right memory, and returns its slot.
 static TileOperand fetch_matrix_tile(Loops *loops, int side, const Side *from, IndexRange rows, IndexRange depth) {
     TileOperand operands[2];
     Tag tag = {.source = from->source, .row = rows.start, .depth = depth.start};
     if (!claim_slot(loops, RING_TILES + side, tag, from->matrix.scalar, &operands[0])) return operands[0];
-    IndexRange panel = panel_around(loops, side, depth.start);
-    operands[1] = stage_panel(loops, side, from, rows, panel);
-    ExtractFields window = {.is_right = side,
-                            .rows = (int32_t)rows.count,
-                            .depth = (int32_t)depth.count,
-                            .first_depth = (int32_t)(depth.start - panel.start),
-                            .panel_rows = (int32_t)(lies_transposed(loops, from) ? panel.count : rows.count),
-                            .is_transposed = lies_transposed(loops, from)};
+    ExtractFields window = {.is_right = side, .rows = (int32_t)rows.count, .depth = (int32_t)depth.count};
+    if (side == PRODUCT_A && gemm_is_resident(loops->gemm)) {
+        Region resident = from->matrix;
+        region_slice(&resident, 0, rows.start, rows.count);
+        operands[1] = resident_at(&resident, 0);
+        window.first_row = (int32_t)(resident.offset / loops->gemm->machine->matrix.depth_bytes);
+        window.first_depth = (int32_t)depth.start;
+        window.panel_rows = (int32_t)loops->gemm->resident_rows.count;
+    } else {
+        IndexRange panel = panel_around(loops, side, depth.start);
+        operands[1] = stage_panel(loops, side, from, rows, panel);
+        window.first_depth = (int32_t)(depth.start - panel.start);
+        window.is_transposed = lies_transposed(loops, from);
+        window.panel_rows = (int32_t)(window.is_transposed ? panel.count : rows.count);
+    }
     emit_command(loops->emitter, (Command){.opcode = TILE_EXTRACT, .extract = window}, operands);
     return operands[0];
 }
@@ -172,9 +189,11 @@ static TileOperand fetch_mx_scales(Loops *loops, int side, const Side *from, Ind
 // columns.
 static Img2colFields image_window(const Loops *loops, const Region *image, IndexRange pixels, IndexRange inside[2]) {
     const Gemm *gemm = loops->gemm;
-    int64_t width = gemm->out_width, first = loops->batch[3] * width + pixels.start, last = first + pixels.count - 1;
+    int64_t width = gemm->out_width, first = loops->batch[BATCH_ROWS] * width + pixels.start,
+            last = first + pixels.count - 1;
     IndexRange outputs[2] = {{first / width, last / width - first / width + 1}, {0, width}};
-    if (outputs[0].count == 1) outputs[1] = (IndexRange){first % width, pixels.count};
+    bool is_resident = gemm_is_resident(gemm);
+    if (outputs[0].count == 1 && !is_resident) outputs[1] = (IndexRange){first % width, pixels.count};
     Img2colFields fields = {.rows = (int32_t)pixels.count,
                             .first_row = (int32_t)(first % width - outputs[1].start),
                             .out_width = (int32_t)outputs[1].count,
@@ -184,6 +203,7 @@ static Img2colFields image_window(const Loops *loops, const Region *image, Index
         int64_t start = outputs[i].start * window->stride - window->before, length = image->axes[1 + i].length;
         inside[i].start = clamp(start, 0, length);
         inside[i].count = clamp(start + window_span(window, outputs[i].count), 0, length) - inside[i].start;
+        if (is_resident) inside[i] = i == 0 ? gemm->resident_rows : (IndexRange){.start = 0, .count = length};
         fields.taps[i] = (int32_t)window->taps;
         fields.stride[i] = (int32_t)window->stride;
         fields.dilation[i] = (int32_t)window->dilation;
@@ -201,14 +221,21 @@ static TileOperand fetch_image_tile(Loops *loops, const Side *from, IndexRange p
     if (!claim_slot(loops, RING_TILES, (Tag){.source = from->source, .row = pixels.start, .depth = depth.start},
                     gemm->scalar, &operands[0]))
         return operands[0];
-    IndexRange panel = panel_around(loops, PRODUCT_A, depth.start), inside[2];
+    bool is_resident = gemm_is_resident(gemm);
+    IndexRange panel =
+        is_resident ? (IndexRange){.start = 0, .count = gemm->k} : panel_around(loops, PRODUCT_A, depth.start);
+    IndexRange inside[2];
     Img2colFields fields = image_window(loops, &from->matrix, pixels, inside);
     int64_t taps = gemm->ka_unit / gemm->lanes, first_channel = panel.start / taps;
     fields.channels = (int32_t)MIN(panel.count / taps, from->matrix.axes[0].length - first_channel);
     fields.first_depth = (int32_t)(depth.start - panel.start);
     fields.depth = (int32_t)depth.count;
-    if (claim_slot(loops, RING_PANELS, (Tag){.source = from->source, .row = pixels.start, .depth = panel.start},
-                   gemm->scalar, &operands[1])) {
+    if (is_resident) {
+        Region resident = from->matrix;
+        region_slice(&resident, 1, inside[0].start, inside[0].count);
+        operands[1] = resident_at(&resident, resident.offset);
+    } else if (claim_slot(loops, RING_PANELS, (Tag){.source = from->source, .row = pixels.start, .depth = panel.start},
+                          gemm->scalar, &operands[1])) {
         Region source = cut(from->matrix, (IndexRange){first_channel, fields.channels}, inside[0]);
         region_slice(&source, 2, inside[1].start, inside[1].count);
         int64_t row = inside[1].count * gemm->lanes;
@@ -233,7 +260,7 @@ static TileOperand fetch_row(Loops *loops, int which, IndexRange columns) {
     Region source = loops->rows[which];
     TileOperand slot = {.memory = MEMORY_ABSENT}, staged;
     if (source.memory == MEMORY_ABSENT) return slot;
-    Tag tag = {.source = gemm_is_convolution(loops->gemm) ? loops->batch[0] : 0, .row = columns.start};
+    Tag tag = {.source = gemm_is_convolution(loops->gemm) ? loops->batch[BATCH_GROUPS] : 0, .row = columns.start};
     if (!claim_slot(loops, RING_ROWS + which, tag, source.scalar, &slot)) return slot;
     bool is_new = claim_slot(loops, RING_STAGED_ROWS + which, tag, source.scalar, &staged);
     Shape shape = {1, {columns.count}};
@@ -261,20 +288,20 @@ static void find_matmul_sides(const Loops *loops, Side sides[2]) {
 static void find_convolution_sides(const Loops *loops, int64_t tap, Side sides[2]) {
     const Gemm *gemm = loops->gemm;
     Region image = gemm->operands[PRODUCT_A], weights = gemm->operands[PRODUCT_B];
-    int64_t channels = image.axes[1].length / gemm->batches.dims[0],
-            plane = window_place(&gemm->windows[0], loops->batch[2], tap);
+    int64_t channels = image.axes[1].length / gemm->whole_batches.dims[0],
+            plane = window_place(&gemm->windows[0], loops->batch[BATCH_PLANES], tap);
     int64_t planes = image.axes[2].length;
-    region_pick(&image, 0, loops->batch[1]);
-    region_slice(&image, 0, loops->batch[0] * channels, channels);
+    region_pick(&image, 0, loops->batch[BATCH_IMAGES]);
+    region_slice(&image, 0, loops->batch[BATCH_GROUPS] * channels, channels);
     region_pick(&image, 1, clamp(plane, 0, planes - 1));
     if (plane < 0 || plane >= planes) region_slice(&image, 1, 0, 0);
-    region_pick(&weights, 0, loops->batch[0]);
+    region_pick(&weights, 0, loops->batch[BATCH_GROUPS]);
     region_pick(&weights, 0, tap);
     int64_t taps = gemm->windows[0].taps;
     sides[PRODUCT_A] =
         (Side){.matrix = image, .scales = {.memory = MEMORY_ABSENT}, .source = loops->batch_number * taps + tap};
-    sides[PRODUCT_B] =
-        (Side){.matrix = weights, .scales = {.memory = MEMORY_ABSENT}, .source = loops->batch[0] * taps + tap};
+    sides[PRODUCT_B] = (Side){
+        .matrix = weights, .scales = {.memory = MEMORY_ABSENT}, .source = loops->batch[BATCH_GROUPS] * taps + tap};
 }
 
 static void store_tile(Loops *loops, TileOperand sums, IndexRange rows, IndexRange columns) {
@@ -339,7 +366,8 @@ static int64_t block_length(const Tiling *tiling, int side) {
 static void emit_product(Loops *loops, IndexRange columns) {
     const Tiling *tiling = loops->tiling;
     int outer = tiling->order == ORDER_N_OUTER, inner = 1 - outer;
-    int64_t starts[2] = {0, columns.start}, ends[2] = {loops->gemm->m, columns.start + columns.count};
+    int64_t starts[2] = {loops->gemm->first_row, columns.start};
+    int64_t ends[2] = {starts[0] + loops->gemm->m, starts[1] + columns.count};
     int64_t steps[2] = {tiling->sizes[SIZE_M], tiling->sizes[SIZE_N]}, block = block_length(tiling, outer), at[2];
     for (int64_t first = starts[outer]; first < ends[outer]; first += block)
         for (at[inner] = starts[inner]; at[inner] < ends[inner]; at[inner] += steps[inner])
@@ -350,14 +378,14 @@ static void emit_product(Loops *loops, IndexRange columns) {
 
 static void enter_convolution_batch(Loops *loops) {
     const Gemm *gemm = loops->gemm;
-    int64_t first_channel = loops->batch[0] * gemm->n;
-    region_pick(&loops->out, 0, loops->batch[1]);
-    region_slice(&loops->out, 0, first_channel, gemm->n);
-    region_pick(&loops->out, 1, loops->batch[2]);
-    region_pick(&loops->out, 1, loops->batch[3]);
+    int64_t first_channel = loops->batch[BATCH_GROUPS] * gemm->whole_n;
+    region_pick(&loops->out, 0, loops->batch[BATCH_IMAGES]);
+    region_slice(&loops->out, 0, first_channel, gemm->whole_n);
+    region_pick(&loops->out, 1, loops->batch[BATCH_PLANES]);
+    region_pick(&loops->out, 1, loops->batch[BATCH_ROWS]);
     region_transpose(&loops->out);
     for (int i = 0; i < 2; i++)
-        if (loops->rows[i].memory != MEMORY_ABSENT) region_slice(&loops->rows[i], 0, first_channel, gemm->n);
+        if (loops->rows[i].memory != MEMORY_ABSENT) region_slice(&loops->rows[i], 0, first_channel, gemm->whole_n);
 }
 
 // Emits those columns of every product of the batch.
@@ -365,13 +393,17 @@ static void emit_batches(Loops *loops, IndexRange columns) {
     const Gemm *gemm = loops->gemm;
     const Tiling *tiling = loops->tiling;
     int64_t slice = tiling->splits_k ? MIN(tiling->sizes[SIZE_KA], tiling->sizes[SIZE_KB]) : gemm->k;
-    memset(loops->batch, 0, sizeof loops->batch);
-    loops->batch_number = 0;
+    int64_t index[MAX_RANK] = {0};
     do {
+        loops->batch_number = 0;
+        for (int i = 0; i < gemm->batches.rank; i++) {
+            loops->batch[i] = gemm->first_batch[i] + index[i];
+            loops->batch_number = loops->batch_number * gemm->whole_batches.dims[i] + loops->batch[i];
+        }
         loops->out = gemm->out;
         loops->rows[0] = gemm->operands[PRODUCT_BIAS];
         loops->rows[1] = gemm->operands[PRODUCT_SCALE];
-        loops->taps = gemm_depth_taps(gemm, loops->batch[2]);
+        loops->taps = gemm_depth_taps(gemm, loops->batch[BATCH_PLANES]);
         if (gemm_is_convolution(gemm)) enter_convolution_batch(loops);
         else
             for (int i = 0; i < gemm->batches.rank; i++) region_pick(&loops->out, 0, loops->batch[i]);
@@ -379,17 +411,30 @@ static void emit_batches(Loops *loops, IndexRange columns) {
             loops->depth = (IndexRange){k, MIN(slice, gemm->k - k)};
             emit_product(loops, columns);
         }
-        loops->batch_number++;
-    } while (shape_next(&gemm->batches, loops->batch));
+    } while (shape_next(&gemm->batches, index));
 }
 
-void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan) {
-    const Tiling *tiling = &plan->tiling;
-    Loops loops = {.emitter = emitter, .gemm = gemm, .tiling = tiling};
+RingCaches *ring_caches_new(Arena *arena, const GemmPlan *plan) {
+    RingCaches *caches = NEW(arena, RingCaches);
     for (int i = 0; i < RING_COUNT; i++)
-        loops.caches[i] =
-            (Cache){.ring = &plan->rings[i], .tags = NEW_ARRAY(emitter->arena, Tag, plan->rings[i].slots)};
+        caches->rings[i] = (Cache){.ring = &plan->rings[i], .tags = NEW_ARRAY(arena, Tag, plan->rings[i].slots)};
+    return caches;
+}
+
+// Between two shares, another product may use the engine's memories, and the left operand may change.
+static void forget_all_but_weights(RingCaches *caches) {
+    for (int kind = 0; kind < RING_COUNT; kind++) {
+        Cache *cache = &caches->rings[kind];
+        if (cache->ring->role == ROLE_STAGE && kind != RING_PANELS + PRODUCT_A) continue;
+        for (int64_t slot = 0; slot < cache->ring->slots; slot++) cache->tags[slot] = (Tag){.row = -1};
+    }
+}
+
+void emit_gemm(Emitter *emitter, const Gemm *gemm, const GemmPlan *plan, RingCaches *caches) {
+    const Tiling *tiling = &plan->tiling;
+    Loops loops = {.emitter = emitter, .gemm = gemm, .tiling = tiling, .caches = caches->rings};
     int64_t block = gemm_batches_per_block(gemm, tiling) > 1 ? block_length(tiling, PRODUCT_B) : gemm->n;
     for (int64_t first = 0; first < gemm->n; first += block)
-        emit_batches(&loops, (IndexRange){first, MIN(block, gemm->n - first)});
+        emit_batches(&loops, (IndexRange){gemm->first_column + first, MIN(block, gemm->n - first)});
+    forget_all_but_weights(caches);
 }

@@ -18,7 +18,6 @@ typedef struct Planner {
     const Machine *machine;
     TileSteps steps; // those that are needed
     TilePlan plan;
-    VEC(Area *) constants;
     Map constant_areas; // from a constant's data to its Area, so that it is stored once
 } Planner;
 
@@ -104,21 +103,26 @@ static void set_home(TileStep *step, Region home) {
     step->has_home = true;
 }
 
+bool region_before_view(const TileStep *view, Region *home) {
+    ASSERT(view->kind == STEP_RESHAPE || view->kind == STEP_PERMUTE);
+    if (view->kind == STEP_RESHAPE) {
+        home->scalar = view->operands.items[0]->scalar;
+        return region_reshape(home, &view->operands.items[0]->shape);
+    }
+    int inverse[MAX_REGION_RANK];
+    for (int i = 0; i < view->shape.rank; i++) inverse[view->axes[i]] = i;
+    region_permute(home, inverse);
+    return true;
+}
+
 // Has whatever computes `step` write it straight to `home`, if that can be done.
 static bool offer_home(TileStep *step, Region home) {
     if (step->has_home) return false;
     Region before = home;
-    int inverse[MAX_REGION_RANK];
     switch (step->kind) {
     case STEP_RESHAPE:
-        before.scalar = step->operands.items[0]->scalar;
-        if (!region_reshape(&before, &step->operands.items[0]->shape) || !offer_home(step->operands.items[0], before))
-            return false;
-        break;
     case STEP_PERMUTE:
-        for (int i = 0; i < step->shape.rank; i++) inverse[step->axes[i]] = i;
-        region_permute(&before, inverse);
-        if (!offer_home(step->operands.items[0], before)) return false;
+        if (!region_before_view(step, &before) || !offer_home(step->operands.items[0], before)) return false;
         break;
     case STEP_CONCAT:
     case STEP_VECTOR:
@@ -158,7 +162,7 @@ static void use_area(Planner *planner, const TileStep *step) {
     ASSERT(step->has_home);
     Area *area = step->home.area;
     int now = planner->plan.kernels.count;
-    if (!area->is_used && area->data) vec_push(planner->arena, &planner->constants, area);
+    if (!area->is_used && area->data) vec_push(planner->arena, &planner->plan.constant_areas, area);
     if (!area->is_used && !area->data) vec_push(planner->arena, &planner->plan.areas, area);
     if (!area->is_used) area->first = now;
     area->is_used = true;
@@ -296,27 +300,34 @@ static void place_step(Planner *planner, TileStep *step) {
     }
 }
 
-static void assign_addresses(Planner *planner) {
-    TilePlan *plan = &planner->plan;
-    int64_t alignment = MAX(planner->machine->alignment, planner->machine->burst_bytes);
-    Allocation *blocks = NEW_ARRAY(planner->arena, Allocation, plan->areas.count);
+static int64_t area_alignment(const Machine *machine) {
+    return MAX(machine->alignment, machine->burst_bytes);
+}
+
+void plan_addresses(Arena *arena, const Machine *machine, TilePlan *plan) {
+    int64_t alignment = area_alignment(machine), before = plan->work_bytes;
+    Allocation *blocks = NEW_ARRAY(arena, Allocation, plan->areas.count);
     for (int i = 0; i < plan->areas.count; i++) {
         // An area is held for one kernel more than it is used, so that the next can start before the last has drained.
         Area *area = plan->areas.items[i];
         area->first = MAX(area->first, 0);
         blocks[i] = (Allocation){.size = MAX(area->bytes, 1), .first = area->first, .last = area->last + 1};
     }
-    plan->work_bytes = round_up(memory_plan(planner->arena, blocks, plan->areas.count, alignment), alignment);
+    plan->work_bytes = round_up(memory_plan(arena, blocks, plan->areas.count, alignment), alignment);
     for (int i = 0; i < plan->areas.count; i++) plan->areas.items[i]->address = blocks[i].offset;
+    vec_each(area, &plan->constant_areas) (*area)->address += plan->work_bytes - before;
+}
 
+// Lays the constants end to end. Their addresses are those for an empty work area.
+static void gather_constants(Planner *planner) {
+    TilePlan *plan = &planner->plan;
     int64_t size = 0;
-    vec_each(area, &planner->constants) {
-        (*area)->address = plan->work_bytes + size;
-        size = round_up(size + (*area)->bytes, alignment);
+    vec_each(area, &plan->constant_areas) {
+        (*area)->address = size;
+        size = round_up(size + (*area)->bytes, area_alignment(planner->machine));
     }
     uint8_t *constants = NEW_ARRAY(planner->arena, uint8_t, size);
-    vec_each(area, &planner->constants)
-        memcpy(constants + (*area)->address - plan->work_bytes, (*area)->data, (size_t)(*area)->bytes);
+    vec_each(area, &plan->constant_areas) memcpy(constants + (*area)->address, (*area)->data, (size_t)(*area)->bytes);
     plan->constants = (Bytes){constants, (size_t)size};
 }
 
@@ -328,6 +339,7 @@ TilePlan plan_steps(StepBuilder *builder, const TileSteps *kept) {
     vec_each(step, &planner.steps) place_step(&planner, *step);
     vec_each(step, kept)
         if ((*step)->kind == STEP_OUTPUT) use_area(&planner, *step);
-    assign_addresses(&planner);
+    gather_constants(&planner);
+    plan_addresses(planner.arena, planner.machine, &planner.plan);
     return planner.plan;
 }

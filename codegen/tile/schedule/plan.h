@@ -11,6 +11,7 @@ typedef struct TileKernel {
 typedef struct TilePlan {
     VEC(TileKernel) kernels; // in the order in which they run
     VEC(Area *) areas;       // the tensors in the work area
+    VEC(Area *) constant_areas;
     int64_t work_bytes;
     Bytes constants; // these follow the work area
 } TilePlan;
@@ -18,3 +19,9 @@ typedef struct TilePlan {
 // Gives a home, with its address, to every step that a kernel or the host reads or writes. The areas of `kept`, the
 // model's inputs and outputs, last from the start or to the end.
 TilePlan plan_steps(StepBuilder *builder, const TileSteps *kept);
+// Packs the areas again, after their lifetimes have changed or some have been taken out.
+void plan_addresses(Arena *arena, const Machine *machine, TilePlan *plan);
+
+// Turns a home for a reshape or a permutation into the one that its operand then has. False if strides cannot express
+// it.
+bool region_before_view(const TileStep *view, Region *home);

@@ -50,13 +50,13 @@ static void check_extract(RangeCheck *check, const Tiling *tiling, int side, int
 static void check_img2col(RangeCheck *check, const Tiling *tiling, int64_t pixels, int64_t depth) {
     const Gemm *gemm = check->gemm;
     int64_t width = gemm->out_width, panel = MIN(tiling->sizes[SIZE_KA], gemm->k);
-    bool stays_in_row = gemm->m == width || width % pixels == 0;
-    int64_t outputs[2] = {stays_in_row ? 1 : MIN((pixels + width - 2) / width + 1, gemm->m / width),
-                          stays_in_row ? pixels : width};
-    int64_t channels = gemm->operands[PRODUCT_A].axes[1].length / gemm->batches.dims[0];
+    int64_t outputs[2];
+    gemm_tile_outputs(gemm, pixels, outputs);
+    bool starts_at_edge = outputs[HEIGHT] == 1 || (pixels % width == 0 && !gemm->starts_mid_row);
+    int64_t channels = gemm->operands[PRODUCT_A].axes[1].length / gemm->whole_batches.dims[BATCH_GROUPS];
     need(check, TILE_IMG2COL, FIELD_SLOT(img2col.rows), pixels);
     need(check, TILE_IMG2COL, FIELD_SLOT(img2col.depth), depth);
-    need(check, TILE_IMG2COL, FIELD_SLOT(img2col.first_row), stays_in_row || pixels % width == 0 ? 0 : width - 1);
+    need(check, TILE_IMG2COL, FIELD_SLOT(img2col.first_row), starts_at_edge ? 0 : width - 1);
     need(check, TILE_IMG2COL, FIELD_SLOT(img2col.first_depth), last_start(gemm, tiling, PRODUCT_A));
     need(check, TILE_IMG2COL, FIELD_SLOT(img2col.channels), MIN(panel / gemm->ka_unit * gemm->lanes, channels));
     need(check, TILE_IMG2COL, FIELD_SLOT(img2col.out_width), outputs[WIDTH]);

@@ -7,7 +7,11 @@
 
 enum { MAX_REGION_RANK = 8 };
 
-// A piece of the main memory.
+typedef struct IndexRange {
+    int64_t start, count;
+} IndexRange;
+
+// A piece of the main memory, or the buffer on the chip through which one kernel of a cascade feeds the next.
 typedef struct Area {
     int64_t bytes;
     const uint8_t *data; // a constant's bytes, or NULL
@@ -25,7 +29,7 @@ typedef struct RegionAxis {
 
 typedef struct Region {
     int memory;
-    Area *area;     // what `offset` counts from in the main memory; NULL on the chip
+    Area *area;     // what `offset` counts from, or NULL for the start of the memory
     int64_t offset; // in bytes; for MEMORY_IMMEDIATE, the number's bits
     Scalar scalar;
     int rank;

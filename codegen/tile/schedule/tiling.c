@@ -18,8 +18,7 @@
 enum {
     MAX_CHOICES = 24,  // the values that are tried for one size
     MAX_MULTIPLE = 64, // a tile has at most this many fractals on a side, and a block this many tiles
-    FINALISTS = 8,
-    PINNED_FINALISTS = 3, // for a product whose tile shape is pinned
+    MAX_FINALISTS = 8,
 };
 
 // A finalist is timed only if its estimate is below this multiple of the best estimate.
@@ -27,8 +26,8 @@ static const double finalist_margin = 1.5;
 // An estimate counts this share of the work of the pipes other than the busiest.
 static const double unhidden_share = 1.0 / 32;
 
-// These count matmul commands. Of the finalists that pass LONGEST_TRIAL, only the one with the best estimate is timed.
-enum { LONGEST_TRIAL = 50000, LONGEST_STREAM = 2000000 };
+// Of the finalists with more matmul commands than this, only the one with the best estimate is timed.
+enum { LONGEST_TRIAL = 50000 };
 
 typedef struct TileSizes {
     int64_t items[MAX_CHOICES];
@@ -43,7 +42,7 @@ typedef struct Candidate {
 typedef struct Search {
     const Gemm *gemm;
     Tiling pinned;
-    Candidate finalists[FINALISTS]; // the best first
+    Candidate finalists[MAX_FINALISTS]; // the best first
     int count, capacity;
 } Search;
 
@@ -58,6 +57,10 @@ static double transfer(PipeLoad *load, const Path *path, double bytes, double co
     double cycles = bytes / path->bytes_per_cycle + commands * ((double)path->latency + 0.5);
     load->busy[path->pipe] += cycles;
     return cycles;
+}
+
+static const Path *store_path(const Gemm *gemm) {
+    return &gemm->machine->paths[gemm->machine->roles[ROLE_SUMS]][gemm->out.memory];
 }
 
 // The number of matmul commands that sum one tile of the result.
@@ -89,6 +92,7 @@ static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles,
         fractals[side] = (double)ceil_div(length, fractal_rows(machine, side)) / count;
         double bytes = fractals[side] * taps * (double)fractal_bytes(machine, side, gemm->scalar, 1, gemm->k);
         feeding += transfer(&load, machine_path(machine, ROLE_STAGE, ROLE_LEFT + side), tiles * bytes, tiles * steps);
+        if (side == PRODUCT_A && gemm_is_resident(gemm)) continue;
         double panels = strips[side] * taps * (double)gemm->k / (double)depth;
         bytes = (double)gemm_panel_bytes(gemm, &plan->tiling, side) * rows[side] / (double)MIN(tile, length);
         double cycles = transfer(&load, machine_path(machine, ROLE_MAIN, ROLE_STAGE), panels * bytes, panels);
@@ -98,8 +102,8 @@ static double phase_cycles(const Gemm *gemm, const GemmPlan *plan, double tiles,
     double multiplying = tiles * (taps * per_tile + steps * (double)machine->matrix.fixed_cycles);
     double stores =
         tiles * (plan->tiling.splits_k ? 2 * (double)ceil_div(gemm->k, MIN(sizes[SIZE_KA], sizes[SIZE_KB])) : 1);
-    double storing = transfer(&load, machine_path(machine, ROLE_SUMS, ROLE_MAIN),
-                              stores * rows[0] * rows[1] * scalar_bytes(gemm->out.scalar), stores);
+    double storing =
+        transfer(&load, store_path(gemm), stores * rows[0] * rows[1] * scalar_bytes(gemm->out.scalar), stores);
 
     // Behind a single buffer, a pipe and the engine take turns.
     if (plan->rings[RING_TILES].slots == 1 || plan->rings[RING_TILES + 1].slots == 1) multiplying += feeding;
@@ -140,7 +144,7 @@ static double estimate_cycles(const Gemm *gemm, const GemmPlan *plan) {
     int64_t m = MIN(steps[0], gemm->m), n = MIN(steps[1], gemm->n);
     int64_t ramps = path_cycles(machine_path(machine, ROLE_MAIN, ROLE_STAGE), panels) +
                     2 * matrix_cycles(machine, gemm->scalar, m, MIN(sizes[SIZE_K], gemm->k), n) +
-                    path_cycles(machine_path(machine, ROLE_SUMS, ROLE_MAIN), m * n * scalar_bytes(gemm->out.scalar));
+                    path_cycles(store_path(gemm), m * n * scalar_bytes(gemm->out.scalar));
     return (double)ramps + phase_cycles(gemm, plan, first_tiles, first) +
            phase_cycles(gemm, plan, batches * counts[0] * counts[1] - first_tiles, rest);
 }
@@ -207,7 +211,7 @@ static void choose_held_blocks(Search *search, Tiling tiling, int outer) {
 static int64_t deepest_step(const Gemm *gemm, int64_t m, int64_t n) {
     const Machine *machine = gemm->machine;
     int64_t room[MAX_MEMORIES], per_unit[MAX_MEMORIES] = {0}, units = INT32_MAX;
-    for (int i = 0; i < machine->memories.count; i++) room[i] = machine->memories.items[i].bytes;
+    for (int i = 0; i < machine->memories.count; i++) room[i] = gemm->space.end[i] - gemm->space.begin[i];
     room[machine->roles[ROLE_SUMS]] -= 2 * sums_bytes(machine, m, n);
     per_unit[machine->roles[ROLE_LEFT]] += 2 * fractal_bytes(machine, false, gemm->scalar, m, gemm->k_unit);
     per_unit[machine->roles[ROLE_RIGHT]] += 2 * fractal_bytes(machine, true, gemm->scalar, n, gemm->k_unit);
@@ -250,62 +254,69 @@ static TileSizes tile_choices(int64_t length, int64_t unit, int64_t pinned, int6
     return choices;
 }
 
-typedef struct TimedPlan {
-    GemmPlan plan;
-    int64_t cycles;
-} TimedPlan;
-
-static void search_tilings(Arena *scratch, const Gemm *gemm, const Tiling *pinned, TimedPlan *best) {
-    const int64_t *sizes = pinned->sizes;
-    Search search = {
-        .gemm = gemm, .pinned = *pinned, .capacity = sizes[SIZE_M] && sizes[SIZE_N] ? PINNED_FINALISTS : FINALISTS};
-    Tiling least = gemm_least_tiling(gemm, pinned);
-    if (!consider(&search, &least)) return;
+// Finds the finalists. False if not even the smallest tiles fit.
+static bool estimate_tilings(Search *search) {
+    const Gemm *gemm = search->gemm;
+    const int64_t *sizes = search->pinned.sizes;
+    Tiling least = gemm_least_tiling(gemm, &search->pinned);
+    if (!consider(search, &least)) return false;
     TileSizes rows = tile_choices(gemm->m, gemm->machine->matrix.rows, sizes[SIZE_M], sizes[SIZE_M1]);
     TileSizes columns = tile_choices(gemm->n, gemm->machine->matrix.columns, sizes[SIZE_N], sizes[SIZE_N1]);
     vec_each(m, &rows)
-        vec_each(n, &columns) choose_depths(&search, *m, *n);
+        vec_each(n, &columns) choose_depths(search, *m, *n);
+    return true;
+}
 
+double estimate_product(const Gemm *gemm) {
+    Search search = {.gemm = gemm, .capacity = 1};
+    return estimate_tilings(&search) ? search.finalists[0].estimate : INFINITY;
+}
+
+int product_core_count(const ProductSchedule *schedule) {
+    int64_t count = 1;
+    for (int axis = 0; axis < gemm_axis_count(&schedule->gemm); axis++)
+        count *= ceil_div(gemm_axis_length(&schedule->gemm, axis), schedule->shares[axis]);
+    return (int)count;
+}
+
+// The share of a core. That of core 0 is the largest.
+static Gemm share_of(const ProductSchedule *schedule, int core) {
+    Gemm share = schedule->gemm;
+    int64_t rest = core;
+    for (int axis = gemm_axis_count(&share) - 1; axis >= 0; axis--) {
+        int64_t length = gemm_axis_length(&share, axis), each = schedule->shares[axis], parts = ceil_div(length, each);
+        int64_t start = rest % parts * each;
+        if (parts > 1) gemm_narrow(&share, axis, (IndexRange){.start = start, .count = MIN(each, length - start)});
+        rest /= parts;
+    }
+    return share;
+}
+
+void emit_product_shares(Emitter *emitter, const ProductSchedule *schedule) {
+    for (int core = 0, count = product_core_count(schedule); core < count; core++) {
+        Gemm share = share_of(schedule, core);
+        emitter->core = core;
+        emit_gemm(emitter, &share, &schedule->plan, ring_caches_new(emitter->arena, &schedule->plan));
+    }
+}
+
+void search_tilings(Arena *scratch, ProductSchedule trial, const Tiling *pinned, int finalists, ProductSchedule *best) {
+    ASSERT(finalists <= MAX_FINALISTS);
+    Gemm share = share_of(&trial, 0);
+    Search search = {.gemm = &share, .pinned = *pinned, .capacity = finalists};
+    if (!estimate_tilings(&search)) return;
     for (int i = 0; i < search.count && search.finalists[i].estimate < finalist_margin * search.finalists[0].estimate;
          i++) {
-        double count = matmul_count(gemm, &search.finalists[i].plan);
+        trial.plan = search.finalists[i].plan;
+        double count = matmul_count(&share, &trial.plan) * product_core_count(&trial);
         if (count > (best->cycles == INT64_MAX || i == 0 ? LONGEST_STREAM : LONGEST_TRIAL)) continue;
         ArenaMark mark = arena_mark(scratch);
-        Emitter trial = {.arena = scratch, .machine = gemm->machine};
-        emit_gemm(&trial, gemm, &search.finalists[i].plan);
-        int64_t cycles = emitter_cycles(&trial);
-        if (cycles < best->cycles) *best = (TimedPlan){.plan = search.finalists[i].plan, .cycles = cycles};
+        Emitter emitter = {.arena = scratch, .machine = share.machine};
+        emit_product_shares(&emitter, &trial);
+        trial.cycles = emitter_cycles(&emitter);
+        if (trial.cycles < best->cycles) *best = trial;
         arena_rewind(scratch, mark);
     }
-}
-
-// The bytes of an operand that must be read, without the padding of its layout and the pixels that no window reads.
-static int64_t needed_bytes(const TileStep *product, int index) {
-    const ProductOptions *options = &product->product;
-    const TileStep *operand = product->operands.items[index];
-    if (!operand) return 0;
-    Region read = (index == PRODUCT_B && operand->kind == STEP_PACK ? operand->operands.items[0] : operand)->home;
-    for (int i = 0; index == PRODUCT_A && i < options->spatial; i++) {
-        int64_t outputs = product->shape.dims[options->out_order[2 + i]], *length = &read.axes[2 + i].length;
-        *length = window_coverage(&options->windows[3 - options->spatial + i], outputs, *length);
-    }
-    return region_distinct_bytes(&read);
-}
-
-// The roofline is the longest of three times: the engine's on whole fractals, that of reading each operand once, and
-// that of writing the result once.
-static void add_roofline(const Gemm *gemm, const TileStep *step, KernelReport *report) {
-    const Machine *machine = gemm->machine;
-    int64_t loaded = 0, stored = region_distinct_bytes(&step->home), taps = 0;
-    int64_t planes = gemm_is_convolution(gemm) ? gemm->batches.dims[2] : 1;
-    for (int i = 0; i < PRODUCT_OPERANDS; i++) loaded += needed_bytes(step, i);
-    for (int64_t plane = 0; plane < planes; plane++) taps += gemm_depth_taps(gemm, plane).count;
-    int64_t multiplying =
-        shape_count(&gemm->batches) / planes * taps * matrix_cycles(machine, gemm->scalar, gemm->m, gemm->k, gemm->n);
-    report->macs = step->product.macs;
-    report->compulsory_bytes = loaded + stored;
-    report->roofline_cycles = MAX(multiplying, MAX(path_cycles(machine_path(machine, ROLE_MAIN, ROLE_STAGE), loaded),
-                                                   path_cycles(machine_path(machine, ROLE_SUMS, ROLE_MAIN), stored)));
 }
 
 const char *product_refusal(Arena *arena, const Machine *machine, const TileStep *step) {
@@ -314,32 +325,4 @@ const char *product_refusal(Arena *arena, const Machine *machine, const TileStep
     GemmPlan plan;
     if (gemm_plan(&gemm, &least, &plan)) return NULL;
     return format(arena, "its smallest tiles %s", overflow_text(arena, machine, &plan));
-}
-
-// Searches once with the user's pins, and once more from each tile shape that the target advises.
-bool emit_tiled_product(Context *ctx, Emitter *emitter, const TileStep *step, KernelReport *report) {
-    Gemm gemm = gemm_of(emitter->machine, step);
-    const char *refusal = product_refusal(ctx->arena, emitter->machine, step);
-    if (refusal) error_at(ctx, step->node->span, "%s cannot run on the NPU: %s", node_text(ctx, step->node), refusal);
-    if (refusal || !check_pins(ctx, &gemm)) return false;
-    Arena *scratch = arena_create(ctx);
-    TimedPlan best = {.cycles = INT64_MAX};
-    search_tilings(scratch, &gemm, &step->product.pinned, &best);
-    vec_each(advice, &emitter->machine->advised) {
-        int64_t ka = round_up(advice->panel_k, gemm.ka_unit);
-        Tiling advised = {.sizes = {advice->m, advice->k, advice->n, ka, advice->panel_k}};
-        if (!step->product.is_pinned && keeps_units(scratch, &gemm, advised))
-            search_tilings(scratch, &gemm, &advised, &best);
-    }
-    arena_destroy(scratch);
-    if (best.cycles == INT64_MAX) {
-        error_at(ctx, step->node->span, "%s needs more than %d matmul commands on `%s`", node_text(ctx, step->node),
-                 LONGEST_STREAM, emitter->machine->name);
-        add_note(ctx, "a stream has no loops, so it grows with the number of tiles");
-        return false;
-    }
-    emit_gemm(emitter, &gemm, &best.plan);
-    *report = (KernelReport){.schedule = tiling_text(ctx->arena, &best.plan.tiling)};
-    add_roofline(&gemm, step, report);
-    return true;
 }

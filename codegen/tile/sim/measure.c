@@ -10,15 +10,32 @@ typedef struct LayerTotals {
 
 typedef struct Totals {
     LayerTotals *layers;
-    int64_t highest[MAX_MEMORIES]; // the end of the highest bytes that are written in each memory
-    int64_t main_bytes, fastest_step;
+    int64_t (*highest)[MAX_MEMORIES]; // by core: the end of the highest bytes that are written in each memory
+    const char **engines;             // by `engine_index`: the name of each pipe of each core
+    int64_t main_bytes, cached_bytes, fastest_step;
     double picojoules;
 } Totals;
+
+static int engine_index(const Machine *machine, int core, int pipe) {
+    return core * machine->pipes.count + pipe;
+}
+
+static const char **engine_names(Arena *arena, const Machine *machine) {
+    const char **names = NEW_ARRAY(arena, const char *, machine->cores.count * machine->pipes.count);
+    for (int core = 0; core < machine->cores.count; core++) {
+        for (int pipe = 0; pipe < machine->pipes.count; pipe++) {
+            const char *name = machine->pipes.items[pipe];
+            names[engine_index(machine, core, pipe)] =
+                machine->cores.count > 1 ? format(arena, "core %d %s", core, name) : name;
+        }
+    }
+    return names;
+}
 
 static void count_command(const Machine *machine, const Command *command, Totals *totals) {
     totals->main_bytes += command_main_bytes(machine, command);
     totals->picojoules += command_picojoules(machine, command);
-    int64_t *highest = &totals->highest[command->operands[0].memory];
+    int64_t *highest = &totals->highest[command->core][command->operands[0].memory];
     *highest = MAX(*highest, command->operands[0].address + operand_span(machine, command, 0));
     if (command->opcode != TILE_MATMUL) return;
     Scalar scalar = command->operands[MATMUL_LEFT].scalar;
@@ -35,14 +52,14 @@ static bool measure_segment(Context *ctx, const TileProgram *program, const Comm
     if (times.finished < commands->count) return deadlock_error(ctx, program, commands, times.stuck);
 
     // Commands of one layer that follow one another without a gap are one activity.
-    int newest[MAX_PIPES];
-    for (int pipe = 0; pipe < MAX_PIPES; pipe++) newest[pipe] = -1;
+    int engines = machine->cores.count * machine->pipes.count, *newest = NEW_ARRAY(scratch, int, engines);
+    for (int engine = 0; engine < engines; engine++) newest[engine] = -1;
     for (int i = 0; i < commands->count; i++) {
         const Command *command = commands->items[i];
         if (opcode_is_sync(command->opcode)) continue;
         count_command(machine, command, totals);
-        int pipe = command_pipe(machine, command);
-        Activity now = {.engine = machine->pipes.items[pipe],
+        int pipe = command_pipe(machine, command), engine = engine_index(machine, command->core, pipe);
+        Activity now = {.engine = totals->engines[engine],
                         .layer = command->layer,
                         .start = statistics->cycles + times.starts[i],
                         .end = statistics->cycles + times.ends[i]};
@@ -50,15 +67,16 @@ static bool measure_segment(Context *ctx, const TileProgram *program, const Comm
         layer->busy[pipe] += now.end - now.start;
         layer->end = MAX(layer->end, now.end);
         layer->commands++;
-        Activity *last = newest[pipe] < 0 ? NULL : &statistics->timeline.items[newest[pipe]];
+        Activity *last = newest[engine] < 0 ? NULL : &statistics->timeline.items[newest[engine]];
         if (last && last->layer == now.layer && last->end == now.start) {
             last->end = now.end;
         } else {
-            newest[pipe] = statistics->timeline.count;
+            newest[engine] = statistics->timeline.count;
             vec_push(ctx->arena, &statistics->timeline, now);
         }
     }
     statistics->cycles += times.cycles;
+    totals->cached_bytes += times.cached_bytes;
     arena_destroy(scratch);
     return true;
 }
@@ -73,13 +91,16 @@ static void add_figures(Context *ctx, const Npub *npub, const Totals *totals, St
     statistics->macs = (int64_t)MIN(macs, 0x1p62);
     double microjoules =
         totals->picojoules * npub->power->energy_factor * 1e-6 + npub->power->idle_milliwatts * microseconds * 1e-3;
-    const Figure figures[] = {{"dram_bytes", (double)totals->main_bytes},
+    const Figure figures[] = {{"dram_bytes", (double)(totals->main_bytes - totals->cached_bytes)},
                               {"compulsory_dram_bytes", compulsory},
                               {"work_area_bytes", (double)npub->work_bytes},
                               {"roofline_cycles", roofline},
                               {"time_us", microseconds},
                               {"energy_uj", microjoules}};
     for (size_t i = 0; i < COUNT_OF(figures); i++) vec_push(ctx->arena, &statistics->figures, figures[i]);
+    if (npub->machine->cores.cache_bytes > 0)
+        vec_push(ctx->arena, &statistics->figures,
+                 (Figure){.name = "cached_bytes", .value = (double)totals->cached_bytes});
 }
 
 static const char *describe_pipe(Arena *arena, const Machine *machine, int pipe) {
@@ -116,18 +137,24 @@ static const char *describe_memory(Arena *arena, const Machine *machine, int mem
     return text_string(&text);
 }
 
+// A memory is listed once, with the copies of all the cores added up.
 static void add_parts(Context *ctx, const Machine *machine, const Totals *totals, Statistics *statistics) {
-    for (int pipe = 0; pipe < machine->pipes.count; pipe++)
-        vec_push(ctx->arena, &statistics->parts,
-                 (HardwarePart){.name = machine->pipes.items[pipe],
-                                .description = describe_pipe(ctx->arena, machine, pipe)});
-    for (int memory = 0; memory < machine->memories.count; memory++)
-        if (memory != machine->roles[ROLE_MAIN])
+    int cores = machine->cores.count;
+    for (int core = 0; core < cores; core++)
+        for (int pipe = 0; pipe < machine->pipes.count; pipe++)
             vec_push(ctx->arena, &statistics->parts,
-                     (HardwarePart){.name = machine->memories.items[memory].name,
-                                    .description = describe_memory(ctx->arena, machine, memory),
-                                    .bytes = machine->memories.items[memory].bytes,
-                                    .used_bytes = totals->highest[memory]});
+                     (HardwarePart){.name = totals->engines[engine_index(machine, core, pipe)],
+                                    .description = describe_pipe(ctx->arena, machine, pipe)});
+    for (int memory = 0; memory < machine->memories.count; memory++) {
+        if (memory == machine->roles[ROLE_MAIN]) continue;
+        HardwarePart part = {.name = machine->memories.items[memory].name,
+                             .description = describe_memory(ctx->arena, machine, memory),
+                             .bytes = cores * machine->memories.items[memory].bytes};
+        if (cores > 1) part.description = format(ctx->arena, "%s; the total of %d cores", part.description, cores);
+        for (int core = 0; core < cores; core++) part.used_bytes += totals->highest[core][memory];
+        statistics->sram_bytes += part.used_bytes;
+        vec_push(ctx->arena, &statistics->parts, part);
+    }
 }
 
 // Returns the totals of each layer, or NULL.
@@ -138,15 +165,15 @@ static LayerTotals *measure(Context *ctx, const TileProgram *program, Statistics
                                .flash_bytes = (int64_t)npub->constants.size,
                                .command_bytes = npub->command_bytes,
                                .clock_hz = npub->power->megahertz * 1e6};
-    Totals totals = {.layers = NEW_ARRAY(ctx->arena, LayerTotals, npub->layers.count)};
+    Totals totals = {.layers = NEW_ARRAY(ctx->arena, LayerTotals, npub->layers.count),
+                     .highest = arena_alloc(ctx->arena, (size_t)machine->cores.count, sizeof *totals.highest),
+                     .engines = engine_names(ctx->arena, machine)};
     vec_each(segment, &npub->segments) {
         if (!measure_segment(ctx, program, &segment->commands, &totals, statistics)) return NULL;
         statistics->flash_bytes += (int64_t)segment->weights.size;
         vec_each(entry, &segment->operators)
             vec_push(ctx->arena, &statistics->cpu_operators, (CpuOperator){NULL, entry->name, entry->reason});
     }
-    for (int memory = 0; memory < machine->memories.count; memory++)
-        if (memory != machine->roles[ROLE_MAIN]) statistics->sram_bytes += totals.highest[memory];
     statistics->peak_macs_per_cycle = totals.fastest_step;
     add_figures(ctx, npub, &totals, statistics);
     add_parts(ctx, machine, &totals, statistics);
