@@ -6,7 +6,7 @@
 #include "formats/tflite/file/tflite.h"
 #include "sema/interpreter.h"
 #include "sema/rewrite/cost.h"
-#include "sema/rewrite/target.h"
+#include "sema/rewrite/select.h"
 #include "sema/vocabulary.h"
 #include "support/file.h"
 #include "support/option.h"
@@ -20,6 +20,7 @@ typedef struct CompileJob {
 
     Function *function;  // It is flat, static and lowered.
     const Map *refusals; // It maps each call that the offload table refused to the reason, as a string.
+    Map selections;      // It maps each other call that is not native to its NativeSelection.
     const TfliteModel
         *source; // The function was imported from this, whose names and metadata are kept. It may be NULL.
 } CompileJob;
@@ -75,6 +76,10 @@ typedef struct Backend {
     bool needs_integers;                        // Its NPU computes nothing in floats.
     // This is optional. It says whether `producer`, which stays on the CPU, takes in its one user at no cost.
     bool (*cpu_absorbs)(const Node *producer, const Node *user);
+    // These two are optional. Where a table takes more than the native operators, they say which calls are not native,
+    // and name the module of the standard library whose rules make them so.
+    NeedsRule *needs_rule;
+    const char *select_module;
 
     // Compiling.
     // Works out the chip and its board from the job's target and options, before any time goes into lowering.

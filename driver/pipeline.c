@@ -123,6 +123,21 @@ static void explain_float_edges(Pipeline *pipeline, const Function *function) {
     }
 }
 
+bool select_for_job(const Backend *backend, RuleSet *rules, CompileJob *job) {
+    job->selections = (Map){0};
+    return !backend->needs_rule ||
+           select_calls(rules, job->function, backend->needs_rule, job->refusals, &job->selections);
+}
+
+// For a dump, the native operators take the place of the calls in the graph itself.
+static bool select_natives(Pipeline *pipeline, Function *function) {
+    if (!option_is(pipeline->last_step, "select"))
+        return select_for_job(pipeline->backend, &pipeline->rules, &pipeline->job);
+    Lowering in_place = {.needs_rule = pipeline->backend->needs_rule, .reasons = pipeline->lowering.reasons};
+    return (!in_place.needs_rule || lower_function(&pipeline->rules, function, &in_place)) &&
+           finish_step(pipeline, "select", function);
+}
+
 // Every step before the back end, from top to bottom.
 static bool lower_model(Pipeline *pipeline, bool keeps_source) {
     Context *ctx = pipeline->ctx;
@@ -150,7 +165,7 @@ static bool lower_model(Pipeline *pipeline, bool keeps_source) {
 
     pipeline->job.function = pipeline->compilation->lowered = function;
     pipeline->compilation->refusals = pipeline->lowering.reasons;
-    return finish_step(pipeline, "offload", function);
+    return finish_step(pipeline, "offload", function) && select_natives(pipeline, function);
 }
 
 Compilation *pipeline_compile_with(const Pipeline *pipeline, RuleSet rules, bool keeps_source) {

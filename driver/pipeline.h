@@ -56,3 +56,5 @@ double count_cpu_elements(const CpuOperators *operators);
 // optional rules have not made the model better, the compilation without them takes its place. That also happens if
 // `is_compiled` is false, which says that the back end has failed. It returns whether there is a compilation.
 bool weigh_rules(Pipeline *pipeline, bool is_compiled);
+// Fills in the selections of a job that has its function and its refusals.
+bool select_for_job(const Backend *backend, RuleSet *rules, CompileJob *job);

@@ -71,7 +71,8 @@ static bool estimate(CostModel *model, Function *piece, Phase phase, Cost *cost)
     job.refusals = &lowering.reasons;
     job.source = NULL;
     CpuOperators on_cpu = {0};
-    bool is_priced = job.function && pipeline->backend->estimate(ctx, &job, cost, &on_cpu);
+    bool is_priced = job.function && select_for_job(pipeline->backend, rules_for_pieces(pricing), &job) &&
+                     pipeline->backend->estimate(ctx, &job, cost, &on_cpu);
     if (is_priced) cost->cpu_elements = count_cpu_elements(&on_cpu);
 
     ctx->progress = progress;

@@ -25,6 +25,9 @@ bool gather_rules(NpusModel *model, const Unit *target_unit, RuleSet *rules) {
         if (unit->rewriters.count == 0) warning_at(session->ctx, NO_SPAN, "`%s` has no `@R.rewriter`", *path);
     }
     if (target_unit && !rules_add(rules, target_unit)) return false;
+    const char *module = target_unit ? backend_of_target(rules->target)->select_module : NULL;
+    const Unit *selecting = module ? load_stdlib(&session->loader, module) : NULL;
+    if (module && (!selecting || selecting->has_failed || !rules_add(rules, selecting))) return false;
     return disable_and_check(session->options, rules);
 }
 

@@ -4,6 +4,7 @@
 #include "codegen/tile/compile.h"
 #include "codegen/tile/emit/firmware.h"
 #include "codegen/tile/machine/builtins.h"
+#include "codegen/tile/ops/translate.h"
 #include "codegen/tile/sim/program.h"
 #include "codegen/tile/sim/simulator.h"
 
@@ -40,6 +41,7 @@ static TileJob tile_job(const CompileJob *job) {
     const TileOptions *options = job->options;
     return (TileJob){.function = job->function,
                      .refusals = job->refusals,
+                     .selections = &job->selections,
                      .target = job->target,
                      .power = options->power,
                      .goal = job->goal};
@@ -150,6 +152,8 @@ const Backend tile_backend = {
 
     .describes = tile_is_target,
     .check_target = tile_check_target,
+    .needs_rule = translate_needs_rule,
+    .select_module = "targets.tile.select",
 
     .configure = configure,
     .cpu_operators = cpu_operators,

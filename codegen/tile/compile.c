@@ -68,10 +68,11 @@ static const Machine *limited_machine(Arena *arena, const Machine *machine, int6
 
 // Why no commands can be generated for `node`, or NULL. A node that the whole machine could run, and that only the SRAM
 // limit keeps off the NPU, is reported as an error.
-static const char *generator_refusal(const Compiler *compiler, Node *node) {
+static const char *generator_refusal(const Compiler *compiler, const TileJob *job, const Map *refusals, Node *node) {
     Context *ctx = compiler->ctx;
-    const char *reason = translate_refusal(ctx, compiler->machine, node);
-    if (reason && compiler->machine != compiler->npub.machine && !translate_refusal(ctx, compiler->npub.machine, node))
+    const char *reason = translate_refusal(ctx, compiler->machine, job->selections, refusals, node);
+    if (reason && compiler->machine != compiler->npub.machine &&
+        !translate_refusal(ctx, compiler->npub.machine, job->selections, refusals, node))
         error_at(ctx, node->span, "`--sram` leaves too little for %s: %s", node_text(ctx, node), reason);
     return reason;
 }
@@ -85,7 +86,7 @@ static Map find_refusals(Compiler *compiler, const TileJob *job) {
         if (node->kind == NODE_CALL && node_is_plumbing(node)) continue;
         const char *reason = map_get(job->refusals, node);
         if (node->kind != NODE_CALL) reason = "the NPU has no control flow";
-        else if (map_get(&compiler->offload.by_node, node)) reason = generator_refusal(compiler, node);
+        else if (map_get(&compiler->offload.by_node, node)) reason = generator_refusal(compiler, job, &refusals, node);
         else if (!reason) reason = target_refusal(job->target, node);
         if (reason) map_put(compiler->arena, &refusals, node, reason);
     }
@@ -314,8 +315,8 @@ static bool compile_function(Compiler *compiler, const TileJob *job) {
     compiler->partition = partition_function(ctx, job->function, &refusals);
     compiler->compiled->statistics.cpu_operators = compiler->partition.cpu_operators;
 
-    compiler->translator =
-        (Translator){.builder = {.ctx = ctx, .arena = compiler->arena, .machine = compiler->machine}};
+    compiler->translator = (Translator){.builder = {.ctx = ctx, .arena = compiler->arena, .machine = compiler->machine},
+                                        .selections = job->selections};
     if (!add_ports(compiler, &job->function->params, STEP_INPUT, &compiler->inputs)) return false;
     vec_each(segment, &compiler->partition.segments)
         if (!translate_segment(compiler, segment)) return false;

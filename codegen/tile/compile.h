@@ -5,8 +5,9 @@
 #include "sema/rewrite/target.h"
 
 typedef struct TileJob {
-    Function *function;  // flattened, static and lowered
-    const Map *refusals; // from each call that the offload table refused to the reason (a string)
+    Function *function;    // flattened, static and lowered
+    const Map *refusals;   // from each call that the offload table refused to the reason (a string)
+    const Map *selections; // from each other call that is not native to its NativeSelection
     Target *target;
     const char *power; // one of the target's power modes, or NULL for its default
     Goal goal;

@@ -72,6 +72,9 @@ static void undo(Lowerer *lowerer, int edits, Node *before, Node *node) {
 static bool is_accepted(Lowerer *lowerer, Node *node) {
     Target *target = lowerer->set->target;
     if (node_is_plumbing(node) || map_get(&lowerer->covered, node)) return true;
+    const Lowering *lowering = lowerer->lowering;
+    if (lowering->needs_rule)
+        return node->kind != NODE_CALL || map_get(&lowering->reasons, node) || !lowering->needs_rule(node);
     if (!target_accepts(target, node)) return false;
     // An attempt that is undone may leave source nodes unlowered, so only those of its own making are marked.
     vec_each(met, &target->matcher->calls)
@@ -113,7 +116,9 @@ static bool lower_made(Lowerer *lowerer, Nodes made, int depth, Trail *trail) {
         Trail inner;
         if (!node->uses) release_operands(lowerer, node);
         if (!node->uses || is_accepted(lowerer, node) || lower_node(lowerer, node, depth + 1, &inner)) continue;
-        if (inner.depth >= trail->depth && !lowerer->has_failed) {
+        if (lowerer->lowering->needs_rule) {
+            *trail = (Trail){.depth = inner.depth + 1, .text = inner.text}; // the model has none of what was made
+        } else if (inner.depth >= trail->depth && !lowerer->has_failed) {
             const char *what = node->kind == NODE_CALL ? node->call.op->name : "If";
             *trail = (Trail){.depth = inner.depth + 1, .text = inner.text};
             if (lowerer->lowering->names_rules)
@@ -166,6 +171,12 @@ static bool attempt(Lowerer *lowerer, const Pattern *pattern, Node *node, int de
 // Why neither the table nor the pattern of any rule takes a node.
 static const char *refusal(Lowerer *lowerer, Node *node, const Rule *closest, const Miss *miss) {
     Target *target = lowerer->set->target;
+    if (lowerer->lowering->needs_rule) {
+        if (miss->progress >= PROGRESS_GUARDS) return miss->reason;
+        DType dtype = (node->operand_count > 0 ? node_operand(node, 0) : node)->type->dtype;
+        return format(lowerer->ctx->arena, "the NPU cannot compute R.%s on %s%s", node->call.op->name,
+                      dtype.quant ? "quantised " : "", scalar_name(dtype.storage));
+    }
     bool is_native = node->kind != NODE_CALL || index_by_root(lowerer->ctx, target->index, node->call.op)->count;
     if (is_native) return target_refusal(target, node);
     if (closest && !lowerer->lowering->names_rules) return miss->reason;
@@ -255,7 +266,8 @@ static void lower_source_node(Lowerer *lowerer, Node *node) {
 bool lower_function(RuleSet *set, Function *function, Lowering *lowering) {
     Context *ctx = set->loader->ctx;
     int mark = diagnostics_mark(ctx);
-    PatternIndex *index = rules_index(set, PHASE_LOWER);
+    Phase phase = lowering->needs_rule ? PHASE_SELECT : PHASE_LOWER;
+    PatternIndex *index = rules_index(set, phase);
     if (!index) return false;
     Lowerer lowerer = {ctx, arena_create(ctx), set, index, lowering, matcher_new(set->loader, rules_target(set))};
     Builder builder = builder_at_end(ctx, function->body);
@@ -272,6 +284,6 @@ bool lower_function(RuleSet *set, Function *function, Lowering *lowering) {
     function_remove_dead_nodes(ctx, function);
     matcher_destroy(&lowerer.matcher);
     arena_destroy(lowerer.arena);
-    if (!errors_since(ctx, mark)) function_assert_valid(ctx, function, phase_name(PHASE_LOWER));
+    if (!errors_since(ctx, mark)) function_assert_valid(ctx, function, phase_name(phase));
     return !errors_since(ctx, mark);
 }

@@ -4,7 +4,7 @@
 #include "sema/rewrite/target.h"
 #include "sema/rewrite/verify/examples.h"
 
-static const char *const PHASE_NAMES[] = {"model", "quantise", "simplify", "lower", "fuse", "any"};
+static const char *const PHASE_NAMES[] = {"model", "quantise", "simplify", "lower", "fuse", "select", "any"};
 
 const char *phase_name(Phase phase) {
     return PHASE_NAMES[phase];
@@ -17,7 +17,7 @@ static bool read_phase(Context *ctx, Rule *rule, Value value) {
         return true;
     }
     error_at(ctx, rule->definition->decorator.span, "there is no phase %s", value_text(ctx, value));
-    add_help(ctx, "the phases are \"model\", \"quantise\", \"simplify\", \"lower\" and \"fuse\"");
+    add_help(ctx, "the phases are \"model\", \"quantise\", \"simplify\", \"lower\", \"fuse\" and \"select\"");
     return false;
 }
 
@@ -43,6 +43,11 @@ Rule *rule_new(Context *ctx, Class *definition) {
     if (!read_phase(ctx, rule, *dict_get_string(options, "phase")) ||
         !read_bound(ctx, rule, *dict_get_string(options, "inexact")))
         return NULL;
+    if (rule->is_optional && rule->phase == PHASE_SELECT) {
+        error_at(ctx, span, "a rule of the phase \"select\" cannot be optional");
+        add_help(ctx, "a choice among forms belongs in the phase \"fuse\"");
+        return NULL;
+    }
     if (!rule->is_optional || !rule->changes_model) return rule;
     error_at(ctx, span, "a rule that changes the model cannot be optional");
     add_note(ctx, "what the model computes would then depend on the target");

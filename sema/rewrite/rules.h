@@ -15,7 +15,8 @@ typedef enum Phase {
     PHASE_SIMPLIFY,
     PHASE_LOWER,
     PHASE_FUSE,
-    PHASE_ANY, // no rule has it: it selects them all, as `npus rewrite` does
+    PHASE_SELECT, // what the target takes, into its back end's native operators
+    PHASE_ANY,    // no rule has it: it selects them all, as `npus rewrite` does
 } Phase;
 
 typedef VEC(Pattern *) Patterns;

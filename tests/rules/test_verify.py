@@ -27,10 +27,17 @@ def verdicts(process):
 def test_every_standard_rule_is_verified(npus, full):
     topics = "".join(f"from rules.{path.stem} import *\n" for path in sorted(STDLIB.glob("rules/*.npus")))
     verified = set()
-    # A target's rules may read its constants, so each family is verified under one of its targets.
-    for target in ("ethos_u55_128", "example_npu"):
-        npus.write("all.npus", f"from targets.{target} import *\n{topics}")
-        again = [f"--disable-rule={name}" for name in verified & standard_rules("rules")]
+    # A target's rules may read its constants, so each family is verified under one of its targets. The last has
+    # only the rule that needs a chip without a vector engine.
+    tile = "from targets.example_npu import *\nfrom targets.tile.select import *\n"
+    bare = "from targets.cube_npu import cube_npu\n@R.target\nclass bare(cube_npu):\n    VECTOR = None\n"
+    for text, skipped in [
+        (f"from targets.ethos_u55_128 import *\n{topics}", set()),
+        (tile + topics, standard_rules("rules") | {"SumsApartFromScale"}),
+        (f"from targets.tile.products import SumsApartFromScale\n{bare}", set()),
+    ]:
+        npus.write("all.npus", text)
+        again = [f"--disable-rule={name}" for name in skipped & (verified | {"SumsApartFromScale"})]
         process = npus("verify", "all.npus", "--cases", 2000 if full else 60, *again)
         assert "on a rare type" not in process.stderr
         found = verdicts(process)

@@ -1,6 +1,7 @@
-// What matrix engines offer beyond a plain product, and the means to pin its tiles.
+// The table of the tile back end's operators, and the definitions of those that models themselves call.
 #include <math.h>
 
+#include "codegen/tile/ops/native.h"
 #include "sema/ops/elements.h"
 #include "sema/ops/infer.h"
 
@@ -114,6 +115,16 @@ static const Type *infer_pin(Infer *in) {
     return arg_type(call, "x");
 }
 
+#define LANES(its_name, opcode, its_signature, its_doc)                                                                \
+    {                                                                                                                  \
+        .name = "vector." its_name, .signature = (its_signature), .doc = (its_doc), .traits = OP_EXTENSION,            \
+        .infer = infer_vector_lanes, .run = run_vector_lanes, .variant = &(const Opcode) {                             \
+            opcode                                                                                                     \
+        }                                                                                                              \
+    }
+#define ONE "x1: Tensor"
+#define TWO "x1: Tensor, x2: Tensor"
+
 const Op tile_ops[] = {
     {"matmul_tf32", "x1: Tensor, x2: Tensor, ties: str = \"even\", out_dtype: dtype = \"float32\"",
      "`R.matmul` of float32 operands that are first rounded to TF32, with ties to even or away from zero.",
@@ -126,5 +137,47 @@ const Op tile_ops[] = {
      "n1: int = None, outer: str = None, split_k: bool = False",
      "`x` itself. On a tile NPU it fixes the tiles of the matmul or convolution that makes `x`.",
      OP_EXTENSION | OP_QUANTISED, infer_pin, run_copy},
+    {.name = "matrix.conv",
+     .signature =
+         "data: Tensor, weight: Tensor, pad_value: int, strides: ints = 1, padding: value = 0, dilation: ints = 1, "
+         "groups: int = 1, data_layout: str = \"NCHW\", kernel_layout: str = \"OIHW\", out_layout: str = None, "
+         "out_dtype: dtype = \"int32\"",
+     .doc = "The sums of a convolution of int8, in one to three dimensions, whose padding holds `pad_value`.",
+     .traits = OP_EXTENSION,
+     .infer = infer_matrix_conv,
+     .run = run_matrix_conv},
+    {.name = "matrix.requantise",
+     .signature = "sums: Tensor, mantissas: Tensor, exponents: Tensor, axis: int, out_dtype: dtype",
+     .doc = "What a store with `fixed_scale` makes of a product's sums: TFLite's rescale by `mantissa * 2**(exponent - "
+            "31)`, plus the zero point, saturated.",
+     .traits = OP_EXTENSION | OP_QUANTISED,
+     .infer = infer_matrix_requantise,
+     .run = run_matrix_requantise},
+    LANES("round_away", TILE_ROUND_AWAY, ONE, "The nearest whole number, with halves away from zero."),
+    LANES("leading_zeros", TILE_LEADING_ZEROS, ONE, "How many of an int32's top bits are 0."),
+    LANES("high_multiply", TILE_HIGH_MULTIPLY, TWO, "`x1 * x2 / 2**31` of int32, with halves rounded up."),
+    LANES("shift_left", TILE_SHIFT_LEFT, TWO, "`x1 * 2**x2` of int32, which wraps."),
+    LANES("shift_right", TILE_SHIFT_RIGHT, TWO, "`x1 / 2**x2` of int32, with halves rounded away from zero."),
+    LANES("less", TILE_LESS, TWO, "1 where `x1 < x2` and else 0, in the operands' type."),
+    LANES("equal", TILE_EQUAL, TWO, "1 where `x1 == x2` and else 0, in the operands' type."),
+    LANES("mask", TILE_MASK, TWO, "`x1` where `x2` is not 0, and elsewhere -0, which changes no sum."),
+    {.name = "vector.lookup",
+     .signature = "x: Tensor, table: Tensor",
+     .doc = "The entries of a table of 256 values of any type, by the bits of each byte.",
+     .traits = OP_EXTENSION | OP_QUANTISED,
+     .infer = infer_vector_lookup,
+     .run = run_vector_lookup},
+    {.name = "vector.reduce",
+     .signature = "x: Tensor, kind: str, axes: ints",
+     .doc = "The \"sum\", \"max\" or \"min\" over some axes, which keep a length of 1. A sum is int32 or float32.",
+     .traits = OP_EXTENSION,
+     .infer = infer_vector_reduce,
+     .run = run_vector_reduce},
+    {.name = "vector.pool",
+     .signature = "x: Tensor, kind: str, counts: ints, taps: ints, strides: ints, dilation: ints, before: ints",
+     .doc = "Likewise over `counts` windows along every axis. Taps outside `x` are left out.",
+     .traits = OP_EXTENSION,
+     .infer = infer_vector_pool,
+     .run = run_vector_pool},
     {0},
 };

@@ -14,7 +14,8 @@ TileStep *step_product(StepBuilder *builder, TileStep *a, TileStep *b, const Sha
     return step;
 }
 
-int product_channel_axis(const TileStep *product) {
+// The axis of the result along which a bias and a scale lie.
+static int product_channel_axis(const TileStep *product) {
     return product->product.spatial ? product->channel_axis : product->shape.rank - 1;
 }
 
@@ -54,7 +55,8 @@ static TileStep *as_row(StepBuilder *builder, const TileStep *product, TileStep 
     return step_broadcast(builder, row, &(Shape){1, {product->shape.dims[product_channel_axis(product)]}});
 }
 
-TileStep *product_with_row(StepBuilder *builder, const TileStep *x, int operand, TileStep *row, Scalar scalar) {
+// A copy of the product `x` that has `row`, in that type, as its operand PRODUCT_BIAS or PRODUCT_SCALE.
+static TileStep *product_with_row(StepBuilder *builder, const TileStep *x, int operand, TileStep *row, Scalar scalar) {
     row = as_row(builder, x, row, scalar);
     TileStep *step = extended(builder, x);
     step->operands.items[operand] = row;
@@ -107,5 +109,17 @@ TileStep *product_with_type(StepBuilder *builder, const TileStep *x, Scalar scal
     if (!is_open(x) || x->scalar != scaled_scalar(x) || !scalar_fits_lanes(scalar)) return NULL;
     TileStep *step = extended(builder, x);
     step->scalar = scalar;
+    return step;
+}
+
+TileStep *product_requantised(StepBuilder *builder, const TileStep *x, int axis, TileStep *words, DType dtype) {
+    if (!is_open(x) || x->operands.items[PRODUCT_SCALE] || has_clamp(x) || sums_of(x) != SCALAR_INT32 ||
+        axis != product_channel_axis(x))
+        return NULL;
+    TileStep *step = product_with_row(builder, x, PRODUCT_SCALE, words, SCALAR_INT64);
+    step->scalar = dtype.storage;
+    step->product.zero_point = dtype_zero_point(dtype, 0);
+    step->product.low = (double)scalar_min(dtype.storage);
+    step->product.high = (double)scalar_max(dtype.storage);
     return step;
 }

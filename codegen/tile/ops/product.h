@@ -11,10 +11,6 @@ TileStep *step_depthwise(StepBuilder *builder, TileStep *image, TileStep *weight
 
 // A product that gives its bare sums. `channel_axis` is -1 for a matmul.
 TileStep *step_product(StepBuilder *builder, TileStep *a, TileStep *b, const Shape *shape, int channel_axis);
-// The axis of the result along which a bias and a scale lie.
-int product_channel_axis(const TileStep *product);
-// A copy of the product `x` that has `row`, in that type, as its operand PRODUCT_BIAS or PRODUCT_SCALE.
-TileStep *product_with_row(StepBuilder *builder, const TileStep *x, int operand, TileStep *row, Scalar scalar);
 
 // Each of these gives the product `x` with more work done in its first step or its store. NULL if `x` is anything
 // else, or the machine cannot do that there.
@@ -22,3 +18,5 @@ TileStep *product_with_bias(StepBuilder *builder, const TileStep *x, TileStep *b
 TileStep *product_with_scale(StepBuilder *builder, const TileStep *x, TileStep *scale);
 TileStep *product_with_clamp(StepBuilder *builder, const TileStep *x, double low, double high);
 TileStep *product_with_type(StepBuilder *builder, const TileStep *x, Scalar scalar);
+// `words` are a store's int64 scales, along `axis`.
+TileStep *product_requantised(StepBuilder *builder, const TileStep *x, int axis, TileStep *words, DType dtype);

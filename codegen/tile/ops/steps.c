@@ -45,6 +45,11 @@ TileStep *step_number(StepBuilder *builder, Scalar scalar, double value) {
     return step_constant(builder, scalar, &(Shape){0}, data);
 }
 
+bool step_is_constant_view(const TileStep *step) {
+    while (step->kind >= STEP_RESHAPE && step->kind <= STEP_SLICE) step = step->operands.items[0];
+    return step->kind == STEP_CONSTANT;
+}
+
 TileStep *step_reshape(StepBuilder *builder, TileStep *x, const Shape *shape) {
     if (shape_equal(&x->shape, shape)) return x;
     if (x->kind == STEP_CONSTANT) return step_constant(builder, x->scalar, shape, x->data);

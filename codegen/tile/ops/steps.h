@@ -136,6 +136,8 @@ TileStep *step_new(StepBuilder *builder, StepKind kind, Scalar scalar, const Sha
 TileStep *step_constant(StepBuilder *builder, Scalar scalar, const Shape *shape, const void *data);
 TileStep *step_number(StepBuilder *builder, Scalar scalar, double value);
 
+// Whether it is a constant, or elements of one in another arrangement.
+bool step_is_constant_view(const TileStep *step);
 TileStep *step_reshape(StepBuilder *builder, TileStep *x, const Shape *shape);
 // Puts axes of length 1 in front.
 TileStep *step_at_rank(StepBuilder *builder, TileStep *x, int rank);

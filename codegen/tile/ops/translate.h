@@ -1,20 +1,25 @@
-// Turns the operators of a graph into steps.
+// Turns the operators of a graph into steps. Only native operators have a translation here. The rules of
+// stdlib/targets/tile/select.npus have said all the others in those.
 #pragma once
 
 #include "codegen/tile/ops/steps.h"
-#include "sema/ops/quantised/fixed_point.h"
-#include "sema/ops/quantised/kernels.h"
+#include "sema/rewrite/select.h"
 
-// Start with `{.builder = ...}`.
+// Start with a `builder` and `selections`.
 typedef struct Translator {
-    StepBuilder builder;
-    Map steps;           // Node* to its Step*, or for a tuple to an array of them
-    const char *refusal; // why the newest node could not be translated
-    bool has_failed;     // an error has been reported
+    StepBuilder builder;   // its node is the model's operator that is being translated
+    const Map *selections; // from each call that is not native to its NativeSelection
+    const Node *native;    // the call in hand: the builder's node, or one of its selection
+    Map steps;             // Node* to its Step*, or for a tuple to an array of them
+    const char *refusal;   // why the newest node could not be translated
+    bool has_failed;       // an error has been reported
 } Translator;
 
-// Why the machine cannot run a call whatever its operands come from, or NULL.
-const char *translate_refusal(Context *ctx, const Machine *machine, Node *node);
+// Whether a call must be said in native operators before it can be translated.
+bool translate_needs_rule(const Node *node);
+// Why the machine cannot run a call, or NULL. The keys of `refusals` are the nodes before it that stay on the host.
+const char *translate_refusal(Context *ctx, const Machine *machine, const Map *selections, const Map *refusals,
+                              Node *node);
 // `node` is a field of a tuple, or a call that is not refused. False after an error.
 bool translate_node(Translator *translator, Node *node);
 // The step of a tensor. One that has not been translated is a constant, or is taken to come from the host.
@@ -27,57 +32,21 @@ typedef TileStep *Translation(Translator *translator, const Call *call, int vari
 
 typedef struct Translatable {
     const char *op_name;
-    Translation *plain;
-    Translation *quantised; // NULL if there is none; pointwise operators on 8 bits need none
+    Translation *translate;
     int variant;
+    bool takes_quantised;
+    bool (*takes)(const Node *node); // NULL, or whether this very call is native
 } Translatable;
 
 // Each ends with a zeroed entry.
-extern const Translatable translatable_movement[], translatable_arithmetic[], translatable_products[],
-    translatable_reductions[], translatable_masks[], translatable_rescales[];
+extern const Translatable translatable_movement[], translatable_vector[], translatable_products[];
 
 // Returns NULL.
 TileStep *translate_refuse(Translator *translator, const char *message, ...) PRINTF_LIKE(2, 3);
 // The step of the argument at that position, or of that name.
 TileStep *translated_operand(Translator *translator, const Call *call, int position);
 TileStep *translated_arg(Translator *translator, const Call *call, const char *name);
-// Says that the call's result is a tuple of these. Returns the first.
-TileStep *translate_fields(Translator *translator, TileStep **fields);
-
-// What the call's own kernel makes of another operand, as a tensor of that type. Refuses if the kernel fails.
-const Tensor *translate_by_kernel(Translator *translator, const Call *call, Tensor *operand, DType dtype,
-                                  const Shape *shape);
 
 static inline const Type *translated_type(const Translator *translator) {
-    return translator->builder.node->type;
+    return translator->native->type;
 }
-
-static inline DType operand_dtype(const Call *call, int position) {
-    return call->args[position].node->type->dtype;
-}
-
-// Converts `x` to the widest type of its kind, which every vector step can compute in.
-static inline TileStep *step_widened(StepBuilder *builder, TileStep *x) {
-    return step_convert(builder, x, accumulator_of(x->scalar));
-}
-
-// The axes of an `ints` argument, as bits.
-uint32_t axes_argument(const Call *call, const char *name);
-// For each of (N, C, spatial...), or of (O, I, spatial...) for a kernel, its axis in a layout. Refuses one with blocks.
-bool layout_axes(Translator *translator, const char *layout, int *axes);
-
-// Quantised arithmetic, in int32 and exactly as TFLite's.
-
-// The stored values less the zero point.
-TileStep *quantised_steps(StepBuilder *builder, TileStep *x, DType dtype);
-// The reverse: adds the zero point and saturates.
-TileStep *quantised_result(StepBuilder *builder, TileStep *steps, DType dtype);
-// Multiplies by one factor, or by `count` of them along `axis`, rounding twice.
-TileStep *quantised_rescale(StepBuilder *builder, TileStep *x, const Multiplier *factors, int64_t count, int axis);
-// Does the same for the sums of an int16 layer, which round once. The exponents must be from -31 to -2.
-TileStep *quantised_rescale_wide(StepBuilder *builder, TileStep *x, const Multiplier *factors, int64_t count, int axis);
-// The values of an 8-bit type, in the order of a table.
-Tensor *every_code(Arena *arena, DType dtype);
-// Translates a pointwise operator on 8 bits as a table, which the operator's own kernel fills.
-Translation quantised_by_table;
-Translation quantised_arithmetic, quantised_reduction, quantised_softmax_steps, quantised_conversion;

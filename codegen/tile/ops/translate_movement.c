@@ -1,8 +1,7 @@
 // The operators that only move elements. They become views, and planning makes copies only where it must.
 #include "codegen/tile/ops/translate.h"
-
-// A reversal takes a copy for each index, so a longer one is left to the host to keep the stream short.
-enum { LONGEST_REVERSAL = 64 };
+#include "sema/interpreter.h"
+#include "sema/ops/op.h"
 
 static Shape result_shape(const Translator *translator) {
     return type_to_shape(translated_type(translator));
@@ -25,12 +24,12 @@ static TileStep *translate_permute(Translator *translator, const Call *call, int
     return step_permute(&translator->builder, translated_operand(translator, call, 0), axes);
 }
 
-// Transfers cannot run backwards, so each index is a part of its own.
-static TileStep *reversed_slice(StepBuilder *builder, TileStep *x, int axis, int64_t start, int64_t count,
-                                int64_t step) {
-    TileStep *parts[LONGEST_REVERSAL];
-    for (int64_t i = 0; i < count; i++) parts[i] = step_slice(builder, x, axis, start + i * step, 1, 1);
-    return step_concat(builder, parts, (int)count, axis);
+// Transfers cannot run backwards.
+static bool runs_forwards(const Node *node) {
+    int64_t steps[MAX_RANK];
+    for (int count = arg_ints(&node->call, "strides", steps, MAX_RANK); count-- > 0;)
+        if (steps[count] < 0) return false;
+    return true;
 }
 
 static TileStep *translate_slice(Translator *translator, const Call *call, int variant) {
@@ -44,30 +43,11 @@ static TileStep *translate_slice(Translator *translator, const Call *call, int v
     for (int i = 0; i < count; i++) {
         int64_t length = shape.dims[axes[i]];
         int64_t last = starts[i] + (length - 1) * steps[i];
-        if (steps[i] < 0 && length > LONGEST_REVERSAL)
-            return translate_refuse(translator, "the NPU reverses at most %d indices", LONGEST_REVERSAL);
-        if (MIN(starts[i], last) < 0 || MAX(starts[i], last) >= x->shape.dims[axes[i]])
+        if (starts[i] < 0 || last >= x->shape.dims[axes[i]])
             return translate_refuse(translator, "the slice passes the end of its axis");
-        x = (steps[i] < 0 ? reversed_slice : step_slice)(&translator->builder, x, (int)axes[i], starts[i], length,
-                                                         steps[i]);
+        x = step_slice(&translator->builder, x, (int)axes[i], starts[i], length, steps[i]);
     }
     return x;
-}
-
-static TileStep *translate_split(Translator *translator, const Call *call, int variant) {
-    (void)variant;
-    const Type *type = translated_type(translator);
-    TileStep *x = translated_operand(translator, call, 0),
-             **fields = NEW_ARRAY(translator->builder.arena, TileStep *, type->count);
-    int axis = (int)arg_int(call, "axis");
-    int64_t start = 0;
-    for (int i = 0; i < type->count; i++) {
-        int64_t length = type->fields[i]->dims[axis].value;
-        fields[i] = step_slice(&translator->builder, x, axis, start, length, 1);
-        start += length;
-    }
-    if (start != x->shape.dims[axis]) return translate_refuse(translator, "its sections overlap");
-    return translate_fields(translator, fields);
 }
 
 static TileStep *translate_broadcast(Translator *translator, const Call *call, int variant) {
@@ -76,25 +56,33 @@ static TileStep *translate_broadcast(Translator *translator, const Call *call, i
     return step_broadcast(&translator->builder, translated_operand(translator, call, 0), &shape);
 }
 
+static bool keeps_types(const Node *node) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (!dtype_equal(node_operand(node, i)->type->dtype, node->type->dtype)) return false;
+    return true;
+}
+
 static TileStep *translate_concat(Translator *translator, const Call *call, int variant) {
     (void)variant;
-    StepBuilder *builder = &translator->builder;
     List tensors = arg_list(call, "tensors");
-    TileStep **parts = NEW_ARRAY(builder->arena, TileStep *, tensors.count);
+    TileStep **parts = NEW_ARRAY(translator->builder.arena, TileStep *, tensors.count);
+    for (int i = 0; i < tensors.count; i++) parts[i] = translated(translator, tensors.items[i].node);
+    return step_concat(&translator->builder, parts, tensors.count, (int)arg_int(call, "axis"));
+}
 
-    for (int i = 0; i < tensors.count; i++) {
-        Node *part = tensors.items[i].node;
-        DType to = translated_type(translator)->dtype;
-        parts[i] = translated(translator, part);
-
-        if (dtype_equal(part->type->dtype, to)) continue;
-        if (scalar_bytes(parts[i]->scalar) != 1 || dtype_per_channel(to))
-            return translate_refuse(translator,
-                                    "it changes the quantisation of an operand that is not 8 bits per tensor");
-        const Tensor *table = requantised(builder->arena, every_code(builder->arena, part->type->dtype), to);
-        parts[i] = step_lookup(builder, parts[i], to.storage, table->data);
-    }
-    return step_concat(builder, parts, tensors.count, (int)arg_int(call, "axis"));
+// What the call's own kernel makes of another operand, as a tensor of that shape. Refuses if the kernel fails.
+static const Tensor *moved_by_kernel(Translator *translator, const Call *call, Tensor *operand, const Shape *shape) {
+    Context *ctx = translator->builder.ctx;
+    Arena *arena = translator->builder.arena;
+    Call trial = {.op = call->op,
+                  .signature = call->signature,
+                  .args = COPY_ARRAY(arena, Value, call->args, call->signature->count)};
+    trial.args[0] = value_tensor(operand);
+    int mark = diagnostics_mark(ctx);
+    Value result = run_kernel(ctx, arena, &trial, type_static(ctx, operand->dtype, shape), NO_SPAN);
+    const Diagnostic *failure = diagnostics_retract(ctx, mark);
+    if (failure) translate_refuse(translator, "%s", failure->message);
+    return failure ? NULL : result.tensor;
 }
 
 // Guesses the strides of an axis whose index i lies at `places[i * pitch]`. The caller checks the guess.
@@ -114,14 +102,14 @@ static TileStep *translate_layout(Translator *translator, const Call *call, int 
     Shape shape = result_shape(translator);
     int64_t count = shape_count(&x->shape), room = shape_count(&shape);
     bool pads_with_zeros = !arg_given(call, "pad_value") || arg_float(call, "pad_value") == 0;
-    if (room > count && (!pads_with_zeros || operand_dtype(call, 0).quant))
+    if (room > count && (!pads_with_zeros || translated_type(translator)->dtype.quant))
         return translate_refuse(translator, "the NPU fills the gaps of a layout only with plain zeros");
     if (x->shape.rank == 0) return translate_refuse(translator, "it has no axes");
     if (!shape_fits(&shape, SCALAR_INT32) || !shape_fits(&x->shape, SCALAR_INT32))
         return translate_refuse(translator, "a tensor is too large");
     Tensor *ramp = tensor_new(builder->arena, PLAIN(SCALAR_INT32), &x->shape);
     for (int64_t i = 0; i < count; i++) tensor_set_int(ramp, i, i + 1);
-    const Tensor *moved = translate_by_kernel(translator, call, ramp, ramp->dtype, &shape);
+    const Tensor *moved = moved_by_kernel(translator, call, ramp, &shape);
     if (!moved) return NULL;
     int32_t *places = NEW_ARRAY(builder->arena, int32_t, count + 1) + 1;
     for (int64_t i = 0; i < room; i++) places[tensor_get_int(moved, i) - 1] = (int32_t)i;
@@ -141,7 +129,7 @@ static TileStep *translate_layout(Translator *translator, const Call *call, int 
 }
 
 #define MOVES(name, translation)                                                                                       \
-    { name, translation, translation }
+    { name, translation, .takes_quantised = true }
 
 const Translatable translatable_movement[] = {
     MOVES("reshape", translate_reshape),
@@ -151,10 +139,9 @@ const Translatable translatable_movement[] = {
     MOVES("expand_dims", translate_reshape),
     MOVES("bitcast", translate_reshape),
     MOVES("permute_dims", translate_permute),
-    MOVES("strided_slice", translate_slice),
-    MOVES("split", translate_split),
+    {"strided_slice", translate_slice, .takes_quantised = true, .takes = runs_forwards},
     MOVES("broadcast_to", translate_broadcast),
-    MOVES("concat", translate_concat),
+    {"concat", translate_concat, .takes_quantised = true, .takes = keeps_types},
     MOVES("layout_transform", translate_layout),
     {0},
 };
