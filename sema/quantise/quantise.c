@@ -64,6 +64,7 @@ static bool normalise(Loader *loader, Quantiser *quantiser) {
         !check_quantisable(ctx, quantiser->function))
         return false;
     restore_names(quantiser->function, &names);
+    unpack_states(ctx, quantiser->function);
     fold_layers(quantiser);
     names = names_by_place(ctx, quantiser->function);
     if (!apply_rules(loader, "rules.channel_gains", quantiser->function)) return false;

@@ -45,6 +45,46 @@ def test_small_cases_that_fail_as_real_networks_do(npus, name, inputs):
     assert cpu_operators(npus) == []
 
 
+LSTM = """W = R.weights("net.safetensors")
+
+def gates(name):
+    return tuple(W[f"{{name}}{{gate}}"] for gate in range(4))
+
+@R.function
+def main(x: R.Tensor((1, 1, 8), "float32"), {state}):
+    R.func_attr({{"state": {count}}})
+    y, h, c = R.nn.lstm(x, R.reshape({h}, (1, 16)), R.reshape({c}, (1, 16)), gates("w"), gates("r"), gates("b"))
+    h, c = R.reshape(h, (1, 1, 16)), R.reshape(c, (1, 1, 16))
+    return y, {results}
+"""
+STATES = {
+    "packed": dict(
+        state='s: R.Tensor((1, 2, 16), "float32")', count=1, h="s[:, :1]", c="s[:, 1:]", results="R.concat([h, c], 1)"
+    ),
+    "reshaped": dict(
+        state='a: R.Tensor((1, 1, 16), "float32"), b: R.Tensor((1, 1, 16), "float32")',
+        count=2,
+        h="a",
+        c="b",
+        results="h, c",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", STATES)
+def test_an_lstms_state_is_kept_in_the_layers_own_types(npus, form):
+    rng = np.random.default_rng(0)
+    shapes = {"w": (16, 8), "r": (16, 16), "b": (16,)}
+    weights = {f"{name}{gate}": rng.normal(0, 0.2, shapes[name]) for name in shapes for gate in range(4)}
+    for gate in range(3):
+        weights[f"b{gate}"][0] = 7  # The first unit's cell grows by one at every step.
+    save_file({name: value.astype("float32") for name, value in weights.items()}, npus.folder / "net.safetensors")
+    npus.write("net.npus", LSTM.format(**STATES[form]))
+    assert quantise_on(npus, "net.npus", [rng.normal(size=(500, 1, 1, 8)).astype("float32")], *NARROW) > 27
+    text = (npus.folder / "q.npus").read_text()
+    assert "int16(1 / 128)" in text and text.count("R.astype") == 2 and cpu_operators(npus) == []
+
+
 # How `scores` come to be masked, by `keep`, which is 1 or 0, or by `added`, which is 0 or FILL.
 MASKS = {
     "computed": "scores + (1 - keep) * FILL",

@@ -9,7 +9,7 @@
 static const char SEVERAL_NAMES[] = "";
 
 static const void *place_key(Span span) {
-    return hash_key(hash_mix(span.start, span.end));
+    return hash_key(hash_mix(hash_mix(0, span.start), span.end));
 }
 
 Map names_by_place(Context *ctx, const Function *function) {
@@ -76,6 +76,8 @@ static const char *operator_name(const Node *node) {
     if (node_is(node, "nn.conv2d")) return arg_int(&node->call, "groups") > 1 ? "dw" : "conv";
     if (node_is(node, "matmul") && !multiplies_activations(node)) return "fc";
     if (node->kind != NODE_CALL) return "x";
+    if (node_is(node, "tuple_get") && node_is(node_operand(node, 0), "nn.lstm"))
+        return (const char *[]){"lstm_outputs", "lstm_hidden", "lstm_cell"}[arg_int(&node->call, "index")];
     const char *dot = strrchr(node->call.op->name, '.');
     return dot ? dot + 1 : node->call.op->name;
 }

@@ -89,11 +89,14 @@ static RealRange field_range(Quantiser *quantiser, const Node *lstm, int index) 
 }
 
 // Only the last step's cell state can be seen, so its type has room for twice that, or for the clip: a power of two.
+// A few units may grow without end, far beyond where their tanh changes. Those saturate, so that the others keep steps
+// as fine as an int8 result's.
 static DType cell_dtype(Quantiser *quantiser, const Node *lstm) {
+    enum { MOST_WHOLE_BITS = 8 };
     RealRange last = field_range(quantiser, lstm, 2);
     double largest = 2 * fmax(4, fmax(-last.low, last.high)), clip = arg_float(&lstm->call, "cell_clip");
     int bits = (int)ceil(log2(clip > 0 ? fmin(clip, largest) : largest));
-    return dtype_quantised(quantiser->ctx->arena, SCALAR_INT16, ldexp(1, (int)clamp(bits, 0, 15) - 15), 0);
+    return dtype_quantised(quantiser->ctx->arena, SCALAR_INT16, ldexp(1, (int)clamp(bits, 0, MOST_WHOLE_BITS) - 15), 0);
 }
 
 Node *translate_lstm(ImageBuilder *translator, const Node *node) {

@@ -9,6 +9,11 @@
 // ranges of the facts true.
 void tame_masks(Quantiser *quantiser);
 
+// packed_state.c
+
+// Where a state is packed from several values, and is only read part by part, makes each of those a state.
+void unpack_states(Context *ctx, Function *function);
+
 // channel_group.c
 
 // A change to how some tensors store their channels, which the layers around them make up for.
