@@ -161,6 +161,7 @@ static int noisiest_first(const void *a, const void *b) {
 static NoiseSource source_at(Quantiser *quantiser, const Node *node) {
     WeightedLayer layer;
     const Node *named = layer_of_sum(node, &layer) ? layer.product : node;
+    if (node_is(named, "tuple_get")) named = node_operand(named, 0);
     return (NoiseSource){.name = label_of(quantiser, node),
                          .span = named->span,
                          .storage = SCALAR_INT8,

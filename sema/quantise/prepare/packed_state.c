@@ -28,7 +28,8 @@ static const Tensor *add_part(Unpacking *unpacking, Node *node) {
         if (part->next == node) return NULL;
     Shape shape = type_to_shape(node->type);
     Tensor *numbers = tensor_new(unpacking->scratch, PLAIN(SCALAR_FLOAT32), &shape);
-    vec_push(unpacking->scratch, &unpacking->parts, (StatePart){.next = node, .first_number = unpacking->numbered_count});
+    vec_push(unpacking->scratch, &unpacking->parts,
+             (StatePart){.next = node, .first_number = unpacking->numbered_count});
     for (int64_t i = 0; i < shape_count(&shape); i++) ((float *)numbers->data)[i] = (float)unpacking->numbered_count++;
     return numbers;
 }
