@@ -11,8 +11,9 @@
 #include "codegen/ethosu/schedule/budgets.h"
 #include "codegen/ethosu/schedule/plan.h"
 
-// The share of a fast region that its buffers are first cut down to, which leaves room for weights and for gaps.
-// It is empirical: tests/bench/bench_vela.py measures what a change does.
+// The share of a fast region that its buffers are first cut down to, which leaves room for gaps, and the share of that
+// which is tried next if no plan fits. They are empirical: tests/bench/bench_vela.py measures what a change does.
+static const double FIRST_FAST_SHARE = 0.95;
 static const double FAST_SHARE = 0.8;
 
 // There is a series of budgets for each placement that is worth a search. The first one's prices and limits hold for
@@ -47,24 +48,52 @@ static double size_bound(const Search *search) {
 
 // Programs
 
-// Moves buffers from the fast region to the arena until some schedule is within `budget`: the largest at each step
-// that stands in the way.
+// How often its bytes are read or written, on average.
+static double passes_over(const Program *program, const Buffer *buffer) {
+    double bytes = 0;
+    for (int index = buffer->first; index <= buffer->last; index++) {
+        step_each_map(map, &program->steps.items[index]) {
+            if (map->buffer == buffer)
+                bytes += (double)map->size.height * map->size.width * map->size.depth * scalar_bytes(map->type);
+        }
+    }
+    return bytes / (double)buffer->bytes;
+}
+
+static bool is_in_the_way(const Buffer *buffer, int step) {
+    return buffer->region == ETHOSU_REGION_FAST && buffer->first <= step && buffer->last >= step;
+}
+
+// Of the large buffers that are alive at a step, returns the one that costs the least traffic in DRAM for the room that
+// it frees. A long life counts for a little, as it may clear other steps too, so that is often a skip connection.
+static Buffer *cheapest_to_spill(const Program *program, int step) {
+    int64_t largest = 0;
+    vec_each(buffer, &program->buffers) {
+        if (is_in_the_way(*buffer, step)) largest = MAX(largest, (*buffer)->bytes);
+    }
+    Buffer *cheapest = NULL;
+    double least = INFINITY;
+    vec_each(item, &program->buffers) {
+        Buffer *buffer = *item;
+        if (!is_in_the_way(buffer, step) || 2 * buffer->bytes < largest) continue;
+        double price = passes_over(program, buffer) / log(2.0 + buffer->last - buffer->first);
+        if (price < least) cheapest = buffer;
+        least = MIN(least, price);
+    }
+    return cheapest;
+}
+
+// Moves buffers from the fast region to the arena until some schedule is within `budget`: one at each step that stands
+// in the way.
 static void spill(BudgetSeries *series, int64_t budget) {
     enum { MAX_SINGLE_SPILLS = 16 }; // after so many, all that are as large go at once
     for (int round = 0; series->untiled_peak_bytes > budget; round++) {
         Bottlenecks bottlenecks = scheduler_bottlenecks(series->scheduler, budget, 1);
         if (!bottlenecks.count) return;
-        int64_t largest = 0;
-        Buffer *chosen = NULL;
-        vec_each(item, &series->program->buffers) {
-            Buffer *buffer = *item;
-            bool is_in_the_way = buffer->first <= bottlenecks.items[0] && buffer->last >= bottlenecks.items[0];
-            if (buffer->region != ETHOSU_REGION_FAST || !is_in_the_way || buffer->bytes <= largest) continue;
-            chosen = buffer;
-            largest = buffer->bytes;
-        }
+        const Buffer *chosen = cheapest_to_spill(series->program, bottlenecks.items[0]);
+        int64_t bytes = chosen ? chosen->bytes : 0;
         vec_each(buffer, &series->program->buffers) {
-            if (*buffer == chosen || (round >= MAX_SINGLE_SPILLS && (*buffer)->bytes >= largest))
+            if (*buffer == chosen || (round >= MAX_SINGLE_SPILLS && (*buffer)->bytes >= bytes))
                 (*buffer)->region = ETHOSU_REGION_ARENA;
         }
         *series = budgets_start(series->arena, series->program);
@@ -95,7 +124,7 @@ static bool add_program(Search *search, Program *program, Goal goal) {
     ethosu_gather_operands(program);
     vec_push(search->arena, &search->programs, budgets_start(search->arena, program));
     if (system->sram_bytes && ethosu_has_fast_region(system) && goal.sram_limit <= system->sram_bytes)
-        spill(&vec_last(&search->programs), budget_share(system->sram_bytes, FAST_SHARE));
+        spill(&vec_last(&search->programs), budget_share(system->sram_bytes, FIRST_FAST_SHARE));
     return true;
 }
 

@@ -10,6 +10,28 @@ struct Launch;
 struct Stream;
 struct Box;
 
+// The choices about a kernel that change only its speed.
+typedef struct Blocking {
+    EthosuExtent block, micro_block;
+    bool part_kernel_first, is_sparse, fast_decoder;
+} Blocking;
+
+static inline Blocking work_blocking(const EthosuWork *work) {
+    return (Blocking){.block = work->block,
+                      .micro_block = work->micro_block,
+                      .part_kernel_first = work->part_kernel_first,
+                      .is_sparse = work->is_sparse,
+                      .fast_decoder = work->fast_decoder};
+}
+
+static inline void work_set_blocking(EthosuWork *work, const Blocking *blocking) {
+    work->block = blocking->block;
+    work->micro_block = blocking->micro_block;
+    work->part_kernel_first = blocking->part_kernel_first;
+    work->is_sparse = blocking->is_sparse;
+    work->fast_decoder = blocking->fast_decoder;
+}
+
 typedef struct EthosuGeneration {
     // Legality
 
@@ -30,9 +52,9 @@ typedef struct EthosuGeneration {
     // Blocks
 
     // Sets the kernel's Blocking to the legal one with which the timing model finds it fastest. `profile` is that of
-    // its weights, or NULL if they are not known. Unless `depth` is 0, the weights are already in the order of a block
-    // that deep, which is kept if it can be.
-    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, int depth);
+    // its weights, or NULL if they are not known. Unless `settled` is NULL, the weights are already in the order that
+    // it gives, which is kept if it can be.
+    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled);
     // How many input channels one job reads, in a kernel that sums over them. Too many errs on the safe side.
     int (*job_depth)(const EthosuConfig *config, const EthosuWork *work);
     bool alternates_slices; // every second block in depth takes the input's slices from the last to the first

@@ -52,7 +52,7 @@ static double find_cycles(const EthosuSystem *system, const KernelSketch *sketch
         if (sketch->is_selection) profile = (WeightProfile){.zero_share = 1 - taken, .bits_per_nonzero = 1};
         generation->estimate_weights(system->config, profile, &work);
     }
-    generation->choose_block(system, work_has_weights(&work) ? &profile : NULL, &work, 0);
+    generation->choose_block(system, work_has_weights(&work) ? &profile : NULL, &work, NULL);
     int64_t fetched_bytes = work.weight_bytes + work.scale_bytes;
     LoadRate rate = load_rate(system);
     return ethosu_kernel_cost(system, &work).cycles + (double)fetched_bytes * rate.byte_cycles +

@@ -157,3 +157,20 @@ def test_few_channels_of_a_depthwise_kernel_are_a_sparse_convolution(npus, depth
     body = f'return depthwise(x, weights(1, 3, 3, {depth}), strides={stride}, padding="same", out_dtype=int8(0.5))'
     parameters, flags = tensor("x", (1, 64, width, depth)), ["--memory-mode", "Sram_Only"]
     assert "2:4 sparse" in on_the_npu(npus, parameters, body, flags=flags)
+
+
+@pytest.mark.parametrize("mode", ["half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize("method", ["linear", "nearest_neighbor"])
+def test_a_resize_begins_a_cascade(npus, method, mode):
+    """Its result alone would take 75 KiB."""
+    resize = f'R.image.resize2d(x, (50, 48), layout="NHWC", method="{method}", coordinate_transformation_mode="{mode}")'
+    flags = ["--memory-mode", "Shared_Sram", "--sram", "40K"]
+    listing = on_the_npu(npus, tensor("x", (1, 11, 12, 32)), f"return layer({resize}, 4, taps=3)", flags=flags)
+    assert listing.count("RESIZE  ") > 2
+
+
+def test_shared_weights_are_stored_once_whatever_their_users_sizes(npus):
+    parameters = f"{tensor('a', (1, 24, 24, 64))}, {tensor('b', (1, 1, 2, 64))}"
+    both, _ = build(npus, parameters, "return layer(a, 64, taps=3), layer(b, 64, taps=3)", target="ethos-u85-1024")
+    one, _ = build(npus, parameters, "return layer(a, 64, taps=3)", target="ethos-u85-1024")
+    assert both["flash_bytes"] == one["flash_bytes"]

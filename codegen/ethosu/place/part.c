@@ -18,9 +18,19 @@ static EthosuWindow window_of_rows(const Step *step, Part part, Part *used) {
     return window;
 }
 
+// The rows of its input that some rows of a resize lie between.
+static Part sampled_rows(const Step *step, Part part) {
+    const NativeSampling *axis = &step->call->sampling_y;
+    const EthosuExtent *input = &step->maps[ETHOSU_IFM].size;
+    int64_t first = clamp(sampled_input(axis, part.row), 0, input->height - 1);
+    int64_t last = clamp(sampled_input(axis, part.row + part.rows - 1) + 1, 0, input->height - 1);
+    return (Part){.row = (int)first, .rows = (int)(last - first + 1), .channels = input->depth};
+}
+
 Part step_part_used(const Step *step, EthosuMapRole role, Part part) {
     Part used = part;
     const FeatureMap *map = &step->maps[role];
+    if (role == ETHOSU_IFM && step->call->kind == NATIVE_RESIZE) return sampled_rows(step, part);
     if (step_uses_whole(step, role)) return (Part){.rows = map->size.height, .channels = map->size.depth};
     if (role == ETHOSU_IFM) {
         window_of_rows(step, part, &used);
@@ -111,7 +121,11 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
         work.ofm = ethosu_stored_extent(work.ofm, ETHOSU_HCW);
     }
     if (step->call->kind == NATIVE_RESIZE) {
-        work.sampling_y = sampling_of(&step->call->sampling_y, step->maps[ETHOSU_IFM].size.height);
+        // The hardware counts both its outputs and its inputs from the first that the kernel has.
+        NativeSampling rows = step->call->sampling_y;
+        used = sampled_rows(step, part);
+        rows.offset += part.row * rows.step - used.row * rows.unit;
+        work.sampling_y = sampling_of(&rows, used.rows);
         work.sampling_x = sampling_of(&step->call->sampling_x, step->maps[ETHOSU_IFM].size.width);
     }
     if (step->is_sideways) turn_sideways(step, &work);

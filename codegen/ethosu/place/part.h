@@ -31,11 +31,16 @@ static inline bool step_reorders(const Step *step) {
            (ofm->size.width > 1 && ofm->stride_x < 0);
 }
 
-// Whether any part of a step's result may depend on all of this map.
+// Whether a step reads this map at a pace of its own, so that all of it must be there before the step begins.
 static inline bool step_uses_whole(const Step *step, EthosuMapRole role) {
     NativeKind kind = step->call->kind;
     return role == ETHOSU_IFM ? kind == NATIVE_RESIZE || kind == NATIVE_GATHER
                               : role == ETHOSU_IFM2 && native_takes_rows(kind);
+}
+
+// The input that an output of a resize lies at or after. It may be outside the map.
+static inline int64_t sampled_input(const NativeSampling *axis, int64_t output) {
+    return floor_div(output * axis->step + axis->offset, axis->unit);
 }
 
 // Describes a step's own kernel as the first of its chain.

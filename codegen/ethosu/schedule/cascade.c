@@ -29,7 +29,10 @@ static int height_of(const Step *step) {
 }
 
 static bool can_be_striped(const Step *step) {
-    if (!step->call || height_of(step) == 1 || step_uses_whole(step, ETHOSU_IFM)) return false;
+    if (!step->call || height_of(step) == 1 || step->call->kind == NATIVE_GATHER) return false;
+    // The stripe of a resize must begin within its input.
+    if (step->call->kind == NATIVE_RESIZE)
+        return sampled_input(&step->call->sampling_y, height_of(step) - 1) < step->maps[ETHOSU_IFM].size.height;
     // A stripe must not lie wholly in the padding, nor begin between two copies of a row.
     if (MAX(step->y.pad_before, step->y.pad_after) >= window_span(&step->y)) return false;
     return !step->call->upscale ||

@@ -1,7 +1,6 @@
 // Estimates are kept by step, and blocks by the form of the kernel, which many layers of a model have in common.
 #include "codegen/ethosu/schedule/estimate.h"
 
-#include "codegen/ethosu/generation.h"
 #include "codegen/ethosu/place/filter.h"
 
 typedef struct StepEstimates {
@@ -78,17 +77,23 @@ static uint64_t hash_work(const EthosuWork *work) {
     return hash;
 }
 
-void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, int depth) {
+static uint64_t hash_weight_order(const Blocking *blocking) {
+    const int fields[] = {blocking->block.depth, blocking->micro_block.depth, blocking->part_kernel_first,
+                          blocking->is_sparse, blocking->fast_decoder};
+    return hash_bytes(0, fields, sizeof fields);
+}
+
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, const Blocking *settled) {
     enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
     EthosuWork form = *work;
     int dropped = MAX(bit_length((uint64_t)form.weight_bytes) - KEPT_BITS, 0);
     form.weight_bytes = form.weight_bytes >> dropped << dropped;
-    uint64_t hash = hash_mix(hash_work(&form), (uint64_t)depth);
+    uint64_t hash = hash_mix(hash_work(&form), settled ? hash_weight_order(settled) : 0);
     const void *key =
         hash_key(hash_mix(hash, profile ? 1 + profile->is_two_of_four + 2 * profile->fixed_width_bits : 0));
     Blocking *best = map_get(&program->cache->blocks, key);
     if (!best) {
-        ethosu_generation(program->system->config)->choose_block(program->system, profile, &form, depth);
+        ethosu_generation(program->system->config)->choose_block(program->system, profile, &form, settled);
         best = NEW(program->ctx->arena, Blocking);
         *best = work_blocking(&form);
         map_put(program->ctx->arena, &program->cache->blocks, key, best);
@@ -96,15 +101,19 @@ void ethosu_choose_block(const Program *program, const WeightProfile *profile, E
     work_set_blocking(work, best);
 }
 
-// Returns the depth of block that the order of a step's weights has been chosen for, or 0 if that is still open.
-static int settled_block_depth(const Program *program, const Step *step) {
-    // Computed weights are in the order of a single block of channels.
-    if (step->computed) return (int)round_up(step_whole(step).channels, program->system->config->micro_block.depth);
-    if (!step->shared) return 0;
-    const Step *largest = step->shared->largest_user;
-    EthosuWork work = work_with_weights(program, largest, step_whole(largest), ethosu_can_stage(program->system));
-    ethosu_choose_block(program, filter_profile(largest->filter), &work, 0);
-    return work.block.depth;
+// Finds the Blocking that the order of a step's weights has been chosen for. Returns false if that is still open.
+static bool find_settled_order(const Program *program, const Step *step, Blocking *settled) {
+    if (step->computed) {
+        // These are in the order of a single block of channels.
+        int depth = (int)round_up(step_whole(step).channels, program->system->config->micro_block.depth);
+        *settled = (Blocking){.block.depth = depth};
+    } else if (step->shared) {
+        const Step *largest = step->shared->largest_user;
+        EthosuWork work = work_with_weights(program, largest, step_whole(largest), ethosu_can_stage(program->system));
+        ethosu_choose_block(program, filter_profile(largest->filter), &work, NULL);
+        *settled = work_blocking(&work);
+    }
+    return step->computed || step->shared;
 }
 
 Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels, bool is_staged) {
@@ -116,8 +125,10 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
     }
     Part part = {(step_whole(subject).rows - rows) / 4 * 2, rows, 0, channels};
     EthosuWork work = work_with_weights(estimator->program, subject, part, is_staged);
+    Blocking settled;
+    bool is_settled = find_settled_order(estimator->program, subject, &settled);
     ethosu_choose_block(estimator->program, subject->filter ? filter_profile(subject->filter) : NULL, &work,
-                        settled_block_depth(estimator->program, subject));
+                        is_settled ? &settled : NULL);
     // The choice may have changed how much padding the weights have, and whether they are compressed.
     if (subject->filter &&
         (work.fast_decoder || work.is_sparse || work.micro_block.depth != system->config->micro_block.depth))

@@ -1,6 +1,7 @@
 // What kernels are expected to cost, with the best block for each. A search asks for the same ones again and again.
 #pragma once
 
+#include "codegen/ethosu/generation.h"
 #include "codegen/ethosu/place/part.h"
 #include "codegen/ethosu/weights/encoder.h"
 
@@ -31,31 +32,9 @@ static inline double bytes_loadable(const LoadRate *rate, double cycles, double 
     return MAX(MIN(by_ports, cycles / rate->byte_cycles), 0);
 }
 
-// The choices about a kernel that change only its speed.
-typedef struct Blocking {
-    EthosuExtent block, micro_block;
-    bool part_kernel_first, is_sparse, fast_decoder;
-} Blocking;
-
-static inline Blocking work_blocking(const EthosuWork *work) {
-    return (Blocking){.block = work->block,
-                      .micro_block = work->micro_block,
-                      .part_kernel_first = work->part_kernel_first,
-                      .is_sparse = work->is_sparse,
-                      .fast_decoder = work->fast_decoder};
-}
-
-static inline void work_set_blocking(EthosuWork *work, const Blocking *blocking) {
-    work->block = blocking->block;
-    work->micro_block = blocking->micro_block;
-    work->part_kernel_first = blocking->part_kernel_first;
-    work->is_sparse = blocking->is_sparse;
-    work->fast_decoder = blocking->fast_decoder;
-}
-
 // Gives a kernel its best Blocking, which is searched for only once for each form of kernel. The other arguments are
 // those of the generation's `choose_block`.
-void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, int depth);
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, const Blocking *settled);
 
 // What a typical kernel costs, among those that compute a step so many rows and channels at a time.
 typedef struct Estimate {

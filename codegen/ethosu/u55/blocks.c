@@ -104,10 +104,10 @@ static void try_all_depths(BlockSearch *search) {
     if (whole <= U55_MAX_BLOCK_DEPTH) try_depth(search, whole);
 }
 
-void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, int depth) {
+void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled) {
     (void)profile;
     BlockSearch search = {.system = system, .work = *work, .best_price = INFINITY};
-    if (depth) try_depth(&search, depth);
+    if (settled) try_depth(&search, settled->block.depth);
     if (!search.best.depth) try_all_depths(&search);
     ASSERT(search.best.depth > 0);
     work->block = search.best;

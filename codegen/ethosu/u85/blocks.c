@@ -8,10 +8,14 @@
 
 #include "codegen/ethosu/u85/u85.h"
 
+// A byte of weights is charged the time that it takes to load, and half as much again for its room in flash and SRAM.
+// That decides whether the fast decoder's longer stream pays. It is empirical: tests/bench/bench_vela.py measures it.
+static const double FLASH_WEIGHT = 1.5;
+
 typedef struct BlockSearch {
     const EthosuSystem *system;
     const WeightProfile *profile; // NULL for a kernel without weights
-    double flash_byte_cycles;     // that a byte of weights takes to bring in, however it is read
+    double flash_byte_cycles;     // that a byte of weights is charged, however it is read
     EthosuWork best;
     double best_price;
 } BlockSearch;
@@ -37,11 +41,12 @@ static int evened(int length, int most, int unit) {
     return (int)round_up(ceil_div(length, ceil_div(length, most)), unit);
 }
 
-// Whether the buffers hold `copies` of the block.
+// Whether the buffers hold `copies` of the block. The stripes of a step share a block but not their padding, so this
+// does not count on the padding to leave room.
 static bool fits(const EthosuConfig *config, const EthosuWork *work, int copies) {
     const U85Size *size = u85_size(config);
     return copies * u85_accumulator_bytes(work) <= size->accumulator_bytes &&
-           copies * u85_input_bytes(config, work) <= size->input_bytes;
+           copies * u85_block_input_bytes(config, work) <= size->input_bytes;
 }
 
 // Narrows the block to the widest even one that fits. Returns false if none does.
@@ -135,6 +140,27 @@ static void try_micro_blocks(BlockSearch *search, EthosuWork work) {
     }
 }
 
+static void try_every_order(BlockSearch *search, EthosuWork work) {
+    work.is_sparse = false;
+    try_micro_blocks(search, work);
+    work.is_sparse = search->profile && search->profile->is_two_of_four && work.operation == ETHOSU_CONV;
+    if (work.is_sparse) try_micro_blocks(search, work);
+}
+
+// Tries the blocks that read weights in the order of `settled`. Another user of them may have another input, so there
+// need be none.
+static void try_settled_order(BlockSearch *search, EthosuWork work, const Blocking *settled) {
+    const EthosuConfig *config = search->system->config;
+    const U85Size *size = u85_size(config);
+    work_set_blocking(&work, settled);
+    u85_estimate_weights(config, *search->profile, &work);
+    for (size_t i = 0; i < COUNT_OF(size->micro_blocks); i++) {
+        work.micro_block = size->micro_blocks[i];
+        if (work.micro_block.depth != settled->micro_block.depth || !u85_micro_block_serves(config, &work)) continue;
+        for (int copies = 2; copies > 0; copies--) try_depth(search, &work, settled->block.depth, copies);
+    }
+}
+
 // An elementwise kernel can have any block. One that takes long is cut into a few bands of rows, so that it can start
 // before the kernel ahead of it has ended, and the next one likewise.
 static void choose_elementwise_block(const EthosuConfig *config, EthosuWork *work) {
@@ -153,9 +179,8 @@ static void choose_elementwise_block(const EthosuConfig *config, EthosuWork *wor
     };
 }
 
-void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, int depth) {
+void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled) {
     const EthosuConfig *config = system->config;
-    (void)depth; // The order of these weights depends on more than that.
     if (!u85_uses_array(work)) {
         choose_elementwise_block(config, work);
         if (work->operation == ETHOSU_RESIZE)
@@ -165,12 +190,10 @@ void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, 
     }
     BlockSearch search = {.system = system,
                           .profile = profile,
-                          .flash_byte_cycles = load_rate(system).byte_cycles,
+                          .flash_byte_cycles = load_rate(system).byte_cycles * FLASH_WEIGHT,
                           .best_price = INFINITY};
-    work->is_sparse = false;
-    try_micro_blocks(&search, *work);
-    work->is_sparse = profile && profile->is_two_of_four && work->operation == ETHOSU_CONV;
-    if (work->is_sparse) try_micro_blocks(&search, *work);
+    if (settled) try_settled_order(&search, *work, settled);
+    if (search.best_price == INFINITY) try_every_order(&search, *work);
     ASSERT(search.best_price < INFINITY);
     *work = search.best;
 }

@@ -47,16 +47,21 @@ static int64_t bytes_in_units(EthosuExtent unit, int rows, int columns, int pixe
     return round_up(rows, unit.height) * round_up(columns, unit.width) * round_up(pixel_bytes, unit.depth);
 }
 
-int64_t u85_input_bytes(const EthosuConfig *config, const EthosuWork *work) {
+int64_t u85_block_input_bytes(const EthosuConfig *config, const EthosuWork *work) {
     int element_bytes = work->maps[ETHOSU_IFM].element_bytes;
     int depth = work_sums_depth(work) ? u85_slice_depth(config, work) : work->block.depth;
     EthosuExtent unit = input_unit(config, work, depth * element_bytes);
     if (work_sums_depth(work)) depth = MIN(depth, work->ifm_depth);
-    int64_t bytes = bytes_in_units(unit, input_side(work->block.height, &work->y),
-                                   input_side(work->block.width, &work->x), depth * element_bytes);
+    return bytes_in_units(unit, input_side(work->block.height, &work->y), input_side(work->block.width, &work->x),
+                          depth * element_bytes);
+}
+
+int64_t u85_input_bytes(const EthosuConfig *config, const EthosuWork *work) {
+    int64_t bytes = u85_block_input_bytes(config, work);
     if (work_sums_depth(work) || work_block_count(work) > 1) return bytes;
-    // A depthwise kernel or a pool of one block needs no more room than its whole input takes.
-    int64_t whole = bytes_in_units(unit, whole_input_side(work->ofm.height, &work->y),
+    int element_bytes = work->maps[ETHOSU_IFM].element_bytes;
+    int64_t whole = bytes_in_units(input_unit(config, work, work->block.depth * element_bytes),
+                                   whole_input_side(work->ofm.height, &work->y),
                                    whole_input_side(work->ofm.width, &work->x), work->ofm.depth * element_bytes);
     return MIN(bytes, whole);
 }

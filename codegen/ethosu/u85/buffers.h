@@ -13,6 +13,8 @@ bool u85_micro_block_serves(const EthosuConfig *config, const EthosuWork *work);
 // The input channels that a kernel which sums over them reads at once.
 int u85_slice_depth(const EthosuConfig *config, const EthosuWork *work);
 // The bytes that one job's input takes in the input buffer.
+int64_t u85_block_input_bytes(const EthosuConfig *config, const EthosuWork *work);
+// Likewise, but a depthwise kernel or a pool of one block needs no more room than its whole input takes.
 int64_t u85_input_bytes(const EthosuConfig *config, const EthosuWork *work);
 int64_t u85_accumulator_bytes(const EthosuWork *work);
 // The widest block that a resize can have.

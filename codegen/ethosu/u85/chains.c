@@ -125,7 +125,7 @@ static double step_cycles(const Chainer *chainer, const Step *step, int memory_r
     for (int role = 0; role < ETHOSU_MAP_COUNT; role++) work.maps[role].region = ethosu_sram_region(system);
     for (int i = 0; i < work.link_count; i++) work.links[i].operand.region = ethosu_sram_region(system);
     work.weight_region = work.scale_region = ethosu_sram_region(system);
-    ethosu_choose_block(chainer->program, NULL, &work, 0);
+    ethosu_choose_block(chainer->program, NULL, &work, NULL);
     int bytes = MEMBER_BYTES * (1 + step->link_count) + (step->link_count ? MAP_BYTES * (memory_reads + 1) : 0);
     EthosuCost cost = ethosu_kernel_cost(system, &work);
     // Each byte of commands takes flash too, which the scheduler prices at a cycle. The time on the port to SRAM stands
