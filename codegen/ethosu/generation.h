@@ -54,13 +54,15 @@ typedef struct EthosuGeneration {
     // Sets the kernel's Blocking to the legal one with which the timing model finds it fastest. `profile` is that of
     // its weights, or NULL if they are not known. Unless `settled` is NULL, the weights are already in the order that
     // it gives, which is kept if it can be.
-    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled);
+    void (*choose_block)(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                         const Blocking *settled);
     // How many input channels one job reads, in a kernel that sums over them. Too many errs on the safe side.
     int (*job_depth)(const EthosuConfig *config, const EthosuWork *work);
     bool alternates_slices; // every second block in depth takes the input's slices from the last to the first
 
     // Weights
 
+    bool reads_scales_slowly; // from anywhere but SRAM, so that a DMA of their own pays
     // Sets `weight_bytes` and `scale_bytes` to about what encoding would give.
     void (*estimate_weights)(const EthosuConfig *config, WeightProfile profile, EthosuWork *work);
     EncodedFilter (*encode_weights)(const EthosuConfig *config, const EthosuWork *work, const FilterSlice *filter,

@@ -163,7 +163,8 @@ def test_few_channels_of_a_depthwise_kernel_are_a_sparse_convolution(npus, depth
 @pytest.mark.parametrize("method", ["linear", "nearest_neighbor"])
 def test_a_resize_begins_a_cascade(npus, method, mode):
     """Its result alone would take 75 KiB."""
-    resize = f'R.image.resize2d(x, (50, 48), layout="NHWC", method="{method}", coordinate_transformation_mode="{mode}")'
+    attributes = f'method="{method}", coordinate_transformation_mode="{mode}", rounding_method="round_prefer_floor"'
+    resize = f'R.image.resize2d(x, (50, 48), layout="NHWC", {attributes})'
     flags = ["--memory-mode", "Shared_Sram", "--sram", "40K"]
     listing = on_the_npu(npus, tensor("x", (1, 11, 12, 32)), f"return layer({resize}, 4, taps=3)", flags=flags)
     assert listing.count("RESIZE  ") > 2
@@ -174,3 +175,21 @@ def test_shared_weights_are_stored_once_whatever_their_users_sizes(npus):
     both, _ = build(npus, parameters, "return layer(a, 64, taps=3), layer(b, 64, taps=3)", target="ethos-u85-1024")
     one, _ = build(npus, parameters, "return layer(a, 64, taps=3)", target="ethos-u85-1024")
     assert both["flash_bytes"] == one["flash_bytes"]
+
+
+@pytest.mark.parametrize(("depth", "taps", "stride"), [(3, 3, 1), (8, 3, 1), (4, 7, 2)])
+def test_a_window_over_few_channels_has_a_kernel_for_each_phase(npus, depth, taps, stride):
+    w = f"weights(16, {taps}, {taps}, {depth})"
+    body = f'return conv(x, {w}, strides={stride}, padding="same", out_dtype=int8(0.5))'
+    parameters, flags = tensor("x", (1, 64, 64, depth)), ["--memory-mode", "Sram_Only"]
+    folded, _ = build(npus, parameters, body, target="ethos-u85-256", flags=flags)
+    plain, _ = build(npus, parameters, body, target="ethos-u85-256", flags=[*flags, "--disable-rule", "FoldByPhases"])
+    assert folded["cycles"] < plain["cycles"]
+
+
+def test_weights_that_are_used_again_are_loaded_once_and_their_scales_too(npus):
+    """Each use has other scales, which a kernel would read from DRAM at 21 cycles a channel."""
+    uses = [f"x = conv(x, weights(128, 1, 1, 128), out_dtype=int8({1 + use / 8}))" for use in range(12)]
+    stats, listing = build(npus, tensor("x", (1, 1, 1, 128)), *uses, "return x", target="ethos-u85-256")
+    assert 16 * stats["axi1_read_beats"] < 1.1 * (stats["flash_bytes"] + stats["command_bytes"])
+    assert not re.search(r"SCALE_REGION +0", listing)

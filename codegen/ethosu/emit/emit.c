@@ -12,7 +12,7 @@
 
 // All that a kernel touches which a DMA could write.
 typedef struct KernelBoxes {
-    Box boxes[2 * ETHOSU_MAP_COUNT + 2];
+    Box boxes[2 * ETHOSU_MAP_COUNT + 3];
     int count;
 } KernelBoxes;
 
@@ -46,6 +46,8 @@ static KernelBoxes footprint_of(const Plan *plan, const Launch *launch) {
         footprint.count += launch_boxes(plan, launch, role, footprint.boxes + footprint.count);
     if (launch->load != NO_LOAD)
         footprint.boxes[footprint.count++] = load_target(plan, &plan->loads.items[launch->load]);
+    if (launch->scales_load != NO_LOAD)
+        footprint.boxes[footprint.count++] = load_target(plan, &plan->loads.items[launch->scales_load]);
     if (step_has_table(launch->step))
         footprint.boxes[footprint.count++] =
             table_box(config, launch->table_slot, tensor_bytes(step_table(launch->step)));

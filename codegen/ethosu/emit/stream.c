@@ -175,6 +175,7 @@ int64_t stream_chunk_origin(Stream *stream, const Launch *launch) {
 }
 
 int64_t stream_scales_origin(Stream *stream, const Launch *launch) {
+    if (launch->scales_load != NO_LOAD) return stream->plan->loads.items[launch->scales_load].offset;
     Bytes own_scales = launch->chunk->own_scales;
     return own_scales.size ? constant_offset(stream->plan, own_scales) : stream_chunk_origin(stream, launch);
 }

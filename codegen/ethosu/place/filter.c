@@ -111,7 +111,9 @@ static void find_shared_weights(Program *program) {
         shared->scales_lie_apart |= step->filter != first->filter;
     }
     vec_each(step, &program->steps) {
-        if (step->filter) step->shared = map_get(&sharings, step->filter->weights);
+        SharedWeights *shared = step->filter ? map_get(&sharings, step->filter->weights) : NULL;
+        if (shared) shared->user_count++;
+        step->shared = shared;
     }
 }
 

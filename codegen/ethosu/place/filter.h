@@ -14,7 +14,7 @@ typedef struct ChunkPart {
 // The constants of one kernel, in one piece so that one DMA can fetch them.
 typedef struct Chunk {
     Bytes bytes;
-    Bytes own_scales; // if kernels with other scales share `bytes`. These are then always read in place
+    Bytes own_scales; // if kernels with other scales share `bytes`
     ChunkPart scales[ETHOSU_MAX_WEIGHT_STREAMS], weights[ETHOSU_MAX_WEIGHT_STREAMS];
 } Chunk;
 

@@ -134,9 +134,14 @@ EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part) {
     return work;
 }
 
+bool step_stages_own_scales(const EthosuSystem *system, const Step *step) {
+    return step_has_own_scales(step) && ethosu_generation(system->config)->reads_scales_slowly;
+}
+
 void step_stage_work(const EthosuSystem *system, const Step *step, EthosuWork *work) {
     if (step->filter) work->weight_region = ethosu_sram_region(system);
-    if (step->filter && !step_has_own_scales(step)) work->scale_region = ethosu_sram_region(system);
+    if (step->filter && (!step_has_own_scales(step) || step_stages_own_scales(system, step)))
+        work->scale_region = ethosu_sram_region(system);
     step_each_map(map, step) {
         if (map->buffer == step->operand) work->maps[map - step->maps].region = ethosu_sram_region(system);
     }

@@ -50,5 +50,7 @@ Part step_part_used(const Step *step, EthosuMapRole role, Part part);
 // Describes the kernel that computes `part`, but for its block and the size of its weights. Weights are taken to be
 // read where the constants lie.
 EthosuWork step_work(const EthosuSystem *system, const Step *step, Part part);
+// Whether a step's scales are copied to SRAM apart from the weights that it shares, if those are.
+bool step_stages_own_scales(const EthosuSystem *system, const Step *step);
 // Has the kernel read its weights, or its constant operand, from SRAM.
 void step_stage_work(const EthosuSystem *system, const Step *step, EthosuWork *work);

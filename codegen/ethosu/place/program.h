@@ -56,6 +56,7 @@ typedef struct ChainLink {
 // order that suits the largest.
 typedef struct SharedWeights {
     const struct Step *largest_user;
+    int user_count;
     bool scales_lie_apart; // the users differ in their scales or biases
 } SharedWeights;
 

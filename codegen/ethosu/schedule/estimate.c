@@ -42,6 +42,21 @@ static int64_t chunk_bytes(const Step *step, const EthosuWork *work) {
     return work->weight_bytes + (step_has_own_scales(step) ? 0 : work->scale_bytes);
 }
 
+// The room that a step's constants take in SRAM, in the format that its kernel reads them in there.
+static int64_t staged_bytes(Estimator *estimator, int index) {
+    enum { MARGIN_SHARE = 16 }; // Estimates are within this part of the truth, mostly.
+    const EthosuSystem *system = estimator->program->system;
+    const Step *step = &estimator->program->steps.items[index];
+    Part whole = step_whole(step);
+    int64_t bytes = estimate_kernel(estimator, index, whole.rows, whole.channels, ethosu_can_stage(system)).chunk_bytes;
+    if (!step->shared) return bytes;
+    // Shared weights that miss their room by a byte are loaded again for every user.
+    bytes += round_up(bytes / MARGIN_SHARE, ETHOSU_ALIGNMENT);
+    // Beside them there is room for the scales of one user, and for those of the next to come in.
+    int64_t scale_bytes = round_up(whole.channels, ETHOSU_BRICK) * ETHOSU_SCALE_RECORD_BYTES;
+    return bytes + (step_stages_own_scales(system, step) ? 2 * scale_bytes : 0);
+}
+
 Estimator *estimator_create(Arena *arena, const Program *program) {
     Estimator *estimator = NEW(arena, Estimator);
     *estimator =
@@ -50,11 +65,10 @@ Estimator *estimator_create(Arena *arena, const Program *program) {
     for (int i = 0; i < program->steps.count; i++) {
         const Step *step = &program->steps.items[i];
         if (!step_constants(step)) continue;
-        EthosuWork work = step->filter ? work_with_weights(program, step, step_whole(step), false) : (EthosuWork){0};
-        estimator->steps[i].filter_bytes = chunk_bytes(step, &work);
-        if (!map_get(&counted, step_constants(step))) estimator->constant_bytes += chunk_bytes(step, &work);
+        estimator->steps[i].filter_bytes = staged_bytes(estimator, i);
+        if (!map_get(&counted, step_constants(step))) estimator->constant_bytes += estimator->steps[i].filter_bytes;
         if (step_has_own_scales(step) && !map_get(&counted, step->filter))
-            estimator->constant_bytes += work.scale_bytes;
+            estimator->constant_bytes += step_whole(step).channels * ETHOSU_SCALE_RECORD_BYTES;
         map_put(arena, &counted, step_constants(step), step);
         if (step->filter) map_put(arena, &counted, step->filter, step);
     }
@@ -83,14 +97,18 @@ static uint64_t hash_weight_order(const Blocking *blocking) {
     return hash_bytes(0, fields, sizeof fields);
 }
 
-void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, const Blocking *settled) {
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work,
+                         const Blocking *settled) {
     enum { KEPT_BITS = 3 }; // of the size of the weights, so that layers of one shape have one block
     EthosuWork form = *work;
     int dropped = MAX(bit_length((uint64_t)form.weight_bytes) - KEPT_BITS, 0);
     form.weight_bytes = form.weight_bytes >> dropped << dropped;
     uint64_t hash = hash_mix(hash_work(&form), settled ? hash_weight_order(settled) : 0);
-    const void *key =
-        hash_key(hash_mix(hash, profile ? 1 + profile->is_two_of_four + 2 * profile->fixed_width_bits : 0));
+    if (profile) {
+        const int facts[] = {profile->is_two_of_four, profile->fixed_width_bits, profile->further_uses};
+        hash = hash_bytes(hash, facts, sizeof facts);
+    }
+    const void *key = hash_key(hash);
     Blocking *best = map_get(&program->cache->blocks, key);
     if (!best) {
         ethosu_generation(program->system->config)->choose_block(program->system, profile, &form, settled);
@@ -110,7 +128,9 @@ static bool find_settled_order(const Program *program, const Step *step, Blockin
     } else if (step->shared) {
         const Step *largest = step->shared->largest_user;
         EthosuWork work = work_with_weights(program, largest, step_whole(largest), ethosu_can_stage(program->system));
-        ethosu_choose_block(program, filter_profile(largest->filter), &work, NULL);
+        WeightProfile profile = *filter_profile(largest->filter);
+        profile.further_uses = step->shared->user_count - 1;
+        ethosu_choose_block(program, &profile, &work, NULL);
         *settled = work_blocking(&work);
     }
     return step->computed || step->shared;
@@ -130,9 +150,7 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
     ethosu_choose_block(estimator->program, subject->filter ? filter_profile(subject->filter) : NULL, &work,
                         is_settled ? &settled : NULL);
     // The choice may have changed how much padding the weights have, and whether they are compressed.
-    if (subject->filter &&
-        (work.fast_decoder || work.is_sparse || work.micro_block.depth != system->config->micro_block.depth))
-        filter_estimate(subject->filter, &work);
+    if (subject->filter) filter_estimate(subject->filter, &work);
     EthosuCost cost = ethosu_kernel_cost(system, &work);
     Estimate estimate = {
         .rows = rows,

@@ -34,7 +34,8 @@ static inline double bytes_loadable(const LoadRate *rate, double cycles, double 
 
 // Gives a kernel its best Blocking, which is searched for only once for each form of kernel. The other arguments are
 // those of the generation's `choose_block`.
-void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work, const Blocking *settled);
+void ethosu_choose_block(const Program *program, const WeightProfile *profile, EthosuWork *work,
+                         const Blocking *settled);
 
 // What a typical kernel costs, among those that compute a step so many rows and channels at a time.
 typedef struct Estimate {

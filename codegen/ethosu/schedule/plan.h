@@ -18,6 +18,7 @@ typedef struct Launch {
     EthosuCost cost;
     const Chunk *chunk; // if it has weights
     int load;           // that brings the chunk or the constant operand to SRAM, or NO_LOAD
+    int scales_load;    // likewise for scales that lie apart from their weights
     int table_slot;
     bool moves_codes; // it is the first to need its step's computed weights, so a DMA brings them first
 } Launch;

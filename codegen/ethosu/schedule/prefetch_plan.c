@@ -34,7 +34,9 @@ static bool keep_for(Plan *plan, int64_t *used_bytes, Load *earlier, Load *load)
     add_use(used_bytes, load, earlier->last_use + 1, load->first_use - 1);
     for (int now = load->first_use; now <= load->last_use; now++) {
         Launch *launch = &plan->launches.items[now];
-        if (launch->load == load - plan->loads.items) launch->load = (int)(earlier - plan->loads.items);
+        int dropped = (int)(load - plan->loads.items), kept = (int)(earlier - plan->loads.items);
+        if (launch->load == dropped) launch->load = kept;
+        if (launch->scales_load == dropped) launch->scales_load = kept;
     }
     earlier->last_use = MAX(earlier->last_use, load->last_use);
     load->bytes.size = 0;

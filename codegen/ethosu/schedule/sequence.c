@@ -86,28 +86,41 @@ static void use_chunk(Launch *launch, StepSetup *setup) {
     }
 }
 
-static void use_load(Plan *plan, Launch *launch, StepSetup *setup) {
-    const Buffer *operand = launch->step->operand;
+// Returns the load that brings these bytes for the next launch, which is `load` unless that is NO_LOAD.
+static int use_load(Plan *plan, int load, Bytes bytes) {
     int now = plan->launches.count;
-    if (setup->load == NO_LOAD) {
-        Bytes bytes = operand ? (Bytes){operand->data, (size_t)operand->bytes} : launch->chunk->bytes;
-        setup->load = plan->loads.count;
+    if (load == NO_LOAD) {
+        load = plan->loads.count;
         vec_push(plan->arena, &plan->loads,
                  (Load){.bytes = bytes, .table_slot = NO_SLOT, .first_use = now, .start = now});
     }
-    launch->load = setup->load;
-    plan->loads.items[setup->load].last_use = now;
-    step_stage_work(plan->program->system, launch->step, &launch->work);
+    plan->loads.items[load].last_use = now;
+    return load;
+}
+
+static void stage_constants(Plan *plan, Launch *launch, StepSetup *setup) {
+    const EthosuSystem *system = plan->program->system;
+    const Buffer *operand = launch->step->operand;
+    bool is_first = setup->load == NO_LOAD;
+    Bytes bytes = operand ? (Bytes){operand->data, (size_t)operand->bytes} : launch->chunk->bytes;
+    launch->load = setup->load = use_load(plan, setup->load, bytes);
+    if (step_stages_own_scales(system, launch->step))
+        launch->scales_load = use_load(plan, is_first ? NO_LOAD : setup->load + 1, launch->chunk->own_scales);
+    step_stage_work(system, launch->step, &launch->work);
 }
 
 static void add_kernel(Sequencer *sequencer, const Group *group, int step, Part part, StepSetup *setup) {
     Plan *plan = sequencer->plan;
     const EthosuSystem *system = plan->program->system;
-    Launch launch = {.step = &plan->program->steps.items[step], .group = group, .part = part, .load = NO_LOAD};
+    Launch launch = {.step = &plan->program->steps.items[step],
+                     .group = group,
+                     .part = part,
+                     .load = NO_LOAD,
+                     .scales_load = NO_LOAD};
     launch.work = step_work(system, launch.step, part);
     work_set_blocking(&launch.work, &setup->blocking);
     if (launch.step->filter) use_chunk(&launch, setup);
-    if (group->is_staged && (launch.step->filter || launch.step->operand)) use_load(plan, &launch, setup);
+    if (group->is_staged && (launch.step->filter || launch.step->operand)) stage_constants(plan, &launch, setup);
     if (launch.step->computed) {
         launch.moves_codes = !setup->chunk;
         launch.chunk = setup->chunk = launch.step->computed;
@@ -219,7 +232,8 @@ Plan *plan_sequence(const Schedule *schedule, bool shows_progress) {
             add_group(&sequencer, group);
         } else {
             forget_tables(&sequencer);
-            vec_push(arena, &plan->launches, (Launch){.step = step, .group = group, .load = NO_LOAD});
+            vec_push(arena, &plan->launches,
+                     (Launch){.step = step, .group = group, .load = NO_LOAD, .scales_load = NO_LOAD});
         }
     }
     return plan;

@@ -104,7 +104,8 @@ static void try_all_depths(BlockSearch *search) {
     if (whole <= U55_MAX_BLOCK_DEPTH) try_depth(search, whole);
 }
 
-void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled) {
+void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                      const Blocking *settled) {
     (void)profile;
     BlockSearch search = {.system = system, .work = *work, .best_price = INFINITY};
     if (settled) try_depth(&search, settled->block.depth);

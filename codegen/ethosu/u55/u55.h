@@ -15,7 +15,8 @@ bool u55_lay_out_banks(const EthosuConfig *config, const EthosuWork *work, Banks
 
 void u55_add_coded_steps(Program *program, const Node *node, const NativeCall *call, const View inputs[2],
                          const View *output, Buffer *buffer);
-void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled);
+void u55_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                      const Blocking *settled);
 void u55_begin_stream(Stream *stream);
 void u55_set_kernel(Stream *stream, const Launch *launch, int position);
 // The U85 has inherited these registers.

@@ -179,7 +179,8 @@ static void choose_elementwise_block(const EthosuConfig *config, EthosuWork *wor
     };
 }
 
-void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled) {
+void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                      const Blocking *settled) {
     const EthosuConfig *config = system->config;
     if (!u85_uses_array(work)) {
         choose_elementwise_block(config, work);
@@ -188,9 +189,10 @@ void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, 
                 (EthosuExtent){1, evened(work->ofm.width, u85_widest_resize_block(config, work), 1), ETHOSU_BRICK};
         return;
     }
+    int uses = 1 + (profile ? profile->further_uses : 0);
     BlockSearch search = {.system = system,
                           .profile = profile,
-                          .flash_byte_cycles = load_rate(system).byte_cycles * FLASH_WEIGHT,
+                          .flash_byte_cycles = load_rate(system).byte_cycles * FLASH_WEIGHT / uses,
                           .best_price = INFINITY};
     if (settled) try_settled_order(&search, *work, settled);
     if (search.best_price == INFINITY) try_every_order(&search, *work);

@@ -126,6 +126,7 @@ const EthosuGeneration ethosu_u85_generation = {
     .choose_block = u85_choose_block,
     .job_depth = u85_slice_depth,
     .alternates_slices = true,
+    .reads_scales_slowly = true,
     .estimate_weights = u85_estimate_weights,
     .encode_weights = u85_encode_weights,
     .same_weight_order = u85_same_weight_order,

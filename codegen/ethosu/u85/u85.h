@@ -10,7 +10,8 @@
 EthosuElementwiseMode u85_elementwise_mode(const NativeCall *call);
 
 void u85_form_chains(Program *program);
-void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work, const Blocking *settled);
+void u85_choose_block(const EthosuSystem *system, const WeightProfile *profile, EthosuWork *work,
+                      const Blocking *settled);
 void u85_estimate_weights(const EthosuConfig *config, WeightProfile profile, EthosuWork *work);
 EncodedFilter u85_encode_weights(const EthosuConfig *config, const EthosuWork *work, const FilterSlice *filter,
                                  Arena *arena, Arena *scratch);

@@ -60,6 +60,7 @@ typedef struct WeightProfile {
     bool is_two_of_four;  // every aligned four input channels hold two zeros, and no weight is past 127 in magnitude
     int fixed_width_bits; // that each weight takes as an index into a palette (2 or 4) or as a byte (8); 0 if neither
                           // serves
+    int further_uses;     // how many more kernels like the one in question read the same weights
 } WeightProfile;
 
 WeightProfile weights_profile(const Tensor *weights, bool depthwise);
