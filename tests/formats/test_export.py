@@ -99,6 +99,60 @@ def main(x: R.Tensor((3, 2), int8(0.1, 5))):
     assert_near(run_litert(exported(npus), inputs)[0], simulate(npus, inputs, 1, compiled="model.npus")[0], 1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("storage", "other"), [("int8", "int16"), ("int16", "int8")])
+def test_operators_that_change_the_width_give_the_same_in_tflite(npus, storage, other):
+    given, _, low, high = TYPES[storage]
+    head = f"from nn.nhwc import {other}\n" + operands(storage, given, TYPES[other][1]) + "    return "
+    calls = [call for call in CALLS if "out_dtype=Q" in call and "floor" not in call]
+    # Not every operator of the language can.
+    calls = [call for call in calls if npus("check", npus.write("one.npus", head + call), status=None).returncode == 0]
+    assert "R.mean(x, axis=1, out_dtype=Q)" in calls
+    npus.write("model.npus", head + ", ".join(calls))
+    inputs = list(np.random.default_rng(0).integers(low, high, (2, 1, 3, 4, 2)).astype(storage))
+    wanted = simulate(npus, inputs, len(calls), compiled="model.npus")
+    for call, found, right in zip(calls, reference(exported(npus), inputs), wanted, strict=True):
+        assert np.abs(found.astype(int) - right).max() <= 2, call
+
+
+LACKING = [
+    "R.nn.selu(x)",
+    "R.nn.softplus(x * 30)",
+    "R.erf(x)",
+    'R.nn.pad(x, (0, 0, 0, 0, 2, 1, 0, 3), "replicate")',
+    'R.nn.pad(x, (0, 0, 0, 0, 2, 1, 0, 3), "circular")',
+    "R.nn.max_pool3d(R.reshape(x, (1, 2, 4, 3, 4)), 2, (2, 1, 2), padding=1)",
+    "R.nn.avg_pool3d(R.reshape(x, (1, 2, 4, 3, 4)), (3, 1, 2))",
+    "R.nn.conv1d_transpose(R.reshape(x, (1, 4, 24)), weights(4, 2, 3), strides=2)",
+    "R.reshape(x, (2, 2, 2, 2, 2, 3))[1:, :, ::-1, :, :, ::2]",
+    "R.where(weights(2, 1, 1, 3) > 0, R.reshape(x, (2, 2, 2, 2, 2, 3)), 0.0)",
+    "R.nn.lstm(R.reshape(x, (2, 6, 8)), weights(2, 3), weights(2, 3), gates(3, 8), gates(3, 3), gates(3))[0]",
+    "real(R.nn.conv3d(stored(R.reshape(x, (1, 2, 4, 3, 4))), stored(weights(2, 2, 1, 2, 2)), "
+    'bias=R.const([900, -2000], "int32"), out_dtype=int8(0.1)))',
+    "real(R.add(stored(x), R.const(-128, int8(1e36, 127)), out_dtype=int8(1e36, 127))) / 1e38",
+]
+
+
+@pytest.mark.parametrize("call", LACKING)
+def test_what_tflite_lacks_is_written_with_what_it_has(npus, call):
+    npus.write("model.npus", f"""from nn.nhwc import int8
+def weights(*shape, start=0):
+    return R.sin(R.reshape(R.arange(math.prod(shape), dtype="float32") + start, shape))
+def gates(*shape):
+    return [weights(*shape, start=gate) for gate in range(4)]
+def stored(x):
+    return R.astype(x, int8(1 / 32))
+def real(x):
+    return R.astype(x, "float32")
+@R.function
+def main(x: R.Tensor((1, 4, 4, 6), "float32")):
+    return {call}
+""")  # fmt: skip
+    inputs = [np.random.default_rng(0).standard_normal((1, 4, 4, 6), np.float32)]
+    wanted = simulate(npus, inputs, 1, compiled="model.npus")[0]
+    assert_near(run_litert(exported(npus), inputs)[0], wanted, 0.101 if "conv3d" in call else 1e-5)
+
+
 @pytest.mark.parametrize(("name", "transposes"), [("mobilenet_v3", 1), ("ultraface_slim", 1), ("encoder", None)])
 def test_a_float_network_from_pytorch_has_no_transposes_between_its_layers(npus, data, name, transposes):
     content = exported(npus, data / f"onnx/{name}.onnx")

@@ -11,6 +11,8 @@ static int32_t export_reduction(Exporter *exporter, const Call *call, const char
     int32_t x = first_operand(exporter);
     Tensor result = result_like(exporter);
     if (str_starts_with(builtin, "REDUCE")) result.dtype = tensor_at(exporter, x).dtype;
+    if (result.dtype.storage != tensor_at(exporter, x).dtype.storage)
+        return refuse(exporter, "TFLite's %s keeps the element type", builtin);
     if (result.dtype.storage == SCALAR_BOOL) builtin = node_is(exporter->node, "max") ? "REDUCE_ANY" : "REDUCE_ALL";
     int32_t y = EMIT(exporter, builtin, result, x, add_vector(exporter, axes, count));
     set_bool(exporter, "keep_dims", arg_int(call, "keepdims"));
@@ -141,8 +143,16 @@ static int32_t export_cumsum(Exporter *exporter, const Call *call) {
 
 static int32_t export_where(Exporter *exporter, const Call *call) {
     (void)call;
-    return EMIT(exporter, "SELECT_V2", result_like(exporter), first_operand(exporter), operand(exporter, "x1"),
-                operand(exporter, "x2"));
+    Tensor result = result_like(exporter);
+    int32_t operands[] = {first_operand(exporter), operand(exporter, "x1"), operand(exporter, "x2")};
+    // With more axes, SELECT_V2 takes only operands of one shape.
+    for (size_t i = 0; i < COUNT_OF(operands) && result.shape.rank > KERNEL_MAX_RANK; i++) {
+        Tensor own = tensor_at(exporter, operands[i]);
+        if (shape_equal(&own.shape, &result.shape)) continue;
+        operands[i] = EMIT(exporter, "BROADCAST_TO", ((Tensor){.dtype = own.dtype, .shape = result.shape}), operands[i],
+                           add_vector(exporter, result.shape.dims, result.shape.rank));
+    }
+    return emit(exporter, "SELECT_V2", result, operands, COUNT_OF(operands));
 }
 
 const Export elementwise_exports[] = {

@@ -190,7 +190,6 @@ static void merge_axes(Shape *shape, int64_t *axes) {
 }
 
 int32_t transposed(Exporter *exporter, int32_t tensor, const int *axes) {
-    enum { MICRO_MAX_RANK = 5 };
     Arena *arena = exporter->ctx->arena;
     Tensor from = tensor_at(exporter, tensor), to = from;
     int64_t order[MAX_RANK];
@@ -209,7 +208,7 @@ int32_t transposed(Exporter *exporter, int32_t tensor, const int *axes) {
         return add_value(exporter, to);
     }
     Tensor moved = to;
-    if (from.shape.rank > MICRO_MAX_RANK) {
+    if (from.shape.rank > KERNEL_MAX_RANK) {
         merge_axes(&from.shape, order);
         tensor = reshaped(exporter, tensor, from.dtype, from.shape);
         moved.shape.rank = from.shape.rank;

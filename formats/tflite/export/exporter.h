@@ -38,6 +38,9 @@ Exporter *new_exporter(Context *ctx, Function *function);
 const char *export_refusal(Context *ctx, const Node *node);
 int32_t refuse(Exporter *exporter, const char *format, ...) PRINTF_LIKE(2, 3);
 
+// The most axes that TFLite's kernels transpose, slice or select along.
+enum { KERNEL_MAX_RANK = 5 };
+
 // The tensors of a node: one, or one for each field.
 int32_t *node_tensors(Exporter *exporter, const Node *node);
 int32_t operand(Exporter *exporter, const char *param);

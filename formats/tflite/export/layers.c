@@ -150,7 +150,9 @@ static int32_t export_conv3d(Exporter *exporter, const Call *call) {
         is_padded |= window.axes[i].before || window.axes[i].after;
     }
     for (int axis = 0; axis < layout.rank; axis++) result.shape.dims[layout.logical[axis]] = own.shape.dims[axis];
-    int32_t y = EMIT(exporter, "CONV_3D", result, is_padded ? padded_with(exporter, x, widths, 0) : x, w);
+    if (is_padded) x = padded_with(exporter, x, widths, 0);
+    int32_t y = arg_given(call, "bias") ? EMIT(exporter, "CONV_3D", result, x, w, operand(exporter, "bias"))
+                                        : EMIT(exporter, "CONV_3D", result, x, w);
     set_text(exporter, "padding", "VALID");
     for (int i = 0; i < 3; i++) {
         set_int(exporter, strides[i], window.axes[i].stride);

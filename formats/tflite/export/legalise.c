@@ -44,7 +44,28 @@ static bool is_refused(Context *ctx, const Node *node) {
     return export_refusal(ctx, node) != NULL;
 }
 
+// Beside the weights and bias of a layer, all the quantised tensors of one kernel have one storage. Several kernels do
+// not check that, and write one width into a tensor of another.
+static bool mixes_storages(const Node *node) {
+    if (param_index(node->call.signature, "bias") >= 0 || node_is(node, "matmul")) return false;
+    Scalar storage = operand_dtype(node).storage;
+    bool mixes = node->type->dtype.quant && node->type->dtype.storage != storage;
+    for (int i = 1; i < node->operand_count; i++) {
+        const Type *type = node_operand(node, i)->type;
+        mixes |= type->kind == TYPE_TENSOR && type->dtype.quant && type->dtype.storage != storage;
+    }
+    return mixes;
+}
+
+// TFLite's ADD and SUB multiply the result's scale by 2^20 in float32, and end the process if that overflows. Another
+// tool's quantiser gives such a scale to a sum with a mask of the least float.
+static bool overflows_scale(const Node *node) {
+    return (node_is(node, "add") || node_is(node, "subtract")) && node->type->dtype.quant &&
+           dtype_scale(node->type->dtype, 0) > 0x1p100;
+}
+
 static bool lacks_kernel(Context *ctx, const Node *node) {
+    if (mixes_storages(node) || overflows_scale(node)) return true;
     for (size_t i = 0; i < COUNT_OF(missing_kernels); i++)
         if (node_is(node, missing_kernels[i].op) && missing_kernels[i].storages >> operand_dtype(node).storage & 1)
             return true;
@@ -154,7 +175,7 @@ static Node *legal_form(Builder *builder, Node *node) {
     if (node_is(node, "square") && result.storage == x->type->dtype.storage)
         return BUILD(builder, "multiply", OPERAND(x), OPERAND(x), KEYWORD("out_dtype", arg(&node->call, "out_dtype")));
     // TFLite Micro's RELU6 ignores the scale of its result.
-    if (node_is(node, "clip") && !dtype_equal(x->type->dtype, result))
+    if (node_is(node, "clip") && !dtype_equal(x->type->dtype, result) && !mixes_storages(node))
         return rebuilt(builder, node, converted(builder, x, result), result);
     // These work on the stored integers, which floats would not have.
     bool is_literal = node_is_any(node, (const char *[]){"astype", "lookup", "rescale", "tflite.operator", NULL}) ||
@@ -171,6 +192,12 @@ static bool needs_rules(Context *ctx, const Function *function) {
         if ((arg_given(&node->call, layout) && !arg_is(&node->call, layout, "NHWC")) || is_refused(ctx, node))
             return true;
     }
+    return false;
+}
+
+static bool has_refused_call(Context *ctx, const Function *function) {
+    block_each(node, function->body)
+        if (node->kind == NODE_CALL && !node_is(node, "tflite.operator") && is_refused(ctx, node)) return true;
     return false;
 }
 
@@ -192,5 +219,5 @@ bool legalise_for_tflite(Loader *loader, Function *function) {
         node_replace_uses(node, legal);
     }
     function_remove_dead_nodes(ctx, function);
-    return true;
+    return !has_refused_call(ctx, function) || run_standard_rules(loader, "rules.missing_kernels", PHASE_ANY, function);
 }

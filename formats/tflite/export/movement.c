@@ -16,28 +16,48 @@ static int32_t export_transpose(Exporter *exporter, const Call *call) {
     return transposed(exporter, first_operand(exporter), axes);
 }
 
+static int32_t sliced(Exporter *exporter, int32_t x, Tensor result, const int64_t *begin, const int64_t *strides) {
+    int rank = result.shape.rank;
+    int64_t end[MAX_RANK], to_the_start = 0;
+    bool is_dense = true;
+    for (int axis = 0; axis < rank; axis++) {
+        is_dense &= strides[axis] == 1;
+        end[axis] = begin[axis] + result.shape.dims[axis] * strides[axis];
+        to_the_start |= (int64_t)(end[axis] < 0) << axis;
+    }
+    int32_t starts = add_vector(exporter, begin, rank);
+    if (is_dense) return EMIT(exporter, "SLICE", result, x, starts, add_vector(exporter, result.shape.dims, rank));
+    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank),
+                     add_vector(exporter, strides, rank));
+    set_int(exporter, "end_mask", to_the_start);
+    return y;
+}
+
 static int32_t export_slice(Exporter *exporter, const Call *call) {
     Tensor result = result_like(exporter);
     int rank = result.shape.rank;
-    int64_t begin[MAX_RANK] = {0}, end[MAX_RANK], strides[MAX_RANK], to_the_start = 0;
-    bool is_dense = true;
+    int64_t begin[MAX_RANK] = {0}, strides[MAX_RANK];
     for (int axis = 0; axis < rank; axis++) strides[axis] = 1;
     for (int i = 0; i < arg_list(call, "axes").count; i++) {
         int64_t axis = arg_list(call, "axes").items[i].integer;
         begin[axis] = arg_list(call, "begin").items[i].integer;
         strides[axis] = arg_list(call, "strides").items[i].integer;
-        is_dense &= strides[axis] == 1;
     }
-    int32_t x = first_operand(exporter), starts = add_vector(exporter, begin, rank);
-    if (is_dense) return EMIT(exporter, "SLICE", result, x, starts, add_vector(exporter, result.shape.dims, rank));
+    int32_t x = first_operand(exporter);
+    if (rank <= KERNEL_MAX_RANK) return sliced(exporter, x, result, begin, strides);
+
+    // One axis is cut at a time, with those before it merged, and those after it too.
+    Shape shape = tensor_at(exporter, x).shape;
     for (int axis = 0; axis < rank; axis++) {
-        end[axis] = begin[axis] + result.shape.dims[axis] * strides[axis];
-        to_the_start |= (int64_t)(end[axis] < 0) << axis;
+        if (shape.dims[axis] == result.shape.dims[axis] && strides[axis] == 1) continue;
+        Shape merged = {
+            .rank = 3, .dims = {shape_product(&shape, 0, axis), shape.dims[axis], shape_product(&shape, axis + 1, rank)}};
+        x = reshaped(exporter, x, result.dtype, merged);
+        merged.dims[1] = shape.dims[axis] = result.shape.dims[axis];
+        x = sliced(exporter, x, (Tensor){.dtype = result.dtype, .shape = merged}, (int64_t[]){0, begin[axis], 0},
+                   (int64_t[]){1, strides[axis], 1});
     }
-    int32_t y = EMIT(exporter, "STRIDED_SLICE", result, x, starts, add_vector(exporter, end, rank),
-                     add_vector(exporter, strides, rank));
-    set_int(exporter, "end_mask", to_the_start);
-    return y;
+    return reshaped(exporter, x, result.dtype, result.shape);
 }
 
 static int32_t export_split(Exporter *exporter, const Call *call) {
