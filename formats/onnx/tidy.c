@@ -49,6 +49,12 @@ static void join_lines(Function *function) {
     }
 }
 
+static bool has_lstm(const Function *function) {
+    block_each(node, function->body)
+        if (node_is(node, "nn.lstm")) return true;
+    return false;
+}
+
 static bool has_compound_layer(const Function *function) {
     block_each(node, function->body)
         if (node->kind == NODE_CALL && (str_ends_with(node->call.op->name, "_norm") || node_is(node, "nn.attention")))
@@ -60,8 +66,12 @@ bool tidy_onnx_function(Loader *loader, Function *function, bool is_quantised) {
     Context *ctx = loader->ctx;
     if (!run_standard_rules(loader, "rules.onnx.layers", PHASE_ANY, function)) return false;
     if (is_quantised) {
-        if (!run_standard_rules(loader, "rules.onnx.quantised", PHASE_QUANTISE, function)) return false;
-        // The CPU has no kernel for a whole norm or attention that the quantiser has left in floats.
+        if (!run_standard_rules(loader, "rules.onnx.quantised", PHASE_QUANTISE, function) ||
+            !run_standard_rules(loader, "rules.onnx.float_steps", PHASE_QUANTISE, function))
+            return false;
+        // The CPU has no kernel for a whole norm, attention or LSTM that the quantiser has left in floats.
+        if (has_lstm(function) && !run_standard_rules(loader, "rules.missing_kernels", PHASE_ANY, function))
+            return false;
         if (has_compound_layer(function) && !run_standard_rules(loader, "rules.export", PHASE_MODEL, function))
             return false;
         give_inputs_their_scales(function);

@@ -119,6 +119,59 @@ def test_a_layer_is_within_a_step_and_runs_on_the_npu(npus, layer, form):
     assert cpu_operators(npus) == []
 
 
+# The quantiser leaves the first steps of each in floats, unless it is told otherwise.
+CHAINS = {
+    "mean": [node("ReduceMean", "c0 axes", "y")],
+    "tanh_pool": [
+        node("Tanh", "c0", "v"),
+        node("AveragePool", "v", "u", kernel_shape=[2, 2]),
+        node("Conv", "u w", "y"),
+    ],
+    "layer_norm": [
+        node("ReduceMean", "c0 last", "mean"),
+        node("Sub", "c0 mean", "deviation"),
+        node("Pow", "deviation two", "square"),
+        node("ReduceMean", "square last", "variance1"),
+        node("Add", "variance1 epsilon", "raised"),
+        node("Sqrt", "raised", "root"),
+        node("Div", "deviation root", "normal"),
+        node("Add", "normal gamma", "y"),
+    ],
+    "sequence": [
+        node("Reshape", "c0 flat", "v"),
+        node("Elu", "v", "e"),
+        node("MaxPool", "e", "p", kernel_shape=[2], strides=[2]),
+        node("ConvTranspose", "p spread", "t", strides=[2]),
+        node("BatchNormalization", "t c d d variance", "n"),
+        node("Conv", "n line", "y"),
+    ],
+    "volume": [
+        node("Reshape", "c0 solid", "v"),
+        node("Conv", "v cube b", "u"),
+        node("MaxPool", "u", "y", kernel_shape=[2, 2, 2]),
+    ],
+}
+WEIGHTS |= {
+    "last": np.int64([3]),
+    "two": np.float32(2),
+    "epsilon": np.float32(1e-5),
+    "solid": np.int64([1, 4, 6, 4, 4]),
+}
+WEIGHTS |= {
+    name: RANDOM.standard_normal(shape).astype(np.float32)
+    for name, shape in {"mix": (4, 4, 1, 1), "spread": (4, 4, 2), "cube": (6, 4, 2, 2, 2)}.items()
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_steps_that_the_quantiser_leaves_in_floats_run_on_the_npu(npus, chain):
+    feed = {"x": np.random.default_rng(1).standard_normal(SHAPE).astype(np.float32)}
+    proto = quantised(npus, [node("Conv", "x mix", "c0"), *CHAINS[chain]], feed, quant_format=QuantFormat.QDQ)
+    wanted, found = runtime_outputs(proto, [feed["x"]])[0], run(npus, "model.onnx", [feed["x"]], 1)[0]
+    assert np.abs(found - wanted).max() < (1e-3 if chain == "mean" else 2.01 * step_of_result(proto))
+    assert cpu_operators(npus) == []
+
+
 def test_a_convolution_is_rounded_once(npus):
     feed = {"x": np.random.default_rng(2).standard_normal((1, 4, 60, 60)).astype(np.float32)}
     proto = quantised(npus, [node("Conv", "x w b", "y")], feed, per_channel=True)

@@ -51,7 +51,8 @@ static int32_t export_slice(Exporter *exporter, const Call *call) {
     for (int axis = 0; axis < rank; axis++) {
         if (shape.dims[axis] == result.shape.dims[axis] && strides[axis] == 1) continue;
         Shape merged = {
-            .rank = 3, .dims = {shape_product(&shape, 0, axis), shape.dims[axis], shape_product(&shape, axis + 1, rank)}};
+            .rank = 3,
+            .dims = {shape_product(&shape, 0, axis), shape.dims[axis], shape_product(&shape, axis + 1, rank)}};
         x = reshaped(exporter, x, result.dtype, merged);
         merged.dims[1] = shape.dims[axis] = result.shape.dims[axis];
         x = sliced(exporter, x, (Tensor){.dtype = result.dtype, .shape = merged}, (int64_t[]){0, begin[axis], 0},
