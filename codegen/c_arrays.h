@@ -21,7 +21,7 @@ typedef struct CArrayStream {
 } CArrayStream;
 
 // The next piece of a `CArrayStream`, which lasts until the next call. It is empty at the end.
-Bytes c_array_stream_next(void *stream);
+Bytes c_array_stream_next(void *data);
 
 // Makes a name from a model safe in a comment, which it can then neither end nor continue on the next line.
 const char *c_comment_text(Arena *arena, const char *text);

@@ -253,7 +253,7 @@ struct Reader {
         const schema::Region *main = length(whole->regions()) ? whole->regions()->Get(0) : nullptr;
         for (uint32_t i = 0; i < length(whole->regions()); i++) {
             const schema::Region *region = whole->regions()->Get(i);
-            if (region->name() && str_equal(region->name()->c_str(), "main")) main = region;
+            if (region->name() && region->name()->string_view() == "main") main = region;
         }
         if (!main || length(main->blocks()) == 0) return fail("the file holds no graph");
         return read_block(main->blocks()->Get(0), graph);

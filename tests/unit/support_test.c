@@ -39,7 +39,8 @@ static void rewinding_keeps_what_came_before_and_clears_what_is_reused(void **st
 
 static bool allocate_too_much(Context *ctx, void *data) {
     (void)data;
-    return arena_alloc(ctx->arena, SIZE_MAX / 4 + 2, 4);
+    *(char *)arena_alloc(ctx->arena, SIZE_MAX / 4 + 2, 4) = 0;
+    return true;
 }
 
 static void a_size_that_overflows_fails_the_guard(void **state) {

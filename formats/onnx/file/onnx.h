@@ -43,7 +43,7 @@ OnnxFile *onnx_read(Context *ctx, const char *path, Bytes bytes);
 // The graph in an attribute.
 const OnnxGraph *onnx_read_subgraph(OnnxFile *file, const OnnxAttribute *attribute);
 // Checks the data against the shape, and fetches it from a file beside the model if it is external.
-const Tensor *onnx_read_tensor(OnnxFile *file, const OnnxTensor *tensor);
+const Tensor *onnx_read_tensor(OnnxFile *file, const OnnxTensor *source);
 // The storage for one of ONNX's numbered element types. Reports and gives SCALAR_UNKNOWN if npus does not take it.
 Scalar onnx_scalar(Context *ctx, int64_t element_type);
 

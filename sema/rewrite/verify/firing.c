@@ -183,7 +183,8 @@ static Judgement run_trials(FiringCheck *check, bool draws_non_finite, double mo
             return compare_sides(ctx, sides, check->inputs, leniency_of(check));
         }
     }
-    double wanted = COUNT_OF(PLANS);
+    const int plan_count = COUNT_OF(PLANS);
+    double wanted = plan_count;
     if (check->set->checked_firings.count < THOROUGH_CHECKS) wanted = fmax(wanted, ENOUGH_ELEMENTS / fmax(elements, 1));
     wanted = elements ? fmin(wanted, MOST_TRIALS) : 1;
     Judgement result = no_case("no inputs suit it");
