@@ -71,7 +71,7 @@ static void read_tosa(Session *session, Bytes bytes) {
 
 // No changed byte would get past the old checksum.
 static void read_npub(Session *session, Bytes bytes) {
-    npub_seal((uint8_t *)bytes.data, bytes.size);
+    if (npub_has_magic(bytes)) npub_seal((uint8_t *)bytes.data, bytes.size);
     use_model(model_from_bytes(session, "input.npub", bytes));
 }
 

@@ -3,10 +3,12 @@
 import json
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from harness import random_graphs
+from harness.tile import GUIDE_CHIP, write_guide_target
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
@@ -74,6 +76,20 @@ def write_models(program, corpus, count):
             subprocess.run(command, capture_output=True, check=False)
 
 
+def write_images(program, corpus):
+    """Images and .npub files of the guide's chip. Without its vector commands, its description is short enough."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_guide_target(folder)
+        chip = (folder / GUIDE_CHIP).read_text()
+        (folder / "bare.npus").write_text(re.sub(r"enumerate\(\w+NARY\)", "()", chip) + "    VECTOR = None\n")
+        (folder / "model.npus").write_text(MODEL.replace("float32", "float16"))
+        for extension in ("bin", "npub"):
+            output = corpus.resolve() / f"npub/encoded.{extension}"
+            command = [Path(program).resolve(), "compile", "model.npus", "--target", "bare.npus", "-o", output]
+            subprocess.run(command, cwd=folder, capture_output=True, check=True)
+
+
 def write_onnx_seeds(corpus):
     """The small node tests of the `onnx` package, with all inputs but the first as constants."""
     from onnx import numpy_helper
@@ -109,6 +125,7 @@ def write_seeds(program, corpus, models=150):
             (corpus / f"server/seed{index}").write_text(conversation(text))
     write_tensors(corpus)
     write_models(program, corpus, models)
+    write_images(program, corpus)
     write_tosa_seeds(corpus, models)
     for path in corpus.glob("*/seed*"):
         if path.stat().st_size > LARGEST:

@@ -55,16 +55,20 @@ def walk(draw, names):
     return fields
 
 
-def command_fields(draw, size_bits):
+def command_fields(draw, size_bits, is_tight):
     def sizes(names):
         return {name: field(draw.choice(size_bits)) for name in names.split()}
 
     feed = operand("destination") | operand("source") | sizes("rows depth")
-    feed |= {"first_row": field(12), "first_depth": field(12)}
+    feed |= sizes("first_row first_depth") if is_tight else {"first_row": field(12), "first_depth": field(12)}
     flag = {"from": field(4), "to": field(4), "id": field(draw.choice([1, 3]))}
     limits = {"accumulates": field(1), "zero_point": field(17, signed=True), "low": field(32), "high": field(32)}
     image = {name: field(12) for name in ("channels", "height", "width", "out_width", "top", "left", *WINDOW)}
+    if is_tight:
+        image = sizes("channels height width out_width") | {name: field(3) for name in ("top", "left", *WINDOW)}
+        feed["source.address"] = field(draw.choice([10, 13]), unit=8)
     matmul = {key: value for name in MATMUL_OPERANDS for key, value in operand(name).items()}
+    panel = sizes("panel_rows") if is_tight else {"panel_rows": field(16)}
     transposed = draw.choice([field(1), 0])
     return {
         "set": flag,
@@ -72,7 +76,7 @@ def command_fields(draw, size_bits):
         "barrier": {},
         "copy": walk(draw, ["destination", "source"]),
         "store": walk(draw, ["destination", "source", "scale"]) | limits,
-        "extract": feed | {"right": field(1), "panel_rows": field(16), "transposed": transposed},
+        "extract": feed | {"right": field(1), "transposed": transposed} | panel,
         "img2col": feed | image | {"pad_value": field(32, signed=True)},
         "matmul": matmul | sizes("m k n") | {"accumulates": field(1), "tf32": field(2)},
         **dict.fromkeys(UNARY, walk(draw, ["destination", "source"])),
@@ -86,19 +90,22 @@ def instruction(draw, opcode, fields, word_bits):
     for name, value in draw.sample(list(fields.items()), len(fields)):
         if isinstance(value, tuple):
             first = end + draw.choice([0, 0, 3])
-            value, end = f"R.bits({first}, {value[0]}{value[1]})", first + value[0]
+            value, end = f"R.bits({first // word_bits}, {first % word_bits}, {value[0]}{value[1]})", first + value[0]
         parts.append(f'"{name}": {value}')
     return f"R.instruction({opcode}, {-(-end // word_bits)}, {{{', '.join(parts)}}})"
 
 
-def random_encoding(seed, size_bits=(7, 8, 12)):
-    """The text of a line for a target's class. `size_bits` are the widths to choose from for the sizes of tiles."""
+def random_encoding(seed, size_bits=(7, 8, 12), is_tight=False):
+    """The text of a line for a target's class. `size_bits` are the widths to choose from for the sizes of tiles.
+
+    A tight encoding has narrow fields for places, images and windows too, so that some layers cannot be said in it.
+    """
     draw = random.Random(f"encoding {seed}")
-    word_bits, commands = draw.choice([8, 16, 24, 32, 64, 128]), command_fields(draw, size_bits)
+    word_bits, commands = draw.choice([8, 16, 24, 32, 64, 128]), command_fields(draw, size_bits, is_tight)
     opcodes = draw.sample(range(64), len(commands))
     lines = [
         f'        "{name}": {instruction(draw, opcode, fields, word_bits)},\n'
         for opcode, (name, fields) in zip(opcodes, commands.items(), strict=True)
     ]
-    head = f'"word_bits": {word_bits}, "byte_order": "{draw.choice(["little", "big"])}", "opcode": R.bits(1, 6)'
+    head = f'"word_bits": {word_bits}, "byte_order": "{draw.choice(["little", "big"])}", "opcode": R.bits(0, 1, 6)'
     return f'    ENCODING = {{{head}, "commands": {{\n{"".join(lines)}    }}}}\n'

@@ -10,7 +10,7 @@ from harness import tiny_chip
 from harness.compiled import assert_gives, compile_model, stored
 from harness.tile import GUIDE_CHIP, Model, assert_within, convolve, statistics, write_guide_target
 from harness.tile_encodings import random_encoding
-from harness.tile_layers import ENGINES, Layer
+from harness.tile_layers import ENGINES, Layer, Stack
 
 
 def variant(npus, *changes):
@@ -127,21 +127,27 @@ def test_a_target_without_an_encoding_has_no_words_to_write(npus, name):
 @pytest.mark.parametrize(
     ("old", "new", "words", "line"),
     [
-        ('"n": word(1, 8, 8)', '"n": R.bits(38, 8)', "`n` overlaps `m` in bits 38 to 39", "R.bits(38, 8)"),
-        ('"id": word(0, 16, 1)', '"id": R.bits(5, 1)', "`id` overlaps `opcode` in bit 5", "R.bits(5, 1)"),
-        ('"id": word(0, 16, 1)', '"id": R.bits(31, 2)', "ends at bit 32, but the instruction has only", "R.bits(31"),
+        ('"n": R.bits(1, 8, 8)', '"n": R.bits(1, 6, 8)', "`n` overlaps `m` at bit 6 of word 1", "R.bits(1, 6, 8)"),
+        (
+            '"id": R.bits(0, 16, 1)',
+            '"id": R.bits(0, 5, 1)',
+            "`id` overlaps `opcode` at bit 5 of word 0",
+            "R.bits(0, 5, 1)",
+        ),
+        ('"id": R.bits(0, 16, 1)', '"id": R.bits(0, 31, 2)', "passes the end", "R.bits(0, 31"),
         ('    "img2col": R.instruction(6, 7, IMG2COL),\n', "", "has no instruction for `img2col`", "ENCODING ="),
         ("R.instruction(7, 4, MATMUL)", "None", "`matmul` cannot be None", "ENCODING ="),
         ('"matmul": R', '"matmull": R', "did you mean `matmul`", "matmull"),
         ("R.instruction(7, 4", "R.instruction(6, 4", "`matmul` has the opcode of `img2col`", "R.instruction(6, 4"),
         ("R.instruction(7, 4", "R.instruction(64, 4", "`opcode` must fit its 6 bits", "R.instruction(64"),
         (', "tf32": 0', "", "`matmul` lacks the field `tf32`", '"matmul":'),
-        ('"sums.address"', '"sum.address"', "did you mean `sums.address`", "R.bits("),
-        ('"local": 4}', '"local": 3}', "gives two names the code 3", "R.bits("),
-        ('"local": 4}', '"lokal": 4}', 'takes only the names "absent", "immediate", "PSRAM"', "R.bits("),
-        (', "write": 4', "", 'needs "write" as its', "R.bits("),
-        ('"m": word(1, 0, 8)', '"m": R.bits(32, 8, unit=8)', "only addresses and strides", "unit=8"),
-        ('"left.address": word(2, 0, 16)', '"left.address": R.bits(64, 8, unit=256)', "divides 128", "unit=256"),
+        ('"sums.address"', '"sum.address"', "did you mean `sums.address`", "sum.address"),
+        ('"local": 4}', '"local": 3}', "gives two names the code 3", "PLACES"),
+        ('"local": 4}', '"lokal": 4}', 'takes only the names "absent", "immediate", "PSRAM"', "PLACES"),
+        (', "write": 4', "", 'needs "write" as its', "PIPES"),
+        ('"m": R.bits(1, 0, 8)', '"m": R.bits(1, 0, 8, unit=8)', "only addresses and strides", "unit=8"),
+        ('"left.address": R.bits(2, 0, 16)', '"left.address": R.bits(2, 0, 8, unit=256)', "divides 128", "unit=256"),
+        ("R.bits(6, 0, 16,", "R.bits(7, 0, 16,", "in word 7, but the instruction has words 0 to 6", "pad_value"),
         ('"word_bits": 32', '"word_bits": 30', "a multiple of 8", "ENCODING ="),
     ],
 )
@@ -155,11 +161,11 @@ def test_a_wrong_encoding_is_an_error_at_its_line(npus, old, new, words, line):
 def test_commands_are_cut_to_narrow_fields(npus):
     target = variant(
         npus,
-        ("word(0, 8, 12, offset=1)", "word(0, 8, 3, offset=1)"),
-        ("word(0, 20, 12, offset=1)", "word(0, 20, 12, most=5)"),
-        ('"m": word(1, 0, 8)', '"m": word(1, 0, 4)'),
-        ('"k": word(0, 20, 12)', '"k": word(0, 20, 5, offset=1)'),
-        ('"left.address": word(2, 0, 16)', '"left.address": word(2, 0, 4, unit=128)'),
+        ("R.bits(0, 8, 12, offset=1)", "R.bits(0, 8, 3, offset=1)"),
+        ("R.bits(0, 20, 12, offset=1)", "R.bits(0, 20, 12, most=5)"),
+        ('"m": R.bits(1, 0, 8)', '"m": R.bits(1, 0, 4)'),
+        ('"k": R.bits(0, 20, 12)', '"k": R.bits(0, 20, 5, offset=1)'),
+        ('"left.address": R.bits(2, 0, 16)', '"left.address": R.bits(2, 0, 4, unit=128)'),
     )
     model = Model()
     text, expected = dense_layer(model)
@@ -176,9 +182,9 @@ def test_commands_are_cut_to_narrow_fields(npus):
 
 def test_a_command_takes_the_first_instruction_that_holds_it(npus):
     short = (
-        '{"extent0": word(0, 8, 24), "source.memory": "PSRAM", "destination.memory": "buffer", "source.stride0": 1, '
-        '"destination.stride0": 1, "destination.type": word(1, 0, 3, codes=TYPES), "kind": word(1, 3, 2, value=2), '
-        '"destination.address": word(1, 16, 16), "source.address": word(2)}'
+        '{"extent0": R.bits(0, 8, 24), "source.memory": "PSRAM", "destination.memory": "buffer", "source.stride0": 1, '
+        '"destination.stride0": 1, "destination.type": R.bits(1, 0, 3, codes=TYPES), "kind": R.bits(1, 3, 2, value=2), '
+        '"destination.address": R.bits(1, 16, 16), "source.address": R.bits(2, 0, 32)}'
     )
     general = 'R.instruction(3, 5, walk("destination", "source"))'
     model = Model()
@@ -204,10 +210,10 @@ def test_what_no_instruction_can_say_stays_on_the_host(npus):
 
 def test_a_number_that_no_cutting_helps_is_an_error_at_its_field(npus):
     model = Model()
-    target = variant(npus, ("high=word(8)", "high=R.bits(256, 16)"))
+    target = variant(npus, ("high=R.bits(8, 0, 32)", "high=R.bits(8, 0, 16)"))
     message = model.compile(npus, dense_layer(model)[0], target, status=1).stderr
     assert "a `store` needs 2147483647 as its `high`, and its field holds 0 to 65535" in message
-    assert "R.bits(256, 16)" in message
+    assert "R.bits(8, 0, 16)" in message
 
 
 def test_pinned_tiles_beyond_a_field_get_the_nearest_legal_ones(npus):
@@ -218,16 +224,22 @@ def test_pinned_tiles_beyond_a_field_get_the_nearest_legal_ones(npus):
     assert "the nearest legal choice is m=248" in message
 
 
-def test_random_layers_in_random_encodings(npus, full):
-    for seed in range(400 if full else 12):
-        base = ["example-npu", "cube-npu"][seed % 2]
-        name, layer = base.replace("-", "_"), Layer(seed, ENGINES[base])
-        encoding = random_encoding(seed, [12] if "pinned" in layer.features else [7, 8, 12])
+def test_random_layers_in_tight_encodings(npus, full):
+    """What no instruction can say stays on the host, and only pinned tiles may be an error."""
+    on_npu = []
+    for seed in range(900 if full else 16):
+        base = ["example-npu", "cube-npu", "cube-npu-24"][seed % 3]
+        name, layer = base.replace("-", "_"), (Stack if seed % 4 == 3 else Layer)(seed, ENGINES[base])
+        encoding = random_encoding(seed, [5, 6, 6, 7, 9], is_tight=True)
         npus.write("encoded.npus", f"from targets.{name} import *\n@R.target\nclass encoded({name}):\n{encoding}")
         try:
-            layer.compile(npus, layer.result, "encoded.npus")
-            assert statistics(npus)["cpu_operators"] == []
-            assert_within(layer.run(npus)[0], layer.expected, layer.bound)
+            process = layer.compile(npus, layer.result, "encoded.npus", status=None)
+            if process.returncode == 0:
+                on_npu.append(not statistics(npus)["cpu_operators"])
+                assert_within(layer.run(npus)[0], layer.expected, layer.bound)
+            else:
+                assert "the nearest legal choice is" in process.stderr, process.stderr
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise
+    assert sum(on_npu) > len(on_npu) // 2

@@ -15,9 +15,10 @@ static Value declaration(BuiltinCall *call, const char *const *keys, const Value
 }
 
 static Value bits(BuiltinCall *call) {
-    static const char *const keys[] = {"first", "width", "signed", "unit",  "offset",
-                                       "least", "most",  "codes",  "value", NULL};
-    const Value defaults[COUNT_OF(keys)] = {NONE_VALUE, NONE_VALUE, value_bool(false), value_int(1), value_int(0)};
+    static const char *const keys[] = {"word",  "first", "width", "signed", "unit", "offset",
+                                       "least", "most",  "codes", "value",  NULL};
+    const Value defaults[COUNT_OF(keys)] = {NONE_VALUE,        NONE_VALUE,   NONE_VALUE,
+                                            value_bool(false), value_int(1), value_int(0)};
     return declaration(call, keys, defaults);
 }
 
@@ -34,8 +35,9 @@ bool declared_span(const DictEntry *entry, Span *span) {
 
 const Builtin tile_builtins[] = {
     {.name = "R.bits",
-     .signature = "first: int, width: int, signed: bool = False, unit: int = 1, offset: int = 0, least: int = None, "
-                  "most: int = None, codes = None, value: int = None",
+     .signature =
+         "word: int, first: int, width: int, signed: bool = False, unit: int = 1, offset: int = 0, least: int = None, "
+         "most: int = None, codes = None, value: int = None",
      .doc =
          "A field of an instruction, for a tile NPU's `ENCODING`. Its number is its bits, times `unit`, plus `offset`.",
      .call = bits},

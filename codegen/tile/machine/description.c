@@ -76,6 +76,8 @@ Machine *target_machine(const Target *target) {
     }
     error_at(ctx, span_of_part(target, &converter.spans, fault.constant, fault.part), "%s", fault.message);
     if (fault.other) add_label(ctx, span_of_part(target, &converter.spans, fault.constant, fault.other), "the other");
+    if (fault.whole)
+        add_label(ctx, span_of_part(target, &converter.spans, fault.constant, fault.whole), "in this instruction");
     return NULL;
 }
 

@@ -34,7 +34,9 @@ PRINTF_LIKE(3, 4) static bool refuse_field(EncodingReader *reader, const BitFiel
     const char *fault = vformat(reader->ctx->arena, message, arguments);
     va_end(arguments);
     const json_t *part = json_is_object(field->declaration) ? field->declaration : reader->instruction->declaration;
-    return refuse(reader, part, "in `%s`, the field `%s` %s", reader->command_name, field->name, fault);
+    refuse(reader, part, "in `%s`, the field `%s` %s", reader->command_name, field->name, fault);
+    if (part != reader->instruction->declaration) reader->fault->whole = reader->instruction->declaration;
+    return false;
 }
 
 // Fields
@@ -45,16 +47,23 @@ static bool slot_has_names(const EncodingReader *reader, int slot) {
     return false;
 }
 
-// Gives -1 after a fault.
-static int named_value(EncodingReader *reader, const BitField *field, int slot, const char *name) {
+// Gives -1 if the slot has no value of that name.
+static int named_value(const EncodingReader *reader, int slot, const char *name) {
+    for (int value = 0; name && value < NAMED_VALUES; value++) {
+        const char *known = slot_value_name(reader->machine, reader->instruction->opcode, slot, value);
+        if (known && str_equal(known, name)) return value;
+    }
+    return -1;
+}
+
+static bool refuse_name(EncodingReader *reader, const BitField *field, int slot, const char *name) {
     Text names = {.arena = reader->ctx->arena};
     for (int value = 0; value < NAMED_VALUES; value++) {
         const char *known = slot_value_name(reader->machine, reader->instruction->opcode, slot, value);
-        if (known && name && str_equal(known, name)) return value;
         if (known) text_printf(&names, "%s\"%s\"", names.length ? ", " : "", known);
     }
-    refuse_field(reader, field, "takes only the names %s", text_string(&names));
-    return -1;
+    return refuse_field(reader, field, "takes only the names %s%s", text_string(&names),
+                        name ? format(reader->ctx->arena, ", and not \"%s\"", name) : "");
 }
 
 // Without `given`, the codes are those of a .npub, as far as the field is wide enough.
@@ -71,8 +80,10 @@ static bool read_codes(EncodingReader *reader, BitField *field, int slot, json_t
     const char *name;
     json_t *code;
     json_object_foreach(given, name, code) {
-        int value = named_value(reader, field, slot, name);
-        if (value < 0) return false;
+        int value = named_value(reader, slot, name);
+        // A variant of a chip may lack a pipe. A misspelt one is found later, as a pipe that has no code.
+        if (value < 0 && opcode_is_flag(reader->instruction->opcode)) continue;
+        if (value < 0) return refuse_name(reader, field, slot, name);
         json_int_t bits = json_integer_value(code);
         if (!json_is_integer(code) || bits < 0 || bits > field->most)
             return refuse_field(reader, field, "needs a code from 0 to %" PRId64 " for \"%s\"", field->most, name);
@@ -86,16 +97,13 @@ static bool read_codes(EncodingReader *reader, BitField *field, int slot, json_t
 static bool place_field(EncodingReader *reader, const BitField *field) {
     Instruction *instruction = reader->instruction;
     int end = field->first_bit + field->width;
-    if (end > 8 * instruction->bytes)
-        return refuse_field(reader, field, "ends at bit %d, but the instruction has only %d bits", end - 1,
-                            8 * instruction->bytes);
+    if (end > 8 * instruction->bytes) return refuse_field(reader, field, "passes the end of the instruction");
     vec_each(each, &reader->placed) {
         const BitField *other = *each;
-        int first = MAX(field->first_bit, other->first_bit), last = MIN(end, other->first_bit + other->width) - 1;
-        if (first > last) continue;
-        refuse_field(reader, field, "overlaps `%s` in %s", other->name,
-                     first == last ? format(reader->ctx->arena, "bit %d", first)
-                                   : format(reader->ctx->arena, "bits %d to %d", first, last));
+        int first = MAX(field->first_bit, other->first_bit), word_bits = 8 * reader->encoding->word_bytes;
+        if (first >= MIN(end, other->first_bit + other->width)) continue;
+        refuse_field(reader, field, "overlaps `%s` at bit %d of word %d", other->name, first % word_bits,
+                     first / word_bits);
         reader->fault->other = other->declaration;
         return false;
     }
@@ -106,7 +114,7 @@ static bool place_field(EncodingReader *reader, const BitField *field) {
 
 // What `R.bits` was given.
 typedef struct BitsArguments {
-    json_int_t first_bit, width, unit, offset, least, most;
+    json_int_t word, first_bit, width, unit, offset, least, most;
     int is_signed;
     json_t *codes, *value;
 } BitsArguments;
@@ -114,18 +122,23 @@ typedef struct BitsArguments {
 // No number of a command has more than 32 bits, so a wider field has the range of one that has just enough.
 static bool read_bits(EncodingReader *reader, BitField *field, BitsArguments *given) {
     *given = (BitsArguments){.unit = 1, .least = INT32_MIN, .most = UINT32_MAX};
-    if (json_unpack_ex((json_t *)field->declaration, NULL, JSON_STRICT, "{sI sI s?b s?I s?I s?I s?I s?o s?o}", "first",
-                       &given->first_bit, "width", &given->width, "signed", &given->is_signed, "unit", &given->unit,
-                       "offset", &given->offset, "least", &given->least, "most", &given->most, "codes", &given->codes,
-                       "value", &given->value) != 0)
-        return refuse_field(reader, field, "must be an `R.bits(first, width)`, or the one value that it always has");
-    if (given->first_bit < 0 || given->first_bit >= 8 * (json_int_t)LONGEST_INSTRUCTION)
-        return refuse_field(reader, field, "starts outside the instruction");
+    if (json_unpack_ex((json_t *)field->declaration, NULL, JSON_STRICT, "{sI sI sI s?b s?I s?I s?I s?I s?o s?o}",
+                       "word", &given->word, "first", &given->first_bit, "width", &given->width, "signed",
+                       &given->is_signed, "unit", &given->unit, "offset", &given->offset, "least", &given->least,
+                       "most", &given->most, "codes", &given->codes, "value", &given->value) != 0)
+        return refuse_field(reader, field,
+                            "must be an `R.bits(word, first, width)`, or the one value that it always has");
+    int word_bits = 8 * reader->encoding->word_bytes, words = reader->instruction->bytes / reader->encoding->word_bytes;
+    if (given->word < 0 || given->word >= words)
+        return refuse_field(reader, field, "is in word %lld, but the instruction has words 0 to %d", given->word,
+                            words - 1);
+    if (given->first_bit < 0 || given->first_bit >= word_bits)
+        return refuse_field(reader, field, "must start at a bit from 0 to %d of its word", word_bits - 1);
     if (given->width < 1 || given->width > WIDEST_FIELD)
         return refuse_field(reader, field, "must be from 1 to %d bits wide", WIDEST_FIELD);
     if (given->unit < 1 || given->unit > 1 << 24 || given->offset < INT32_MIN || given->offset > INT32_MAX)
         return refuse_field(reader, field, "needs a `unit` from 1 to 2**24, and an `offset` within int32");
-    field->first_bit = (int)given->first_bit;
+    field->first_bit = (int)(given->word * word_bits + given->first_bit);
     field->width = (int)given->width;
     field->is_signed = given->is_signed;
     field->unit = given->unit;
@@ -162,10 +175,11 @@ static int slot_named(const EncodingReader *reader, const char *name, const char
 static bool read_fixed_value(EncodingReader *reader, BitField *field, int slot) {
     int64_t value = json_integer_value(field->declaration);
     if (slot_has_names(reader, slot)) {
-        value = named_value(reader, field, slot, json_string_value(field->declaration));
-        if (value < 0) return false;
+        value = named_value(reader, slot, json_string_value(field->declaration));
+        if (value < 0) return refuse_name(reader, field, slot, json_string_value(field->declaration));
     } else if (!json_is_integer(field->declaration) || value < INT32_MIN || value > INT32_MAX) {
-        return refuse_field(reader, field, "must be an `R.bits(first, width)`, or the one integer that it always has");
+        return refuse_field(reader, field,
+                            "must be an `R.bits(word, first, width)`, or the one integer that it always has");
     }
     field->least = field->most = value;
     return true;

@@ -105,7 +105,8 @@ typedef struct Machine {
 typedef struct MachineFault {
     const char *constant; // the name of the constant that is wrong
     const char *message;
-    const json_t *part, *other; // NULL, or the part of it that is wrong, and one with which that conflicts
+    // Any of these may be NULL: the part that is wrong, one with which it conflicts, and the instruction that has it.
+    const json_t *part, *other, *whole;
 } MachineFault;
 
 // The names of the constants that make up a description, ended by NULL.

@@ -93,7 +93,7 @@ static Region staged_scales(const Loops *loops, int side, TileOperand slot, Inde
 
 // A panel keeps the orientation in which its operand is stored.
 static bool lies_transposed(const Loops *loops, const Side *from) {
-    return from->matrix.rank == 2 && extract_transposes(loops->gemm->machine, &from->matrix);
+    return from->matrix.rank == 2 && extract_transposes(loops->gemm, &from->matrix);
 }
 
 // Makes FractalZ of weights on their way to the stage. A panel may start and end within a block of channels.

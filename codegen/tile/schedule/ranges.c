@@ -31,15 +31,16 @@ static int64_t last_start(const Gemm *gemm, const Tiling *tiling, int side) {
     return (panel - 1) / step * step;
 }
 
-bool extract_transposes(const Machine *machine, const Region *matrix) {
+bool extract_transposes(const Gemm *gemm, const Region *matrix) {
     const RegionAxis *axes = &matrix->axes[matrix->rank - 2];
     return axes[0].stride == 1 && axes[1].stride > 1 &&
-           !encoding_refuses(machine, TILE_EXTRACT, FIELD_SLOT(extract.is_transposed), true);
+           !encoding_refuses(gemm->machine, TILE_EXTRACT, FIELD_SLOT(extract.is_transposed), true) &&
+           !encoding_refuses(gemm->machine, TILE_EXTRACT, FIELD_SLOT(extract.panel_rows), gemm->k_unit);
 }
 
 static void check_extract(RangeCheck *check, const Tiling *tiling, int side, int64_t rows, int64_t depth) {
     const Gemm *gemm = check->gemm;
-    bool is_turned = !gemm->gathers_weights && extract_transposes(gemm->machine, &gemm->operands[side]);
+    bool is_turned = !gemm->gathers_weights && extract_transposes(gemm, &gemm->operands[side]);
     need(check, TILE_EXTRACT, FIELD_SLOT(extract.rows), rows);
     need(check, TILE_EXTRACT, FIELD_SLOT(extract.depth), depth);
     need(check, TILE_EXTRACT, FIELD_SLOT(extract.first_depth), last_start(gemm, tiling, side));

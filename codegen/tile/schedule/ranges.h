@@ -13,4 +13,4 @@ int64_t gemm_deepest_encodable(const Gemm *gemm);
 // Whether an img2col can span the whole width of the image, as it must if a tile runs on from one row into the next.
 bool gemm_can_join_rows(const Gemm *gemm);
 // Whether a matrix, in its last two axes, is staged as it lies and turned on its way to the engine.
-bool extract_transposes(const Machine *machine, const Region *matrix);
+bool extract_transposes(const Gemm *gemm, const Region *matrix);
