@@ -65,6 +65,8 @@ static const Case CASES[] = {
 
     // Windows and addresses
     {BASE "KERNEL_STRIDE=0x41 POOL=3", "POOL", "a stride may be at most 3"},
+    {BASE "KERNEL_HEIGHT_M1=256 KERNEL_WIDTH_M1=256 POOL=3", "POOL", "is too large"},
+    {WEIGHTED "IFM_PAD_TOP=8 CONV", "CONV", "leaves no input to read"},
     {BASE "KERNEL_STRIDE=8 POOL=3", "POOL", "cannot be dilated"},
     {BASE "IFM_PAD_TOP=1 POOL=3", "POOL", "nothing but padding"},
     {BASE "KERNEL_HEIGHT_M1=8 POOL=1", "POOL", "at most 8x8"},
@@ -92,6 +94,8 @@ static const Case CASES[] = {
     {WITH_SCALAR "OFM_SCALE=2 ELEMENTWISE=33", "ELEMENTWISE", "result cannot be scaled"},
     {WITH_SCALAR "OP_SCALAR=200 ELEMENTWISE=1", "ELEMENTWISE", "does not fit the type"},
     {WITH_SCALAR "IFM2_BROADCAST=0 ELEMENTWISE=1", "ELEMENTWISE", "no storage if it is a scalar"},
+    {WITH_SCALAR "IFM_BROADCAST=8 IFM_PRECISION=0xC001 ELEMENTWISE=1", "ELEMENTWISE", "only one operand"},
+    {WITH_SCALAR "IFM2_BROADCAST=9 ELEMENTWISE=1", "ELEMENTWISE", "no axes to broadcast along"},
     {WITH_SCALAR "IFM2_PRECISION=0xC005 ELEMENTWISE=1", "ELEMENTWISE", "size of the IFM's elements"},
     {WITH_SCALAR "ELEMENTWISE=11", "ELEMENTWISE", "only 32-bit inputs"},
     {WIDE "ELEMENTWISE=11"},
@@ -103,6 +107,8 @@ static const Case CASES[] = {
     {LOAD_TABLE BASE "ACTIVATION=4 POOL=3"},
     {LOAD_TABLE BASE "ACTIVATION=0x24 POOL=3", "POOL", "unwritten memory"},
     {BASE "ACTIVATION=2 POOL=3", "POOL", "no activation function 2"},
+    {BASE "OFM_PRECISION=0x103 ACTIVATION=10 OFM_ZERO_POINT=1 POOL=3", "POOL", "need a zero point of 0"},
+    {BASE "OFM_PRECISION=0x103 ACTIVATION=0x100A POOL=3", "POOL", "only with the clamp"},
     {BASE "ACTIVATION=7 POOL=3", "POOL", "cannot give a 8-bit OFM"},
 
     // Weights
@@ -113,6 +119,7 @@ static const Case CASES[] = {
      "WEIGHT_FORMAT=0x11 KERNEL_STRIDE=0 IFM_PRECISION=5 OFM_HEIGHT_M1=3 IFM_STRIDE_X=32 IFM_STRIDE_Y=256 CONV",
      "CONV", "two zeros in every four"},
     {WEIGHTED "SCALE_LENGTH=144 CONV", "CONV", "padded to 16 records"},
+    {WEIGHTED "WEIGHT_FORMAT=0x11 WEIGHT_BASE=0x700 CONV", "CONV", "must be raw"},
     {WEIGHTED "SCALE_BASE=0 CONV", "CONV", "sets reserved bits"},
     {WEIGHTED "ACC_FORMAT=0x100 DEPTHWISE", "DEPTHWISE", "WEIGHT_FORMAT of 0"},
     {WEIGHTED "WEIGHT1_LENGTH=16 CONV", "CONV", "the others must have length 0", "ethos-u85-512"},
@@ -120,6 +127,7 @@ static const Case CASES[] = {
     // Matrix products, resizes and other orders of storing
     {MATMUL "CONV=1"},
     {MATMUL "OFM_HEIGHT_M1=1 CONV=1", "CONV", "only for one row"},
+    {MATMUL "ACC_FORMAT=0x220 CONV=1", "CONV", "cannot load its accumulators"},
     {RESIZED "RESIZE=0"},
     {RESIZED "RESIZE=1", "RESIZE", "replicating"},
     {RESIZED "RESIZE_X_STEP=1 RESIZE=0", "RESIZE", "does not step across a block of 8"},
@@ -128,6 +136,7 @@ static const Case CASES[] = {
     {RESIZED "OFM_BLK_DEPTH_M1=31 RESIZE=0", "RESIZE", "its block must be 1 row"},
     {RESIZED "OFM_SCALE=1 RESIZE=0", "RESIZE", "a shift of at least 16"},
     {RESIZED "IFM_PAD_TOP=1 RESIZE=0", "RESIZE", "IFM_PAD_TOP must be 0"},
+    {RESIZED "OFM_PRECISION=0x901 RESIZE=0", "RESIZE", "cannot transpose a resize"},
     {BASE "OFM_PRECISION=0x701 POOL=3"},
     {BASE "OFM_PRECISION=0x2101 POOL=3", "POOL", "no transposition 4"},
     {BASE "OFM_PRECISION=0xB01 POOL=3", "POOL", "both transpose and reverse"},
@@ -144,6 +153,7 @@ static const Case CASES[] = {
     {LEAVES KEEPS "OFM_HEIGHT_M1=3 POOL=3", "POOL", "with another shape"},
     {LEAVES KEEPS "POOL=1", "POOL", "cannot keep, load or leave"},
     {ONE_BLOCK KEEPS "POOL=3", "POOL", "has left none"},
+    {BASE "ACC_FORMAT=0x130 POOL=3", "POOL", "have no start 3"},
     {BASE "OFM_PRECISION=0xC101 ACC_FORMAT=0x140 POOL=3", "POOL", "must be a single block"},
     {ONE_BLOCK "ACC_FORMAT=0x140 POOL=3", "POOL", "disagree on whether it has an output"},
     {BASE SECOND_MAP "ACC_FORMAT=0x120 POOL=4", "POOL", "loaded from 32 bits"},
@@ -170,11 +180,14 @@ static const Case CASES[] = {
     {CHAIN DMA(0x1000), "DMA_START", "between the kernels of a chain"},
     {WITH_SCALAR "OFM_PRECISION=0x8901 OFM_REGION=0 POOL=3", "POOL", "a chain cannot transpose"},
     {RESIZED INTO_CHAIN(0) "RESIZE=0", "RESIZE", "cannot begin a chain"},
+    {BASE "OFM_PRECISION=0x8107 OFM_REGION=0 ACTIVATION=0x1000 POOL=3", "POOL", "cannot hold 64-bit"},
 
     // DMA and branches
     {GATHER(2) "DMA_START"},
     {GATHER(3) "DMA_START", "DMA_START", "the index -1 is outside"},
     {GATHER(0) "DMA_START", "DMA_START", "copies no rows"},
+    {GATHER(2) "DMA0_LEN=0 DMA_START", "DMA_START", "copies no bytes"},
+    {GATHER(2) "DMA0_DST_REGION=0x101 DMA_START", "DMA_START", "needs DMA0_DST_REGION 0x103"},
     {GATHER(2) "DMA0_DST_REGION=0x801 DMA_START", "DMA_START", "only one side"},
     {GATHER(2) "DMA0_SRC_REGION=0x601 DMA_START", "DMA_START", "at most three dimensions"},
     {GATHER(2) "DMA0_SRC_STRIDE0=-16 DMA_START", "DMA_START", "are negative"},
