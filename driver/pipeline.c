@@ -199,13 +199,25 @@ static void warn_if_not_quantised(const Pipeline *pipeline) {
     add_help(pipeline->ctx, "`npus quantize` makes a quantised model from this one and some samples");
 }
 
+// Optional rules that were chosen for speed may miss a limit on SRAM which those chosen for size would meet.
+static bool generate_for_size(Pipeline *pipeline) {
+    if (!pipeline->job.goal.sram_limit || pipeline->job.goal.smallest) return false;
+    pipeline->job.goal.smallest = true;
+    Compilation *smallest = pipeline_compile_with(pipeline, pipeline->rules, !pipeline->options->no_verify);
+    if (!smallest) return false;
+    pipeline->compilation = smallest;
+    pipeline->job.function = smallest->lowered;
+    pipeline->job.refusals = &smallest->refusals;
+    return weigh_rules(pipeline, true);
+}
+
 // An optional rule may be what keeps the model from fitting, so the back end's errors wait until that has been tried.
 static bool generate(Pipeline *pipeline) {
     Context *ctx = pipeline->ctx;
     if (pipeline->backend->needs_integers) warn_if_not_quantised(pipeline);
     int mark = diagnostics_mark(ctx);
     bool is_compiled = pipeline->backend->compile(ctx, &pipeline->job, &pipeline->compilation->compiled);
-    if (!weigh_rules(pipeline, is_compiled)) return false;
+    if (!weigh_rules(pipeline, is_compiled) && !generate_for_size(pipeline)) return false;
     if (!is_compiled) diagnostics_retract(ctx, mark);
     return true;
 }

@@ -53,6 +53,17 @@ def test_graphs(npus, full, batch):
 
 
 @pytest.mark.slow
+def test_a_limit_that_size_meets_is_met(npus):
+    """This layer is smallest with an optional rule that does not pay for speed."""
+    content, _ = random_graph(10563, operators=["FULLY_CONNECTED"], length=1, at_limits=True)
+    (npus.folder / "model.tflite").write_bytes(content)
+    for mode in MEMORY_MODES[1:]:
+        build = [npus, "model.tflite", "ethos-u85-512", "--memory-mode", mode]
+        least = compile_model(*build, "--optimise", "size")["sram_bytes"]
+        assert compile_model(*build, "--sram", least)["sram_bytes"] <= least
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", SHARED)
 def test_models_give_the_stored_outputs(npus, data, full, pattern):
     """The quick share takes the sizes and modes in turn."""
