@@ -5,7 +5,7 @@
 #include "support/file.h"
 #include "support/template.h"
 
-enum { SOURCES_IN_SUMMARY = 5, CHART_SPAN_DB = 50, CHART_TICK_DB = 10 };
+enum { SOURCES_IN_SUMMARY = 5, NOTABLE_OFFSET_DB = 6, CHART_SPAN_DB = 50, CHART_TICK_DB = 10 };
 
 const char *quantise_subject(Context *ctx, const char *path, const QuantiseReport *report) {
     const char *widths = report->wide_count == 0 ? "int8 activations" : "int16 activations";
@@ -27,6 +27,8 @@ static void describe_quality(const QuantiseReport *report, Text *out) {
         if (output->is_discrete) text_printf(out, "equal in %.1f%% of its elements", 100 * output->agreement);
         else if (output->decibels == INFINITY) text_append(out, "exact");
         else text_printf(out, "%.1f dB", output->decibels);
+        if (output->centred_db < output->decibels - NOTABLE_OFFSET_DB)
+            text_printf(out, ", or %.1f dB for the part that varies", output->centred_db);
         if (output->is_scores) text_printf(out, ", and the same top-1 class for %.1f%%", 100 * output->agreement);
         text_append(out, "\n");
     }

@@ -58,7 +58,7 @@ typedef struct OutputQuality {
     bool is_discrete;  // integers or bools, such as a class
     bool is_scores;    // one row of numbers, as a classifier gives
     double decibels;   // the signal to noise, infinite if exact. For a discrete output it follows from `agreement`
-    double centred_db; // the same, where the signal is only what varies about the output's mean
+    double centred_db; // the same, where the signal is only what varies
     double agreement;  // the share of equal elements, or for scores of samples whose greatest is the same
 } OutputQuality;
 

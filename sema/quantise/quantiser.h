@@ -23,7 +23,7 @@ typedef struct Fact {
     double peak_doubt;                   // the factor by which a channel may go beyond that on other inputs
     double least_magnitude;              // of those that are not zero; only for a value that may be a mask
     double least_peak;                   // of the rows of a softmax's operand, leaving out those that are wholly masked
-    double energy;                       // of an output: a sample's sum of squares about the mean
+    double energy;                       // of an output: a sample's sum of the squares of what varies
     int64_t infinite_sample;             // the first in which it was infinite, counted from 1; or 0
 
     // A rounding point is a value whose range sets a type. Only those have the next three.

@@ -153,6 +153,14 @@ def test_int16_goes_only_where_it_is_needed(npus):
     assert re.search("hidden = .*int16", (npus.folder / "q.npus").read_text())
 
 
+def test_precision_goes_by_the_part_of_an_output_that_varies(npus):
+    # As in a detector, most of each box is its anchor.
+    samples = write_model(npus, (1, 40, 4), 'return R.tanh(x) * 0.002 + w("anchors", 40, 4)')
+    assert "dB for the part that varies" in quantise(npus).stdout
+    exact, found = (simulate(npus, [samples], 1, compiled=name)[0] for name in ("net.npus", "q.npus"))
+    assert decibels(exact - exact.mean(axis=0), found - exact.mean(axis=0)) > 21
+
+
 def test_edges_stay_int8_when_they_are_asked_for(npus):
     write_model(npus, (1, 50), "return R.tanh(R.abs(R.tanh(x) + 200) - 200)")
     assert reported(quantise(npus, "--io", "int8")) > 30

@@ -20,7 +20,7 @@ typedef struct Tally {
     const Node *softmax;       // that reads it, or NULL
     float *lows[2], *highs[2]; // of each channel, over the even samples and over the odd ones
     bool is_mask_source, is_end;
-    double sum, squares; // of an end value
+    Variation variation; // of an end value
 } Tally;
 
 typedef struct Calibration {
@@ -91,10 +91,7 @@ static bool add_to_tally(Tally *tally, const Tensor *tensor, int64_t sample) {
             fmin(fact->least_peak, least_peak(values, &tensor->shape, (int)arg_int(&tally->softmax->call, "axis")));
     for (int64_t i = 0; tally->is_mask_source && i < count; i++)
         if (values[i] != 0) fact->least_magnitude = MIN(fact->least_magnitude, fabsf(values[i]));
-    for (int64_t i = 0; tally->is_end && i < count; i++) {
-        tally->sum += values[i];
-        tally->squares += (double)values[i] * values[i];
-    }
+    if (tally->is_end) variation_add(&tally->variation, tensor);
     return true;
 }
 
@@ -125,6 +122,8 @@ static Tally start_tally(Quantiser *quantiser, const Node *node) {
     Fact *fact = fact_of(quantiser, node);
     *fact = (Fact){.range = {.low = INFINITY, .high = -INFINITY}, .least_magnitude = INFINITY, .least_peak = INFINITY};
     Tally tally = {.node = node, .fact = fact, .is_end = is_end_value(quantiser, node)};
+    Shape shape = type_to_shape(node->type);
+    if (tally.is_end) tally.variation = variation_new(quantiser->ctx->arena, &shape);
     for (int half = 0; half < 2; half++) {
         tally.lows[half] = filled(quantiser->ctx->arena, last_length(node), INFINITY);
         tally.highs[half] = filled(quantiser->ctx->arena, last_length(node), -INFINITY);
@@ -160,8 +159,7 @@ static double peak_doubt(Arena *scratch, const Tally *tally) {
 
 static void finish_tally(Arena *scratch, const Tally *tally, int64_t samples) {
     Fact *fact = tally->fact;
-    double about_mean = tally->squares - tally->sum * tally->sum / (double)(samples * element_count(tally->node));
-    fact->energy = about_mean / (double)samples;
+    fact->energy = variation_energy(&tally->variation) / (double)samples;
     fact->peak_doubt = peak_doubt(scratch, tally);
     fact->channel_lows = tally->lows[0];
     fact->channel_highs = tally->highs[0];

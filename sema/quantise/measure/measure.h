@@ -36,6 +36,27 @@ FloatOutputs *record_float_outputs(Quantiser *quantiser, Function *function);
 bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Function *quantised, bool is_quick,
                      Quality *quality);
 
+// Whether an output of this shape is one row of numbers, as a classifier's scores are.
+static inline bool is_one_row(const Shape *shape) {
+    return shape->rank > 0 && shape_count(shape) > 1 && shape_count(shape) == shape->dims[shape->rank - 1];
+}
+
+// variation.c
+
+// How much of an output is news. Scores are compared with each other, so only what they all share is not. In any other
+// output neither is what an element has in every run, such as the anchor of a detector's box.
+typedef struct Variation {
+    int64_t count, run_count; // of the elements of a run, and of the runs
+    bool is_one_row;
+    double *sums; // of each element
+    double squares;
+} Variation;
+
+Variation variation_new(Arena *arena, const Shape *shape);
+void variation_add(Variation *variation, const Tensor *output);
+// The sum of the squares of what varies, over all the runs. If nothing does, that of the values themselves.
+double variation_energy(const Variation *variation);
+
 static inline double decibels_of(double noise_share) {
     return -10 * log10(noise_share);
 }

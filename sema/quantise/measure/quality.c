@@ -21,7 +21,8 @@ struct FloatOutputs {
 };
 
 typedef struct OutputTally {
-    double sum, squares, noise; // of the expected values, and of the errors
+    Variation variation;   // of the expected values
+    double squares, noise; // of those, and of the errors
     int64_t count, equal_count, same_class_count;
 } OutputTally;
 
@@ -80,9 +81,7 @@ static bool is_discrete(const Tensor *output) {
 }
 
 static bool is_scores(const Tensor *output) {
-    const Shape *shape = &output->shape;
-    return !is_discrete(output) && shape->rank > 0 && shape_count(shape) > 1 &&
-           shape_count(shape) == shape->dims[shape->rank - 1];
+    return !is_discrete(output) && is_one_row(&output->shape);
 }
 
 // The class that an output names: its one integer, or the place of its greatest score. -1 for any other output.
@@ -100,12 +99,12 @@ static void add_to_tally(OutputTally *tally, const Tensor *expected, const Tenso
     int64_t count = tensor_count(expected), found_count = tensor_count(found);
     for (int64_t i = 0; i < count; i++) {
         double exact = tensor_real(expected, i), error = (i < found_count ? tensor_real(found, i) : 0) - exact;
-        tally->sum += exact;
         tally->squares += exact * exact;
         tally->noise += error * error;
         tally->equal_count += error == 0;
     }
     tally->count += count;
+    variation_add(&tally->variation, expected);
     tally->same_class_count += class_of(expected) == class_of(found);
 }
 
@@ -143,10 +142,9 @@ static OutputQuality output_quality(const OutputTally *tally, const Tensor *exam
         output.decibels = output.centred_db = ratio_db(ERRORS_PER_NOISE, 1 - output.agreement);
         return output;
     }
-    double varying = tally->squares - tally->sum * tally->sum / count;
     output.agreement = (double)tally->same_class_count / (double)runs;
     output.decibels = ratio_db(tally->squares, tally->noise);
-    output.centred_db = varying > 1e-9 * tally->squares ? ratio_db(varying, tally->noise) : output.decibels;
+    output.centred_db = ratio_db(variation_energy(&tally->variation), tally->noise);
     return output;
 }
 
@@ -160,6 +158,9 @@ bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Functi
                              .stride = can_skip ? QUICK_DIVISOR : 1,
                              .tallies = NEW_ARRAY(ctx->arena, OutputTally, examples->count),
                              .scratch = arena_create(ctx)};
+    Arena *arena = arena_create(ctx);
+    for (int i = 0; i < examples->count; i++)
+        comparison.tallies[i].variation = variation_new(arena, &examples->items[i]->shape);
     int64_t runs = reference->run_count / comparison.stride;
     Playback playback = {.function = quantised,
                          .samples = quantiser->samples,
@@ -182,5 +183,6 @@ bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Functi
         quality->centred_db = fmin(quality->centred_db, output.centred_db);
         vec_push(ctx->arena, &quality->outputs, output);
     }
+    arena_destroy(arena);
     return true;
 }
