@@ -1,32 +1,52 @@
 // Groups kernels into cascades.
 //
-// Every kernel is first scheduled as if it ran alone. Then each in turn is offered to the layer before it. It joins if
-// the two are faster as one cascade than one after the other, as the timing model finds by running both.
+// Every kernel is first scheduled as if it ran alone. Then each run of linked kernels, up to the longest that a cascade may
+// be, is planned as one and timed. Dynamic programming picks the cheapest way to cover the model with those. It matters
+// where the cuts fall: the values that are cut go through the main memory, and some are far larger than others.
 #include "codegen/tile/schedule/layers.h"
 
 #include <inttypes.h>
 
-// A cascade takes longer to compile and has more commands. So one that only makes the engines overlap must save this
-// share of the cycles, and so must each halving of the stripes. It is a judgement.
-enum { LEAST_GAIN_DIVISOR = 32 };
+#include "codegen/tile/machine/timing.h"
+
+// These are judgements.
+enum {
+    // A cascade has more commands. So a link through the main memory, which only makes the engines overlap, must save this
+    // fraction of the cycles, and so must each halving of the stripes.
+    LEAST_GAIN_DIVISOR = 32,
+    // Traffic that the engines hide still takes energy and bandwidth. It costs this fraction of the time that it takes.
+    TRAFFIC_DIVISOR = 4,
+};
+
+typedef struct LayerCost {
+    int64_t cycles; // INT64_MAX for what cannot run
+    int64_t price;  // what the search minimises: the cycles, and the charges above
+} LayerCost;
+
+static const LayerCost CANNOT_RUN = {.cycles = INT64_MAX, .price = INT64_MAX};
+
+typedef struct TimedCascade {
+    TileCascade cascade;
+    LayerCost cost;
+} TimedCascade;
+
+// The cheapest way that is known to run the kernels before some point.
+typedef struct Cover {
+    int64_t price;
+    TileLayer last;
+} Cover;
 
 typedef struct Grouper {
     Arena *arena, *scratch;
     const Machine *machine;
-    KernelSchedule *alone; // by kernel
+    KernelSchedule *alone; // by kernel; without steps for the host's
+    LayerCost *costs;      // by kernel, when it runs alone; 0 if it can be in no cascade, as it then adds to every cover
+    int64_t *overlaps;     // by kernel: the cycles that it saves by starting while the one before is still running
 } Grouper;
-
-typedef struct TimedCascade {
-    TileCascade cascade;
-    int64_t cycles;
-} TimedCascade;
-
-static bool is_on_host(const TilePlan *plan, int kernel) {
-    return plan->kernels.items[kernel].steps.items[0]->kind == STEP_HOST;
-}
 
 // Pinned tiles are the user's schedule, and a copy has no engine that could read or write a link in place.
 static bool may_cascade(const KernelSchedule *kernel) {
+    if (!kernel->steps) return false;
     const TileStep *first = kernel->steps->items[0];
     return kernel_is_product(kernel->steps) ? !first->product.is_pinned : first->opcode != TILE_COPY;
 }
@@ -40,25 +60,45 @@ void emit_layer(Emitter *emitter, const TileLayer *layer) {
     ASSERT(is_complete); // it was when it was timed
 }
 
-static int64_t cycles_in_turn(const Grouper *grouper, const TileLayer *layer, KernelSchedule *next) {
-    ArenaMark mark = arena_mark(grouper->scratch);
-    Emitter trial = {.arena = grouper->scratch, .machine = grouper->machine};
-    emit_layer(&trial, layer);
-    if (grouper->machine->cores.count > 1) emit_barrier(&trial);
-    emit_kernel(&trial, next);
-    int64_t cycles = emitter_cycles(&trial);
-    arena_rewind(grouper->scratch, mark);
-    return cycles;
+static LayerCost cost_of(const Emitter *trial) {
+    if (trial->is_unencodable) return CANNOT_RUN;
+    const Machine *machine = trial->machine;
+    int64_t bytes = 0, cycles = emitter_cycles(trial);
+    vec_each(command, &trial->commands) bytes += command_main_bytes(machine, *command);
+    int64_t traffic = path_cycles(machine_path(machine, ROLE_MAIN, ROLE_STAGE), bytes) / machine->cores.count;
+    return (LayerCost){.cycles = cycles, .price = cycles + traffic / TRAFFIC_DIVISOR};
 }
 
-// Plans the cascade with stripes of that length. Returns its cycles, or INT64_MAX if it cannot run so.
-static int64_t time_stripes(const Grouper *grouper, TileCascade *cascade, int64_t length) {
-    if (!cascade_plan(grouper->arena, cascade, length)) return INT64_MAX;
+// Times `count` kernels that run one after another.
+static LayerCost time_in_turn(const Grouper *grouper, int first, int count) {
     ArenaMark mark = arena_mark(grouper->scratch);
     Emitter trial = {.arena = grouper->scratch, .machine = grouper->machine};
-    int64_t cycles = emit_cascade(&trial, cascade) && !trial.is_unencodable ? emitter_cycles(&trial) : INT64_MAX;
+    for (int i = first; i < first + count; i++) {
+        if (i > first && grouper->machine->cores.count > 1) emit_barrier(&trial);
+        emit_kernel(&trial, &grouper->alone[i]);
+    }
+    LayerCost cost = cost_of(&trial);
     arena_rewind(grouper->scratch, mark);
-    return cycles;
+    return cost;
+}
+
+// Plans the cascade with stripes of that length, and times it.
+static LayerCost time_stripes(const Grouper *grouper, TileCascade *cascade, int64_t length) {
+    if (!cascade_plan(grouper->arena, cascade, length)) return CANNOT_RUN;
+    ArenaMark mark = arena_mark(grouper->scratch);
+    Emitter trial = {.arena = grouper->scratch, .machine = grouper->machine};
+    LayerCost cost = emit_cascade(&trial, cascade) ? cost_of(&trial) : CANNOT_RUN;
+    arena_rewind(grouper->scratch, mark);
+    bool only_overlaps = false;
+    for (int i = 0; i < cascade->count - 1; i++) only_overlaps |= cascade->links[i].memory == grouper->machine->roles[ROLE_MAIN];
+    if (only_overlaps && cost.cycles < INT64_MAX) cost.price += cost.cycles / LEAST_GAIN_DIVISOR;
+    return cost;
+}
+
+static bool uses_both_engines(const TileCascade *cascade) {
+    int products = 0;
+    for (int i = 0; i < cascade->count; i++) products += kernel_is_product(cascade->kernels[i].steps);
+    return products > 0 && products < cascade->count;
 }
 
 // Stripes of a matmul's rows are whole fractals.
@@ -77,13 +117,17 @@ static bool search_stripes(const Grouper *grouper, const TileCascade *unplanned,
     int last = unplanned->count - 1, axis = unplanned->axes[last];
     int64_t whole = axis == NO_AXIS ? 1 : stripe_axis_length(&unplanned->kernels[last], axis);
     int64_t unit = stripe_unit(unplanned), to_beat = INT64_MAX;
-    for (int64_t previous = 0, length; (length = round_up(ceil_div(whole, stripes), unit)) != previous; stripes *= 2) {
-        TileCascade trial = *unplanned;
-        int64_t cycles = time_stripes(grouper, &trial, length);
-        if (cycles < best->cycles) *best = (TimedCascade){.cascade = trial, .cycles = cycles};
-        if (to_beat < INT64_MAX && cycles >= to_beat) break;
-        if (cycles < INT64_MAX) to_beat = cycles - cycles / LEAST_GAIN_DIVISOR;
+    for (int64_t previous = 0; previous != unit; stripes *= 2) {
+        int64_t length = round_up(ceil_div(whole, stripes), unit);
+        if (length == previous) continue;
         previous = length;
+        TileCascade trial = *unplanned;
+        LayerCost cost = time_stripes(grouper, &trial, length);
+        if (cost.price < best->cost.price) *best = (TimedCascade){.cascade = trial, .cost = cost};
+        if (cost.price >= to_beat && to_beat < INT64_MAX) break;
+        if (cost.price < INT64_MAX) to_beat = cost.price - cost.price / LEAST_GAIN_DIVISOR;
+        // More stripes can only make the engines overlap better, which needs both.
+        if (to_beat < INT64_MAX && trial.stripes_per_core > 1 && !uses_both_engines(unplanned)) break;
     }
     return to_beat < INT64_MAX;
 }
@@ -92,41 +136,109 @@ static bool search_stripes(const Grouper *grouper, const TileCascade *unplanned,
 static void search_axes(const Grouper *grouper, TileCascade *cascade, int64_t stripes, TimedCascade *best) {
     for (int axis = 0; axis < MAX_REGION_RANK; axis++)
         if (cascade_follow_axis(cascade, axis) && search_stripes(grouper, cascade, stripes, best)) return;
-    if (cascade->links[cascade->count - 2].memory != grouper->machine->roles[ROLE_MAIN] &&
-        cascade_follow_axis(cascade, NO_AXIS))
-        search_stripes(grouper, cascade, 1, best);
+    bool is_on_chip = cascade->links[cascade->count - 2].memory != grouper->machine->roles[ROLE_MAIN];
+    if (is_on_chip && cascade_follow_axis(cascade, NO_AXIS)) search_stripes(grouper, cascade, 1, best);
 }
 
-// Makes the kernel after a layer a part of it, if that is faster. Returns whether it did.
-static bool extend_layer(const Grouper *grouper, TileLayer *layer) {
+// A link through the main memory lets the two engines overlap, but many cores could not share it without barriers.
+static bool can_overlap(const Machine *machine, const KernelSchedule *writer) {
+    return machine->cores.count == 1 && kernel_is_product(writer[0].steps) != kernel_is_product(writer[1].steps);
+}
+
+// Whether a kernel and the next could gain from being in one cascade.
+static bool feeds_next(const Machine *machine, const KernelSchedule *writer) {
+    Link link;
+    return may_cascade(&writer[0]) && may_cascade(&writer[1]) && find_link(writer, 1, &writer[1], &link) &&
+           (can_overlap(machine, writer) || link_chip_memory(machine, &link, writer) != MEMORY_ABSENT);
+}
+
+// Adds one more kernel to the cascade that starts at kernel `first`. The new link is on the chip if that makes the cascade
+// no slower than `in_turn` cycles.
+static TimedCascade extend_cascade(const Grouper *grouper, TileCascade cascade, int first, int64_t in_turn) {
     const Machine *machine = grouper->machine;
-    KernelSchedule *kernels = &grouper->alone[layer->first], *writer = &kernels[layer->count - 1], *reader = writer + 1;
-    if (layer->count == LONGEST_CASCADE || !may_cascade(writer) || !may_cascade(reader)) return false;
-    TileCascade cascade = layer->cascade ? *layer->cascade : (TileCascade){.machine = machine};
-    Link *link = &cascade.links[layer->count - 1];
-    if (!find_link(kernels, layer->count, reader, link)) return false;
-    cascade.count = layer->count + 1;
+    const KernelSchedule *kernels = &grouper->alone[first], *writer = &kernels[cascade.count - 1];
+    TimedCascade best = {.cost = CANNOT_RUN};
+    Link *link = &cascade.links[cascade.count - 1];
+    if (!find_link(kernels, cascade.count, writer + 1, link)) return best;
+    cascade.count++;
     memcpy(cascade.kernels, kernels, (size_t)cascade.count * sizeof *kernels);
 
-    bool has_one_core = machine->cores.count == 1;
-    bool can_overlap = has_one_core && kernel_is_product(writer->steps) != kernel_is_product(reader->steps);
+    int64_t stripes = MAX(cascade.stripes, machine->cores.count);
     link->memory = link_chip_memory(machine, link, writer);
-    bool can_stay = link->memory != MEMORY_ABSENT && (has_one_core || cascade_is_closed(&cascade));
-    if (!can_stay && !can_overlap) return false;
-
-    int64_t in_turn = cycles_in_turn(grouper, layer, reader), stripes = MAX(cascade.stripes, machine->cores.count);
-    TimedCascade best = {.cycles = in_turn + 1};
-    if (can_stay) search_axes(grouper, &cascade, stripes, &best);
-    if (can_overlap && best.cascade.count == 0) {
+    if (link->memory != MEMORY_ABSENT && (machine->cores.count == 1 || cascade_is_closed(&cascade)))
+        search_axes(grouper, &cascade, stripes, &best);
+    if (can_overlap(machine, writer) && best.cost.cycles > in_turn) {
         link->memory = machine->roles[ROLE_MAIN];
-        best.cycles = in_turn - in_turn / LEAST_GAIN_DIVISOR;
         search_axes(grouper, &cascade, MAX(stripes, 2), &best);
     }
-    if (best.cascade.count == 0) return false;
-    *layer = (TileLayer){.first = layer->first,
-                         .count = cascade.count,
-                         .cascade = COPY_ARRAY(grouper->arena, TileCascade, &best.cascade, 1)};
-    return true;
+    return best;
+}
+
+// Times the kernels that could be in a cascade, each alone and each with the one before it. Returns, by kernel, whether it
+// could share one with the next.
+static bool *time_neighbours(Grouper *grouper, int count) {
+    bool *feeds = NEW_ARRAY(grouper->arena, bool, count);
+    for (int i = 0; i + 1 < count; i++) {
+        if (!feeds_next(grouper->machine, &grouper->alone[i])) continue;
+        LayerCost both = time_in_turn(grouper, i, 2);
+        if (both.cycles == INT64_MAX) continue;
+        if (i == 0 || !feeds[i - 1]) grouper->costs[i] = time_in_turn(grouper, i, 1);
+        grouper->costs[i + 1] = time_in_turn(grouper, i + 1, 1);
+        grouper->overlaps[i + 1] = grouper->costs[i].cycles + grouper->costs[i + 1].cycles - both.cycles;
+        feeds[i] = true;
+    }
+    return feeds;
+}
+
+// `covers` has an entry for each number of kernels. Offers those that end with this layer.
+static void offer_layer(const Grouper *grouper, Cover *covers, TileLayer layer, LayerCost cost) {
+    int64_t price = covers[layer.first].price + cost.price - grouper->overlaps[layer.first];
+    Cover *known = &covers[layer.first + layer.count];
+    if (known->last.count == 0 || price < known->price) *known = (Cover){.price = price, .last = layer};
+}
+
+// Offers the cascades that start at a kernel. None is offered that is slower than its kernels in turn.
+static void offer_cascades(const Grouper *grouper, Cover *covers, const bool *feeds, int first) {
+    TimedCascade timed = {.cascade = {.machine = grouper->machine, .count = 1}};
+    int64_t in_turn = grouper->costs[first].cycles;
+    for (int next = first + 1; next < first + LONGEST_CASCADE && feeds[next - 1]; next++) {
+        in_turn += grouper->costs[next].cycles - grouper->overlaps[next];
+        timed = extend_cascade(grouper, timed.cascade, first, in_turn);
+        if (timed.cost.cycles - in_turn > in_turn / LEAST_GAIN_DIVISOR) return;
+        if (timed.cost.cycles > in_turn) continue;
+        TileLayer layer = {.first = first,
+                           .count = timed.cascade.count,
+                           .cascade = COPY_ARRAY(grouper->arena, TileCascade, &timed.cascade, 1)};
+        offer_layer(grouper, covers, layer, timed.cost);
+    }
+}
+
+// In a cascade, the areas of all its kernels are alive at once. That must not make a model too large that would fit.
+static bool has_room_for_cascades(const Machine *machine, const TilePlan *plan) {
+    int64_t unshared = 0;
+    vec_each(area, &plan->areas) unshared += round_up((*area)->bytes + 1, MAX(machine->alignment, machine->burst_bytes));
+    int64_t most = MIN(unshared, (LONGEST_CASCADE + 1) * plan->work_bytes);
+    return most + (int64_t)plan->constants.size <= machine_memory(machine, ROLE_MAIN)->bytes;
+}
+
+static TileLayers group_kernels(Context *ctx, Grouper *grouper, const TilePlan *plan) {
+    int count = plan->kernels.count;
+    const bool *feeds = has_room_for_cascades(grouper->machine, plan) ? time_neighbours(grouper, count) : NULL;
+    Cover *covers = NEW_ARRAY(grouper->arena, Cover, count + 1);
+    for (int first = 0; first < count; first++) {
+        report_progress(ctx, "fusing", first, count);
+        KernelSchedule *alone = grouper->alone[first].steps ? &grouper->alone[first] : NULL;
+        offer_layer(grouper, covers, (TileLayer){.first = first, .count = 1, .alone = alone}, grouper->costs[first]);
+        if (feeds) offer_cascades(grouper, covers, feeds, first);
+    }
+    TileLayers layers = {0};
+    for (int end = count; end > 0; end = covers[end].last.first) vec_push(grouper->arena, &layers, covers[end].last);
+    for (int low = 0, high = layers.count - 1; low < high; low++, high--) {
+        TileLayer later = layers.items[low];
+        layers.items[low] = layers.items[high];
+        layers.items[high] = later;
+    }
+    return layers;
 }
 
 // The kernels of a cascade run at the same time, so each area lives through all of a layer that uses it. The links on
@@ -153,27 +265,22 @@ static void plan_areas_by_layer(const Grouper *grouper, const TileLayers *layers
 }
 
 bool schedule_layers(Context *ctx, Arena *arena, const Machine *machine, TilePlan *plan, TileLayers *layers) {
+    int count = plan->kernels.count;
     Grouper grouper = {.arena = arena,
-                       .scratch = arena_create(ctx),
                        .machine = machine,
-                       .alone = NEW_ARRAY(arena, KernelSchedule, plan->kernels.count)};
-    // In a cascade, all the areas may be alive at once. That must not make a model too large that would otherwise fit.
-    int64_t bytes = (int64_t)plan->constants.size;
-    vec_each(area, &plan->areas) bytes += round_up((*area)->bytes + 1, MAX(machine->alignment, machine->burst_bytes));
-    int64_t longest_lived = (int64_t)plan->constants.size + (LONGEST_CASCADE + 1) * plan->work_bytes;
-    bool has_room = MIN(bytes, longest_lived) <= machine_memory(machine, ROLE_MAIN)->bytes;
-
-    bool ok = true;
-    for (int i = 0; ok && i < plan->kernels.count; i++) {
-        report_progress(ctx, "tiling", i, plan->kernels.count);
-        TileLayer layer = {.first = i, .count = 1, .alone = is_on_host(plan, i) ? NULL : &grouper.alone[i]};
-        if (layer.alone) ok = schedule_kernel(ctx, arena, machine, &plan->kernels.items[i].steps, layer.alone);
-        bool may_join = ok && has_room && layer.alone && i > 0 && !is_on_host(plan, i - 1);
-        if (!may_join || !extend_layer(&grouper, &vec_last(layers))) vec_push(arena, layers, layer);
+                       .alone = NEW_ARRAY(arena, KernelSchedule, count),
+                       .costs = NEW_ARRAY(arena, LayerCost, count),
+                       .overlaps = NEW_ARRAY(arena, int64_t, count)};
+    for (int i = 0; i < count; i++) {
+        report_progress(ctx, "tiling", i, count);
+        const TileSteps *steps = &plan->kernels.items[i].steps;
+        if (steps->items[0]->kind != STEP_HOST && !schedule_kernel(ctx, arena, machine, steps, &grouper.alone[i])) return false;
     }
+    grouper.scratch = arena_create(ctx);
+    *layers = group_kernels(ctx, &grouper, plan);
     arena_destroy(grouper.scratch);
-    if (ok && layers->count < plan->kernels.count) plan_areas_by_layer(&grouper, layers, plan);
-    return ok;
+    if (layers->count < count) plan_areas_by_layer(&grouper, layers, plan);
+    return true;
 }
 
 KernelReport report_layer(const Machine *machine, const TileLayer *layer) {
