@@ -252,6 +252,14 @@ static void read_paths(Reader *reader) {
         if (role != ROLE_SUMS && role != ROLE_VECTOR) require_path(reader, ROLE_STAGE, role);
 }
 
+static int64_t alignment_for(const Machine *machine, Role role) {
+    int64_t fractal = 1;
+    if (role == ROLE_LEFT || role == ROLE_RIGHT)
+        fractal = fractal_rows(machine, role == ROLE_RIGHT) * machine->matrix.depth_bytes;
+    if (role == ROLE_SUMS) fractal = sums_bytes(machine, 1, 1);
+    return common_multiple(fractal, machine->alignment);
+}
+
 static void read_layouts_and_limits(Reader *reader) {
     Machine *machine = reader->machine;
     DescriptionPart layouts = constant(reader, "LAYOUTS");
@@ -265,6 +273,7 @@ static void read_layouts_and_limits(Reader *reader) {
     machine->alignment = as_power_of_two(reader, member(reader, limits, "alignment"), 8, 4096, 32);
     machine->burst_bytes = as_power_of_two(reader, member(reader, limits, "burst_bytes"), 1, 4096, 32);
     machine->flag_ids = as_int(reader, member(reader, limits, "flag_ids"), 1, MAX_FLAG_IDS, 8);
+    for (Role role = 0; role < ROLE_COUNT; role++) machine->role_alignments[role] = alignment_for(machine, role);
 }
 
 static void read_cores(Reader *reader) {
@@ -342,14 +351,6 @@ json_t *json_owned(Context *ctx, json_t *json) {
     if (!json) context_out_of_memory(ctx);
     context_own(ctx, json, release_json);
     return json;
-}
-
-int64_t machine_alignment(const Machine *machine, Role role) {
-    int64_t fractal = 1;
-    if (role == ROLE_LEFT || role == ROLE_RIGHT)
-        fractal = fractal_rows(machine, role == ROLE_RIGHT) * machine->matrix.depth_bytes;
-    if (role == ROLE_SUMS) fractal = sums_bytes(machine, 1, 1);
-    return common_multiple(fractal, machine->alignment);
 }
 
 bool machine_keeps_scale(const Machine *machine, float scale) {

@@ -92,8 +92,9 @@ typedef struct Machine {
     VectorEngine vector;
     Cores cores;
     int64_t alignment, burst_bytes, flag_ids;
-    bool left_is_nz;    // the left operand's tiles are in NZ, and not in ZZ
-    bool blocks_images; // convolutions hand on NC1HWC0, and not the model's own layout
+    int64_t role_alignments[ROLE_COUNT]; // see `machine_alignment`
+    bool left_is_nz;                     // the left operand's tiles are in NZ, and not in ZZ
+    bool blocks_images;                  // convolutions hand on NC1HWC0, and not the model's own layout
     VEC(PowerMode) power_modes;
     const PowerMode *default_power;
     VEC(AdvisedTile) advised;
@@ -156,6 +157,9 @@ static inline int64_t sums_bytes(const Machine *machine, int64_t m, int64_t n) {
 }
 
 // The multiple at which a tile in that role starts: a whole fractal for the matrix engine's.
-int64_t machine_alignment(const Machine *machine, Role role);
+static inline int64_t machine_alignment(const Machine *machine, Role role) {
+    return machine->role_alignments[role];
+}
+
 // Whether a store multiplies by exactly this scale.
 bool machine_keeps_scale(const Machine *machine, float scale);

@@ -3,12 +3,6 @@
 
 #include "codegen/tile/ops/steps.h"
 
-// A convolution of floats with one channel to a group, on the vector engine, as float32 sums of that shape. `image` is
-// (N, C, spatial...), `weights` are (C, 1, spatial...), and `out_axes` says where those axes lie in the result.
-// Returns NULL if the matrix engine must run it.
-TileStep *step_depthwise(StepBuilder *builder, TileStep *image, TileStep *weights, const Sweep1d *windows,
-                         const int *out_axes, const Shape *shape);
-
 // A product that gives its bare sums. `channel_axis` is -1 for a matmul.
 TileStep *step_product(StepBuilder *builder, TileStep *a, TileStep *b, const Shape *shape, int channel_axis);
 

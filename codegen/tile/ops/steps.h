@@ -106,6 +106,7 @@ struct TileStep {
             Opcode opcode;
             Sweep1d windows[MAX_REGION_RANK]; // of a pool
             int64_t tap[MAX_REGION_RANK];     // which tap of the window a pool takes, if it does not reduce
+            double pad_value;                 // what such a tap gives outside the input
         };
         ProductOptions product;
     };

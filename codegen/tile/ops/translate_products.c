@@ -1,6 +1,7 @@
 // Matmuls and convolutions: the layout of their weights, the scale of their stores, and their pins.
 #include <math.h>
 
+#include "codegen/tile/ops/groups.h"
 #include "codegen/tile/ops/product.h"
 #include "codegen/tile/ops/translate.h"
 #include "sema/ops/layers/window.h"
@@ -20,12 +21,12 @@ static TileStep *in_zn(StepBuilder *builder, TileStep *b) {
     return step_pack(builder, b, &layout, &layout, elements);
 }
 
-// `weights` are (O, I, spatial...). Small groups of integers are joined, with their weights on a diagonal, to fill a
-// fractal. Floats never are: the zeros off the diagonal would turn one group's infinity or NaN into NaNs in the others.
+// `weights` are (O, I, spatial...). Where they may be, small groups are joined to fill a fractal, with their weights on
+// a diagonal.
 static TileStep *in_fractal_z(StepBuilder *builder, TileStep *weights, int64_t groups, const Sweep1d *windows) {
     int64_t lanes = machine_lanes(builder->machine, weights->scalar);
     int64_t outputs = weights->shape.dims[0] / groups, inputs = weights->shape.dims[1],
-            joined = scalar_is_float(weights->scalar) ? 1 : MAX(lanes / inputs, 1);
+            joined = groups_may_share_fractal(builder, weights->scalar) ? MAX(lanes / inputs, 1) : 1;
     while (groups % joined != 0) joined--;
     int64_t depth = windows[0].taps, height = windows[1].taps, width = windows[2].taps;
     int64_t block = round_up(joined * outputs, builder->machine->matrix.columns) * lanes;
@@ -148,12 +149,9 @@ static TileStep *translate_convolution(Translator *translator, const Call *call,
                                     LARGEST_WINDOW);
     }
     Shape shape = type_to_shape(translated_type(translator));
-    if (scalar_is_float(image->scalar) && arg_int(call, "groups") == weights->shape.dims[0] &&
-        weights->shape.dims[1] == 1) {
-        TileStep *sums = step_depthwise(builder, image, weights, &windows[3 - spatial], out_axes, &shape);
-        if (sums) return step_convert(builder, sums, translated_type(translator)->dtype.storage);
-    }
-    TileStep *right = convolution_weights(builder, weights, arg_int(call, "groups"), windows);
+    int64_t groups = arg_int(call, "groups");
+    int steps_before = builder->steps.count;
+    TileStep *right = convolution_weights(builder, weights, groups, windows);
     TileStep *sums = step_product(builder, image, right, &shape, out_axes[1]);
     ProductOptions *options = &sums->product;
     options->spatial = spatial;
@@ -161,7 +159,12 @@ static TileStep *translate_convolution(Translator *translator, const Call *call,
     options->macs = shape_count(&shape) * shape_product(&weights->shape, 1, weights->shape.rank);
     memcpy(options->windows, windows, sizeof windows);
     memcpy(options->out_order, out_axes, sizeof out_axes);
-    return product_with_type(builder, sums, translated_type(translator)->dtype.storage);
+    Scalar result = translated_type(translator)->dtype.storage;
+    bool is_depthwise = groups > 1 && groups == weights->shape.dims[0] && weights->shape.dims[1] == 1;
+    if (!is_depthwise || !depthwise_prefers_vector(builder, sums, weights))
+        return product_with_type(builder, sums, result);
+    builder->steps.count = steps_before; // The product and its packed weights are dropped.
+    return step_convert(builder, step_depthwise(builder, sums, weights), result);
 }
 
 static TileStep *translate_requantise(Translator *translator, const Call *call, int variant) {
@@ -175,9 +178,14 @@ static TileStep *translate_requantise(Translator *translator, const Call *call, 
     for (int64_t i = 0; i < shape.dims[0]; i++)
         words[i] = tensor_get_int(exponents, i % tensor_count(exponents)) * ((int64_t)1 << 32) +
                    (uint32_t)tensor_get_int(mantissas, i % tensor_count(mantissas));
+    TileStep *sums = translated_operand(translator, call, 0);
+    int axis = (int)arg_int(call, "axis");
+    DType dtype = translated_type(translator)->dtype;
+    // The sums of a depthwise convolution may come from the vector engine.
+    if (sums->kind == STEP_VECTOR || sums->kind == STEP_POOL)
+        return step_requantised(builder, sums, axis, words, shape.dims[0], dtype);
     TileStep *step =
-        product_requantised(builder, translated_operand(translator, call, 0), (int)arg_int(call, "axis"),
-                            step_constant(builder, SCALAR_INT64, &shape, words), translated_type(translator)->dtype);
+        product_requantised(builder, sums, axis, step_constant(builder, SCALAR_INT64, &shape, words), dtype);
     return step ? step : translate_refuse(translator, "a store requantises only a product's own sums, by channel");
 }
 

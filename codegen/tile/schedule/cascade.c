@@ -4,14 +4,13 @@
 // link on the chip holds one stripe, so rows that two stripes read are computed twice. A link in the main memory holds
 // the whole value, and each row is computed once.
 //
-// In round t, kernel i does stripe t - i. So no kernel waits for the one just before it in the stream, and a link on
-// the chip needs two copies: one is written while the other is read.
+// The kernels take turns in rounds. Where a link joins the two engines, its reader runs one stripe behind its writer,
+// so that both have work. Such a link on the chip needs two copies: one is written while the other is read.
 #include "codegen/tile/schedule/cascade.h"
 
 // These are judgements, and affect only speed.
 enum {
-    LINK_SHARE = 2,    // the links may take this fraction of a memory
-    WORKING_SHARE = 8, // beside its weights, a kernel claims this fraction of a memory
+    WORKING_SHARE = 8, // beside its weights, a kernel claims this fraction of a memory, and the links leave as much
     FINALISTS = 3,     // the tilings that are timed for each product
 };
 
@@ -82,8 +81,13 @@ static int64_t longest_stripe(const TileCascade *cascade, int index) {
     return longest;
 }
 
-static int link_copies(const TileCascade *cascade) {
-    return cascade->stripes_per_core > 1 ? 2 : 1;
+// How many stripes the reader of a link runs behind its writer.
+static int link_lag(const TileCascade *cascade, int link) {
+    return kernel_is_product(cascade->kernels[link].steps) != kernel_is_product(cascade->kernels[link + 1].steps);
+}
+
+static int link_copies(const TileCascade *cascade, int link) {
+    return cascade->stripes_per_core > 1 ? 1 + link_lag(cascade, link) : 1;
 }
 
 // Puts the links on the chip at the start of their memories, and leaves the rest in `room`.
@@ -95,8 +99,8 @@ static bool place_links(Arena *arena, TileCascade *cascade, ChipSpace *room) {
         int64_t bytes =
             link_bytes(cascade->machine, &cascade->links[i], cascade->ranges[longest_stripe(cascade, i)][i].count);
         cascade->buffers[i] = (Area){.address = room->begin[memory], .bytes = bytes};
-        room->begin[memory] += bytes * link_copies(cascade);
-        if (room->begin[memory] > room->end[memory] / LINK_SHARE) return false;
+        room->begin[memory] += bytes * link_copies(cascade, i);
+        if (room->begin[memory] > room->end[memory] - room->end[memory] / WORKING_SHARE) return false;
     }
     return true;
 }
@@ -143,7 +147,7 @@ static bool enter_stripe(const TileCascade *cascade, int index, int64_t stripe, 
         if (link < 0 || link == cascade->count - 1) continue;
         IndexRange range = cascade->ranges[stripe][link];
         copies[side] = cascade->buffers[link];
-        copies[side].address += stripe % link_copies(cascade) * copies[side].bytes;
+        copies[side].address += stripe % link_copies(cascade, link) * copies[side].bytes;
         if (!link_set_homes(cascade->machine, &cascade->links[link], &copies[side], range)) return false;
     }
     return true;
@@ -238,10 +242,13 @@ static bool emit_rounds(Emitter *emitter, TileCascade *cascade, int64_t first, i
         if (kernel_is_product(kernel->steps)) caches[i] = ring_caches_new(emitter->arena, &kernel->product.plan);
         else chain_start_core(&kernel->chain);
     }
-    for (int64_t round = first; round < end + cascade->count - 1; round++)
-        for (int i = 0; i < cascade->count; i++)
-            if (round - i >= first && round - i < end && !emit_stripe(emitter, cascade, i, round - i, caches[i]))
-                return false;
+    for (int64_t round = first; round < end + cascade->count - 1; round++) {
+        int64_t stripe = round;
+        for (int i = 0; i < cascade->count; i++) {
+            if (i > 0) stripe -= link_lag(cascade, i - 1);
+            if (stripe >= first && stripe < end && !emit_stripe(emitter, cascade, i, stripe, caches[i])) return false;
+        }
+    }
     return true;
 }
 

@@ -30,7 +30,7 @@ static int add_buffer(Arena *arena, Chain *chain, TileBuffer buffer) {
 static bool reads_alike(const TileStep *a, const TileStep *b) {
     if (a == b) return true;
     return a && b && step_is_tap(a) && step_is_tap(b) && shape_equal(&a->shape, &b->shape) &&
-           memcmp(a->windows, b->windows, sizeof a->windows) == 0;
+           a->pad_value == b->pad_value && memcmp(a->windows, b->windows, sizeof a->windows) == 0;
 }
 
 static int operand_buffer(Arena *arena, Chain *chain, const TileStep *step, int index) {

@@ -40,6 +40,7 @@ typedef struct ChainTiling {
     int loops[MAX_REGION_RANK];  // the axes of the loops over tiles, outermost first
     int copies;                  // 2 if the buffers that are loaded or stored are doubled, else 1
     int cores;                   // how many the tiles are dealt to
+    bool fills_first; // a pool's padded tile is filled whole before its load, and not at its borders after it
 } ChainTiling;
 
 typedef struct Chain {

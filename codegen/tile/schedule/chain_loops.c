@@ -9,9 +9,9 @@ static void fill_region(Emitter *emitter, const Region *region, double value) {
                (Region[]){*region, region_immediate(region->scalar, value, &shape)});
 }
 
-// The value that changes nothing in a reduction. For a tap, it is the zero that a convolution pads with.
+// The value that changes nothing in a reduction.
 static double neutral_value(Opcode opcode, Scalar scalar) {
-    if (opcode == TILE_REDUCE_SUM || !opcode_is_reduction(opcode)) return 0;
+    if (opcode == TILE_REDUCE_SUM) return 0;
     if (scalar_is_float(scalar)) return opcode == TILE_REDUCE_MAX ? -INFINITY : INFINITY;
     return (double)(opcode == TILE_REDUCE_MAX ? scalar_min(scalar) : scalar_max(scalar));
 }
@@ -44,6 +44,11 @@ static void find_resident_tile(TileBuffer *buffer, const int64_t *at, const Shap
     for (int i = 0; i < shape.rank; i++) region_slice(&buffer->tile, i, buffer->origin[i], shape.dims[i]);
 }
 
+static double padding_of(const TileBuffer *buffer) {
+    const TileStep *pool = buffer->pool;
+    return step_is_tap(pool) ? pool->pad_value : neutral_value(pool->opcode, buffer->step->scalar);
+}
+
 // Fills the part of a pool's tile that lies outside its input: the slabs before and after `inside` along each axis.
 static void fill_borders(Emitter *emitter, const TileBuffer *buffer, const IndexRange *inside) {
     Region rest = buffer->tile;
@@ -55,7 +60,7 @@ static void fill_borders(Emitter *emitter, const TileBuffer *buffer, const Index
             if (slabs[side].count == 0) continue;
             Region slab = rest;
             region_slice(&slab, axis, slabs[side].start, slabs[side].count);
-            fill_region(emitter, &slab, neutral_value(buffer->pool->opcode, slab.scalar));
+            fill_region(emitter, &slab, padding_of(buffer));
         }
         if (inside[axis].count == 0) return;
         region_slice(&rest, axis, inside[axis].start, inside[axis].count);
@@ -75,17 +80,20 @@ static void load_buffer(Emitter *emitter, const Chain *chain, TileBuffer *buffer
 
     Region from = buffer->step->home, to = buffer->tile;
     IndexRange inside[MAX_REGION_RANK];
+    bool is_padded = false;
     for (int i = 0; i < to.rank; i++) {
         int64_t start = clamp(-origin[i], 0, shape.dims[i]),
                 end = clamp(from.axes[i].length - origin[i], start, shape.dims[i]);
         inside[i] = (IndexRange){.start = start, .count = end - start};
+        is_padded |= inside[i].count < shape.dims[i];
         region_slice(&from, i, MAX(origin[i], 0), inside[i].count);
         region_slice(&to, i, start, inside[i].count);
     }
+    ASSERT(!is_padded || buffer->pool);
+    if (is_padded && chain->tiling.fills_first) fill_region(emitter, &buffer->tile, padding_of(buffer));
     if (from.memory == to.memory) emit_walks(emitter, (Command){.opcode = TILE_CONVERT}, (Region[]){to, from});
     else emit_transfer(emitter, &to, &from);
-    // The vector engine fills the borders after the load. The other way round, the load would wait for the tile before.
-    if (buffer->pool) fill_borders(emitter, buffer, inside);
+    if (is_padded && !chain->tiling.fills_first) fill_borders(emitter, buffer, inside);
 }
 
 static void store_buffer(Emitter *emitter, const TileBuffer *buffer, const int64_t *at) {

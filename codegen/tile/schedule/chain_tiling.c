@@ -67,6 +67,16 @@ static bool put_windows_innermost(Chain *chain) {
     return memcmp(tiling->loops, tiling->layout, sizeof tiling->loops) != 0;
 }
 
+// Whether the chain starts with a pool that reads outside its input.
+static bool is_padded(const Chain *chain) {
+    const TileStep *pool = chain->members.items[0].step;
+    for (int i = 0; pool->kind == STEP_POOL && i < pool->shape.rank; i++)
+        if (pool->windows[i].before > 0 ||
+            window_span(&pool->windows[i], pool->shape.dims[i]) > pool->operands.items[0]->shape.dims[i])
+            return true;
+    return false;
+}
+
 typedef struct TimedTiling {
     ChainTiling tiling;
     int64_t cycles;
@@ -98,6 +108,12 @@ int64_t choose_chain_tiling(Arena *scratch, Chain *chain, int cores) {
     TimedTiling best = {.tiling = *tiling, .cycles = INT64_MAX};
     int64_t share = ceil_div(shape_count(&chain->space), cores);
     search_downwards(scratch, chain, share, &best);
+    if (is_padded(chain)) {
+        // One fill takes fewer commands than one for each border, but the load then waits for the tile before.
+        tiling->fills_first = true;
+        search_downwards(scratch, chain, share, &best);
+        tiling->fills_first = best.tiling.fills_first;
+    }
     if (put_windows_innermost(chain)) search_downwards(scratch, chain, share, &best);
     *tiling = best.tiling;
     return best.cycles;

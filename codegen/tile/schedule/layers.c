@@ -1,8 +1,8 @@
 // Groups kernels into cascades.
 //
-// Every kernel is first scheduled as if it ran alone. Then each run of linked kernels, up to the longest that a cascade may
-// be, is planned as one and timed. Dynamic programming picks the cheapest way to cover the model with those. It matters
-// where the cuts fall: the values that are cut go through the main memory, and some are far larger than others.
+// Every kernel is first scheduled as if it ran alone. Then each run of linked kernels, up to the longest that a cascade
+// may be, is planned as one and timed. Dynamic programming picks the cheapest way to cover the model with those. It
+// matters where the cuts fall: the values that are cut go through the main memory, and some are far larger than others.
 #include "codegen/tile/schedule/layers.h"
 
 #include <inttypes.h>
@@ -11,11 +11,14 @@
 
 // These are judgements.
 enum {
-    // A cascade has more commands. So a link through the main memory, which only makes the engines overlap, must save this
+    // A cascade has more commands. So a link through the main memory, which only makes the engines overlap, must save
+    // this
     // fraction of the cycles, and so must each halving of the stripes.
     LEAST_GAIN_DIVISOR = 32,
     // Traffic that the engines hide still takes energy and bandwidth. It costs this fraction of the time that it takes.
     TRAFFIC_DIVISOR = 4,
+    // A cascade that is slower than its kernels in turn by this fraction is not made any longer.
+    HOPELESS_DIVISOR = 8,
 };
 
 typedef struct LayerCost {
@@ -40,8 +43,8 @@ typedef struct Grouper {
     Arena *arena, *scratch;
     const Machine *machine;
     KernelSchedule *alone; // by kernel; without steps for the host's
-    LayerCost *costs;      // by kernel, when it runs alone; 0 if it can be in no cascade, as it then adds to every cover
-    int64_t *overlaps;     // by kernel: the cycles that it saves by starting while the one before is still running
+    LayerCost *costs;  // by kernel, when it runs alone; 0 if it can be in no cascade, as it then adds to every cover
+    int64_t *overlaps; // by kernel: the cycles that it saves by starting while the one before is still running
 } Grouper;
 
 // Pinned tiles are the user's schedule, and a copy has no engine that could read or write a link in place.
@@ -90,15 +93,10 @@ static LayerCost time_stripes(const Grouper *grouper, TileCascade *cascade, int6
     LayerCost cost = emit_cascade(&trial, cascade) ? cost_of(&trial) : CANNOT_RUN;
     arena_rewind(grouper->scratch, mark);
     bool only_overlaps = false;
-    for (int i = 0; i < cascade->count - 1; i++) only_overlaps |= cascade->links[i].memory == grouper->machine->roles[ROLE_MAIN];
+    for (int i = 0; i < cascade->count - 1; i++)
+        only_overlaps |= cascade->links[i].memory == grouper->machine->roles[ROLE_MAIN];
     if (only_overlaps && cost.cycles < INT64_MAX) cost.price += cost.cycles / LEAST_GAIN_DIVISOR;
     return cost;
-}
-
-static bool uses_both_engines(const TileCascade *cascade) {
-    int products = 0;
-    for (int i = 0; i < cascade->count; i++) products += kernel_is_product(cascade->kernels[i].steps);
-    return products > 0 && products < cascade->count;
 }
 
 // Stripes of a matmul's rows are whole fractals.
@@ -111,13 +109,20 @@ static int64_t stripe_unit(const TileCascade *cascade) {
     return 1;
 }
 
-// Starts from so many stripes, and doubles them until they fit, and then for as long as that helps. Returns whether any
+// Stripes that do not fit are cheap to try, and each one more computes its halo again. So the first that fit are sought
+// in small steps. Each core gets as many as the others.
+static int64_t more_stripes(const Machine *machine, int64_t stripes, bool have_fitted) {
+    return have_fitted ? stripes : round_up(ceil_div(stripes, 4), machine->cores.count);
+}
+
+// Starts from so many stripes, and adds more until they fit, and then for as long as that helps. Returns whether any
 // fitted.
 static bool search_stripes(const Grouper *grouper, const TileCascade *unplanned, int64_t stripes, TimedCascade *best) {
     int last = unplanned->count - 1, axis = unplanned->axes[last];
     int64_t whole = axis == NO_AXIS ? 1 : stripe_axis_length(&unplanned->kernels[last], axis);
     int64_t unit = stripe_unit(unplanned), to_beat = INT64_MAX;
-    for (int64_t previous = 0; previous != unit; stripes *= 2) {
+    for (int64_t previous = 0; previous != unit;
+         stripes += more_stripes(grouper->machine, stripes, to_beat < INT64_MAX)) {
         int64_t length = round_up(ceil_div(whole, stripes), unit);
         if (length == previous) continue;
         previous = length;
@@ -126,8 +131,6 @@ static bool search_stripes(const Grouper *grouper, const TileCascade *unplanned,
         if (cost.price < best->cost.price) *best = (TimedCascade){.cascade = trial, .cost = cost};
         if (cost.price >= to_beat && to_beat < INT64_MAX) break;
         if (cost.price < INT64_MAX) to_beat = cost.price - cost.price / LEAST_GAIN_DIVISOR;
-        // More stripes can only make the engines overlap better, which needs both.
-        if (to_beat < INT64_MAX && trial.stripes_per_core > 1 && !uses_both_engines(unplanned)) break;
     }
     return to_beat < INT64_MAX;
 }
@@ -152,8 +155,8 @@ static bool feeds_next(const Machine *machine, const KernelSchedule *writer) {
            (can_overlap(machine, writer) || link_chip_memory(machine, &link, writer) != MEMORY_ABSENT);
 }
 
-// Adds one more kernel to the cascade that starts at kernel `first`. The new link is on the chip if that makes the cascade
-// no slower than `in_turn` cycles.
+// Adds one more kernel to the cascade that starts at kernel `first`. The new link is on the chip if that makes the
+// cascade no slower than `in_turn` cycles.
 static TimedCascade extend_cascade(const Grouper *grouper, TileCascade cascade, int first, int64_t in_turn) {
     const Machine *machine = grouper->machine;
     const KernelSchedule *kernels = &grouper->alone[first], *writer = &kernels[cascade.count - 1];
@@ -174,8 +177,8 @@ static TimedCascade extend_cascade(const Grouper *grouper, TileCascade cascade, 
     return best;
 }
 
-// Times the kernels that could be in a cascade, each alone and each with the one before it. Returns, by kernel, whether it
-// could share one with the next.
+// Times the kernels that could be in a cascade, each alone and each with the one before it. Returns, by kernel, whether
+// it could share one with the next.
 static bool *time_neighbours(Grouper *grouper, int count) {
     bool *feeds = NEW_ARRAY(grouper->arena, bool, count);
     for (int i = 0; i + 1 < count; i++) {
@@ -204,7 +207,7 @@ static void offer_cascades(const Grouper *grouper, Cover *covers, const bool *fe
     for (int next = first + 1; next < first + LONGEST_CASCADE && feeds[next - 1]; next++) {
         in_turn += grouper->costs[next].cycles - grouper->overlaps[next];
         timed = extend_cascade(grouper, timed.cascade, first, in_turn);
-        if (timed.cost.cycles - in_turn > in_turn / LEAST_GAIN_DIVISOR) return;
+        if (timed.cost.cycles - in_turn > in_turn / HOPELESS_DIVISOR) return;
         if (timed.cost.cycles > in_turn) continue;
         TileLayer layer = {.first = first,
                            .count = timed.cascade.count,
@@ -216,7 +219,8 @@ static void offer_cascades(const Grouper *grouper, Cover *covers, const bool *fe
 // In a cascade, the areas of all its kernels are alive at once. That must not make a model too large that would fit.
 static bool has_room_for_cascades(const Machine *machine, const TilePlan *plan) {
     int64_t unshared = 0;
-    vec_each(area, &plan->areas) unshared += round_up((*area)->bytes + 1, MAX(machine->alignment, machine->burst_bytes));
+    vec_each(area, &plan->areas)
+        unshared += round_up((*area)->bytes + 1, MAX(machine->alignment, machine->burst_bytes));
     int64_t most = MIN(unshared, (LONGEST_CASCADE + 1) * plan->work_bytes);
     return most + (int64_t)plan->constants.size <= machine_memory(machine, ROLE_MAIN)->bytes;
 }
@@ -274,7 +278,8 @@ bool schedule_layers(Context *ctx, Arena *arena, const Machine *machine, TilePla
     for (int i = 0; i < count; i++) {
         report_progress(ctx, "tiling", i, count);
         const TileSteps *steps = &plan->kernels.items[i].steps;
-        if (steps->items[0]->kind != STEP_HOST && !schedule_kernel(ctx, arena, machine, steps, &grouper.alone[i])) return false;
+        if (steps->items[0]->kind != STEP_HOST && !schedule_kernel(ctx, arena, machine, steps, &grouper.alone[i]))
+            return false;
     }
     grouper.scratch = arena_create(ctx);
     *layers = group_kernels(ctx, &grouper, plan);
