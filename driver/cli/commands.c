@@ -1,4 +1,5 @@
 // What each command does.
+#include <malloc.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -159,6 +160,12 @@ static bool disassemble(Invocation *call) {
 
 static bool serve_editor(Invocation *call) {
     (void)call;
+#ifdef M_TRIM_THRESHOLD
+    // Each edit frees one analysis and makes another like it. Keeping that memory saves the kernel's clearing it anew.
+    enum { KEPT_BYTES = 64 << 20, LARGEST_KEPT_BLOCK = 32 << 20 };
+    mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
+    mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK);
+#endif
     return npus_serve_editor(stdin, stdout);
 }
 

@@ -169,6 +169,18 @@ static bool check_size(const Tracer *tracer, Span span) {
     return false;
 }
 
+// Whether each of the operators is sure to give one tensor.
+static bool give_tensors(const Ops *ops) {
+    static const char *const others[] = {"median",  "meshgrid", "nn.batch_norm", "nn.dropout",      "nn.lstm", "null_value",
+                                         "shape_of", "split",    "tensor_to_shape", "topk",    "unique"};
+    vec_each(op, ops) {
+        if (!(*op)->run && !(*op)->expand) return false;
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            if (str_equal((*op)->name, others[i])) return false;
+    }
+    return ops->count > 0;
+}
+
 static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int count, Span span) {
     Tracer *tracer = eval->hook_data;
     Context *ctx = tracer->ctx;
@@ -194,6 +206,7 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
     }
     Term *term = call_term(tracer, callee, lowered, count, span);
     if (!traced_call_is_valid(ctx, term)) return ERROR_VALUE;
+    bool is_tensor = give_tensors(&term->ops);
     if (callee.kind == VALUE_OP && callee.op->expand) {
         Term *expansion = expansion_term(tracer, callee.op, arguments, count, span);
         if (expansion) term = term_around(tracer, TERM_EITHER, term, expansion, span);
@@ -203,7 +216,10 @@ static Value trace_call(Eval *eval, Value callee, const Argument *arguments, int
             return ERROR_VALUE;
         }
     }
-    return placeholder(tracer, term);
+    // This decides whether `result[0]` is a slice or the field of a tuple.
+    Value result = placeholder(tracer, term);
+    if (is_tensor) result.node->type = type_tensor(ctx, PLAIN(SCALAR_UNKNOWN), UNKNOWN_RANK, NULL);
+    return result;
 }
 
 static void mark_in_choice(Term *term) {

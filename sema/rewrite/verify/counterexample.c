@@ -52,8 +52,11 @@ void report_counterexample(Tester *tester, Genome *genome) {
     CaseTrial trial = try_genome(tester, genome);
     ASSERT(trial.judgement.verdict == VERDICT_DIFFERS);
     if (trial.error) {
-        error_at(ctx, trial.error->span.end ? trial.error->span : definition->span, "the rule `%s` is wrong: %s",
-                 definition->name, trial.error->message);
+        // Some errors name the rule themselves.
+        const char *subject = format(ctx->arena, "the rule `%s` ", definition->name), *message = trial.error->message;
+        bool has_subject = str_starts_with(message, subject);
+        error_at(ctx, trial.error->span.end ? trial.error->span : definition->span, "%sis wrong: %s%s", subject,
+                 has_subject ? "it " : "", has_subject ? message + strlen(subject) : message);
         vec_each(label, &trial.error->labels) add_label(ctx, label->span, "%s", label->message);
         trial.sides.pattern = side_of_function(trial.drawn.function);
         trial.inputs = trial.drawn.inputs.items;

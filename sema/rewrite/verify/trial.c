@@ -1,5 +1,6 @@
 #include "sema/rewrite/verify/trial.h"
 
+#include "sema/ops/layers/window.h"
 #include "sema/rewrite/verify/judge/exhaust.h"
 
 // Exhaustions stop once they have had so many combinations for each case that is wanted, which by default is 30 of the
@@ -22,6 +23,26 @@ static bool shows_stress(const Case *drawn, Stress stress) {
     block_each(node, drawn->function->body)
         if (stress == STRESS_EMPTY_AXIS && node->kind == NODE_CALL && op_samples_image(node->call.op)) return false;
     return is_shown;
+}
+
+// Whether a max pool may have a window that sees only padding. No framework makes one, and its maximum of nothing is a
+// convention too. Were it drawn, a relu could not even be moved behind a pool.
+static bool pools_only_padding(const Function *function) {
+    block_each(node, function->body) {
+        if (node->kind != NODE_CALL || !str_starts_with(node->call.op->name, "nn.max_pool")) continue;
+        int64_t taps[MAX_SPATIAL];
+        int spatial = arg_ints(&node->call, "pool_size", taps, MAX_SPATIAL);
+        Window window = arg_window(&node->call, spatial);
+        const char *layout = arg_string(&node->call, "layout");
+        Shape shape = type_to_shape(node_operand(node, 0)->type);
+        for (int i = 0; i < spatial; i++) {
+            WindowAxis axis = window.axes[i];
+            int64_t place = strchr(layout, "DHW"[MAX_SPATIAL - spatial + i]) - layout;
+            bool may_straddle = taps[i] > 1 && axis.before > 0 && place < shape.rank && axis.dilation > shape.dims[place];
+            if (MAX(axis.before, axis.after) > (taps[i] - 1) * axis.dilation || may_straddle) return true;
+        }
+    }
+    return false;
 }
 
 // Draws, and draws again with the arguments that the pattern turns out to compute.
@@ -50,6 +71,7 @@ static bool draw_match(Tester *tester, const Genome *genome, CaseTrial *trial) {
         if (!is_drawn) *reason = error ? error->message : "the operands do not suit the operators";
         else if (!node_is_pure(trial->drawn.root)) *reason = "an impure call is never rewritten";
         else if (!shows_stress(&trial->drawn, genome->site.stress)) *reason = "the case is an ordinary one";
+        else if (pools_only_padding(trial->drawn.function)) *reason = "a window of a max pool holds only padding";
         if (*reason) return false;
         *matcher->miss = (Miss){0};
         if (match_pattern(matcher, pattern, trial->drawn.root)) return true;
