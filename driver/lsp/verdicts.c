@@ -16,13 +16,16 @@ static void remark_on_record(Findings *findings, const RuleRecord *record, const
     else add_remark(findings, rule, "no match: %s (line %d)", miss->reason, locate(ctx, miss->span.start).line);
 }
 
-// Runs the rules as `npus rewrite --no-verify` would.
+// Runs the rules as `npus rewrite --no-verify --random-weights` would.
 void count_matches(Findings *findings, Class *none) {
     (void)none;
     Document *document = findings->document;
     Context *ctx = document->ctx;
     NpusModel *model = subject_model(document);
     Module *module = model ? model_module(model) : NULL;
+    // A pattern's `R.Constant` needs data, so weights that are only declared are made up, as they are for the cycles.
+    for (int i = 0; module && i < module->functions.count; i++)
+        if (module->functions.items[i]->body) make_up_weights(model, module->functions.items[i]);
     RewriteLog log = {0};
     RuleSet rules = {.loader = &document->session.loader, .log = &log, .skips_checks = true};
     if (module && rules_add(&rules, document->unit)) rewrite_module(&rules, PHASE_ANY, module);

@@ -261,7 +261,12 @@ static Fill draw_fill(Draw *draw, const Want *want, Scalar storage) {
     case STRESS_LONG_AXIS:
         if (is_edge) fill.filling = variant % 2 ? FILL_LITERALS : FILL_NEAR_LITERALS;
         // A guard on a length, or the lack of one, is often about a sum that overflows.
-        if (is_float || want->is_constant || variant > 1) break;
+        if (want->is_constant || variant > 2) break;
+        if (storage == SCALAR_FLOAT16 && draw->genome->site.stress == STRESS_LONG_AXIS) {
+            fill.filling = FILL_POSITIVE;
+            fill.scale = 100; // Six hundred of these add up to more than float16 holds.
+        }
+        if (is_float) break;
         fill.filling = FILL_SAME;
         fill.same = variant ? 0x1p62 : -0x1p62;
         break;
@@ -313,6 +318,11 @@ void fill_inputs(UnfilledInputs *inputs) {
 static void draw_elements(Draw *draw, Tensor *tensor, const Want *want) {
     Contents contents = {
         .tensor = tensor, .fill = draw_fill(draw, want, tensor->dtype.storage), .low = want->low, .high = want->high};
+    // A variance keeps to its range, unless all floats are tiny: an epsilon beside it then shows where it is added.
+    if (draw->genome->site.stress == STRESS_TINY && scalar_is_float(tensor->dtype.storage)) {
+        contents.low *= contents.fill.scale;
+        contents.high *= contents.fill.scale;
+    }
     contents.random.state = hash_mix(draw->topic + draw->genome->stress_seed, (uint64_t)choose(draw, VALUE_SEEDS));
     if (want->is_constant) fill_contents(&contents);
     else vec_push(draw->arena, &draw->unfilled, contents);
