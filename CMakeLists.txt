@@ -43,6 +43,8 @@ if(NPUS_FUZZ)
     file(GLOB_RECURSE untraced_sources support/*.c parser/*.c sema/*.c driver/*.c)
     list(FILTER untraced_sources EXCLUDE REGEX "/support/tensor/(npy|npz|safetensors)")
     set_source_files_properties(${untraced_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+    set_source_files_properties(${GENERATED}/lexer.c ${GENERATED}/grammar.c
+                                PROPERTIES COMPILE_FLAGS -fno-sanitize-coverage=trace-cmp)
 endif()
 
 if(SKBUILD)

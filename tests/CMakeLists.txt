@@ -18,7 +18,7 @@ add_dependencies(test_programs simulated_driver)
 target_link_options(api_test PRIVATE -pthread -Wl,--wrap=malloc,--wrap=calloc)
 
 if(NPUS_FUZZ)
-    add_executable(fuzz_readers fuzz/readers.c)
+    add_executable(fuzz_readers fuzz/readers.c fuzz/mutate.c)
     target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 else()
     add_executable(fuzz_readers fuzz/readers.c fuzz/replay.c)

@@ -1,7 +1,7 @@
 // What each command does.
-#include <malloc.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -14,13 +14,21 @@ from fuzz.seeds import READERS, ROOT, write_onnx_seeds, write_seeds
 
 WORK = ROOT / "build/fuzz"
 # A request for more memory than this fails, as it would under a cap.
-SANITIZER = "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=32:malloc_context_size=8"
-LIMITS = ["-timeout=60", "-rss_limit_mb=4096", "-malloc_limit_mb=100000000", "-max_len=16384", "-len_control=20"]
+SANITIZER = "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=32:malloc_context_size=2"
+LIMITS = ["-timeout=60", "-rss_limit_mb=4096", "-malloc_limit_mb=100000000", "-len_control=20"]
+# A run takes time in proportion to its text, and a short program reaches all that a long one does.
+LONGEST = {"source": 1500, "rules": 1500, "server": 5000}
 
 
 def fuzz(reader, seconds):
     corpus = WORK / "corpus" / reader
-    command = [WORK / "tests/fuzz_readers", corpus, f"-max_total_time={seconds}", *LIMITS]
+    command = [
+        WORK / "tests/fuzz_readers",
+        corpus,
+        f"-max_total_time={seconds}",
+        f"-max_len={LONGEST.get(reader, 16384)}",
+        *LIMITS,
+    ]
     # On inputs that reach this many edges, the entropic schedule takes more time than the runs do.
     command += [f"-artifact_prefix={WORK}/faults/{reader}-", "-print_final_stats=1", "-entropic=0"]
     environment = os.environ | {"NPUS_READER": reader, "ASAN_OPTIONS": SANITIZER}

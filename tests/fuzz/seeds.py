@@ -30,6 +30,15 @@ def sources():
         yield from re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def short_sources():
+    """Each definition of a long file makes a seed of its own, after the file's imports and constants."""
+    for text in sources():
+        head, *definitions = text.split("\n\n\n")
+        preamble = "\n".join(re.findall(r"^(?:from .* import [^(]*?|\w+ = .*\))$", head, re.MULTILINE))
+        is_cut = len(text) > 1000 and definitions
+        yield from (f"{preamble}\n{definition}\n" for definition in definitions) if is_cut else [text]
+
+
 def conversation(text):
     """One message to a line."""
     document = {"uri": "file:///input.npus"}
@@ -116,12 +125,12 @@ def write_tosa_seeds(corpus, count):
 def write_seeds(program, corpus, models=150):
     for reader in READERS:
         (corpus / reader).mkdir(parents=True, exist_ok=True)
-    # Rules that never end are stopped only after seconds under the fuzzer's instruments.
-    for index, text in enumerate(text for text in sources() if not re.search("keeps? rewriting|never end", text)):
+    # Rules that never end are stopped only after seconds, where the tests replay the seeds.
+    for index, text in enumerate(text for text in short_sources() if not re.search("keeps? rewriting|never end", text)):
         (corpus / f"source/seed{index}").write_text(text)
         if "@R.rewriter" in text:
             (corpus / f"rules/seed{index}").write_text(text if "def main" in text else text + MODEL)
-        if len(text) < 1000:
+        if len(text) < 500:
             (corpus / f"server/seed{index}").write_text(conversation(text))
     write_tensors(corpus)
     write_models(program, corpus, models)

@@ -33,6 +33,7 @@ def test_every_standard_rule_is_verified(npus, full):
     bare = "from targets.cube_npu import cube_npu\n@R.target\nclass bare(cube_npu):\n    VECTOR = None\n"
     for text, skipped in [
         (f"from targets.ethos_u55_128 import *\n{topics}", set()),
+        ("from targets.ethos_u85_256 import *\n", standard_rules("targets/ethos_u")),
         (tile + topics, standard_rules("rules") | {"SumsApartFromScale"}),
         (f"from targets.tile.products import SumsApartFromScale\n{bare}", set()),
     ]:

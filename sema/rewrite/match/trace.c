@@ -171,8 +171,9 @@ static bool check_size(const Tracer *tracer, Span span) {
 
 // Whether each of the operators is sure to give one tensor.
 static bool give_tensors(const Ops *ops) {
-    static const char *const others[] = {"median",  "meshgrid", "nn.batch_norm", "nn.dropout",      "nn.lstm", "null_value",
-                                         "shape_of", "split",    "tensor_to_shape", "topk",    "unique"};
+    static const char *const others[] = {"median",          "meshgrid",   "nn.batch_norm", "nn.dropout",
+                                         "nn.lstm",         "null_value", "shape_of",      "split",
+                                         "tensor_to_shape", "topk",       "unique"};
     vec_each(op, ops) {
         if (!(*op)->run && !(*op)->expand) return false;
         for (size_t i = 0; i < COUNT_OF(others); i++)

@@ -38,7 +38,8 @@ static bool pools_only_padding(const Function *function) {
         for (int i = 0; i < spatial; i++) {
             WindowAxis axis = window.axes[i];
             int64_t place = strchr(layout, "DHW"[MAX_SPATIAL - spatial + i]) - layout;
-            bool may_straddle = taps[i] > 1 && axis.before > 0 && place < shape.rank && axis.dilation > shape.dims[place];
+            bool may_straddle =
+                taps[i] > 1 && axis.before > 0 && place < shape.rank && axis.dilation > shape.dims[place];
             if (MAX(axis.before, axis.after) > (taps[i] - 1) * axis.dilation || may_straddle) return true;
         }
     }
