@@ -27,10 +27,10 @@ def convolutions(model, size):
     return f"R.nn.conv2d(R.nn.conv2d({x}, {a}), {b}, *{SAME})", result, bytes_of(image, first, second, result)
 
 
-@pytest.mark.parametrize(("target", "stage", "size"), [("cube-npu", "L1", 48), ("example-npu", "CMX", 4)])
-def test_a_product_feeds_the_next_through_the_stage(npus, target, stage, size):
+@pytest.mark.parametrize(("target", "stage"), [("cube-npu", "L1"), ("example-npu", "CMX")])
+def test_a_product_feeds_the_next_through_the_stage(npus, target, stage):
     model = Model()
-    text, expected, least = convolutions(model, size)
+    text, expected, least = convolutions(model, 48)
     model.check(npus, text, target, expected)
     assert [f"through {stage}" in schedule for schedule in schedules(npus)] == [True]
     assert least <= statistics(npus)["dram_bytes"] < 1.15 * least
@@ -41,7 +41,7 @@ def test_a_map_that_the_stage_cannot_hold_passes_in_stripes(npus):
     text, expected, least = convolutions(model, 96)
     model.check(npus, text, "cube-npu", expected)
     assert int(re.match(r"(\d+) stripes", schedules(npus)[0])[1]) > 1
-    assert statistics(npus)["dram_bytes"] < 1.15 * least
+    assert statistics(npus)["dram_bytes"] < least + 64 * 96 * 96 / 4  # The map would add eight times as much.
 
 
 def test_without_a_path_the_value_goes_through_the_main_memory(npus):

@@ -19,6 +19,10 @@ enum {
     TRAFFIC_DIVISOR = 4,
     // A cascade that is slower than its kernels in turn by this fraction is not made any longer.
     HOPELESS_DIVISOR = 8,
+    // Where an engine is always busy, a cascade saves only traffic, and the engine waits a little between its kernels.
+    // It
+    // may be this fraction slower for that.
+    TOLERANCE_DIVISOR = 128,
 };
 
 typedef struct LayerCost {
@@ -155,8 +159,8 @@ static bool feeds_next(const Machine *machine, const KernelSchedule *writer) {
            (can_overlap(machine, writer) || link_chip_memory(machine, &link, writer) != MEMORY_ABSENT);
 }
 
-// Adds one more kernel to the cascade that starts at kernel `first`. The new link is on the chip if that makes the
-// cascade no slower than `in_turn` cycles.
+// Adds one more kernel to the cascade that starts at kernel `first`. The new link is on the chip if the cascade then
+// takes about `in_turn` cycles or fewer.
 static TimedCascade extend_cascade(const Grouper *grouper, TileCascade cascade, int first, int64_t in_turn) {
     const Machine *machine = grouper->machine;
     const KernelSchedule *kernels = &grouper->alone[first], *writer = &kernels[cascade.count - 1];
@@ -170,7 +174,7 @@ static TimedCascade extend_cascade(const Grouper *grouper, TileCascade cascade, 
     link->memory = link_chip_memory(machine, link, writer);
     if (link->memory != MEMORY_ABSENT && (machine->cores.count == 1 || cascade_is_closed(&cascade)))
         search_axes(grouper, &cascade, stripes, &best);
-    if (can_overlap(machine, writer) && best.cost.cycles > in_turn) {
+    if (can_overlap(machine, writer) && best.cost.cycles - in_turn > in_turn / TOLERANCE_DIVISOR) {
         link->memory = machine->roles[ROLE_MAIN];
         search_axes(grouper, &cascade, MAX(stripes, 2), &best);
     }
@@ -200,7 +204,7 @@ static void offer_layer(const Grouper *grouper, Cover *covers, TileLayer layer, 
     if (known->last.count == 0 || price < known->price) *known = (Cover){.price = price, .last = layer};
 }
 
-// Offers the cascades that start at a kernel. None is offered that is slower than its kernels in turn.
+// Offers the cascades that start at a kernel.
 static void offer_cascades(const Grouper *grouper, Cover *covers, const bool *feeds, int first) {
     TimedCascade timed = {.cascade = {.machine = grouper->machine, .count = 1}};
     int64_t in_turn = grouper->costs[first].cycles;
@@ -208,7 +212,7 @@ static void offer_cascades(const Grouper *grouper, Cover *covers, const bool *fe
         in_turn += grouper->costs[next].cycles - grouper->overlaps[next];
         timed = extend_cascade(grouper, timed.cascade, first, in_turn);
         if (timed.cost.cycles - in_turn > in_turn / HOPELESS_DIVISOR) return;
-        if (timed.cost.cycles > in_turn) continue;
+        if (timed.cost.cycles - in_turn > in_turn / TOLERANCE_DIVISOR) continue;
         TileLayer layer = {.first = first,
                            .count = timed.cascade.count,
                            .cascade = COPY_ARRAY(grouper->arena, TileCascade, &timed.cascade, 1)};
