@@ -8,7 +8,7 @@
 static const struct {
     const char *callee, *parameter, *strings;
 } MODES[] = {
-    {"R.rewriter", "phase", "model quantise simplify lower fuse"},
+    {"R.rewriter", "phase", "model quantise simplify lower fuse select"},
     {"R.take", "mode", "fast clip wrap nan"},
     {"R.scatter_", "reduction", "update add mul mean min max"},
     {"R.nn.nll_loss", "reduction", "none sum mean"},

@@ -252,6 +252,12 @@ def test_the_modes_that_are_offered_are_those_that_the_compiler_takes(editor):
         assert set(completed(editor, start + call.replace("%", '"|"'))) == taken, call
 
 
+def test_the_phases_that_are_offered_are_those_that_there_are(editor):
+    rule = '@R.rewriter(phase="|")\nclass Rule:\n    pass\n'
+    (refusal,) = editor.view(rule.replace("|", "?"))
+    assert set(completed(editor, rule)) == set(re.findall(r'"(\w+)"', refusal["message"]))
+
+
 def test_pattern_variables_have_hovers(editor):
     editor.view(
         MODEL.replace(
