@@ -247,6 +247,15 @@ static const Trial *smallest_within(const Search *search, const Trials *trials, 
     return least < INT64_MAX && least <= limit ? fastest_within(trials, least) : NULL;
 }
 
+// The bound depends on the cycles of one schedule, and takes them from its plan, so that this is sure to meet it.
+static void settle_size_bound(Search *search) {
+    const Schedule *thin = budgets_thin_schedule(search->programs.items);
+    if (!thin) return;
+    Plan *plan = make_plan(thin, false);
+    vec_each(series, &search->programs) budgets_allow_thin_cycles(series, plan->cycles);
+    arena_destroy(plan->arena);
+}
+
 static int compare_peaks(const void *left, const void *right) {
     const Schedule *a = left, *b = right;
     if (a->peak != b->peak) return a->peak < b->peak ? -1 : 1;
@@ -313,6 +322,7 @@ static void report_too_small(const Search *search, const Trials *trials, int64_t
 }
 
 static Plan *choose_plan(Search *search, Goal goal) {
+    if (goal.smallest || goal.sram_limit) settle_size_bound(search);
     Plan *plan = goal.smallest && !goal.sram_limit ? plan_for_size(search) : NULL;
     if (!plan && !goal.sram_limit) plan = plan_for_speed(search);
     if (plan) return plan;
@@ -340,6 +350,7 @@ bool ethosu_sweep(Context *ctx, const EthosuJob *job, Sweep *sweep) {
     const double min_share = 0.995; // of the cycles of the point before: a point that gains less is not listed
     Search search;
     if (!start_search(ctx, job, &search)) return false;
+    settle_size_bound(&search);
     Trials trials = try_candidates(&search, INT64_MAX);
     VEC(ScheduleCost) front = {0};
     for (const Trial *trial = fastest_within(&trials, INT64_MAX); trial;

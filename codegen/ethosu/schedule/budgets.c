@@ -10,37 +10,42 @@
 #include <math.h>
 
 // The most cycles that a goal accepts in order to save SRAM: those of the plain schedule, times a share and plus some
-// slack. There is a share for that schedule with its weights copied to SRAM, and one with them read in place.
+// slack.
 typedef struct CycleBound {
-    double staged_share, in_place_share, slack_cycles;
+    double share, slack_cycles;
 } CycleBound;
 
 typedef struct GoalPolicy {
     double sram_exponent; // speed minimises cycles * SRAM ^ sram_exponent
     double size_exponent; // likewise for size, where it compares two forms of a piece of the model
     CycleBound speed, size;
+    double thin_share; // size also accepts this share of the fewest cycles within the thin schedule's SRAM
 } GoalPolicy;
 
-// These are policy, and docs/ethos-u.md states them to users. The shares keep both goals below the cycles of Vela's
-// on the models that tests/bench/bench_vela.py is tuned on.
+// These are policy, and docs/ethos-u.md states them to users. Arm's compiler makes about the plain schedule for speed
+// and about the thin one for size, so someone who comes from it finds neither more cycles nor more SRAM.
 static const GoalPolicy SHARED_SRAM_POLICY = {
-    .sram_exponent = 0.32, // Half the SRAM is worth a quarter more cycles: log(1.25) / log(2).
+    .sram_exponent = 0.25, // Half the SRAM is worth a fifth more cycles.
     .size_exponent = 1.7,  // A tenth less SRAM is worth a fifth more cycles.
-    .speed = {.staged_share = 1.015, .slack_cycles = 10000},
-    .size = {.staged_share = 1.05, .in_place_share = 0.97, .slack_cycles = 20000},
+    .speed = {.share = 1.03, .slack_cycles = 10000},
+    .size = {.share = 1.05, .slack_cycles = 20000},
+    .thin_share = 1.05,
 };
 // SRAM that is the NPU's own has no other use, and so is worth less.
 static const GoalPolicy DEDICATED_SRAM_POLICY = {
     .sram_exponent = 0.06, // All of the SRAM is worth 4% more cycles than none of it.
     .size_exponent = 0.7,  // A tenth less SRAM is worth 8% more cycles.
-    .speed = {.staged_share = 1.015, .slack_cycles = 10000},
-    .size = {.staged_share = 1.03, .slack_cycles = 20000},
+    .speed = {.share = 1.015, .slack_cycles = 10000},
+    .size = {.share = 1.03, .slack_cycles = 20000},
 };
 // The slack is for small models, but must not swamp the smallest.
-static const double MAX_SLACK_SHARE = 1.0 / 3;
+static const double MAX_SLACK_SHARE = 0.15;
 // A tenth less flash is worth 1.6% more cycles, as the commands of thin stripes can outweigh a small model.
 static const double FLASH_EXPONENT = 0.15;
-// Budgets keep within the plain schedule's SRAM, but packing can miss one. Each 1% over then weighs as 5% of cycles.
+// Speed takes at most this share of the plain schedule's flash, which is about what our weights save on Arm's.
+static const double MAX_FLASH_SHARE = 1.06;
+// Budgets keep within the plain schedule's SRAM, but packing can miss one. Each 1% over the limit on SRAM or on flash
+// weighs as 5% of cycles.
 static const double EXCESS_EXPONENT = 5;
 // Each budget is this share of the one before. Twelve searches then span a factor of ten.
 static const double BUDGET_RATIO = 0.82;
@@ -49,9 +54,15 @@ static const GoalPolicy *policy_of(const Program *program) {
     return ethosu_has_fast_region(program->system) ? &DEDICATED_SRAM_POLICY : &SHARED_SRAM_POLICY;
 }
 
-static double bound_cycles(const CycleBound *bound, double staged_cycles, double in_place_cycles) {
-    double cycles = MAX(bound->staged_share * staged_cycles, bound->in_place_share * in_place_cycles);
+static double bound_cycles(const CycleBound *bound, double plain_cycles) {
+    double cycles = bound->share * plain_cycles;
     return round(cycles + MIN(bound->slack_cycles, MAX_SLACK_SHARE * cycles));
+}
+
+static int64_t plain_command_bytes(const Program *program) {
+    int64_t bytes = 0;
+    vec_each(step, &program->steps) bytes += KERNEL_COMMAND_BYTES + (step->filter ? DMA_COMMAND_BYTES : 0);
+    return bytes;
 }
 
 BudgetSeries budgets_start(Arena *arena, Program *program) {
@@ -64,12 +75,12 @@ BudgetSeries budgets_start(Arena *arena, Program *program) {
     series.first_budget =
         ethosu_has_fast_region(program->system) ? series.max_useful_budget : scheduler_plain_bytes(series.scheduler);
 
-    double staged = scheduler_untiled_cycles(series.scheduler, true);
-    double in_place = scheduler_untiled_cycles(series.scheduler, false);
+    double plain_cycles = scheduler_plain_cycles(series.scheduler);
     series.limits = (GoalLimits){
         .speed_sram_bytes = series.first_budget,
-        .speed_cycles = bound_cycles(&policy_of(program)->speed, staged, in_place),
-        .size_cycles = bound_cycles(&policy_of(program)->size, staged, in_place),
+        .speed_flash_bytes = MAX_FLASH_SHARE * (double)(series.constant_bytes + plain_command_bytes(program)),
+        .speed_cycles = bound_cycles(&policy_of(program)->speed, plain_cycles),
+        .size_cycles = bound_cycles(&policy_of(program)->size, plain_cycles),
     };
     return series;
 }
@@ -117,8 +128,10 @@ double budgets_price(const BudgetSeries *series, ScheduleCost cost) {
     double spare = 1 + (ethosu_has_fast_region(system) ? (double)system->sram_bytes : 0);
     double sram = log((double)cost.sram_bytes + spare),
            excess = sram - log((double)series->limits.speed_sram_bytes + spare);
-    return log(cost.cycles + 1) + policy_of(series->program)->sram_exponent * sram + EXCESS_EXPONENT * MAX(excess, 0) +
-           FLASH_EXPONENT * log((double)(series->constant_bytes + cost.command_bytes + 1));
+    double flash = log((double)(series->constant_bytes + cost.command_bytes + 1));
+    excess = MAX(excess, 0) + MAX(flash - log(series->limits.speed_flash_bytes), 0);
+    return log(cost.cycles + 1) + policy_of(series->program)->sram_exponent * sram + FLASH_EXPONENT * flash +
+           EXCESS_EXPONENT * excess;
 }
 
 static bool is_too_slow_for_speed(const BudgetSeries *series, const Schedule *schedule) {
@@ -173,6 +186,20 @@ double budgets_size_price(const BudgetSeries *series, ScheduleCost cost) {
     return log(cost.cycles + 1) + policy_of(series->program)->size_exponent * log((double)cost.sram_bytes + 1);
 }
 
+const Schedule *budgets_thin_schedule(BudgetSeries *series) {
+    if (!policy_of(series->program)->thin_share) return NULL;
+    // The search does not try every height of stripe, so it may need a little more.
+    for (int64_t budget = scheduler_thin_bytes(series->scheduler); !series->thin.groups.count;
+         budget += budget / 32 + ETHOSU_ALIGNMENT)
+        series->thin = scheduler_search(series->scheduler, budget, 0);
+    return &series->thin;
+}
+
+void budgets_allow_thin_cycles(BudgetSeries *series, double cycles) {
+    double *bound = &series->limits.size_cycles;
+    *bound = MAX(*bound, round(policy_of(series->program)->thin_share * cycles));
+}
+
 // An estimate can be above its plan's cycles: by a few percent for a large model, and by more for a small one, where
 // the overlap of short kernels counts.
 static bool may_be_within(const Schedule *schedule, double bound) {
@@ -184,6 +211,7 @@ static bool may_be_within(const Schedule *schedule, double bound) {
 static void search_for_size(BudgetSeries *series, Schedules *suitable, Schedules *between) {
     enum { BISECTIONS = 3 }; // which come within 2.5% of the budget at which the bound is met
     double bound = series->limits.size_cycles;
+    if (series->thin.groups.count) vec_push(series->arena, between, series->thin);
     int64_t fast_enough = series->first_budget, too_slow = -1;
     for (int i = 0; has_candidate(series, i); i++) {
         const Schedule *candidate = &series->candidates.items[i];

@@ -5,9 +5,10 @@
 
 typedef VEC(Schedule) Schedules;
 
-// What each goal keeps within. All three follow from the plain schedule, which runs every step whole.
+// What each goal keeps within. They follow from the plain schedule, which runs every step whole.
 typedef struct GoalLimits {
     int64_t speed_sram_bytes; // speed buys no cycles with more SRAM than this
+    double speed_flash_bytes; // nor SRAM with more constants and commands than this
     double speed_cycles;      // nor saves SRAM with a schedule that is expected to take more cycles than this
     double size_cycles;       // size takes the smallest plan that is within this
 } GoalLimits;
@@ -23,6 +24,7 @@ typedef struct BudgetSeries {
     int64_t constant_bytes;     // as estimated
     GoalLimits limits;
     Schedules candidates;      // from the first budget down, as far as has been needed
+    Schedule thin; // the fastest within the thin schedule's SRAM, once it has been asked for
     int64_t infeasible_budget; // one for which there is no schedule; -1 while none is known
 } BudgetSeries;
 
@@ -38,6 +40,10 @@ BudgetSeries budgets_start(Arena *arena, Program *program);
 double budgets_price(const BudgetSeries *series, ScheduleCost cost);
 // A whole model is not priced for size, but a rule's two forms of a piece must be put in order.
 double budgets_size_price(const BudgetSeries *series, ScheduleCost cost);
+// Returns the fastest schedule within the SRAM of the thin one, or NULL if size's bound does not depend on that.
+const Schedule *budgets_thin_schedule(BudgetSeries *series);
+// Raises size's bound so that it admits that schedule, which takes `cycles`.
+void budgets_allow_thin_cycles(BudgetSeries *series, double cycles);
 // These add the schedules that could suit a goal.
 void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules);
 void budgets_add_for_size(BudgetSeries *series, Schedules *schedules);

@@ -148,15 +148,17 @@ int64_t scheduler_filter_bytes(const Scheduler *scheduler) {
     return estimate_constant_bytes(scheduler->estimator);
 }
 
-double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged) {
+double scheduler_plain_cycles(Scheduler *scheduler) {
     double cycles = 0;
     for (int i = 0; i < scheduler->program->steps.count; i++) {
         const Step *step = &scheduler->program->steps.items[i];
         if (!step->call) continue;
         Part whole = step_whole(step);
         Estimate kernel =
-            estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, is_staged && scheduler->can_stage);
-        cycles += MAX(kernel.cycles, (double)(kernel.chunk_bytes + KERNEL_COMMAND_BYTES) * scheduler->rate.byte_cycles);
+            estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, scheduler->can_stage);
+        int64_t loaded = step_constants(step) == step_constants(step - 1) ? 0 : kernel.chunk_bytes;
+        cycles += MAX(kernel.cycles, kernel.constants_busy * step_has_own_scales(step) +
+                                         (double)(loaded + KERNEL_COMMAND_BYTES) * scheduler->rate.byte_cycles);
     }
     return cycles;
 }
@@ -370,24 +372,52 @@ static CascadeChoices *choices_ending_at(Scheduler *scheduler, int last) {
     return choices;
 }
 
+// Returns the SRAM that the steps from `first` on take, without weights, if their result lies apart from their input.
+static int64_t cascade_bytes_apart(const Scheduler *scheduler, const Cascade *cascade, int first, int stripe) {
+    int64_t bytes = scheduler->facts[cascade->last].whole;
+    for (int step = first; step < cascade->last; step++) bytes += scheduler->facts[step].dying;
+    for (const Ring *ring = cascade->rings; ring <= &cascade->rings[cascade->last - first]; ring++)
+        if (ring->buffer) bytes -= saved(scheduler, ring->buffer, ring->buffer->bytes - ring_bytes(ring, stripe));
+    return bytes;
+}
+
 static const int64_t *cascade_memory(Scheduler *scheduler, CascadeChoices *choices, int first) {
     const Cascade *cascade = &choices->cascade;
     int64_t **memory = &choices->memory[cascade->last - first];
     if (*memory) return *memory;
     *memory = NEW_ARRAY(scheduler->arena, int64_t, choices->stripe_count);
-    int64_t whole = scheduler->facts[cascade->last].whole;
-    for (int step = first; step < cascade->last; step++) whole += scheduler->facts[step].dying;
     Consumed input = cascade_consumed_input(cascade, first);
     const Buffer *result = scheduler->program->steps.items[cascade->last].maps[ETHOSU_OFM].buffer;
-
     for (int i = 0; i < choices->stripe_count; i++) {
         int stripe = choices->stripes[i];
-        int64_t bytes = whole - saved(scheduler, result, cascade_shared_bytes(cascade, input, stripe));
-        for (const Ring *ring = cascade->rings; ring <= &cascade->rings[cascade->last - first]; ring++)
-            if (ring->buffer) bytes -= saved(scheduler, ring->buffer, ring->buffer->bytes - ring_bytes(ring, stripe));
+        int64_t bytes = cascade_bytes_apart(scheduler, cascade, first, stripe) -
+                        saved(scheduler, result, cascade_shared_bytes(cascade, input, stripe));
         (*memory)[i] = stripe % 2 && first <= cascade->first_even ? INT64_MAX : bytes;
     }
     return *memory;
+}
+
+// Whether a step is a layer of an image whose result only the next step reads.
+static bool is_link_of_chain(const Program *program, int index) {
+    const Step *step = &program->steps.items[index];
+    const Buffer *result = step->maps[ETHOSU_OFM].buffer;
+    if (!step->call || step->node->type->rank != 4 || step->node->type->dims[1].value == 1) return false;
+    return result->first == index && result->last == index + 1 && step[1].call;
+}
+
+int64_t scheduler_thin_bytes(Scheduler *scheduler) {
+    int count = scheduler->program->steps.count;
+    int64_t *least_to = NEW_ARRAY(scheduler->arena, int64_t, count + 1);
+    for (int last = 0; last < count; last++) {
+        least_to[last + 1] = MAX(least_to[last], scheduler->facts[last].live);
+        for (int first = last - 1; first >= 0 && is_link_of_chain(scheduler->program, first); first--) {
+            const Cascade *cascade = &choices_ending_at(scheduler, last)->cascade;
+            if (last - first >= cascade->count) break;
+            int64_t bytes = cascade_bytes_apart(scheduler, cascade, first, first <= cascade->first_even ? 2 : 1);
+            least_to[last + 1] = MIN(least_to[last + 1], MAX(least_to[first], bytes));
+        }
+    }
+    return least_to[count];
 }
 
 // Tries the tallest stripes that fit and the next, and then the tallest that leave room for the weights that follow.

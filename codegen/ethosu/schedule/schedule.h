@@ -26,12 +26,14 @@ typedef struct Schedule {
 typedef struct Scheduler Scheduler;
 
 Scheduler *scheduler_create(Arena *arena, const Program *program);
-// Returns the cycles if every step runs whole, and its weights come in while it does: to SRAM, or else each time
-// they are used.
-double scheduler_untiled_cycles(Scheduler *scheduler, bool is_staged);
+// Returns the cycles if every step runs whole, and its weights come to SRAM while it does.
+double scheduler_plain_cycles(Scheduler *scheduler);
 // Returns the SRAM of the plain schedule, in which every step runs whole. A step that would read its weights more than
 // once has them in SRAM, as two slices that take turns. Weights that serve two steps in a row are there whole.
 int64_t scheduler_plain_bytes(Scheduler *scheduler);
+// Returns the SRAM of the thin schedule: the least that can be had by running chains of layers a row at a time, with
+// their weights read in place and no result written over an input.
+int64_t scheduler_thin_bytes(Scheduler *scheduler);
 // Estimates the bytes of all weights, of which those that are shared count once.
 int64_t scheduler_filter_bytes(const Scheduler *scheduler);
 // Returns the fastest schedule within `budget` bytes, of which feature maps leave `reserved` to weights. It has no
