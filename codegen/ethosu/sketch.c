@@ -54,6 +54,7 @@ static double find_cycles(const EthosuSystem *system, const KernelSketch *sketch
     }
     generation->choose_block(system, work_has_weights(&work) ? &profile : NULL, &work, NULL);
     int64_t fetched_bytes = work.weight_bytes + work.scale_bytes;
+    if (sketch->has_table) fetched_bytes += ETHOSU_TABLE_SLOT_BYTES + DMA_COMMAND_BYTES;
     LoadRate rate = load_rate(system);
     return ethosu_kernel_cost(system, &work).cycles + (double)fetched_bytes * rate.byte_cycles +
            KERNEL_COMMAND_BYTES * rate.command_byte_cycles;

@@ -61,6 +61,7 @@ def convolve(g, x, channels, taps, strides=(1, 1), dilation=(1, 1), padding="SAM
 @case("UnfoldChannels", ((1, 20, 21, 16), 16, (3, 3)), ((2, 15, 16, 24), 40, (3, 3), (2, 1)), dtypes=["int8", "uint8"])
 @case("GatherTaps", ((1, 49, 10, 1), 64, (10, 4), (2, 2)), ((2, 20, 21, 2), 80, (5, 5)))
 @case("FoldColumns", ((1, 49, 40, 1), 8, (10, 8), (2, 2)), ((2, 32, 40, 8), 2, (1, 1)), ((1, 48, 48, 1), 2, (3, 3)))
+@case("FoldColumns", ((1, 32, 32, 3), 16, (3, 3)))
 def convolution(g, shape, *window):
     return convolve(g, source(g, *shape), *window)
 

@@ -43,7 +43,7 @@ static Value bent_lines(BuiltinCall *call) {
         for (int i = 0; i < BYTE_TABLE_ENTRIES; i++)
             row[i] = (int32_t)tensor_get_int(results, channel * BYTE_TABLE_ENTRIES + i);
         BentLine line;
-        if (!native_fit_bent_line(row, input, results->dtype, &line)) return NONE_VALUE;
+        if (!native_fit_bent_line(row, input, results->dtype, call->args[2].integer, &line)) return NONE_VALUE;
         for (int tap = 0; tap < 2; tap++) tensor_set_int(weights, tap * channels + channel, line.weights[tap]);
         tensor_set_int(bias, channel, line.bias);
         tensor_set_int(scales, 2 * channel, line.scale.multiplier);
@@ -114,9 +114,9 @@ const Builtin ethosu_builtins[] = {
      "For an aligned 8-bit `R.ethosu.elementwise` sum: `factors`, `scale` and `rounding` that always give the same, or "
      "None.",
      sum_factors},
-    {"R.bent_lines", "results, input: dtype",
+    {"R.bent_lines", "results, input: dtype, reads_value: bool = False",
      "The weights, bias and scale with which two taps, a value's negative part and the result for its positive part, "
-     "give each channel's row of 256 results, or None.",
+     "give each channel's row of 256 results, or None. With `reads_value`, the first tap is the whole value.",
      bent_lines},
     {0},
 };

@@ -33,15 +33,15 @@ int64_t native_sum(const NativeCall *call, Scalar storage, int64_t a, int64_t b)
 // Looks for `factors` and a scale with which an aligned 8-bit sum gives the same for every pair of operands.
 bool native_factor_sum(const NativeCall *aligned, Scalar storage, NativeCall *factored);
 
-// A channel of a depthwise convolution that rounds naturally. Its taps are the negative part of a value, and the stored
-// result for its positive part, both read as the input's type.
+// A channel of a depthwise convolution that rounds naturally. Its first tap is a value, or only the negative part of
+// that. Its second is the stored result for the positive part. Both are read as the input's type.
 typedef struct BentLine {
     int weights[2], bias;
     NativeScale scale;
 } BentLine;
 
 // Looks for the one that gives these stored `results` for the 256 values of `input`.
-bool native_fit_bent_line(const int32_t *results, DType input, DType output, BentLine *line);
+bool native_fit_bent_line(const int32_t *results, DType input, DType output, bool reads_value, BentLine *line);
 
 // The reference kernel of them all.
 bool native_run(Run *run);
