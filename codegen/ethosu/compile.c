@@ -144,39 +144,67 @@ static bool start_search(Context *ctx, const EthosuJob *job, Search *search) {
 
 // Speed
 
+// A schedule counts bytes, but the gaps that its feature maps leave may be too scattered to hold the rest. Where a plan
+// misses its budget by much, this returns a schedule whose maps leave that much more of it. Otherwise it has no groups.
+static Schedule with_more_room(const Schedule *schedule, int64_t sram_bytes) {
+    const double max_excess_share = 0.02;
+    int64_t excess = sram_bytes - schedule->budget;
+    if (excess <= budget_share(schedule->budget, max_excess_share)) return (Schedule){0};
+    return scheduler_search(schedule->scheduler, schedule->budget, schedule->reserved + excess);
+}
+
+typedef struct Candidate {
+    Schedule schedule;
+    double predicted_price; // infinite once it has been tried
+} Candidate;
+
+typedef VEC(Candidate) Candidates;
+
+static void add_candidate(Search *search, Candidates *candidates, const Schedule *schedule) {
+    if (!schedule->groups.count) return;
+    double price = price_of(search, schedule_cost(schedule));
+    vec_push(search->arena, candidates, (Candidate){.schedule = *schedule, .predicted_price = price});
+}
+
+// Schedules for about the same budget tend to miss their prediction too, if not by as much.
+static void correct_predictions(Candidates *candidates, const Schedule *tried, double error) {
+    const double budget_log_ratio = 0.3; // within which two budgets tend to pack alike
+    vec_each(candidate, candidates) {
+        double distance = fabs(log((double)(candidate->schedule.budget + 1) / (double)(tried->budget + 1)));
+        if (candidate->schedule.program == tried->program)
+            candidate->predicted_price += MAX(error, 0) / 2 * MAX(1 - distance / budget_log_ratio, 0);
+    }
+}
+
 // Makes a plan of the schedule that looks best. If that packs badly, it tries those that still look better than what it
 // came to. Returns NULL if none of them is within the system's own limit.
 static Plan *plan_for_speed(Search *search) {
     // These trade compile time for the last percent of the price.
     enum { TRIES = 4, SMALL_TRIES = 12, SMALL_STEPS = 100, SMALL_CONSTANT_BYTES = 1 << 18 };
-    const double min_gain = 0.01;        // the gain in price for which another schedule is tried
-    const double small_error = 0.15;     // by which the estimate of a small model can be too high
-    const double budget_log_ratio = 0.3; // within which two budgets tend to pack alike
+    const double min_gain = 0.005;   // the gain in price for which another schedule is tried
+    const double small_error = 0.15; // by which the estimate of a small model can be too high
     // The plans of a small model are cheap, and its estimates poor, as they miss how its short kernels overlap.
     const BudgetSeries *first = search->programs.items;
     bool is_small = first->program->steps.count <= SMALL_STEPS && first->constant_bytes <= SMALL_CONSTANT_BYTES;
     int64_t limit = search->system->sram_bytes;
-    Schedules candidates = {0};
-    vec_each(series, &search->programs) budgets_add_for_speed(series, &candidates);
-    double *predicted_cost = NEW_ARRAY(search->arena, double, candidates.count), best_price = INFINITY;
-    for (int i = 0; i < candidates.count; i++)
-        predicted_cost[i] = price_of(search, schedule_cost(&candidates.items[i]));
+    Schedules schedules = {0};
+    Candidates candidates = {0};
+    vec_each(series, &search->programs) budgets_add_for_speed(series, &schedules);
+    vec_each(schedule, &schedules) add_candidate(search, &candidates, schedule);
 
     Plan *best = NULL;
+    double best_price = INFINITY;
     for (int try = 0; try < (is_small ? SMALL_TRIES : TRIES) && candidates.count; try++) {
-        int next = 0;
-        for (int i = 1; i < candidates.count; i++) next = predicted_cost[i] < predicted_cost[next] ? i : next;
-        if (predicted_cost[next] >= best_price + (is_small ? small_error : -min_gain)) break;
-        const Schedule *schedule = &candidates.items[next];
-        Plan *plan = make_plan(schedule, true);
-        double price = price_of(search, plan_cost(plan)), prediction_error = price - predicted_cost[next];
-        // Schedules for about the same budget tend to miss their prediction too, if not by as much.
-        for (int i = 0; i < candidates.count; i++) {
-            double distance = fabs(log((double)(candidates.items[i].budget + 1) / (double)(schedule->budget + 1)));
-            if (candidates.items[i].program == schedule->program)
-                predicted_cost[i] += MAX(prediction_error, 0) / 2 * MAX(1 - distance / budget_log_ratio, 0);
-        }
-        predicted_cost[next] = INFINITY;
+        Candidate *next = candidates.items;
+        vec_each(other, &candidates) next = other->predicted_price < next->predicted_price ? other : next;
+        if (next->predicted_price >= best_price + (is_small ? small_error : -min_gain)) break;
+        Plan *plan = make_plan(&next->schedule, true);
+        double price = price_of(search, plan_cost(plan));
+        correct_predictions(&candidates, &plan->schedule, price - next->predicted_price);
+        next->predicted_price = INFINITY;
+        Schedule roomier = with_more_room(&plan->schedule, plan_sram_bytes(plan));
+        add_candidate(search, &candidates, &roomier);
+
         bool is_better = price < best_price && (!limit || plan_sram_bytes(plan) <= limit);
         const Plan *loser = is_better ? best : plan;
         if (loser) arena_destroy(loser->arena);
@@ -205,13 +233,8 @@ static int64_t add_trial(Search *search, const Schedule *schedule, Trials *trial
     return vec_last(trials).cost.sram_bytes;
 }
 
-// A schedule counts bytes, but the gaps that its feature maps leave may be too scattered to hold the rest. Where one
-// misses its budget by much, another is tried whose maps leave that much more of it.
 static void try_candidate(Search *search, const Schedule *candidate, Trials *trials) {
-    const double max_excess_share = 0.02;
-    int64_t excess = add_trial(search, candidate, trials) - candidate->budget;
-    if (excess <= budget_share(candidate->budget, max_excess_share)) return;
-    Schedule second = scheduler_search(candidate->scheduler, candidate->budget, excess);
+    Schedule second = with_more_room(candidate, add_trial(search, candidate, trials));
     if (second.groups.count) add_trial(search, &second, trials);
 }
 

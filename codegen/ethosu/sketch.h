@@ -18,7 +18,8 @@ typedef struct KernelSketch {
 
 // Gives a sketch with a window of one pixel.
 KernelSketch sketch_pointwise(NativeKind kind, EthosuExtent result, Scalar type);
-// Its feature maps are taken to be in SRAM. The time to fetch its commands and to load its weights or its table is included.
+// Its feature maps are taken to be in SRAM. The time to fetch its commands and to load its weights or its table is
+// included.
 double sketch_cycles(Context *ctx, const EthosuSystem *system, const KernelSketch *sketch);
 
 // Makes `system` the one that rules are asked about, in place of its chip's default.

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 import supported_operators
-from harness import tflite_cases, vela
+from harness import tflite_cases, typical_models, vela
 from harness.compiled import assert_gives, simulate
 from harness.random_graphs import DTYPES, Graph, unit_scale, weights_and_bias
 from harness.tflite_builder import Tensor, reference, run_micro
@@ -61,9 +61,13 @@ def convolve(g, x, channels, taps, strides=(1, 1), dilation=(1, 1), padding="SAM
 @case("UnfoldChannels", ((1, 20, 21, 16), 16, (3, 3)), ((2, 15, 16, 24), 40, (3, 3), (2, 1)), dtypes=["int8", "uint8"])
 @case("GatherTaps", ((1, 49, 10, 1), 64, (10, 4), (2, 2)), ((2, 20, 21, 2), 80, (5, 5)))
 @case("FoldColumns", ((1, 49, 40, 1), 8, (10, 8), (2, 2)), ((2, 32, 40, 8), 2, (1, 1)), ((1, 48, 48, 1), 2, (3, 3)))
-@case("FoldColumns", ((1, 32, 32, 3), 16, (3, 3)))
 def convolution(g, shape, *window):
     return convolve(g, source(g, *shape), *window)
+
+
+@case("FoldColumns")
+def first_layer_that_starts_a_column_early(g):
+    return convolve(g, convolve(g, source(g, 1, 32, 64, 3), 16, (3, 3)), None, (3, 3))
 
 
 @case("WidePadding", ((3, 3), [40, 2], [3, 0]), ((1, 1), [1, 1], [1, 1]), ((2, 3), [0, 2], [1, 5]))
@@ -119,7 +123,7 @@ def argmax(g, rows, count):
     return g.op("ARG_MAX", [source(g, rows, count), 1], Tensor((rows,), "int32"), output_type="INT32")
 
 
-@case("PReluOfTwoTaps", (0.003,), (0.012,), dtypes=["int8", "uint8"])
+@case("PReluOfTwoTaps", (0.001,), (0.003,), (0.012,), dtypes=["int8", "uint8"])
 def prelu(g, slope_scale):
     x = source(g, 1, 64, 64, 24)
     slope = g.fresh(Tensor((24,), g.dtype, slope_scale, 128 * (g.dtype == "uint8")), constant=True)
@@ -274,6 +278,13 @@ def test_lstm_keeps_its_state_as_tflite_micro_does(npus, name):
     assert compile_explained(npus, content, "ethos-u55-64")[1]["cpu_operators"] == []
     (series,) = simulate(npus, [np.stack([inputs[0] for inputs in inferences])], 1)
     np.testing.assert_array_equal(series[-1], run_micro(content, *inferences)[0])
+
+
+def test_an_lstm_whose_last_step_is_read_holds_no_other(npus):
+    content = typical_models.build("fused_lstm")
+    inputs = [np.random.default_rng(0).integers(-128, 128, (1, 32, 9), np.int8)]
+    assert compile_explained(npus, content, "ethos-u55-128")[1]["sram_bytes"] < 32 * 64
+    assert_gives(npus, inputs, run_micro(content, inputs))
 
 
 def random_lstm(g):

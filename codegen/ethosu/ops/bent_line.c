@@ -47,10 +47,11 @@ static bool find_scale(BentLinePoint *points, BentLine *line) {
 
 static bool find_line(BentLinePoint *points, BentLine *line) {
     // The positive tap holds the result already, so its slope is about 1, less what the other tap adds.
-    RealInterval slopes[2] = {
-        [NEGATIVE_TAP] = {.low = -MAX_SLOPE, .high = MAX_SLOPE}, [POSITIVE_TAP] = {.low = 1.0 / NATIVE_MAX_WEIGHT, .high = 2}};
+    RealInterval slopes[2] = {[NEGATIVE_TAP] = {.low = -MAX_SLOPE, .high = MAX_SLOPE},
+                              [POSITIVE_TAP] = {.low = 1.0 / NATIVE_MAX_WEIGHT, .high = 2}};
     for (const BentLinePoint *point = points; point < points + BYTE_TABLE_ENTRIES; point++)
-        if (point->taps[NEGATIVE_TAP] < 0) interval_narrow(&slopes[NEGATIVE_TAP], point->taps[NEGATIVE_TAP], point->result);
+        if (point->taps[NEGATIVE_TAP] < 0)
+            interval_narrow(&slopes[NEGATIVE_TAP], point->taps[NEGATIVE_TAP], point->result);
     double below = interval_middle(slopes[NEGATIVE_TAP]);
     for (const BentLinePoint *point = points; point < points + BYTE_TABLE_ENTRIES; point++) {
         double added = below * point->taps[NEGATIVE_TAP];
@@ -84,8 +85,9 @@ bool native_fit_bent_line(const int32_t *results, DType input, DType output, boo
     BentLinePoint points[BYTE_TABLE_ENTRIES];
     for (int i = 0; i < BYTE_TABLE_ENTRIES; i++) {
         int x = (int)scalar_min(input.storage) + i - input_zero, y = results[i] - output_zero;
-        points[i] = (BentLinePoint){.taps = {[NEGATIVE_TAP] = reads_value ? x : MIN(x, 0), [POSITIVE_TAP] = x > 0 ? y : 0},
-                                    .result = interval_rounding_to(y, least, greatest)};
+        points[i] =
+            (BentLinePoint){.taps = {[NEGATIVE_TAP] = reads_value ? x : MIN(x, 0), [POSITIVE_TAP] = x > 0 ? y : 0},
+                            .result = interval_rounding_to(y, least, greatest)};
     }
     if (!find_line(points, line)) return false;
     // The hardware takes the input's zero point from both taps.

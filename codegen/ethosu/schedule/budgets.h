@@ -24,7 +24,7 @@ typedef struct BudgetSeries {
     int64_t constant_bytes;     // as estimated
     GoalLimits limits;
     Schedules candidates;      // from the first budget down, as far as has been needed
-    Schedule thin; // the fastest within the thin schedule's SRAM, once it has been asked for
+    Schedule thin;             // the fastest within the thin schedule's SRAM, once it has been asked for
     int64_t infeasible_budget; // one for which there is no schedule; -1 while none is known
 } BudgetSeries;
 

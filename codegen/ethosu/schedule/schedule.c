@@ -154,8 +154,7 @@ double scheduler_plain_cycles(Scheduler *scheduler) {
         const Step *step = &scheduler->program->steps.items[i];
         if (!step->call) continue;
         Part whole = step_whole(step);
-        Estimate kernel =
-            estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, scheduler->can_stage);
+        Estimate kernel = estimate_kernel(scheduler->estimator, i, whole.rows, whole.channels, scheduler->can_stage);
         int64_t loaded = step_constants(step) == step_constants(step - 1) ? 0 : kernel.chunk_bytes;
         cycles += MAX(kernel.cycles, kernel.constants_busy * step_has_own_scales(step) +
                                          (double)(loaded + KERNEL_COMMAND_BYTES) * scheduler->rate.byte_cycles);
@@ -272,6 +271,8 @@ static PartialSchedule extend(const Scheduler *scheduler, const PartialSchedule 
     partial.command_bytes = from->command_bytes + cost->command_bytes;
     partial.prefetched_bytes = MIN(from->prefetched_bytes - taken + idle_dma_bytes, (double)room);
     partial.price = from->price + cycles + COMMAND_BYTE_CYCLES * (double)cost->command_bytes;
+    // A step runs whole in the room that is reserved only where cutting it up would take twice as long.
+    if (!group->stripe && scheduler->facts[group->first].live > scheduler->map_budget) partial.price += cycles;
     if (staged > 0 && group->first == group->last)
         partial.price += CHUNK_TIME_SHARE * byte_cycles * staged / cost->transfers;
     return partial;
@@ -331,7 +332,7 @@ static void try_slices(Scheduler *scheduler, int step) {
 static void try_step(Scheduler *scheduler, int step) {
     const PartialSchedule *from = scheduler->best_to[step].best;
     int64_t live = scheduler->facts[step].live, weights = filter_bytes(scheduler, step, step);
-    if (!is_reached(scheduler, step) || live > scheduler->map_budget) return;
+    if (!is_reached(scheduler, step) || live > scheduler->budget) return;
     if (!scheduler->program->steps.items[step].call) {
         PartialSchedule turn = {.from = from,
                                 .group = {.first = step, .last = step, .memory = live},
@@ -514,8 +515,11 @@ Bottlenecks scheduler_bottlenecks(Scheduler *scheduler, int64_t budget, int most
 
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved) {
     int count = scheduler->program->steps.count;
-    Schedule schedule = {
-        .scheduler = scheduler, .program = scheduler->program, .estimator = scheduler->estimator, .budget = budget};
+    Schedule schedule = {.scheduler = scheduler,
+                         .program = scheduler->program,
+                         .estimator = scheduler->estimator,
+                         .budget = budget,
+                         .reserved = reserved};
     set_budget(scheduler, budget, reserved);
     if (search_from(scheduler, 0) < count) return schedule;
 

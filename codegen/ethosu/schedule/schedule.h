@@ -17,7 +17,7 @@ typedef struct Schedule {
     const Program *program;
     Estimator *estimator;
     VEC(Group) groups;
-    int64_t budget;
+    int64_t budget, reserved; // as the search was given them
     int64_t peak;  // the least SRAM that it is expected to need. The rest of the budget is for fetching ahead
     double cycles; // as expected
     int64_t command_bytes;
@@ -36,8 +36,8 @@ int64_t scheduler_plain_bytes(Scheduler *scheduler);
 int64_t scheduler_thin_bytes(Scheduler *scheduler);
 // Estimates the bytes of all weights, of which those that are shared count once.
 int64_t scheduler_filter_bytes(const Scheduler *scheduler);
-// Returns the fastest schedule within `budget` bytes, of which feature maps leave `reserved` to weights. It has no
-// groups if nothing fits.
+// Returns the fastest schedule within `budget` bytes, of which feature maps leave `reserved` wherever they can. It
+// has no groups if nothing fits.
 Schedule scheduler_search(Scheduler *scheduler, int64_t budget, int64_t reserved);
 
 typedef VEC(int) Bottlenecks;
