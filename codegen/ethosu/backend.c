@@ -120,6 +120,8 @@ static EthosuJob ethosu_job(const CompileJob *job) {
 }
 
 static bool compile(Context *ctx, const CompileJob *job, Compiled *compiled) {
+    const EthosuOptions *options = job->options;
+    if (option_is(options->output_format, "raw") && !raw_copy_idle_results(ctx, job->function)) return false;
     EthosuJob own = ethosu_job(job);
     return ethosu_compile(ctx, &own, compiled) && ethosu_measure_compiled(ctx, own.system, compiled);
 }

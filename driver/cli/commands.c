@@ -124,6 +124,9 @@ static bool compile(Invocation *call) {
     if (!has_one_output(call, false)) return false;
     const char *path = given(call, "output"), *folder = given(call, "output-dir");
     if (path && folder) return misuse(call, NULL, "`-o` and `--output-dir` contradict each other");
+    // What is compiled for that format differs a little, so the name must decide it beforehand.
+    bool is_raw = path && is_word(strrchr(path, '.'), ".npz");
+    if (is_raw && !given(call, "output-format") && !npus_set(call->npus, "output-format", "raw")) return false;
     bool needs_stream = path || folder || given(call, "verify") || given(call, "stats") || given(call, "trace") ||
                         given(call, "report");
     NpusModel *model = load_operand(call);

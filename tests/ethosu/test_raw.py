@@ -48,6 +48,10 @@ def test_executorchs_command_line_gives_what_it_reads(npus, data, name):
     [
         "return -x",
         "return R.reshape(x, (16,))",
+        "return x",
+        "return x, x",
+        f"return -x, R.const([1, 2], {Q})",
+        'return R.const([[70000, -2]], "int32"), R.const([True, False], "bool"), R.const(-300, "int16"), x',
         "y = -x; return y, x, y, R.reshape(y, (4, 4))",
     ],
 )
@@ -74,8 +78,6 @@ def test_the_same_model_gives_the_same_bytes(npus, monkeypatch):
     ("body", "words"),
     [
         ("y = R.divide(x, -x); return -y", "y (R.divide) stays on the CPU"),
-        ("return x", "this model computes nothing"),
-        (f"return -x, R.const([1, 2], {Q})", "output 2, which is a constant"),
         ('return R.astype(-x, "float32")', "--io int8"),
         ('R.func_attr({"state": 1}); return -x, R.abs(x)', "nothing in its scratch outlasts a call"),
     ],

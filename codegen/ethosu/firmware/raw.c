@@ -5,6 +5,8 @@
 
 #include "codegen/ethosu/sim/program.h"
 #include "codegen/ethosu/vela_ini.h"
+#include "sema/ir/builder.h"
+#include "sema/ir/transform.h"
 #include "support/tensor/npy.h"
 #include "support/tensor/npz.h"
 
@@ -13,7 +15,8 @@ enum { RAW_RANK = 6 };
 
 // Vela keeps its types in pickles, which we neither write nor read. So npus adds an array with a row for each input
 // or output, in these columns, from which it can give the tensor its own shape and type again.
-enum { TYPE_RANK, TYPE_IS_UNSIGNED, TYPE_SCALE, TYPE_ZERO_POINT, TYPE_COLUMNS };
+enum { TYPE_RANK, TYPE_KIND, TYPE_SCALE, TYPE_ZERO_POINT, TYPE_COLUMNS };
+enum { KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL };
 static const char BOARD_ARRAY[] = "npus_board";
 
 bool raw_recognise(const ModelFile *file) {
@@ -22,6 +25,51 @@ bool raw_recognise(const ModelFile *file) {
     if (path_has_extension(file->path, ".npz")) return true;
     return bytes.size > strlen(ZIP_MAGIC) && memcmp(bytes.data, ZIP_MAGIC, strlen(ZIP_MAGIC)) == 0 &&
            memmem(bytes.data, bytes.size, COMMANDS, strlen(COMMANDS));
+}
+
+// Preparing a graph
+
+static bool can_be_copied(const Node *node) {
+    Scalar storage = node->type->dtype.storage;
+    return !scalar_is_float(storage) && scalar_bits(storage) <= 32 && !dtype_per_channel(node->type->dtype) &&
+           type_bytes(node->type) > 0;
+}
+
+// The NPU gives bools only from a table.
+static Node *copied_bools(Builder *builder, Node *node) {
+    Arena *arena = builder->ctx->arena;
+    Tensor *table = tensor_new(arena, PLAIN(SCALAR_BOOL), &(Shape){.rank = 1, .dims = {UINT8_MAX + 1}});
+    memset((uint8_t *)table->data + 1, true, UINT8_MAX);
+    Node *bytes = BUILD(builder, "bitcast", OPERAND(node), {.value = value_dtype(arena, PLAIN(SCALAR_UINT8))});
+    return BUILD(builder, "ethosu.identity", OPERAND(bytes),
+                 KEYWORD("lut", value_node(build_constant(builder, table))));
+}
+
+// An identity takes no int32, so that has zero added to it.
+static Node *copied(Builder *builder, Node *node) {
+    DType dtype = node->type->dtype;
+    if (dtype.storage == SCALAR_BOOL) return copied_bools(builder, node);
+    if (scalar_bits(dtype.storage) < 32) return BUILD(builder, "ethosu.identity", OPERAND(node));
+    Node *zero = build_constant(builder, tensor_new(builder->ctx->arena, dtype, &(Shape){0}));
+    return BUILD(builder, "ethosu.elementwise", OPERAND(node), OPERAND(zero),
+                 KEYWORD("kind", value_string(builder->ctx, "add")));
+}
+
+bool raw_copy_idle_results(Context *ctx, Function *function) {
+    Nodes results = function_outputs(ctx, function);
+    bool computes = false, has_changed = false;
+    vec_each(result, &results) computes |= (*result)->kind != NODE_PARAM;
+    vec_each(result, &results) {
+        if ((computes && !node_constant(*result)) || !can_be_copied(*result)) continue;
+        Builder builder = builder_at_end(ctx, function->body);
+        if (!(*result = copied(&builder, *result))) return false;
+        computes = has_changed = true;
+    }
+    if (!has_changed) return true;
+    Builder builder = builder_at_end(ctx, function->body);
+    function_finish(ctx, function, build_tuple(&builder, results.items, results.count));
+    function_remove_dead_nodes(ctx, function);
+    return true;
 }
 
 // Writing
@@ -61,6 +109,7 @@ static bool find_place(RawWriter *writer, const char *port, int32_t index, int64
                                                                         : NULL;
     if (fault) {
         error_in(writer->ctx, writer->path, "an .npz cannot hold %s, which %s", port, fault);
+        if (tensor->value.data) add_help(writer->ctx, "compile with `--output-format raw`, and the NPU copies it");
         return false;
     }
     *offset = writer->program->offsets[index];
@@ -86,7 +135,8 @@ static bool add_ports(RawWriter *writer, const char *prefix, const TfliteIndices
         sizes[i] = scalar_bytes(tensor->dtype.storage);
         regions[i] = ETHOSU_REGION_ARENA;
         types[TYPE_RANK] = tensor->shape.rank;
-        types[TYPE_IS_UNSIGNED] = tensor->dtype.storage == SCALAR_UINT8;
+        Scalar storage = tensor->dtype.storage;
+        types[TYPE_KIND] = storage == SCALAR_BOOL ? KIND_BOOL : storage == SCALAR_UINT8 ? KIND_UNSIGNED : KIND_SIGNED;
         types[TYPE_SCALE] = tensor->dtype.quant ? dtype_scale(tensor->dtype, 0) : 0;
         types[TYPE_ZERO_POINT] = dtype_zero_point(tensor->dtype, 0);
     }
@@ -209,7 +259,9 @@ static bool apply_type(Arena *arena, const Tensor *types, int64_t row, Tensor *t
     memmove(tensor->shape.dims, tensor->shape.dims + RAW_RANK - rank, (size_t)rank * sizeof *tensor->shape.dims);
     tensor->shape.rank = (int)rank;
     Scalar storage = tensor->dtype.storage;
-    if (storage == SCALAR_INT8 && tensor_get(types, first + TYPE_IS_UNSIGNED) != 0) storage = SCALAR_UINT8;
+    int64_t kind = size_at(types, first + TYPE_KIND);
+    if (storage == SCALAR_INT8 && kind == KIND_UNSIGNED) storage = SCALAR_UINT8;
+    if (storage == SCALAR_INT8 && kind == KIND_BOOL && scale == 0) storage = SCALAR_BOOL;
     tensor->dtype = scale > 0 ? dtype_quantised(arena, storage, scale, (int32_t)zero_point) : PLAIN(storage);
     return true;
 }

@@ -6,6 +6,10 @@
 #include "codegen/backend.h"
 #include "codegen/ethosu/sim/simulator.h"
 
+// The runtime takes every output from the scratch, after one call of the NPU. So this makes the NPU copy each result
+// that is a constant, and one result of a function that computes nothing. ExecuTorch makes such partitions.
+bool raw_copy_idle_results(Context *ctx, Function *function);
+
 bool raw_recognise(const ModelFile *file);
 // Gives the .tflite that a raw file stands for. Reports if the file is damaged.
 bool raw_read(Context *ctx, const ModelFile *file, Bytes *tflite);
