@@ -281,6 +281,7 @@ static Function *choose_by_measuring(Quantiser *quantiser, const FloatOutputs *r
     MeasuredModel best;
     if (!measure_sensitivities(quantiser) || !choose_widths(quantiser, reference, &best) ||
         (quantiser->options.compresses_weights && !compress_weights(quantiser, reference, &best)) ||
+        !correct_drift(quantiser, reference, &best) ||
         (plain && !compare_with_min_max(plain, reference, &best, &quantiser)))
         return NULL;
     *report = (QuantiseReport){.quality = best.quality, .sample_count = quantiser->samples->count};
@@ -299,6 +300,8 @@ Function *quantise_function(Loader *loader, Function *function, Function *refere
                            .samples = samples,
                            .options = *options,
                            .has_wide_products = options->activations == SCALAR_INT16};
+    quantiser.holds_out_samples =
+        options->compresses_weights && samples->count > 1 && function_state_count(function) == 0;
     if (!normalise(loader, &quantiser) || !calibrate(&quantiser, "calibrating", NULL)) return NULL;
     if (!options->is_estimate) warn_of_poor_samples(&quantiser);
     tame_masks(&quantiser);

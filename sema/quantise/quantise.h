@@ -66,6 +66,7 @@ typedef struct Quality {
     int64_t sample_count;
     VEC(OutputQuality) outputs;
     double decibels, centred_db;     // of the worst output
+    double drift_share;              // of the noise, that which is the same in every run; the largest among the outputs
     bool has_accuracy;               // the samples have labels
     double accuracy, float_accuracy; // of the first output
 } Quality;

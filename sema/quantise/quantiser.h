@@ -48,7 +48,15 @@ typedef struct Quantiser {
     Nodes outputs;   // with the next values of the state at the end
     VEC(WidthClass *) width_classes;
     bool has_wide_products; // two int16 activations may be multiplied as matrices
+    // Rounding that is fitted to some samples does far better on those than on others, once the weights are coarse.
+    // It is then fitted to the even samples, and noise is measured on the odd ones.
+    bool holds_out_samples;
 } Quantiser;
+
+// How many of the samples noise may be measured on.
+static inline int64_t measurable_samples(const Quantiser *quantiser) {
+    return quantiser->holds_out_samples ? quantiser->samples->count / 2 : quantiser->samples->count;
+}
 
 // Brings `nodes` and `outputs` up to date with the function.
 void quantiser_list_nodes(Quantiser *quantiser);

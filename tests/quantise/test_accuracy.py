@@ -265,6 +265,15 @@ def test_channels_that_fire_rarely_are_not_clipped_on_new_inputs(npus):
     assert signal_to_noise(npus, samples[64:]) > 25
 
 
+def test_errors_that_do_not_cancel_are_taken_out_of_the_next_bias(npus):
+    # Most of these exponentials round down to zero, and the layer adds them all up.
+    samples = write_model(npus, (1, 16, 300), 'return R.linear(R.exp(R.abs(x) * -12), R.abs(w("a", 8, 300)))', count=96)
+    np.save(npus.folder / "samples.npy", samples[:64])
+    quantise(npus, *NARROW)
+    exact, found = (simulate(npus, [samples[64:]], 1, compiled=name)[0] for name in ("net.npus", "q.npus"))
+    assert np.mean(found - exact) ** 2 < 0.02 * np.mean((found - exact) ** 2)
+
+
 def test_norms_are_folded_into_a_transformers_layers(npus):
     body = """stream = R.linear(x, w("e", 32, 8), w("eb", 32))
         normed = R.nn.layer_norm(stream, p("g", 32), w("s", 32), -1)
@@ -293,6 +302,15 @@ def test_compressing_saves_flash_and_keeps_the_quality(npus):
         flash.append(compile_model(npus, "q.npus", TARGET)["flash_bytes"])
         assert signal_to_noise(npus, samples) > (10 if "10" in flags else 18)
     assert flash[1] < 0.8 * flash[0] and flash[2] < 0.85 * flash[1]
+
+
+def test_compressed_weights_keep_the_quality_on_new_inputs(npus):
+    # With fewer samples than inputs, rounding errors can hide where no sample looks. The offset is no signal either.
+    samples = write_model(npus, (1, 200), 'return R.linear(x, w("a", 100, 200)) + 20', count=164)
+    np.save(npus.folder / "samples.npy", samples[:64])
+    quantise(npus, "--compress")
+    exact, found = (simulate(npus, [samples[64:]], 1, compiled=name)[0] for name in ("net.npus", "q.npus"))
+    assert 18 < decibels(exact - 20, found - 20) < 21
 
 
 def is_two_of_four(weights):

@@ -6,14 +6,18 @@
 #include "sema/quantise/build/translate.h"
 
 // A bias is in units of the product of the input's scale and the weights'.
-static Node *build_bias(ImageBuilder *translator, const double *biases, int64_t channels, DType x, DType weights) {
+static const Tensor *bias_steps(Arena *arena, const double *biases, int64_t channels, DType x, DType weights) {
     Scalar storage = x.storage == SCALAR_INT16 ? SCALAR_INT64 : SCALAR_INT32;
-    Tensor *bias = tensor_new(translator->ctx->arena, PLAIN(storage), &(Shape){.rank = 1, .dims = {channels}});
+    Tensor *bias = tensor_new(arena, PLAIN(storage), &(Shape){.rank = 1, .dims = {channels}});
     for (int64_t c = 0; c < channels; c++) {
         double unit = (double)dtype_scale(x, 0) * dtype_scale(weights, c);
         tensor_set_int(bias, c, saturate(whole_steps(round(biases[c] / unit)), storage));
     }
-    return build_constant(&translator->builder, bias);
+    return bias;
+}
+
+const Tensor *quantised_biases(Arena *arena, const RoundedLayer *rounded, DType x) {
+    return bias_steps(arena, rounded->biases, rounded->layer.channels, x, rounded->weights->dtype);
 }
 
 // The largest result that any input could give, in size.
@@ -44,7 +48,7 @@ Node *translate_layer(ImageBuilder *translator, const Node *sum) {
     args[0] = value_node(x);
     args[1] = value_node(build_constant(&translator->builder, rounded->weights));
     args[param_index(call.signature, "bias")] =
-        value_node(build_bias(translator, rounded->biases, rounded->layer.channels, x_dtype, rounded->weights->dtype));
+        value_node(build_constant(&translator->builder, quantised_biases(ctx->arena, rounded, x_dtype)));
     args[param_index(call.signature, "out_dtype")] =
         value_dtype(ctx->arena, result_dtype(translator, sum, x_dtype.storage, largest_result(rounded, x_dtype)));
     return build_call(&translator->builder, &call, product->span, NULL);
@@ -73,9 +77,10 @@ static Value build_gates(ImageBuilder *translator, const Call *call, const char 
         const Tensor *bias = biases ? node_constant(arg_list(call, "biases").items[gate].node) : NULL;
         const Tensor *weights = gate_weights(arena, node_constant(arg_list(call, param).items[gate].node), bias, x);
         gates.list->items[gate] = value_node(build_constant(&translator->builder, weights));
-        if (bias)
-            biases[gate] = value_node(
-                build_bias(translator, tensor_reals(translator->scratch, bias), tensor_count(bias), x, weights->dtype));
+        if (!bias) continue;
+        const double *reals = tensor_reals(translator->scratch, bias);
+        const Tensor *steps = bias_steps(arena, reals, tensor_count(bias), x, weights->dtype);
+        biases[gate] = value_node(build_constant(&translator->builder, steps));
     }
     return gates;
 }

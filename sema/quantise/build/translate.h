@@ -54,6 +54,10 @@ DType result_dtype(ImageBuilder *translator, const Node *node, Scalar storage, d
 // The largest real number that the type holds, in size.
 double largest_real(DType dtype);
 
-// layer.c. These give NULL, in silence, if the node is no layer or LSTM with constant weights.
+// layer.c
+
+// The layer's biases as integers, for an input of that type.
+const Tensor *quantised_biases(Arena *arena, const RoundedLayer *rounded, DType x);
+// These give NULL, in silence, if the node is no layer or LSTM with constant weights.
 Node *translate_layer(ImageBuilder *translator, const Node *sum);
 Node *translate_lstm(ImageBuilder *translator, const Node *node);

@@ -30,6 +30,7 @@ struct RoundedLayer {
     WeightedLayer layer;
     float *input_sum;                   // element by element, over the samples that were observed
     int64_t observed_count;             // of those samples
+    float *drift_input_sum;             // the same over the samples that a drift is measured on
     struct InputCovariance *covariance; // NULL unless its rounding is compensated
 
     const Tensor *weights; // quantised, with the output channels first for a matrix product
@@ -51,6 +52,10 @@ void round_layer(Quantiser *quantiser, RoundedLayer *rounded, double coarseness)
 bool can_be_pruned(Quantiser *quantiser, const RoundedLayer *rounded);
 // The noise that the weights add at the outputs as they are rounded now.
 double weight_noise(const RoundedLayer *rounded);
+// For each channel, the mean of what the layer gives with these float32 weights and no bias, given the sum of `count`
+// inputs.
+double *mean_result(Context *ctx, Arena *scratch, const WeightedLayer *layer, float *input_sum, int64_t count,
+                    const Tensor *weights);
 // The rounded weights less the float ones, in float32 and laid out as those are.
 const Tensor *weight_errors(Arena *arena, const RoundedLayer *rounded);
 
@@ -113,6 +118,12 @@ typedef struct MeasuredModel {
 bool search_widths(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);
 // Builds the function that the present choices give, and measures it.
 bool build_and_measure(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *candidate);
+
+// drift.c
+
+bool is_drift_sample(const Quantiser *quantiser, int64_t sample);
+// Corrects the biases for the mean errors of the layers' inputs, if `best` is then better.
+bool correct_drift(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best);
 
 // compression.c
 

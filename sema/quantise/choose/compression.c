@@ -7,7 +7,8 @@
 
 // At this coarseness a weight has the values from -4 to 4.
 #define MAX_COARSENESS 32.0
-// The result must measure this much above the quality, as the rounding was fitted to the samples.
+// What varies in the outputs must measure this much above the quality, as the ranges were fitted to the samples.
+// Their whole signal would not do: an offset that all of a classifier's scores share can be 14 dB of it.
 #define MARGIN_DB 1.0
 // The search aims a little higher still, and ends with any result that is within the tolerance of that.
 #define AIM_DB 0.2
@@ -117,7 +118,7 @@ static bool search_coarseness(const Compression *compression, MeasuredModel *bes
         MeasuredModel candidate;
         coarsen_layers(compression, noise);
         if (!build_and_measure(quantiser, compression->reference, &candidate)) return false;
-        double decibels = candidate.quality.decibels;
+        double decibels = candidate.quality.centred_db;
         if (decibels >= least_db && noise > *best_noise) {
             *best = candidate;
             *best_noise = noise;
@@ -151,7 +152,7 @@ static bool try_pruning(const Compression *compression, double dense_noise, Meas
 
 bool compress_weights(Quantiser *quantiser, const FloatOutputs *reference, MeasuredModel *best) {
     Compression compression = {
-        .quantiser = quantiser, .reference = reference, .fine_noise = noise_share_of(best->quality.decibels)};
+        .quantiser = quantiser, .reference = reference, .fine_noise = noise_share_of(best->quality.centred_db)};
     compression.room = noise_share_of(quantiser->options.quality_db + MARGIN_DB + AIM_DB) - compression.fine_noise;
     if (!(compression.room > 0)) return true;
     vec_each(node, &quantiser->nodes) {

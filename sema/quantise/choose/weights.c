@@ -23,21 +23,29 @@ void list_layers(Quantiser *quantiser) {
         fact->rounded->layer = layer;
         if (quantiser->is_min_max || quantiser->options.is_estimate) continue;
         fact->rounded->input_sum = NEW_ARRAY(arena, float, element_count(node_operand(*node, 0)));
+        fact->rounded->drift_input_sum = NEW_ARRAY(arena, float, element_count(node_operand(*node, 0)));
         if (layer.kind != LAYER_OTHER && !fact->shares_weights)
             fact->rounded->covariance = covariance_new(arena, &layer);
     }
 }
 
+VECTORISED static void add_floats(float *restrict sums, const float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) sums[i] += values[i];
+}
+
 void observe_layers(Quantiser *quantiser, const RunTrace *trace) {
     int64_t wanted = function_state_count(quantiser->function) ? OBSERVED_STEPS : OBSERVED_SAMPLES;
-    if (trace->run % MAX(quantiser->samples->count / wanted, 1) != 0) return;
+    int64_t stride = MAX(quantiser->samples->count / wanted, 1);
+    bool is_observed = trace->sample % (quantiser->holds_out_samples ? round_up(stride, 2) : stride) == 0;
     Arena *scratch = arena_create(quantiser->ctx);
     vec_each(node, &quantiser->nodes) {
         RoundedLayer *rounded = fact_of(quantiser, *node)->rounded;
         if (!rounded || !rounded->input_sum) continue;
         const Node *input = node_operand(*node, 0);
-        const float *values = trace_floats(trace, input);
-        for (int64_t i = 0, count = element_count(input); i < count; i++) rounded->input_sum[i] += values[i];
+        if (is_drift_sample(quantiser, trace->sample))
+            add_floats(rounded->drift_input_sum, trace_floats(trace, input), element_count(input));
+        if (!is_observed) continue;
+        add_floats(rounded->input_sum, trace_floats(trace, input), element_count(input));
         rounded->observed_count++;
         if (rounded->covariance) covariance_observe(scratch, rounded->covariance, &rounded->layer, trace);
     }
@@ -200,22 +208,27 @@ const Tensor *weight_errors(Arena *arena, const RoundedLayer *rounded) {
     return errors;
 }
 
-// A layer is linear, so the mean error of its result is the layer itself, run on the mean input with the errors of
-// the weights.
+// A layer is linear, so the mean of its results is its result for the mean input.
+double *mean_result(Context *ctx, Arena *scratch, const WeightedLayer *layer, float *input_sum, int64_t count,
+                    const Tensor *weights) {
+    double *means = NEW_ARRAY(scratch, double, layer->channels);
+    Tensor input = {.dtype = PLAIN(SCALAR_FLOAT32), .shape = type_to_shape(node_operand(layer->product, 0)->type)};
+    input.data = input_sum;
+    const Tensor *sums = run_on_floats(ctx, scratch, layer->product, (const Tensor *[]){&input, weights}, NULL);
+    if (!sums) return means;
+    int64_t size = tensor_count(sums), run = shape_product(&sums->shape, layer->result_axis + 1, sums->shape.rank);
+    double share = (double)layer->channels / (double)(size * count);
+    for (int64_t i = 0; i < size; i++) means[i / run % layer->channels] += ((const float *)sums->data)[i] * share;
+    return means;
+}
+
 static void correct_biases(Context *ctx, Arena *scratch, RoundedLayer *rounded) {
-    const WeightedLayer *layer = &rounded->layer;
-    Tensor input_sum = {.dtype = PLAIN(SCALAR_FLOAT32),
-                        .shape = type_to_shape(node_operand(layer->product, 0)->type),
-                        .data = rounded->input_sum};
-    const Tensor *errors = run_on_floats(ctx, scratch, layer->product,
-                                         (const Tensor *[]){&input_sum, weight_errors(scratch, rounded)}, NULL);
-    if (!errors) return;
-    int64_t count = tensor_count(errors),
-            run = shape_product(&errors->shape, layer->result_axis + 1, errors->shape.rank);
-    double share = (double)layer->channels / (double)(count * rounded->observed_count);
-    for (int64_t i = 0; i < count; i++)
-        rounded->bias_errors[i / run % layer->channels] -= ((const float *)errors->data)[i] * share;
-    for (int64_t c = 0; c < layer->channels; c++) rounded->biases[c] += rounded->bias_errors[c];
+    const double *errors = mean_result(ctx, scratch, &rounded->layer, rounded->input_sum, rounded->observed_count,
+                                       weight_errors(scratch, rounded));
+    for (int64_t c = 0; c < rounded->layer.channels; c++) {
+        rounded->bias_errors[c] = -errors[c];
+        rounded->biases[c] -= errors[c];
+    }
 }
 
 void round_layer(Quantiser *quantiser, RoundedLayer *rounded, double coarseness) {

@@ -114,11 +114,18 @@ static void close_slot(void *resource) {
     slot->ctx = NULL;
 }
 
+static int64_t sample_of_run(const Playback *playback, int64_t run) {
+    int64_t count = playback->samples->count;
+    if (function_state_count(playback->function)) return run;
+    if (playback->takes_odd_samples) return 2 * (run * (count / 2) / playback->run_count) + 1;
+    return run * count / playback->run_count;
+}
+
 static bool start_slot(Context *ctx, RunSlot *slot, int64_t run, bool is_threaded) {
     const Playback *playback = slot->playback;
     const Samples *samples = playback->samples;
     slot->trace.run = run;
-    slot->trace.sample = function_state_count(playback->function) ? run : run * samples->count / playback->run_count;
+    slot->trace.sample = sample_of_run(playback, run);
     arena_rewind(slot->inputs, (ArenaMark){0});
     for (int i = 0; i < samples->inputs.count; i++) {
         slot->arguments[i] = sample_read(ctx, slot->inputs, &samples->inputs.items[i], slot->trace.sample);

@@ -20,8 +20,9 @@ typedef enum TraceDetail { TRACE_OUTPUTS, TRACE_VALUES, TRACE_GRADIENTS } TraceD
 typedef struct Playback {
     Function *function; // flat and static
     const Samples *samples;
-    int64_t run_count; // the runs are spread evenly over the samples, or with state take the first
-    const char *step;  // for showing progress
+    int64_t run_count;      // the runs are spread evenly over the samples, or with state take the first
+    bool takes_odd_samples; // and none of the even ones
+    const char *step;       // for showing progress
     TraceDetail detail;
     const Map *output_weights; // for gradients: by node, the float that multiplies its elements in the sum
     bool (*consume)(void *data, const RunTrace *trace); // reports and returns false to stop

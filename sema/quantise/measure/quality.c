@@ -22,6 +22,7 @@ struct FloatOutputs {
 
 typedef struct OutputTally {
     Variation variation;   // of the expected values
+    double *error_sums;    // of each element
     double squares, noise; // of those, and of the errors
     int64_t count, equal_count, same_class_count;
 } OutputTally;
@@ -58,7 +59,7 @@ static int64_t compared_runs(const Quantiser *quantiser) {
         if (is_float_tensor(*node)) output_bytes += type_bytes((*node)->type);
     int64_t count = clamp(COMPARED_ELEMENTS_BUDGET / elements, LEAST_COMPARED_SAMPLES, MOST_COMPARED_SAMPLES);
     count = MIN(count, MAX(REFERENCE_BYTES_BUDGET / output_bytes, QUICK_DIVISOR));
-    return MIN(count / QUICK_DIVISOR * QUICK_DIVISOR, quantiser->samples->count);
+    return MIN(count / QUICK_DIVISOR * QUICK_DIVISOR, measurable_samples(quantiser));
 }
 
 FloatOutputs *record_float_outputs(Quantiser *quantiser, Function *function) {
@@ -69,6 +70,7 @@ FloatOutputs *record_float_outputs(Quantiser *quantiser, Function *function) {
     Playback playback = {.function = function,
                          .samples = quantiser->samples,
                          .run_count = reference->run_count,
+                         .takes_odd_samples = quantiser->holds_out_samples,
                          .step = "running the float model",
                          .detail = TRACE_OUTPUTS,
                          .consume = record_outputs,
@@ -101,6 +103,7 @@ static void add_to_tally(OutputTally *tally, const Tensor *expected, const Tenso
         double exact = tensor_real(expected, i), error = (i < found_count ? tensor_real(found, i) : 0) - exact;
         tally->squares += exact * exact;
         tally->noise += error * error;
+        if (i < tally->variation.count) tally->error_sums[i] += error;
         tally->equal_count += error == 0;
     }
     tally->count += count;
@@ -134,6 +137,13 @@ static double ratio_db(double signal, double noise) {
     return signal > 0 && noise < INFINITY ? decibels_of(noise / signal) : -INFINITY;
 }
 
+// Errors that have nothing in common leave a share of one over the runs in their means, which is not counted.
+static double drift_share(const OutputTally *tally, int64_t runs) {
+    double squares = 0;
+    for (int64_t i = 0; i < tally->variation.count; i++) squares += tally->error_sums[i] * tally->error_sums[i];
+    return tally->noise > 0 ? (squares / tally->noise - 1) / (double)runs : 0;
+}
+
 static OutputQuality output_quality(const OutputTally *tally, const Tensor *example, int64_t runs) {
     OutputQuality output = {.is_discrete = is_discrete(example), .is_scores = is_scores(example)};
     double count = (double)MAX(tally->count, 1);
@@ -159,12 +169,15 @@ bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Functi
                              .tallies = NEW_ARRAY(ctx->arena, OutputTally, examples->count),
                              .scratch = arena_create(ctx)};
     Arena *arena = arena_create(ctx);
-    for (int i = 0; i < examples->count; i++)
+    for (int i = 0; i < examples->count; i++) {
         comparison.tallies[i].variation = variation_new(arena, &examples->items[i]->shape);
+        comparison.tallies[i].error_sums = NEW_ARRAY(arena, double, tensor_count(examples->items[i]));
+    }
     int64_t runs = reference->run_count / comparison.stride;
     Playback playback = {.function = quantised,
                          .samples = quantiser->samples,
                          .run_count = runs,
+                         .takes_odd_samples = quantiser->holds_out_samples,
                          .step = "measuring the result",
                          .detail = TRACE_OUTPUTS,
                          .consume = compare_run,
@@ -181,6 +194,7 @@ bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Functi
         OutputQuality output = output_quality(&comparison.tallies[i], examples->items[i], runs);
         quality->decibels = fmin(quality->decibels, output.decibels);
         quality->centred_db = fmin(quality->centred_db, output.centred_db);
+        quality->drift_share = fmax(quality->drift_share, drift_share(&comparison.tallies[i], runs));
         vec_push(ctx->arena, &quality->outputs, output);
     }
     arena_destroy(arena);

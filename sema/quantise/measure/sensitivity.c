@@ -107,7 +107,7 @@ static double weight_effects(Context *ctx, Arena *scratch, const LayerProbe *pro
 }
 
 static int64_t sensitivity_runs(const Quantiser *quantiser) {
-    return MIN(quantiser->samples->count,
+    return MIN(measurable_samples(quantiser),
                function_state_count(quantiser->function) ? SENSITIVITY_STEPS : SENSITIVITY_SAMPLES);
 }
 
@@ -174,6 +174,7 @@ bool measure_sensitivities(Quantiser *quantiser) {
     Playback playback = {.function = quantiser->function,
                          .samples = quantiser->samples,
                          .run_count = sensitivity_runs(quantiser),
+                         .takes_odd_samples = quantiser->holds_out_samples,
                          .step = "finding where precision matters",
                          .detail = TRACE_GRADIENTS,
                          .output_weights = &weights,
