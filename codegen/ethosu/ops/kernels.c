@@ -144,6 +144,8 @@ static VECTORISED void accumulate(const NativeCall *call, const int32_t *pixel, 
             totals[c] += sum;
         } else if (call->kind == NATIVE_SUM_POOL) {
             for (int64_t i = 0; i < depth; i++) totals[c] += pixel[i];
+            // The accumulator has 32 bits. The rules keep their sums within it, and the simulator refuses any other.
+            totals[c] = clamp(totals[c], INT32_MIN, INT32_MAX);
         } else if (call->kind == NATIVE_MAX_POOL) {
             totals[c] = MAX(totals[c], pixel[c]);
         } else if (call->kind == NATIVE_MIN_POOL) {
