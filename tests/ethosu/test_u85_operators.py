@@ -2,10 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
+from harness.compiled import assert_gives
 from harness.lsp import Client
 from test_backend import build
 
+INT32 = '"int32"'
 WIDE = 'R.Quant("int16", scale=0.001, zero_point=0)'
 
 
@@ -85,7 +88,7 @@ def test_a_least_value_or_an_index_is_one_pool(npus, body, operation):
 @pytest.mark.parametrize("operator", ["divide", "floor_divide"])
 def test_division_of_integers(npus, operator):
     divisors = 'R.const([7, -7, 1, 1000, -3], "int32")'
-    listing = on_the_npu(npus, tensor("x", (50, 5), '"int32"'), f"return R.{operator}(x, {divisors})")
+    listing = on_the_npu(npus, tensor("x", (50, 5), INT32), f"return R.{operator}(x, {divisors})")
     assert "ELEMENTWISE DIV" in operations(listing)
 
 
@@ -97,6 +100,19 @@ def test_a_gather_is_an_indexed_dma(npus, axis):
         f'return R.nn.relu(R.take(R.nn.relu(x), indices, {axis}, "clip"))',
     )
     assert "indexed" in on_the_npu(npus, parameters, *body)
+
+
+@pytest.mark.parametrize("body", ["R.take(x, indices, 0)", "R.gather_nd(x, R.reshape(indices, (-1, 1)))"])
+def test_a_negative_index_counts_from_the_end(npus, body):
+    build(npus, f"{tensor('x', (6, 4))}, {tensor('indices', (4,), INT32)}", f"return {body}", target="ethos-u85-256")
+    x, indices = np.arange(24, dtype="int8").reshape(6, 4), np.int32([-1, 2, -6, 0])
+    assert_gives(npus, [x, indices], [x[indices]])
+
+
+def test_the_least_integer_over_minus_one_wraps(npus):
+    build(npus, pair((3,), INT32), "return R.divide(a, b)", target="ethos-u85-256")
+    least = -(2**31)
+    assert_gives(npus, [np.int32([least, least, 7]), np.int32([-1, -2, -1])], [np.int32([least, 2**30, -7])])
 
 
 @pytest.mark.parametrize("mode", ["Shared_Sram", "Dedicated_Sram_384KB"])
@@ -141,7 +157,7 @@ def test_tanh_and_sigmoid_share_a_table_and_are_exact_for_every_input(npus):
 
 
 def test_the_editor_marks_only_what_a_u85_leaves_to_the_cpu(npus):
-    text = f"@R.function\ndef main({pair((8,), repr('int32'))}):\n    return R.divide(a, b)\n"
+    text = f"@R.function\ndef main({pair((8,), INT32)}):\n    return R.divide(a, b)\n"
     editor, path = Client(npus.program), npus.folder / "net.npus"
     editor.initialise()
     assert editor.open(path, text) == []
@@ -193,3 +209,11 @@ def test_weights_that_are_used_again_are_loaded_once_and_their_scales_too(npus):
     stats, listing = build(npus, tensor("x", (1, 1, 1, 128)), *uses, "return x", target="ethos-u85-256")
     assert 16 * stats["axi1_read_beats"] < 1.1 * (stats["flash_bytes"] + stats["command_bytes"])
     assert not re.search(r"SCALE_REGION +0", listing)
+
+
+def test_a_narrow_map_is_reshaped_to_fill_its_micro_blocks(npus):
+    blurred = 'depthwise(layer(x, 128), weights(1, 3, 3, 128), padding="same", out_dtype=Q)'
+    body = f"return layer({blurred}, 128, seed=1)"
+    listing = on_the_npu(npus, tensor("x", (1, 25, 5, 128)), body)
+    assert re.search(r"-> 1x125x128 .*window 1x1", listing)
+    assert re.search(r"-> 5x25x128 .*window 3x3", listing)

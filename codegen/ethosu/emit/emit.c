@@ -192,6 +192,28 @@ static bool would_delay_codes(const CallEmitter *emitter, const Load *load, int 
     return false;
 }
 
+// Whether some load of a call will be late, if none starts before its first kernel.
+static bool loads_lag(const Plan *plan, const Load *load, int first, int end) {
+    LoadRate rate = load_rate(plan->program->system);
+    double loaded = rate.transfer_cycles, computed = 0;
+    for (int now = first; load < plan->loads.items + plan->loads.count && load->first_use < end; load++) {
+        for (; now < load->first_use; now++) computed += plan->launches.items[now].cost.cycles;
+        loaded += (double)load->bytes.size * rate.byte_cycles;
+        if (loaded > computed) return true;
+    }
+    return false;
+}
+
+// The first kernel of a call sets every register, which takes long to fetch. Where commands do not fill their port, a
+// load can run meanwhile. That delays the kernel by the load's own commands, so it pays only if loads are the limit.
+static void start_load_early(CallEmitter *emitter, int first, int end) {
+    const Plan *plan = emitter->stream.plan;
+    const Load *load = prefetcher_next(emitter->prefetcher);
+    if (plan->program->system->config->architecture->command_queue_bytes && load && load->first_use > first &&
+        loads_lag(plan, load, first, end) && prefetcher_start(emitter->prefetcher, first))
+        emit_load(emitter, load);
+}
+
 // Emits a kernel, after the loads that it lacks and before those that can run while it does.
 // `end` is the launch at which the call ends.
 static void emit_launch(CallEmitter *emitter, int now, int end) {
@@ -226,6 +248,7 @@ static void emit_call(Plan *plan, Prefetcher *prefetcher, int first, int end) {
     for (size_t i = 0; i < COUNT_OF(header); i++) vec_push(plan->arena, &emitter.stream.words, header[i]);
     if (emitter.generation->begin_stream) emitter.generation->begin_stream(&emitter.stream);
 
+    start_load_early(&emitter, first, end);
     for (int now = first; now < end; now++) emit_launch(&emitter, now, end);
     operation(&emitter, ETHOSU_STOP, ETHOSU_STOP_PARAMETER);
     plan->cycles += ethosu_timeline_finish(&emitter.timeline);

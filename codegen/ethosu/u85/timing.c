@@ -306,6 +306,9 @@ static double least_cycles(const KernelRates *rates, int64_t macs) {
     const EthosuWork *work = rates->work;
     double macs_per_cycle =
         (double)rates->system->config->macs * (1 + work->is_sparse) / work->maps[ETHOSU_IFM].element_bytes;
+    // Where micro-blocks can be 8 deep, it is as fast on 16 bits as on 8.
+    if (work->operation == ETHOSU_DEPTHWISE && rates->system->config->macs <= 256)
+        macs_per_cycle = rates->system->config->macs;
     if (work->operation == ETHOSU_DEPTHWISE) macs_per_cycle /= ETHOSU_IFM_GROUP;
     return MAX((double)macs / macs_per_cycle,
                rates->output_cycles * work->ofm.height * work->ofm.width * work->ofm.depth);
