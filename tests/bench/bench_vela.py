@@ -18,6 +18,7 @@ CHART = ROOT / "docs/images/vela.svg"
 MODEL_SETS = {"tuned on": "models", "others": "more-models"}
 SPEED, SIZE = Run("ethos-u55-128", "speed"), Run("ethos-u55-128", "size")
 RUNS = [SPEED, SIZE, Run("ethos-u55-128", "same SRAM"), Run("ethos-u55-256", "speed"), Run("ethos-u65-256", "speed")]
+U85_RUNS = [Run("ethos-u85-256", "speed"), Run("ethos-u85-1024", "speed")]
 
 
 def parse_options():
@@ -52,7 +53,9 @@ def write_doc(results):
     headline = {run: results[run] for run in (SPEED, SIZE)}
     everything = {run: [row for rows in sets.values() for row in rows] for run, sets in headline.items()}
     CHART.write_text(vela_tables.chart({f"{run.target}, {run.goal}": rows for run, rows in everything.items()}))
-    rewrite_block("docs/performance.md", "summary", vela_tables.summary(results))
+    rewrite_block("docs/performance.md", "summary", vela_tables.summary({run: results[run] for run in RUNS}))
+    u85 = vela_tables.summary({run: results[run] for run in U85_RUNS}, ("cycles", "flash", "time", "sram"))
+    rewrite_block("docs/ethos-u85.md", "beside Vela", u85)
     rewrite_block("docs/performance.md", "models", vela_tables.by_model(results[SPEED]))
     rewrite_block("docs/performance.md", "compile time", vela_tables.compile_costs({SPEED: results[SPEED]}))
     rewrite_block("README.md", "beside Vela", vela_tables.summary(headline, ("cycles", "sram", "flash", "time")))
@@ -68,7 +71,7 @@ def main():
         models = sorted(Path(os.environ["NPUS_TEST_DATA"], folder).glob("*.tflite"))
         if models := [model for model in models if any(part in model.stem for part in options.models or [""])]:
             model_sets[name] = models
-    runs = [run for run in RUNS if options.target in (None, run.target) and options.goal in (None, run.goal)]
+    runs = [run for run in RUNS + U85_RUNS if options.target in (None, run.target) and options.goal in (None, run.goal)]
 
     results = {}
     with tempfile.TemporaryDirectory() as folder:
