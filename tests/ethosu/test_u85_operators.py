@@ -217,3 +217,13 @@ def test_a_narrow_map_is_reshaped_to_fill_its_micro_blocks(npus):
     listing = on_the_npu(npus, tensor("x", (1, 25, 5, 128)), body)
     assert re.search(r"-> 1x125x128 .*window 1x1", listing)
     assert re.search(r"-> 5x25x128 .*window 3x3", listing)
+
+
+def test_a_heavy_layer_is_read_in_place_and_by_dma_at_once(npus):
+    values = 'R.mod(R.square(R.mod(R.arange(512 * 1024, dtype="int32"), 46337)), 251) - 125'
+    w = f'R.bitcast(R.astype(R.reshape({values}, (512, 1, 1, 1024)), "int8"), int8(0.001))'
+    stats, listing = build(
+        npus, tensor("x", (1, 1, 1, 1024)), f"return conv(x, {w}, out_dtype=int8(1.0))", target="ethos-u85-256"
+    )
+    assert set(re.findall(r"WEIGHT_REGION +(\d)", listing)) == {"0", "2"}
+    assert stats["flash_bytes"] / stats["cycles"] > 5, "either queue alone moves less than 4 bytes a cycle"
