@@ -42,6 +42,7 @@ typedef struct OnnxImport {
     int errors_placed;        // the mark of the diagnostics after the last error that names its node
     bool is_over_limit;       // one of the two counts is, so nothing more is imported
     bool is_quantised;        // whether it quantises and dequantises around its layers
+    bool has_lost_values;     // a scale is too coarse to be of use, which has been said
 } OnnxImport;
 
 // One node while it is being imported.

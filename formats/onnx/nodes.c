@@ -154,6 +154,7 @@ static bool refuse_operator(const OnnxStep *step, Name key) {
     static const struct {
         const char *name, *help;
     } advice[] = {
+        {.name = "Attention", .help = "in PyTorch, export with `opset_version=22` or less, which writes its steps"},
         {.name = "DynamicQuantizeLinear",
          .help =
              "an NPU needs fixed scales: give npus the float model and `npus quantize` it, or use `quantize_static`"},

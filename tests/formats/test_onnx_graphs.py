@@ -35,6 +35,27 @@ def errors_of(npus, proto, *options):
     return npus("import", save(npus, proto), "-o", "model.npus", *options, status=1).stderr
 
 
+def test_an_assignment_to_a_slice_is_a_concat(npus):
+    """PyTorch exports `x[:, 1:3] = v` and `x[..., -1] = w` so. Places that fill no box stay a scatter."""
+    places = {
+        "rows": ints(*[[[i, j] for j in (1, 2)] for i in (0, 1)]),
+        "last": np.full((2, 4, 1), -1),
+        "apart": ints(*[[[i, j] for j in (0, 2)] for i in (0, 1)]),
+        "corners": ints([0, 3], [-1, 0], [0, 3]),
+    }
+    nodes = [
+        node("ScatterND", "x rows v", "a"),
+        node("ScatterElements", "a last w", "b", axis=2),
+        node("ScatterND", "b apart v", "c"),
+        node("GatherND", "c corners", "d"),
+    ]
+    inputs = {"x": floats(2, 4, 3), "v": floats(2, 2, 3), "w": floats(2, 4, 1)}
+    proto = model(nodes, inputs, "b d", places)
+    assert_as_in_onnx_runtime(npus, proto, *inputs.values())
+    text = text_of(npus, proto)
+    assert [text.count(call) for call in ("R.concat", "R.scatter", "R.gather", "R.take")] == [2, 1, 0, 1]
+
+
 @pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize("is_ragged", [False, True])

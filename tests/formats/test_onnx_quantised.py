@@ -172,6 +172,13 @@ def test_steps_that_the_quantiser_leaves_in_floats_run_on_the_npu(npus, chain):
     assert cpu_operators(npus) == []
 
 
+def test_a_mask_that_has_ruined_a_scale_is_named(npus):
+    weights = {"mask": np.float32([0, -3e38]), "s": np.float32(1.2e36), "z": np.int8(127)}
+    nodes = [node("Add", "x mask", "v"), node("QuantizeLinear", "v s z", "q"), node("DequantizeLinear", "q s z", "y")]
+    warning = npus("check", save(npus, model(nodes, {"x": [2]}, "y", weights))).stderr
+    assert "`v` is quantised in steps of 1.2e+36" in warning and "npus quantize" in warning
+
+
 def test_a_convolution_is_rounded_once(npus):
     feed = {"x": np.random.default_rng(2).standard_normal((1, 4, 60, 60)).astype(np.float32)}
     proto = quantised(npus, [node("Conv", "x w b", "y")], feed, per_channel=True)

@@ -39,6 +39,13 @@ def test_the_stream_is_exact_and_leaves_nothing_to_the_cpu(npus, data, name):
     assert_exact(npus, model, "out.tflite")
 
 
+@pytest.mark.parametrize("name", FOR_U85)
+def test_a_u85_runs_the_graphs_that_were_made_for_it(npus, data, name):
+    model = data / f"tosa/{name}.tosa"
+    compile_model(npus, model, "ethos-u85-256", "--no-verify", output="out.npz")
+    assert_gives(npus, stored(model, "in"), stored(model, "out"), compiled="out.npz")
+
+
 @pytest.mark.parametrize(("name", "target"), [("encoder", "cube-npu"), ("assorted", "example-npu")])
 def test_a_tile_npu_is_exact_too(npus, data, name, target):
     model = data / f"tosa/{name}.tosa"

@@ -194,12 +194,24 @@ static Scalar storage_of_zero_point(const OnnxScaling *scaling, Scalar fallback)
     return scaling->zero_point ? scaling->zero_point->type->dtype.storage : fallback;
 }
 
+// ONNX Runtime's quantiser stretches a scale over an attention's mask of minus infinity or the least float.
+static void warn_of_lost_values(OnnxStep *step, const Node *scale) {
+    const Tensor *scales = node_constant(scale);
+    if (step->import->has_lost_values || !scales || tensor_count(scales) != 1 || !(tensor_get(scales, 0) > 1e30)) return;
+    step->import->has_lost_values = true;
+    warning_at(step->ctx, NO_SPAN, "`%s` is quantised in steps of %g, so every ordinary value there becomes 0",
+               onnx_shown(step->ctx, step->node->inputs[0]), tensor_get(scales, 0))
+        ->path = step->import->file->path;
+    add_help(step->ctx, "a mask does this; give the float model to `npus quantize`, for which masks cost no precision");
+}
+
 static Node *import_quantize(OnnxStep *step) {
     OnnxScaling scaling = own_scaling(step);
     Node *x = step_input(step, 0);
     ignore_attribute(step, "saturate"); // it is for the floats of 8 bits
     Scalar storage = stated_storage(step, storage_of_zero_point(&scaling, SCALAR_UINT8));
     if (storage == SCALAR_UNKNOWN) return NULL;
+    warn_of_lost_values(step, scaling.scale);
     // The rules give this node's name to the layer that they make, so it takes that of the layer before it.
     if (x->name) step->name = x->kind == NODE_PARAM ? format(step->ctx->arena, "%s_q", x->name) : x->name;
     return quantised(step, x, &scaling, storage);
