@@ -126,6 +126,7 @@ LACKING = [
     "R.nn.conv1d_transpose(R.reshape(x, (1, 4, 24)), weights(4, 2, 3), strides=2)",
     "R.reshape(x, (2, 2, 2, 2, 2, 3))[1:, :, ::-1, :, :, ::2]",
     "R.where(weights(2, 1, 1, 3) > 0, R.reshape(x, (2, 2, 2, 2, 2, 3)), 0.0)",
+    'R.gather_elements(x, R.topk(x, 2, axis=1, dtype="int64")[1] - 4, axis=1)',
     "R.nn.lstm(R.reshape(x, (2, 6, 8)), weights(2, 3), weights(2, 3), gates(3, 8), gates(3, 3), gates(3))[0]",
     "real(R.nn.conv3d(stored(R.reshape(x, (1, 2, 4, 3, 4))), stored(weights(2, 2, 1, 2, 2)), "
     'bias=R.const([900, -2000], "int32"), out_dtype=int8(0.1)))',

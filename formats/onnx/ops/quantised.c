@@ -197,7 +197,8 @@ static Scalar storage_of_zero_point(const OnnxScaling *scaling, Scalar fallback)
 // ONNX Runtime's quantiser stretches a scale over an attention's mask of minus infinity or the least float.
 static void warn_of_lost_values(OnnxStep *step, const Node *scale) {
     const Tensor *scales = node_constant(scale);
-    if (step->import->has_lost_values || !scales || tensor_count(scales) != 1 || !(tensor_get(scales, 0) > 1e30)) return;
+    if (step->import->has_lost_values || !scales || tensor_count(scales) != 1 || !(tensor_get(scales, 0) > 1e30))
+        return;
     step->import->has_lost_values = true;
     warning_at(step->ctx, NO_SPAN, "`%s` is quantised in steps of %g, so every ordinary value there becomes 0",
                onnx_shown(step->ctx, step->node->inputs[0]), tensor_get(scales, 0))
