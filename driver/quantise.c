@@ -132,7 +132,7 @@ static bool estimate_on_target(void *data, Function *piece, Cost *cost) {
     pipeline->job.goal.sram_limit = 0;
     CostModel *costs = pipeline->rules.cost_model;
     *cost = (Cost){0};
-    return costs->estimate(costs, piece, PHASE_SIMPLIFY, cost) && cost->cpu_elements == 0;
+    return costs->estimate(costs, piece, PHASE_SIMPLIFY, cost);
 }
 
 static bool fits_on_target(void *data, const Function *function) {

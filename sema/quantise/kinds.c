@@ -30,6 +30,11 @@ bool is_table(const Node *node) {
            node->operand_count == 1 && !is_clamp(node) && !node_is(node, "astype");
 }
 
+bool is_float_function(const Node *node) {
+    return node_has_trait(node, OP_POINTWISE) && !node_has_trait(node, OP_QUANTISED) && is_float_tensor(node) &&
+           node->operand_count == 1;
+}
+
 bool compares_with_number(const Node *node) {
     static const char *const comparisons[] = {"equal",     "greater", "greater_equal", "less", "less_equal",
                                               "not_equal", NULL};

@@ -146,6 +146,10 @@ static bool compare_with_min_max(Quantiser *plain, const FloatOutputs *reference
         !measure_quality(plain, reference, other.function, false, &other.quality))
         return false;
     if (other.quality.decibels <= best->quality.decibels || !fits_in_sram(plain, other.function)) return true;
+    // It has none of the forms that bring a division or a log-softmax onto the NPU.
+    if (best->quality.decibels >= plain->options.quality_db &&
+        elements_on_cpu(plain, other.function) > elements_on_cpu(plain, best->function))
+        return true;
     *best = other;
     *winner = plain;
     return measure_sensitivities(plain);

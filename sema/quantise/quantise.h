@@ -29,7 +29,7 @@ typedef struct WidthPin {
 
 // The quantiser knows no target. It asks its caller what a quantised function costs.
 typedef struct TargetPrices {
-    // Prices a small function, which it may change. False if the NPU cannot run all of it.
+    // Prices a flat function, which it may change. False if it cannot be compiled.
     bool (*estimate)(void *data, Function *function, Cost *cost);
     // Whether the target can run a whole model within the user's limit on SRAM. NULL if there is no limit.
     bool (*fits)(void *data, const Function *function);

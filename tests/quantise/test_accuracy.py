@@ -287,6 +287,15 @@ def test_norms_are_folded_into_a_transformers_layers(npus):
     assert cpu_operators(npus) == []
 
 
+@pytest.mark.parametrize("result", ["R.nn.log_softmax(y)", "y * R.tanh(R.nn.softplus(y))"], ids=["log_softmax", "mish"])
+def test_what_the_npu_can_do_in_steps_stays_on_it(npus, result):
+    write_model(
+        npus, (1, 64), f'y = R.linear(R.linear(x, w("a", 500, 64)), w("b", 10, 500)) * 0.1\n        return {result}'
+    )
+    process = quantise(npus, "--quality", "28")
+    assert process.stderr == "" and cpu_operators(npus) == []
+
+
 def test_shared_weights_stay_equal(npus):
     write_model(npus, (1, 24), 'return R.linear(R.nn.relu(R.linear(x + 1, w("a", 24, 24))), W["a"])')
     quantise(npus)

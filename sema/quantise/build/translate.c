@@ -144,13 +144,12 @@ static Value plain_operand(void *translator, Node *operand) {
     return value_node(plain_image(translator, operand));
 }
 
-// A comparison of a quantised tensor with a number is one table. It is written in float, between the conversions that
-// say so, since TFLite's own comparison cannot tell values apart that are within 1/256.
+// A float function of one int8 tensor is a table on an NPU. So is a comparison with a number, which is left in float
+// since TFLite's own cannot tell values apart that are within 1/256.
 static bool becomes_table(ImageBuilder *translator, const Node *node) {
-    if (!compares_with_number(node)) return false;
-    const Node *x = node_operand(node, node_constant(node_operand(node, 0)) ? 1 : 0);
-    return node_is(plain_image(translator, x), "astype") &&
-           node_operand(plain_image(translator, x), 0)->type->dtype.quant;
+    if (!is_float_function(node) && !compares_with_number(node)) return false;
+    const Node *x = plain_image(translator, node_operand(node, node_constant(node_operand(node, 0)) ? 1 : 0));
+    return node_is(x, "astype") && node_operand(x, 0)->type->dtype.storage == SCALAR_INT8;
 }
 
 static Node *plain_call(ImageBuilder *translator, const Node *node) {

@@ -103,6 +103,8 @@ bool price_width_classes(Quantiser *quantiser);
 bool price_operator_alone(Quantiser *quantiser, const Node *image, Cost *cost);
 // Whether the target multiplies two int16 matrices at a speed that makes them worth pricing like any other operator.
 bool has_fast_wide_products(Quantiser *quantiser);
+// How many elements the operators that the target leaves to the CPU read and write.
+double elements_on_cpu(const Quantiser *quantiser, const Function *quantised);
 bool fits_in_sram(const Quantiser *quantiser, Function *quantised);
 // The same, and reports if it does not.
 bool check_fits_in_sram(const Quantiser *quantiser, Function *quantised);

@@ -90,10 +90,10 @@ static Function *piece_of(Context *ctx, const Node *reading, const Node *writing
     return result ? piece : NULL;
 }
 
-// `piece` is NULL if it could not be built.
+// `piece` is NULL if it could not be built. False unless the NPU runs all of it.
 static bool price_piece(const Quantiser *quantiser, Function *piece, Cost *cost) {
     const TargetPrices *prices = &quantiser->options.pricing;
-    return piece && prices->estimate(prices->data, piece, cost);
+    return piece && prices->estimate(prices->data, piece, cost) && cost->cpu_elements == 0;
 }
 
 static bool price_mixed_operator(Quantiser *quantiser, const Node *reading, const Node *writing, Cost *cost) {
@@ -179,6 +179,8 @@ static bool price_cycles(Quantiser *quantiser) {
     double total = 1;
     for (int i = 0; i < quantiser->nodes.count; i++) {
         const Node *node = quantiser->nodes.items[i];
+        // A table holds such a function exactly for the 256 values of an int8, and not for those of an int16.
+        if (is_float_function(node)) width_class_of(quantiser, node)->is_fixed = true;
         if (!is_free(node) && first_activation(node)) total += price_operator(&pricer, node);
         report_progress(quantiser->ctx, "pricing int16", i + 1, quantiser->nodes.count);
     }
@@ -225,6 +227,13 @@ static void price_memory(Quantiser *quantiser, Arena *scratch) {
         const int64_t *excess = map_get(&excesses, *class);
         if (excess) (*class)->price += SRAM_WEIGHT * (double)*excess / (double)peak;
     }
+}
+
+double elements_on_cpu(const Quantiser *quantiser, const Function *quantised) {
+    const TargetPrices *prices = &quantiser->options.pricing;
+    Function *copy = function_flatten(quantiser->ctx, quantised, NULL);
+    Cost cost;
+    return copy && prices->estimate(prices->data, copy, &cost) ? cost.cpu_elements : INFINITY;
 }
 
 bool fits_in_sram(const Quantiser *quantiser, Function *quantised) {
