@@ -102,11 +102,48 @@ def test_a_gather_is_an_indexed_dma(npus, axis):
     assert "indexed" in on_the_npu(npus, parameters, *body)
 
 
-@pytest.mark.parametrize("body", ["R.take(x, indices, 0)", "R.gather_nd(x, R.reshape(indices, (-1, 1)))"])
-def test_a_negative_index_counts_from_the_end(npus, body):
-    build(npus, f"{tensor('x', (6, 4))}, {tensor('indices', (4,), INT32)}", f"return {body}", target="ethos-u85-256")
-    x, indices = np.arange(24, dtype="int8").reshape(6, 4), np.int32([-1, 2, -6, 0])
-    assert_gives(npus, [x, indices], [x[indices]])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("R.take(x, indices, 1)", lambda x, indices: x[:, indices]),
+        ("R.gather_nd(x, indices)", lambda x, indices: x[indices[:, 0], indices[:, 1]]),
+        ("R.gather_nd(x, R.reshape(indices, (2, 2, 1)), 1)", lambda x, indices: x[[[0], [1]], indices]),
+    ],
+)
+def test_a_negative_index_counts_from_the_end(npus, body, expected, dtype):
+    parameters = f"{tensor('x', (2, 6, 4))}, {tensor('indices', (2, 2), repr(dtype))}"
+    on_the_npu(npus, parameters, f"return {body}")
+    x, indices = np.arange(48, dtype="int8").reshape(2, 6, 4), np.array([[-1, 2], [0, -6]], dtype)
+    assert_gives(npus, [x, indices], [expected(x, indices)])
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("int64", "int32"),
+        ("int64", "int8"),
+        ("int32", "int16"),
+        ("int32", "bool"),
+        ("int8", "int64"),
+        ("bool", "int64"),
+    ],
+)
+def test_a_cast_keeps_the_low_bits(npus, source, target):
+    on_the_npu(npus, tensor("x", (3, 4), repr(source)), f'return R.astype(x, "{target}")')
+    x = np.array([0, 1, -1, 127, 128, -129, 32767, 32768, -32769, 2**31 - 1, -(2**31), 2**40 + 5]).astype(source)
+    assert_gives(npus, [x.reshape(3, 4)], [x.reshape(3, 4).astype(target)])
+
+
+def test_all_and_any_are_pools(npus):
+    listing = on_the_npu(npus, tensor("x", (40, 3, 5), '"bool"'), "return R.min(x, [1]), R.max(x, [1])")
+    assert sorted(operations(listing)) == ["POOL MAX", "POOL MIN"]
+
+
+@pytest.mark.parametrize(("layer", "shape"), [("conv", (5, 3, 2, 8)), ("depthwise", (1, 3, 2, 8))])
+def test_a_convolution_with_computed_weights(npus, layer, shape):
+    parameters = f"{tensor('x', (1, 9, 8, 8))}, {tensor('w', shape, 'int8(0.01)')}"
+    on_the_npu(npus, parameters, f'return {layer}(x, w, strides=2, padding="same", out_dtype=int8(0.5))')
 
 
 def test_the_least_integer_over_minus_one_wraps(npus):

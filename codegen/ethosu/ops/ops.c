@@ -352,7 +352,16 @@ static const Type *infer_join_words(Infer *in) {
     return type_static(in->ctx, PLAIN(SCALAR_INT64), &shape);
 }
 
-static bool run_join_words(Run *run) {
+static const Type *infer_split_words(Infer *in) {
+    const Type *x = arg_type(in->call, "x");
+    if (!type_is_static(x) || x->rank == MAX_RANK || x->dtype.storage != SCALAR_INT64)
+        return infer_error(in, "x", "%s takes int64 with a static shape, and room for another axis", infer_name(in));
+    Shape shape = type_to_shape(x);
+    shape.dims[shape.rank++] = 2;
+    return type_static(in->ctx, PLAIN(SCALAR_INT32), &shape);
+}
+
+static bool run_words(Run *run) {
     memcpy(run->out->data, arg_tensor(run->call, "x")->data, tensor_bytes(run->out));
     return true;
 }
@@ -403,6 +412,8 @@ const Op ethosu_ops[] = {
      "An Ethos-U85 copy of the rows of a matrix that `indices` names. Each must be in range.",
      NATIVE(infer_gather, NATIVE_GATHER), .guesses = &elementwise_guesses},
     {"ethosu.join_words", "x: Tensor", "Views pairs of int32, the low word first, as the int64 that an Ethos-U lacks.",
-     OP_EXTENSION, infer_join_words, run_join_words, .guesses = &elementwise_guesses},
+     OP_EXTENSION, infer_join_words, run_words, .guesses = &elementwise_guesses},
+    {"ethosu.split_words", "x: Tensor", "Views int64 as pairs of int32, the low word first.", OP_EXTENSION,
+     infer_split_words, run_words, .guesses = &elementwise_guesses},
     {0},
 };

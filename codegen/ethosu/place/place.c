@@ -106,6 +106,7 @@ static View derived(const Node *node, const View *operand) {
     if (is_renaming(node)) return renamed(operand, node);
     if (node_is(node, "strided_slice")) return sliced(*operand, node);
     if (node_is(node, "ethosu.join_words")) return joined_words(*operand);
+    if (node_is(node, "ethosu.split_words")) return split_words(*operand);
     Shape shape = type_to_shape(node->type);
     if (node_is(node, "broadcast_to")) return view_broadcast(operand, &shape);
     int64_t axes[MAX_RANK];
