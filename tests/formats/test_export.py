@@ -127,6 +127,8 @@ LACKING = [
     "R.reshape(x, (2, 2, 2, 2, 2, 3))[1:, :, ::-1, :, :, ::2]",
     "R.where(weights(2, 1, 1, 3) > 0, R.reshape(x, (2, 2, 2, 2, 2, 3)), 0.0)",
     'R.gather_elements(x, R.topk(x, 2, axis=1, dtype="int64")[1] - 4, axis=1)',
+    'R.image.resize2d(x, (7, 9), method="cubic")',
+    "R.nn.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)",
     "R.nn.lstm(R.reshape(x, (2, 6, 8)), weights(2, 3), weights(2, 3), gates(3, 8), gates(3, 3), gates(3))[0]",
     "real(R.nn.conv3d(stored(R.reshape(x, (1, 2, 4, 3, 4))), stored(weights(2, 2, 1, 2, 2)), "
     'bias=R.const([900, -2000], "int32"), out_dtype=int8(0.1)))',
