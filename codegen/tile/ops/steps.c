@@ -136,6 +136,13 @@ static TileStep *vector_step(StepBuilder *builder, Opcode opcode, Scalar scalar,
 
 TileStep *step_convert(StepBuilder *builder, TileStep *x, Scalar scalar) {
     if (x->scalar == scalar) return x;
+    // A rearranged constant is converted at compile time too, by rearranging the converted one.
+    bool is_rearranged = x->kind == STEP_PERMUTE || x->kind == STEP_RESHAPE;
+    if (is_rearranged && step_is_constant_view(x) && x->operands.items[0]->scalar == x->scalar) {
+        TileStep *source = step_convert(builder, x->operands.items[0], scalar);
+        return x->kind == STEP_PERMUTE ? step_permute(builder, source, x->axes)
+                                       : step_reshape(builder, source, &x->shape);
+    }
     if (x->kind != STEP_CONSTANT) return vector_step(builder, TILE_CONVERT, scalar, &x, 1);
     Tensor *converted = tensor_new(builder->arena, PLAIN(scalar), &x->shape);
     for (int64_t i = 0, count = tensor_count(converted); i < count; i++)

@@ -196,7 +196,7 @@ class Model:
     # Files
 
     def save(self, path: FilePath, **options: object) -> None:
-        """Writes a graph as .npus or .tflite, or a compiled model as .tflite, .c, .npz or .npub."""
+        """Writes a graph as .npus or .tflite, or a compiled model as .tflite, .c, .npz, .npub or .bin."""
         self._session.check_options(options, "compile")
         self._require(library.npus_save, c_string(path), **options)
 
