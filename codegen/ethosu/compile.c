@@ -270,13 +270,20 @@ static const Trial *smallest_within(const Search *search, const Trials *trials, 
     return least < INT64_MAX && least <= limit ? fastest_within(trials, least) : NULL;
 }
 
-// The bound depends on the cycles of one schedule, and takes them from its plan, so that this is sure to meet it.
+static double planned_cycles(const Schedule *schedule) {
+    Plan *plan = make_plan(schedule, false);
+    double cycles = plan->cycles;
+    arena_destroy(plan->arena);
+    return cycles;
+}
+
+// The bound depends on the cycles of two schedules, and takes them from their plans, so that those are sure to meet it.
 static void settle_size_bound(Search *search) {
     const Schedule *thin = budgets_thin_schedule(search->programs.items);
     if (!thin) return;
-    Plan *plan = make_plan(thin, false);
-    vec_each(series, &search->programs) budgets_allow_thin_cycles(series, plan->cycles);
-    arena_destroy(plan->arena);
+    const Schedule *last = budgets_last_within_flash(search->programs.items);
+    double thin_cycles = planned_cycles(thin), flash_cycles = last ? planned_cycles(last) : INFINITY;
+    vec_each(series, &search->programs) budgets_settle_size_bound(series, thin_cycles, flash_cycles);
 }
 
 static int compare_peaks(const void *left, const void *right) {

@@ -23,7 +23,7 @@ static Cost cost_of_schedule(const BudgetSeries *series, bool smallest, const Sc
                  .flash_bytes = (double)(series->constant_bytes + schedule->command_bytes)};
     BudgetSeries without_flash = *series;
     without_flash.constant_bytes = 0;
-    without_flash.limits.speed_flash_bytes = INFINITY;
+    without_flash.limits.flash_bytes = INFINITY;
     double reading = cost.flash_bytes * load_rate(series->program->system).byte_cycles;
     ScheduleCost charged = {.cycles = cost.cycles + reading, .sram_bytes = schedule->peak};
     cost.price = smallest ? budgets_size_price(series, charged) : budgets_price(&without_flash, charged);
@@ -45,7 +45,7 @@ bool ethosu_estimate_piece(Context *ctx, const CompileJob *job, Cost *cost, CpuO
     BudgetSeries series = budgets_start(scratch, program);
     Schedules schedules = {0};
     const Schedule *thin = job->goal.smallest ? budgets_thin_schedule(&series) : NULL;
-    if (thin) budgets_allow_thin_cycles(&series, thin->cycles);
+    if (thin) budgets_settle_size_bound(&series, thin->cycles, INFINITY);
     if (job->goal.smallest) budgets_add_for_size(&series, &schedules);
     else budgets_add_for_speed(&series, &schedules);
     vec_each(schedule, &schedules) {

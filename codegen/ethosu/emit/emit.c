@@ -177,7 +177,12 @@ static bool would_hold_up(const CallEmitter *emitter, const Load *load, double k
     return trial.now > kernel_end;
 }
 
-// Nor must a load be under way when computed weights have to be moved.
+// A kernel that keeps the port to the constants busy would lose as much time as a load gained, and a later one may not.
+static bool fills_constants_port(const Plan *plan, const Launch *launch) {
+    return launch->cost.bound == ETHOSU_BOUND_AXI0 + plan->program->system->constants_port;
+}
+
+// A load must not be under way when computed weights have to be moved.
 static bool would_delay_codes(const CallEmitter *emitter, const Load *load, int now, double kernel_end) {
     const Plan *plan = emitter->stream.plan;
     const EthosuSystem *system = plan->program->system;
@@ -217,15 +222,17 @@ static void start_load_early(CallEmitter *emitter, int first, int end) {
 // Emits a kernel, after the loads that it lacks and before those that can run while it does.
 // `end` is the launch at which the call ends.
 static void emit_launch(CallEmitter *emitter, int now, int end) {
+    const Plan *plan = emitter->stream.plan;
     Prefetcher *prefetcher = emitter->prefetcher;
     const Load *load;
     while ((load = prefetcher_next(prefetcher)) && load->first_use == now && prefetcher_start(prefetcher, now))
         emit_load(emitter, load);
     ASSERT(!load || load->first_use > now);
-    if (emitter->stream.plan->launches.items[now].moves_codes) emit_codes(emitter, now);
+    if (plan->launches.items[now].moves_codes) emit_codes(emitter, now);
     double kernel_end = emit_kernel(emitter, now);
     while ((load = prefetcher_next(prefetcher)) && load->first_use < MIN(end, now + MAX_LOAD_HORIZON)) {
         bool can_wait = load->first_use > now + 1;
+        if (can_wait && fills_constants_port(plan, &plan->launches.items[now])) break;
         if (can_wait && (would_hold_up(emitter, load, kernel_end) || would_delay_codes(emitter, load, now, kernel_end)))
             break;
         if (!prefetcher_start(prefetcher, now)) break;

@@ -42,8 +42,8 @@ static const GoalPolicy DEDICATED_SRAM_POLICY = {
 static const double MAX_SLACK_SHARE = 0.15;
 // A tenth less flash is worth 1.6% more cycles, as the commands of thin stripes can outweigh a small model.
 static const double FLASH_EXPONENT = 0.15;
-// Speed takes at most this share of the plain schedule's flash, which is about what our weights save on Arm's.
-static const double MAX_FLASH_SHARE = 1.06;
+// Both goals take at most this share of the plain schedule's flash, which is about what our weights save on Arm's.
+static const double MAX_FLASH_SHARE = 1.055;
 // Budgets keep within the plain schedule's SRAM, but packing can miss one. Each 1% over the limit on SRAM or on flash
 // weighs as 5% of cycles.
 static const double EXCESS_EXPONENT = 5;
@@ -59,12 +59,6 @@ static double bound_cycles(const CycleBound *bound, double plain_cycles) {
     return round(cycles + MIN(bound->slack_cycles, MAX_SLACK_SHARE * cycles));
 }
 
-static int64_t plain_command_bytes(const Program *program) {
-    int64_t bytes = 0;
-    vec_each(step, &program->steps) bytes += KERNEL_COMMAND_BYTES + (step->filter ? DMA_COMMAND_BYTES : 0);
-    return bytes;
-}
-
 BudgetSeries budgets_start(Arena *arena, Program *program) {
     BudgetSeries series = {
         .arena = arena, .program = program, .scheduler = scheduler_create(arena, program), .infeasible_budget = -1};
@@ -78,7 +72,7 @@ BudgetSeries budgets_start(Arena *arena, Program *program) {
     double plain_cycles = scheduler_plain_cycles(series.scheduler);
     series.limits = (GoalLimits){
         .speed_sram_bytes = series.first_budget,
-        .speed_flash_bytes = MAX_FLASH_SHARE * (double)(series.constant_bytes + plain_command_bytes(program)),
+        .flash_bytes = MAX_FLASH_SHARE * (double)(series.constant_bytes + (int64_t)program->steps.count * KERNEL_COMMAND_BYTES),
         .speed_cycles = bound_cycles(&policy_of(program)->speed, plain_cycles),
         .size_cycles = bound_cycles(&policy_of(program)->size, plain_cycles),
     };
@@ -129,7 +123,7 @@ double budgets_price(const BudgetSeries *series, ScheduleCost cost) {
     double sram = log((double)cost.sram_bytes + spare),
            excess = sram - log((double)series->limits.speed_sram_bytes + spare);
     double flash = log((double)(series->constant_bytes + cost.command_bytes + 1));
-    excess = MAX(excess, 0) + MAX(flash - log(series->limits.speed_flash_bytes), 0);
+    excess = MAX(excess, 0) + MAX(flash - log(series->limits.flash_bytes), 0);
     return log(cost.cycles + 1) + policy_of(series->program)->sram_exponent * sram + FLASH_EXPONENT * flash +
            EXCESS_EXPONENT * excess;
 }
@@ -195,9 +189,27 @@ const Schedule *budgets_thin_schedule(BudgetSeries *series) {
     return &series->thin;
 }
 
-void budgets_allow_thin_cycles(BudgetSeries *series, double cycles) {
+const Schedule *budgets_last_within_flash(BudgetSeries *series) {
+    enum { BISECTIONS = 2 };
+    double most = MAX(series->limits.flash_bytes - (double)series->constant_bytes, (double)series->thin.command_bytes);
+    for (int i = 1; has_candidate(series, i) && series->candidates.items[i - 1].cycles <= series->limits.size_cycles; i++) {
+        if ((double)series->candidates.items[i].command_bytes <= most) continue;
+        series->last_within_flash = series->candidates.items[i - 1];
+        int64_t too_small = series->candidates.items[i].budget;
+        for (int round = 0; round < BISECTIONS; round++) {
+            int64_t budget = budget_share(too_small + series->last_within_flash.budget, 0.5);
+            Schedule schedule = scheduler_search(series->scheduler, budget, 0);
+            if (schedule.groups.count && (double)schedule.command_bytes <= most) series->last_within_flash = schedule;
+            else too_small = budget;
+        }
+        return &series->last_within_flash;
+    }
+    return NULL;
+}
+
+void budgets_settle_size_bound(BudgetSeries *series, double thin_cycles, double flash_cycles) {
     double *bound = &series->limits.size_cycles;
-    *bound = MAX(*bound, round(policy_of(series->program)->thin_share * cycles));
+    *bound = round(MAX(MIN(*bound, flash_cycles), policy_of(series->program)->thin_share * thin_cycles));
 }
 
 // An estimate can be above its plan's cycles: by a few percent for a large model, and by more for a small one, where
@@ -212,6 +224,7 @@ static void search_for_size(BudgetSeries *series, Schedules *suitable, Schedules
     enum { BISECTIONS = 3 }; // which come within 2.5% of the budget at which the bound is met
     double bound = series->limits.size_cycles;
     if (series->thin.groups.count) vec_push(series->arena, between, series->thin);
+    if (series->last_within_flash.groups.count) vec_push(series->arena, between, series->last_within_flash);
     int64_t fast_enough = series->first_budget, too_slow = -1;
     for (int i = 0; has_candidate(series, i); i++) {
         const Schedule *candidate = &series->candidates.items[i];

@@ -8,9 +8,9 @@ typedef VEC(Schedule) Schedules;
 // What each goal keeps within. They follow from the plain schedule, which runs every step whole.
 typedef struct GoalLimits {
     int64_t speed_sram_bytes; // speed buys no cycles with more SRAM than this
-    double speed_flash_bytes; // nor SRAM with more constants and commands than this
     double speed_cycles;      // nor saves SRAM with a schedule that is expected to take more cycles than this
     double size_cycles;       // size takes the smallest plan that is within this
+    double flash_bytes; // neither saves SRAM with more constants and commands than this
 } GoalLimits;
 
 // The budgets depend on the program alone, so a size that is found to fit once always does. All are in bytes.
@@ -24,7 +24,7 @@ typedef struct BudgetSeries {
     int64_t constant_bytes;     // as estimated
     GoalLimits limits;
     Schedules candidates;      // from the first budget down, as far as has been needed
-    Schedule thin;             // the fastest within the thin schedule's SRAM, once it has been asked for
+    Schedule thin, last_within_flash; // these settle size's bound, and have no groups until they are asked for
     int64_t infeasible_budget; // one for which there is no schedule; -1 while none is known
 } BudgetSeries;
 
@@ -42,8 +42,12 @@ double budgets_price(const BudgetSeries *series, ScheduleCost cost);
 double budgets_size_price(const BudgetSeries *series, ScheduleCost cost);
 // Returns the fastest schedule within the SRAM of the thin one, or NULL if size's bound does not depend on that.
 const Schedule *budgets_thin_schedule(BudgetSeries *series);
-// Raises size's bound so that it admits that schedule, which takes `cycles`.
-void budgets_allow_thin_cycles(BudgetSeries *series, double cycles);
+// Returns the schedule after which smaller ones would take too many commands, or NULL if they take too many cycles
+// first. It is asked for after the thin schedule.
+const Schedule *budgets_last_within_flash(BudgetSeries *series);
+// Takes the cycles of those two schedules, of which the second may be infinite. Size's bound goes down to the second,
+// but always admits the first.
+void budgets_settle_size_bound(BudgetSeries *series, double thin_cycles, double flash_cycles);
 // These add the schedules that could suit a goal.
 void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules);
 void budgets_add_for_size(BudgetSeries *series, Schedules *schedules);

@@ -77,8 +77,8 @@ static double block_price(const BlockSearch *search) {
 // getting better.
 static void try_depth(BlockSearch *search, int depth) {
     // These two bound the compile time: the price is nearly convex in the width, so what they cut off seldom wins.
-    enum { PATIENCE = 4 };
-    const double clearly = 1.05;
+    enum { PATIENCE = 8 };
+    const double clearly = 1.2;
     const EthosuExtent *ofm = &search->work.ofm, *micro = &search->system->config->micro_block;
     int tallest = (int)MIN(round_up(ofm->height, micro->height), U55_MAX_BLOCK_HEIGHT);
     int widest = (int)MIN(round_up(ofm->width, micro->width), U55_MAX_BLOCK_WIDTH);
