@@ -70,6 +70,7 @@ typedef struct Packer {
     int count;
     int64_t alignment;
     int64_t bound; // the most bytes in use at one step, which no plan can beat
+    int peak_step;
     Gap *taken;    // room for one item's conflicts
     int64_t *ends; // and for the ends of the gaps between them
     Random random;
@@ -125,7 +126,8 @@ static void find_conflicts(Packer *packer, const Ranked *by_time) {
     }
 }
 
-static int64_t peak_use(const Packer *packer) {
+// Sets the bound, and the step at which the most bytes are in use.
+static void find_peak(Packer *packer) {
     int steps = 0;
     int64_t peak = 0;
     for (int i = 0; i < packer->count; i++) {
@@ -133,8 +135,9 @@ static int64_t peak_use(const Packer *packer) {
         peak = MAX(peak, packer->items[i].size);
     }
     const int64_t *use = memory_use(packer->arena, packer->blocks, packer->count, steps, packer->alignment);
-    for (int step = 0; step < steps; step++) peak = MAX(peak, use[step]);
-    return peak;
+    for (int step = 0; step < steps; step++)
+        if (use[step] > use[packer->peak_step]) packer->peak_step = step;
+    packer->bound = MAX(peak, use[packer->peak_step]);
 }
 
 // Adds a gap to `count` that are apart and in order, and returns how many there are then.
@@ -313,6 +316,19 @@ static bool backtrack(Packer *packer, const Ranked *by_time, int64_t ceiling) {
     return false;
 }
 
+// The blocks that are in use at the peak must lie side by side, so they come first, the oldest lowest. The rest follow
+// by size.
+static const Ranked *order_peak_first(const Packer *packer) {
+    Ranked *order = NEW_ARRAY(packer->arena, Ranked, packer->count);
+    for (int i = 0; i < packer->count; i++) {
+        const Allocation *block = &packer->blocks[i];
+        bool is_at_peak = block->first <= packer->peak_step && block->last >= packer->peak_step;
+        order[i] = (Ranked){.key = is_at_peak ? INT64_MIN + block->first : -block->size, .index = i};
+    }
+    qsort(order, (size_t)packer->count, sizeof *order, compare_ranked);
+    return order;
+}
+
 // Copies the packer's plan to `blocks` if it is smaller than `*best`.
 static void keep_if_smaller(const Packer *packer, Allocation *blocks, int64_t *best) {
     int64_t size = region_size(packer);
@@ -336,13 +352,17 @@ static int64_t pack(Arena *scratch, Allocation *blocks, int count, int64_t align
     qsort(by_time, (size_t)count, sizeof *by_time, compare_ranked);
     qsort(by_size, (size_t)count, sizeof *by_size, compare_ranked);
     find_conflicts(&packer, by_time);
-    packer.bound = peak_use(&packer);
+    find_peak(&packer);
+    const Ranked *peak_first = order_peak_first(&packer);
 
     const struct {
         const Ranked *order;
         int64_t ceiling;
-    } starts[] = {
-        {.order = by_size}, {.order = by_size, .ceiling = packer.bound}, {.order = by_time, .ceiling = packer.bound}};
+    } starts[] = {{.order = by_size},
+                  {.order = by_size, .ceiling = packer.bound},
+                  {.order = by_time, .ceiling = packer.bound},
+                  {.order = peak_first},
+                  {.order = peak_first, .ceiling = packer.bound}};
     int64_t best = INT64_MAX;
     for (size_t i = 0; i < COUNT_OF(starts) && best > packer.bound; i++) {
         place_all(&packer, starts[i].order, starts[i].ceiling);

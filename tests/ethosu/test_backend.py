@@ -138,8 +138,8 @@ def test_a_long_skip_waits_in_a_buffer_of_its_own(npus):
         "    y = resize(y, (size, size))",
         "return layer(R.concat([skip, layer(y, 48)], axis=3), 1)",
     ]
-    stats, _ = build(npus, "x: R.Tensor((1, 32, 32, 1), Q)", *body, flags=["--optimise", "size"])
     concat_bytes = 32 * 32 * 64
+    stats, _ = build(npus, "x: R.Tensor((1, 32, 32, 1), Q)", *body, flags=["--sram", concat_bytes - 1])
     assert stats["sram_bytes"] < concat_bytes
 
 

@@ -70,6 +70,22 @@ def first_layer_that_starts_a_column_early(g):
     return convolve(g, convolve(g, source(g, 1, 32, 64, 3), 16, (3, 3)), None, (3, 3))
 
 
+@case("UnfoldChannels")
+def three_parts_of_sixteen_channels(g):
+    return convolve(g, source(g, 1, 16, 16, 48), 16, (3, 3))
+
+
+@case("DilateByPhases", (48, 3, "SAME"), (45, 2, "SAME"), (45, 4, "SAME"), (43, 3, "VALID"), (7, 5, "SAME"))
+def padding_of_a_wide_dilation(g, width, taps, padding):
+    return convolve(g, source(g, 1, 2, width, 8), 4, (1, taps), dilation=(1, 8), padding=padding)
+
+
+@case("FillByClamping", (4,), (20,))
+def padded_channels(g, count):
+    x = convolve(g, source(g, 1, 9, 10, 8), 20, (1, 1))
+    return g.op("PAD", [x, [[0, 0], [0, 0], [0, 0], [0, count]]], x.like((1, 9, 10, 20 + count)))
+
+
 @case("WidePadding", ((3, 3), [40, 2], [3, 0]), ((1, 1), [1, 1], [1, 1]), ((2, 3), [0, 2], [1, 5]))
 def padding_as_wide_as_the_kernel(g, taps, rows, columns):
     x = source(g, 1, 5, 6, 9)

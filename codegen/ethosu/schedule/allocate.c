@@ -41,8 +41,9 @@ static int64_t pack_with_chunks(Plan *plan) {
         int horizon;  // the launches that a load may be ahead of its use
     } tries[] = {
         {.share = 1, .horizon = MAX_LOAD_HORIZON},
-        {.share = 0.96, .horizon = MAX_LOAD_HORIZON}, // these two leave the packer a little slack
+        {.share = 0.96, .horizon = MAX_LOAD_HORIZON}, // these three leave the packer a little slack
         {.share = 0.9, .horizon = MAX_LOAD_HORIZON},
+        {.share = 0.75, .horizon = MAX_LOAD_HORIZON},
         {.share = 1, .horizon = 1},
         {.share = 1, .horizon = 0}, // nothing is prefetched
     };

@@ -72,7 +72,8 @@ BudgetSeries budgets_start(Arena *arena, Program *program) {
     double plain_cycles = scheduler_plain_cycles(series.scheduler);
     series.limits = (GoalLimits){
         .speed_sram_bytes = series.first_budget,
-        .flash_bytes = MAX_FLASH_SHARE * (double)(series.constant_bytes + (int64_t)program->steps.count * KERNEL_COMMAND_BYTES),
+        .flash_bytes =
+            MAX_FLASH_SHARE * (double)(series.constant_bytes + (int64_t)program->steps.count * KERNEL_COMMAND_BYTES),
         .speed_cycles = bound_cycles(&policy_of(program)->speed, plain_cycles),
         .size_cycles = bound_cycles(&policy_of(program)->size, plain_cycles),
     };
@@ -192,7 +193,9 @@ const Schedule *budgets_thin_schedule(BudgetSeries *series) {
 const Schedule *budgets_last_within_flash(BudgetSeries *series) {
     enum { BISECTIONS = 2 };
     double most = MAX(series->limits.flash_bytes - (double)series->constant_bytes, (double)series->thin.command_bytes);
-    for (int i = 1; has_candidate(series, i) && series->candidates.items[i - 1].cycles <= series->limits.size_cycles; i++) {
+    for (int i = 0; has_candidate(series, i); i++) {
+        if (i == 0) continue;
+        if (series->candidates.items[i - 1].cycles > series->limits.size_cycles) break;
         if ((double)series->candidates.items[i].command_bytes <= most) continue;
         series->last_within_flash = series->candidates.items[i - 1];
         int64_t too_small = series->candidates.items[i].budget;

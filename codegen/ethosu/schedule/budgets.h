@@ -10,7 +10,7 @@ typedef struct GoalLimits {
     int64_t speed_sram_bytes; // speed buys no cycles with more SRAM than this
     double speed_cycles;      // nor saves SRAM with a schedule that is expected to take more cycles than this
     double size_cycles;       // size takes the smallest plan that is within this
-    double flash_bytes; // neither saves SRAM with more constants and commands than this
+    double flash_bytes;       // neither saves SRAM with more constants and commands than this
 } GoalLimits;
 
 // The budgets depend on the program alone, so a size that is found to fit once always does. All are in bytes.
@@ -23,9 +23,9 @@ typedef struct BudgetSeries {
     int64_t max_useful_budget;  // beyond which nothing is to be gained
     int64_t constant_bytes;     // as estimated
     GoalLimits limits;
-    Schedules candidates;      // from the first budget down, as far as has been needed
+    Schedules candidates;             // from the first budget down, as far as has been needed
     Schedule thin, last_within_flash; // these settle size's bound, and have no groups until they are asked for
-    int64_t infeasible_budget; // one for which there is no schedule; -1 while none is known
+    int64_t infeasible_budget;        // one for which there is no schedule; -1 while none is known
 } BudgetSeries;
 
 // What a schedule is expected to take, or what a plan does take.

@@ -211,12 +211,11 @@ static void add_kernels(Scheduler *scheduler, const Group *group, int step, int6
     int channels = group->slice ? group->slice : whole.channels;
     Estimate one = estimate_kernel(scheduler->estimator, step, (int)rows, channels, group->is_staged);
     int64_t count = ceil_div(whole.rows, rows) * ceil_div(whole.channels, channels);
-    // The last kernel may be smaller, though not by as much in time as in size.
-    double share = (double)whole.rows / (double)rows * whole.channels / channels;
-    share += ((double)count - share) / 4;
-    cost->cycles += share * one.cycles;
-    cost->sram_busy += share * one.sram_busy;
-    cost->constants_busy += share * one.constants_busy;
+    int last_rows = (whole.rows - 1) % (int)rows + 1, last_channels = (whole.channels - 1) % channels + 1;
+    Estimate last = estimate_kernel(scheduler->estimator, step, last_rows, last_channels, group->is_staged);
+    cost->cycles += (double)(count - 1) * one.cycles + last.cycles;
+    cost->sram_busy += (double)(count - 1) * one.sram_busy + last.sram_busy;
+    cost->constants_busy += (double)(count - 1) * one.constants_busy + last.constants_busy;
     cost->command_bytes +=
         KERNEL_COMMAND_BYTES + (count - 1) * (group->first < group->last ? KERNEL_COMMAND_BYTES : REPEAT_COMMAND_BYTES);
     if (!one.is_staged) return;
@@ -462,7 +461,6 @@ static void try_even_part(Scheduler *scheduler, int step) {
     if (group.memory > scheduler->budget) return;
     GroupCost cost = {0};
     add_kernels(scheduler, &group, step, group.stripe, &cost);
-    cost.cycles += estimate_kernel(scheduler->estimator, step, 1, step_whole(subject).channels, group.is_staged).cycles;
     offer_group(scheduler, &group, &cost);
 }
 
