@@ -9,13 +9,14 @@ import re
 import tempfile
 from pathlib import Path
 
-from harness import vela_tables
+from harness import typical_models, vela_tables
 from harness.beside_vela import Bench, Run
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "docs/images/vela.svg"
 # Each set of models, and its folder in the test data. The compiler is tuned on the first alone.
 MODEL_SETS = {"tuned on": "models", "others": "more-models"}
+MADE_UP = "made up"  # the set of harness/typical_models.py, which is built only for the runs on the ethos-u55-128
 SPEED, SIZE = Run("ethos-u55-128", "speed"), Run("ethos-u55-128", "size")
 RUNS = [SPEED, SIZE, Run("ethos-u55-128", "same SRAM"), Run("ethos-u55-256", "speed"), Run("ethos-u65-256", "speed")]
 U85_RUNS = [Run("ethos-u85-256", "speed"), Run("ethos-u85-1024", "speed")]
@@ -50,15 +51,31 @@ def rewrite_block(page, name, text):
 
 
 def write_doc(results):
-    headline = {run: results[run] for run in (SPEED, SIZE)}
+    headline = {run: public(results[run]) for run in (SPEED, SIZE)}
     everything = {run: [row for rows in sets.values() for row in rows] for run, sets in headline.items()}
     CHART.write_text(vela_tables.chart({f"{run.target}, {run.goal}": rows for run, rows in everything.items()}))
     rewrite_block("docs/performance.md", "summary", vela_tables.summary({run: results[run] for run in RUNS}))
     u85 = vela_tables.summary({run: results[run] for run in U85_RUNS}, ("cycles", "flash", "time", "sram"))
     rewrite_block("docs/ethos-u85.md", "beside Vela", u85)
-    rewrite_block("docs/performance.md", "models", vela_tables.by_model(results[SPEED]))
-    rewrite_block("docs/performance.md", "compile time", vela_tables.compile_costs({SPEED: results[SPEED]}))
+    rewrite_block("docs/performance.md", "models", vela_tables.by_model(headline[SPEED]))
+    rewrite_block("docs/performance.md", "compile time", vela_tables.compile_costs({SPEED: headline[SPEED]}))
     rewrite_block("README.md", "beside Vela", vela_tables.summary(headline, ("cycles", "sram", "flash", "time")))
+
+
+def find_models(folder, wanted):
+    """The paths of each set's models whose names hold one of `wanted`. The made-up ones are written to `folder`."""
+    for name in typical_models.MODELS:
+        (folder / f"{name}.tflite").write_bytes(typical_models.build(name))
+    folders = {name: Path(os.environ["NPUS_TEST_DATA"], own) for name, own in MODEL_SETS.items()} | {MADE_UP: folder}
+    model_sets = {
+        name: [model for model in sorted(own.glob("*.tflite")) if any(part in model.stem for part in wanted)]
+        for name, own in folders.items()
+    }
+    return {name: models for name, models in model_sets.items() if models}
+
+
+def public(sets):
+    return {name: rows for name, rows in sets.items() if name != MADE_UP}
 
 
 def main():
@@ -66,20 +83,16 @@ def main():
     if not os.environ.get("NPUS_TEST_DATA"):
         print("skipped: NPUS_TEST_DATA is not set")
         return
-    model_sets = {}
-    for name, folder in MODEL_SETS.items():
-        models = sorted(Path(os.environ["NPUS_TEST_DATA"], folder).glob("*.tflite"))
-        if models := [model for model in models if any(part in model.stem for part in options.models or [""])]:
-            model_sets[name] = models
     runs = [run for run in RUNS + U85_RUNS if options.target in (None, run.target) and options.goal in (None, run.goal)]
 
     results = {}
     with tempfile.TemporaryDirectory() as folder:
+        model_sets = find_models(Path(folder), options.models or [""])
         bench = Bench(options.npus, Path(folder), options.repeats, options.time_vela)
         for run in runs or [Run(options.target, options.goal or "speed")]:
             results[run] = {
                 name: [bench.compare(model, run, options.against) for model in models]
-                for name, models in model_sets.items()
+                for name, models in (model_sets if run.target == SPEED.target else public(model_sets)).items()
             }
             print(f"{run}\n\n{vela_tables.by_model(results[run])}", flush=True)
     print(vela_tables.summary(results))
