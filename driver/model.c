@@ -103,7 +103,7 @@ static NpusModel *read_model(Session *session, const char *path, Bytes bytes) {
     if (backend)
         return options_suit_backend(ctx, session->options, backend) ? model_of_file(session, backend, &file, NULL)
                                                                     : NULL;
-    if (!model_format) return load_text(session, &file);
+    if (!model_format) return refuse_pytorch_file(ctx, path, bytes) ? NULL : load_text(session, &file);
     NpusModel *model = model_of_unit(session, path, load_imported(session, model_format, &file));
     if (!model) return NULL;
     model->file = file;
@@ -135,7 +135,8 @@ NpusModel *model_import(Session *session, const char *path) {
     if (!file_read(ctx, ctx->arena, path, NO_SPAN, &file->bytes)) return NULL;
     const ModelFormat *model_format = model_format_of(path, file->bytes);
     if (!model_format) {
-        error_in(ctx, path, "this is not a %s model", model_extensions_text(ctx->arena));
+        if (!refuse_pytorch_file(ctx, path, file->bytes))
+            error_in(ctx, path, "this is not a %s model", model_extensions_text(ctx->arena));
         return NULL;
     }
     model->module = import_file(session, model_format, file);

@@ -25,3 +25,5 @@ const ModelFormat *model_format_of(const char *path, Bytes file);
 
 // Lists the extensions for a message: ".tflite, .onnx or .tosa".
 const char *model_extensions_text(Arena *arena);
+// Reports and returns true if the file is one that PyTorch or ExecuTorch has saved.
+bool refuse_pytorch_file(Context *ctx, const char *path, Bytes file);

@@ -87,6 +87,20 @@ def test_another_kind_of_file_is_named(npus, content, cause):
     assert cause in npus("check", "model.onnx", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("net.pt", b"PK\3\4\0archive/data.pkl", "torch.onnx.export"),
+        ("net.pth", b"\x80\2\x8a\0", "torch.onnx.export"),
+        ("net.pte", b"\x1c\0\0\0ET12", "replace_vela"),
+    ],
+)
+def test_a_file_of_pytorchs_own_gets_the_way_on(npus, name, content, advice):
+    (npus.folder / name).write_bytes(content)
+    for command in (["check"], ["import", "-o", "net.npus"], ["compile", "--target", "ethos-u55-128"]):
+        assert advice in npus(*command, name, status=1).stderr
+
+
 def test_a_file_of_countless_empty_nodes_is_refused(npus):
     nodes = b"\x0a\x00" * (1 << 22)
     (npus.folder / "model.onnx").write_bytes(b"\x08\x08\x3a\x80\x80\x80\x04" + nodes)

@@ -123,6 +123,10 @@ def test_errors_are_exceptions_with_their_places(package, npus):
     ]:
         with pytest.raises(package.Error, match=words):
             attempt()
+    with pytest.raises(TypeError, match="no array of numbers"):
+        model.quantize(iter([np.zeros(3)]))
+    with pytest.raises(package.Error, match=r"^array\.npy: "):
+        package.load(DIGITS / "digits.npus").quantize(np.zeros((40, 3)))
     with pytest.raises(TypeError, match="a path or a torch"):
         package.load(np.zeros(3))
     assert model.run([4])[0] == 8

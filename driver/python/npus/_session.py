@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import inspect
 import os
+import re
 import tempfile
 import threading
 import warnings
@@ -23,11 +24,24 @@ Options = Mapping[str, object]
 
 # The program acts on these itself. Here a method or a property does the same.
 PROGRAM_OPTIONS = {"output", "output-dir", "stats", "report", "depfile", "sweep"}
+TEMPORARY_PREFIX = "npus-python-"
+
+
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """For what the library takes only as a file: an array, or an exported module."""
+    return tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX)
+
+
+def shown(text: str) -> str:
+    """The library's text without those folders, which are gone by the time that anyone reads it."""
+    return re.sub(re.escape(os.path.join(tempfile.gettempdir(), TEMPORARY_PREFIX)) + r"\w+/", "", text)
 
 
 def as_array(value: Any) -> NDArray[Any]:
     """Takes a PyTorch tensor too, without importing PyTorch."""
     array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    if array.dtype == object:
+        raise TypeError(f"a {type(value).__name__} is no array of numbers; join batches with `torch.cat` or the like")
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
@@ -49,11 +63,6 @@ class Session:
         self.lock = threading.RLock()  # ctypes lets other threads run during a call, and an Npus serves one at a time
         self.diagnostics_taken = 0
         self.last_error: Error | None = None
-        self.temporary_folder = ""  # Where a module was exported to. It is gone by the time that anyone reads of it.
-
-    def shown(self, text: bytes) -> str:
-        """The library's text, with the file of an exported module under its bare name."""
-        return decoded(text).replace(self.temporary_folder, "")
 
     def check_options(self, options: Options, command: str | None) -> None:
         """Raises for an option that the program's command would not take, since it would have no effect."""
@@ -105,11 +114,11 @@ class Session:
             taken.append(
                 Diagnostic(
                     severity=decoded(found.severity),
-                    message=self.shown(found.message),
-                    file=os.fsdecode(found.file).removeprefix(self.temporary_folder) if found.file else None,
+                    message=shown(decoded(found.message)),
+                    file=shown(os.fsdecode(found.file)) if found.file else None,
                     line=found.line,
                     column=found.column,
-                    text=self.shown(found.text),
+                    text=shown(decoded(found.text)),
                 )
             )
         return taken
@@ -137,6 +146,6 @@ def option_words(value: object, cleanup: contextlib.ExitStack) -> Iterator[bytes
             yield from option_words(item, cleanup)
     else:
         # The library reads samples from files, a few at a time.
-        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="npus-"))) / "array.npy"
+        path = Path(cleanup.enter_context(temporary_folder())) / "array.npy"
         np.save(path, as_array(value), allow_pickle=False)
         yield c_string(path)

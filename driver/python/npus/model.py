@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npus._library import CTensor, decoded, library
-from npus._session import Options, Session, as_array, c_string
+from npus._session import Options, Session, as_array, c_string, shown
 from npus._torch import exported
 from npus.diagnostics import Diagnostic
 
@@ -95,7 +95,7 @@ class Model:
         return self._session.require(function, self._handle, *arguments, options={**self._options, **options})
 
     def _text(self, function: Callable[..., bytes]) -> str:
-        return self._session.shown(self._require(function)[0])
+        return shown(decoded(self._require(function)[0]))
 
     # Steps
 
@@ -215,8 +215,6 @@ def read(function: Callable[..., int], source: Any, example_inputs: Any, options
     session = Session()
     session.check_options(options, None)
     with contextlib.nullcontext(source) if is_file else exported(source, example_inputs) as path:
-        if not is_file:
-            session.temporary_folder = os.path.join(Path(path).parent, "")
         handle, diagnostics = session.require(function, session.handle, c_string(path), options=options)
     return Model(session, handle, options, diagnostics)
 
