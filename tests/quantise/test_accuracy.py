@@ -131,6 +131,30 @@ def test_a_mask_that_is_compared_can_be_an_int8_input(npus, test):
     assert compile_model(npus, "q.npus", TARGET, "--verify")["cpu_operators"] == []
 
 
+@pytest.mark.parametrize(
+    ("case", "model"),
+    [
+        ("mask_input_1e9", "input.npus"),
+        ("mask_then_scale_1", "input.npus"),
+        ("mask_keras_attention", "mask_keras_attention.tflite"),
+        ("partly_quantised_1", "partly_quantised_1.tflite"),
+    ],
+)
+def test_cases_that_other_quantisers_fail_on(npus, data, case, model):
+    folder = data / "faults" / case
+    samples = [word for path in sorted(folder.glob("*cal[0-9].npy")) for word in ("-i", path)]
+    npus("quantize", folder / model, *samples, "--io", "int8", "-o", "q.tflite")
+    assert compile_model(npus, "q.tflite", TARGET, "--verify")["cpu_operators"] == []
+    inputs, (expected,) = ([np.load(path) for path in sorted(folder.glob(f"*{kind}[0-9].npy"))] for kind in ("in", "out"))
+    npus("quantize", folder / model, *samples, "-o", "q.npus")
+    assert decibels(expected, simulate(npus, inputs, 1, compiled="q.npus")[0]) > 30
+
+
+def test_a_mask_that_is_made_from_a_position(npus, data):
+    folder = data / "faults/run_time_mask"
+    assert quantise_on(npus, folder / "model.npus", [np.load(folder / name) for name in ("s.npy", "pos.npy")]) > 30
+
+
 def test_a_wholly_masked_row_spoils_no_other(npus):
     rng = np.random.default_rng(0)
     x, keep = rng.normal(size=(48, 1, 6, 8)), np.arange(6) < rng.integers(0, 7, (48, 1, 1, 1))
