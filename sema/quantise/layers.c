@@ -171,7 +171,7 @@ void fold_layers(Quantiser *quantiser) {
     arena_destroy(scratch);
 }
 
-VECTORISED static void add_floats(float *restrict to, const float *from, int64_t count) {
+VECTORISED void add_floats(float *restrict to, const float *from, int64_t count) {
     for (int64_t i = 0; i < count; i++) to[i] += from[i];
 }
 

@@ -52,6 +52,7 @@ static inline FloatMatrix matrix_transposed(FloatMatrix m) {
                          .column_stride = m.row_stride};
 }
 
+void add_floats(float *restrict to, const float *from, int64_t count);
 // Adds the product of `a` and `b` to the dense matrix `sums`.
 void matrix_add_product(Arena *scratch, FloatMatrix a, FloatMatrix b, float *sums);
 

@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from harness.compiled import simulate
+from harness.compiled import compile_model, simulate
 from safetensors.numpy import save_file
 
 # In a model's body, `w(name, *shape)` is a weight, and `p(name, n)` a positive vector.
@@ -39,9 +39,28 @@ def quantise(npus, *flags, model="net.npus", output="q.npus", status=0):
 
 
 def signal_to_noise(npus, samples, model="net.npus"):
-    exact, found = (simulate(npus, [samples], 1, compiled=name)[0].astype(float) for name in (model, "q.npus"))
-    return 10 * np.log10(np.sum(exact**2) / np.sum((found - exact) ** 2))
+    return decibels(*(simulate(npus, [samples], 1, compiled=name)[0] for name in (model, "q.npus")))
 
 
 def reported(process):
     return float(re.search(r"output 0: (\S+) dB", process.stdout)[1])
+
+
+def decibels(exact, found):
+    return 10 * np.log10(np.sum(exact.astype(float) ** 2) / np.sum((found - exact).astype(float) ** 2))
+
+
+def quantise_on(npus, model, inputs, *flags):
+    """Returns the first output's signal to noise, on the samples."""
+    arguments = []
+    for index, samples in enumerate(inputs):
+        np.save(npus.folder / f"samples{index}.npy", samples)
+        arguments += ["-i", f"samples{index}.npy"]
+    npus("quantize", model, *arguments, "-o", "q.npus", *flags)
+    return decibels(*(simulate(npus, inputs, 1, compiled=name)[0] for name in (model, "q.npus")))
+
+
+def cpu_operators(npus, target="ethos-u55-128"):
+    """Those that are not conversions from or to float."""
+    operators = compile_model(npus, "q.npus", target, "--verify")["cpu_operators"]
+    return [operator["name"] for operator in operators if "R.astype" not in operator["name"]]

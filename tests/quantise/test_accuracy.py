@@ -1,4 +1,4 @@
-"""What keeps a quantised model accurate: widths, forms of norms and masks, balanced channels, and the quality gate."""
+"""What keeps a quantised model accurate: widths, forms of norms, state, balanced channels, and the quality gate."""
 
 import os
 import re
@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness.compiled import compile_model, simulate
-from harness.float_models import PRELUDE, quantise, reported, signal_to_noise, write_model
+from harness.float_models import (
+    PRELUDE,
+    cpu_operators,
+    decibels,
+    quantise,
+    quantise_on,
+    reported,
+    signal_to_noise,
+    write_model,
+)
 from safetensors.numpy import load_file, save_file
 
 TARGET = "ethos-u55-128"
@@ -16,26 +25,6 @@ SMALL = Path(__file__).parent / "small"
 NARROW = ("--activations", "int8")
 # int8 cannot hold small differences on top of a large offset.
 OFFSET = "lifted = R.abs(x + 200)\n        return R.tanh(lifted - 200)"
-
-
-def decibels(exact, found):
-    return 10 * np.log10(np.sum(exact.astype(float) ** 2) / np.sum((found - exact).astype(float) ** 2))
-
-
-def quantise_on(npus, model, inputs, *flags):
-    """Returns the first output's signal to noise, on the samples."""
-    arguments = []
-    for index, samples in enumerate(inputs):
-        np.save(npus.folder / f"samples{index}.npy", samples)
-        arguments += ["-i", f"samples{index}.npy"]
-    npus("quantize", model, *arguments, "-o", "q.npus", *flags)
-    return decibels(*(simulate(npus, inputs, 1, compiled=name)[0] for name in (model, "q.npus")))
-
-
-def cpu_operators(npus, target=TARGET):
-    """Those that are not conversions from or to float."""
-    operators = compile_model(npus, "q.npus", target, "--verify")["cpu_operators"]
-    return [operator["name"] for operator in operators if "R.astype" not in operator["name"]]
 
 
 @pytest.mark.parametrize(("name", "inputs"), [("layer_norm", "x"), ("packed_state", "x"), ("mask", "x keep")])
@@ -83,84 +72,6 @@ def test_an_lstms_state_is_kept_in_the_layers_own_types(npus, form):
     assert quantise_on(npus, "net.npus", [rng.normal(size=(500, 1, 1, 8)).astype("float32")], *NARROW) > 27
     text = (npus.folder / "q.npus").read_text()
     assert "int16(1 / 128)" in text and text.count("R.astype") == 2 and cpu_operators(npus) == []
-
-
-# How `scores` come to be masked, by `keep`, which is 1 or 0, or by `added`, which is 0 or FILL.
-MASKS = {
-    "computed": "scores + (1 - keep) * FILL",
-    "subtracted": "scores - (1 - keep) * -FILL",
-    "input": "scores + added",
-    "then_scaled": "R.reshape((scores + added) / 3, (6, 6))",
-    "two_masks": "scores + added + R.triu(R.full((6, 6), R.const(FILL)), 1)",
-    "chosen": "R.where(keep > 0.5, scores, FILL)",
-    "floored": "R.maximum(scores + R.broadcast_to(added, (1, 6, 6)), FILL) * R.const([[0.5], [2.0]] * 3)",
-}
-ATTENTION = """FILL = float("{fill}")
-
-@R.function
-def main(x: R.Tensor((1, 6, 8), "float32"), {second}: R.Tensor((1, 1, 6), "float32")):
-    scores = R.matmul(x, R.permute_dims(x, (0, 2, 1))) * 0.2
-    return R.matmul(R.nn.softmax({masked}), x)
-"""
-
-
-@pytest.mark.parametrize("name", MASKS)
-def test_masks_cost_no_precision(npus, name):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(48, 1, 6, 8)).astype("float32")
-    keep = np.arange(6) < rng.integers(1, 7, (48, 1, 1, 1))
-    second = "added" if "added" in MASKS[name] else "keep"
-    # Zero times infinity is no number, and twice the least float is none either.
-    extreme = "-inf" if "* FILL" not in MASKS[name] and "* -FILL" not in MASKS[name] else np.finfo("float32").min
-    for fill in -1e4, -1e9, extreme:
-        npus.write("net.npus", ATTENTION.format(fill=fill, second=second, masked=MASKS[name]))
-        mask = keep if second == "keep" else np.where(keep, 0, float(fill))
-        assert quantise_on(npus, "net.npus", [x, mask.astype("float32")], *NARROW) > 29, fill
-    assert all("R.greater" in name or "R.where" in name for name in cpu_operators(npus))
-
-
-@pytest.mark.parametrize("test", ["keep > 0.5", "R.equal(keep, 1)", "R.logical_not(keep < 1)"])
-def test_a_mask_that_is_compared_can_be_an_int8_input(npus, test):
-    rng = np.random.default_rng(0)
-    x, keep = rng.normal(size=(48, 1, 6, 8)), np.arange(6) < rng.integers(1, 7, (48, 1, 1, 1))
-    npus.write("net.npus", ATTENTION.format(fill=-1e9, second="keep", masked=f"R.where({test}, scores, FILL)"))
-    np.save(npus.folder / "samples.npy", x.astype("float32"))
-    np.save(npus.folder / "keep.npy", keep.astype("float32"))
-    process = quantise(npus, "-i", "keep.npy", "--io", "int8")
-    assert reported(process) > 29 and process.stderr == ""
-    assert compile_model(npus, "q.npus", TARGET, "--verify")["cpu_operators"] == []
-
-
-@pytest.mark.parametrize(
-    ("case", "model"),
-    [
-        ("mask_input_1e9", "input.npus"),
-        ("mask_then_scale_1", "input.npus"),
-        ("mask_keras_attention", "mask_keras_attention.tflite"),
-        ("partly_quantised_1", "partly_quantised_1.tflite"),
-    ],
-)
-def test_cases_that_other_quantisers_fail_on(npus, data, case, model):
-    folder = data / "faults" / case
-    samples = [word for path in sorted(folder.glob("*cal[0-9].npy")) for word in ("-i", path)]
-    npus("quantize", folder / model, *samples, "--io", "int8", "-o", "q.tflite")
-    assert compile_model(npus, "q.tflite", TARGET, "--verify")["cpu_operators"] == []
-    inputs, (expected,) = ([np.load(path) for path in sorted(folder.glob(f"*{kind}[0-9].npy"))] for kind in ("in", "out"))
-    npus("quantize", folder / model, *samples, "-o", "q.npus")
-    assert decibels(expected, simulate(npus, inputs, 1, compiled="q.npus")[0]) > 30
-
-
-def test_a_mask_that_is_made_from_a_position(npus, data):
-    folder = data / "faults/run_time_mask"
-    assert quantise_on(npus, folder / "model.npus", [np.load(folder / name) for name in ("s.npy", "pos.npy")]) > 30
-
-
-def test_a_wholly_masked_row_spoils_no_other(npus):
-    rng = np.random.default_rng(0)
-    x, keep = rng.normal(size=(48, 1, 6, 8)), np.arange(6) < rng.integers(0, 7, (48, 1, 1, 1))
-    npus.write("net.npus", ATTENTION.format(fill=-1e9, second="keep", masked=MASKS["computed"]))
-    assert not keep.any(axis=3).all()
-    assert quantise_on(npus, "net.npus", [x.astype("float32"), keep.astype("float32")]) > 29
 
 
 def test_int16_goes_only_where_it_is_needed(npus):
@@ -325,54 +236,6 @@ def test_shared_weights_stay_equal(npus):
     quantise(npus)
     weights = load_file(npus.folder / "q.safetensors")
     np.testing.assert_array_equal(weights["fc1.w"], weights["fc2.w"])
-
-
-def test_compressing_saves_flash_and_keeps_the_quality(npus):
-    samples = write_model(npus, (1, 8, 64), 'return R.linear(R.nn.relu(R.linear(x, w("a", 128, 64))), w("b", 64, 128))')
-    flash = []
-    for flags in (), ("--compress",), ("--compress", "--quality", "10"):
-        quantise(npus, *flags)
-        flash.append(compile_model(npus, "q.npus", TARGET)["flash_bytes"])
-        assert signal_to_noise(npus, samples) > (10 if "10" in flags else 18)
-    assert flash[1] < 0.8 * flash[0] and flash[2] < 0.85 * flash[1]
-
-
-def test_compressed_weights_keep_the_quality_on_new_inputs(npus):
-    # With fewer samples than inputs, rounding errors can hide where no sample looks. The offset is no signal either.
-    samples = write_model(npus, (1, 200), 'return R.linear(x, w("a", 100, 200)) + 20', count=164)
-    np.save(npus.folder / "samples.npy", samples[:64])
-    quantise(npus, "--compress")
-    exact, found = (simulate(npus, [samples[64:]], 1, compiled=name)[0] for name in ("net.npus", "q.npus"))
-    assert 18 < decibels(exact - 20, found - 20) < 21
-
-
-def is_two_of_four(weights):
-    return (np.count_nonzero(weights.reshape(-1, 4), axis=1) <= 2).all()
-
-
-def test_compressing_prunes_a_layer_where_the_npu_skips_zeros(npus):
-    # `busy` has few weights and most of the MACs, and its result counts for little.
-    body = """busy = R.nn.conv2d(x, w("a", 32, 64, 3, 3), padding=1, data_layout="NHWC")
-        pooled = R.mean(R.tanh(busy) * 0.1 + x[..., :32], (1, 2))
-        return R.linear(pooled, w("b", 2000, 32))"""
-    samples = write_model(npus, (1, 24, 24, 64), body, count=32)
-    cycles = []
-    for target in TARGET, U85:
-        stdout = quantise(npus, "--compress", "--target", target).stdout
-        is_pruned = is_two_of_four(load_file(npus.folder / "q.safetensors")["busy.w"])
-        assert is_pruned == ("1 layer is pruned" in stdout) == (target == U85)
-        cycles.append(compile_model(npus, "q.npus", U85)["cycles"])
-    assert signal_to_noise(npus, samples) > 18 and cycles[1] < 0.8 * cycles[0]
-
-
-def test_weights_that_were_pruned_in_training_keep_their_pattern(npus):
-    body = """y = R.nn.hard_swish(R.nn.conv2d(x, w("a", 16, 4, 1, 1)))
-        mixed = R.nn.conv2d(R.nn.conv2d(y, w("d", 16, 1, 3, 3), groups=16), w("b", 8, 16, 1, 1))
-        return R.linear(R.nn.rms_norm(R.permute_dims(mixed, (0, 2, 3, 1)), p("g", 8), -1), w("o", 4, 8))"""
-    spread, pattern = np.random.default_rng(0).permutation(SPREAD), np.tile([1, 0, 1, 0], 4).reshape(16, 1, 1)
-    write_model(npus, (1, 4, 8, 8), body, a=spread, d=1 / spread, b=pattern)
-    quantise(npus)
-    assert is_two_of_four(load_file(npus.folder / "q.safetensors")["mixed.w"])
 
 
 def test_attention_stays_in_int16_where_the_npu_multiplies_that(npus):

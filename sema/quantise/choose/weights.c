@@ -29,10 +29,6 @@ void list_layers(Quantiser *quantiser) {
     }
 }
 
-VECTORISED static void add_floats(float *restrict sums, const float *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++) sums[i] += values[i];
-}
-
 void observe_layers(Quantiser *quantiser, const RunTrace *trace) {
     int64_t wanted = function_state_count(quantiser->function) ? OBSERVED_STEPS : OBSERVED_SAMPLES;
     int64_t stride = MAX(quantiser->samples->count / wanted, 1);

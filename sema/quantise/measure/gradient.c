@@ -8,6 +8,7 @@
 
 #include "sema/ops/movement/selection.h"
 #include "sema/ops/reduce.h"
+#include "sema/quantise/layers.h"
 #include "sema/quantise/measure/playback.h"
 #include "support/random.h"
 
@@ -88,14 +89,10 @@ static const Tensor **operand_values(const BackwardStep *step) {
     return values;
 }
 
-VECTORISED static void add_row(float *restrict to, const float *from, int64_t count) {
-    for (int64_t i = 0; i < count; i++) to[i] += from[i];
-}
-
 // Undoes a broadcast: adds `full`, which has `shape`, to an array of the smaller shape `own`.
 static void add_unbroadcast(Arena *scratch, const float *full, const Shape *shape, const Shape *own, float *to) {
     if (shape_count(own) == shape_count(shape)) {
-        add_row(to, full, shape_count(shape));
+        add_floats(to, full, shape_count(shape));
         return;
     }
     Selection selection = select_broadcast(scratch, own, shape);
@@ -110,7 +107,7 @@ static void add_unbroadcast(Arena *scratch, const float *full, const Shape *shap
             for (int64_t i = 0; i < length; i++) sum += full[i];
             *row += sum;
         } else {
-            add_row(row, full, length);
+            add_floats(row, full, length);
         }
         full += length;
     } while (shape_next(&rows, index));
@@ -160,7 +157,7 @@ static bool through_binary(const BackwardStep *step) {
 static bool through_identity(const BackwardStep *step) {
     if (!node_has_trait(step->node, OP_RESHAPE) && !node_is(step->node, "astype") && !node_is(step->node, "bitcast"))
         return false;
-    if (operand_gradient(step, 0)) add_row(operand_gradient(step, 0), step->gradient, step->count);
+    if (operand_gradient(step, 0)) add_floats(operand_gradient(step, 0), step->gradient, step->count);
     return true;
 }
 
@@ -270,7 +267,7 @@ static bool through_movement(const BackwardStep *step) {
     const float *next = sums + 1;
     for (int i = 0; i < step->call->operand_count; i++) {
         if (!operand_gradient(step, i)) continue;
-        add_row(operand_gradient(step, i), next, tensor_count(operands[i]));
+        add_floats(operand_gradient(step, i), next, tensor_count(operands[i]));
         next += tensor_count(operands[i]);
     }
     return true;
