@@ -19,6 +19,7 @@ from pathlib import Path
 
 from harness import vela
 from harness.random_graphs import ALL_MAKERS, DTYPES, random_graph
+from harness.tflite_builder import Model
 
 VELAS_FILE = Path(__file__).parent / "streams/vela_u85_settings.txt"
 KERNELS = ("CONV", "DEPTHWISE", "POOL", "ELEMENTWISE", "RESIZE")
@@ -131,10 +132,27 @@ def settings(listing):
     return found
 
 
+def int32_operators():
+    """The bytes of a model with the operators that Vela takes on a U85 and not on a U55, which no random graph has."""
+    model = Model()
+    a, b = (model.input((6, 4), "int32", 1.0) for _ in range(2))
+    truths = [
+        model.op(name, [a, b], a.like(dtype="bool")) for name in ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL")
+    ]
+    results = [model.op(name, [a, b], a.like()) for name in ("MINIMUM", "MAXIMUM")]
+    results += [model.op(name, [a, model.constant([1])], a.like((6,))) for name in ("REDUCE_MIN", "REDUCE_MAX")]
+    results.append(model.op("DIV", [a, b], a.like(), fused_activation_function="NONE"))
+    results.append(model.op("SELECT_V2", [truths[0], a, b], a.like()))
+    results.append(model.op("GATHER", [a, model.input((3,), "int32")], a.like((3, 4)), axis=0))
+    return model.finish(truths + results)
+
+
 def corpus(data, folder, seeds):
     """Yields each model with the target to build it for."""
     for index, model in enumerate(sorted(data.glob("*models/*.tflite"))):
         yield model, vela.U85_TARGETS[1 + index % 2 * 2]
+    (folder / "int32.tflite").write_bytes(int32_operators())
+    yield folder / "int32.tflite", "ethos-u85-256"
     cases = [(operator, dtype, seed) for seed in seeds for operator in ALL_MAKERS for dtype in DTYPES]
     for index, (operator, dtype, seed) in enumerate(cases):
         (folder / "graph.tflite").write_bytes(random_graph(seed, dtype, [operator], 1, any_type=True)[0])

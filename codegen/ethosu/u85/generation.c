@@ -104,8 +104,8 @@ static void select_kernel(const EthosuConfig *config, const Step *step, EthosuWo
     if (needs_wide_accumulators(step)) work->accumulator = ETHOSU_ACC_INT48;
     // A map that a copy writes backwards is stored reversed, as nothing shows that a U85 takes a negative stride.
     const FeatureMap *ofm = &step->maps[ETHOSU_OFM];
-    bool reverses_rows =
-        ofm->size.height > 1 && ofm->stride_y<0, reverses_columns = ofm->size.width> 1 && ofm->stride_x < 0;
+    bool reverses_rows = ofm->size.height > 1 && ofm->stride_y < 0;
+    bool reverses_columns = ofm->size.width > 1 && ofm->stride_x < 0;
     ASSERT(!reverses_rows || !reverses_columns);
     if (reverses_rows || reverses_columns)
         work->reversal = reverses_rows != step->is_sideways ? ETHOSU_REVERSE_H : ETHOSU_REVERSE_W;
