@@ -279,11 +279,14 @@ static double planned_cycles(const Schedule *schedule) {
 
 // The bound depends on the cycles of two schedules, and takes them from their plans, so that those are sure to meet it.
 static void settle_size_bound(Search *search) {
-    const Schedule *thin = budgets_thin_schedule(search->programs.items);
+    BudgetSeries *first = search->programs.items;
+    const Schedule *thin = budgets_thin_schedule(first);
     if (!thin) return;
-    const Schedule *last = budgets_last_within_flash(search->programs.items);
-    double thin_cycles = planned_cycles(thin), flash_cycles = last ? planned_cycles(last) : INFINITY;
-    vec_each(series, &search->programs) budgets_settle_size_bound(series, thin_cycles, flash_cycles);
+    double thin_cycles = planned_cycles(thin), *bound = &first->limits.size_cycles;
+    budgets_admit_thin_cycles(first, thin_cycles);
+    const Schedule *last = budgets_last_within_flash(first);
+    if (last) *bound = round(MAX(MIN(*bound, planned_cycles(last)), thin_cycles));
+    vec_each(series, &search->programs) series->limits.size_cycles = *bound;
 }
 
 static int compare_peaks(const void *left, const void *right) {

@@ -45,7 +45,7 @@ bool ethosu_estimate_piece(Context *ctx, const CompileJob *job, Cost *cost, CpuO
     BudgetSeries series = budgets_start(scratch, program);
     Schedules schedules = {0};
     const Schedule *thin = job->goal.smallest ? budgets_thin_schedule(&series) : NULL;
-    if (thin) budgets_settle_size_bound(&series, thin->cycles, INFINITY);
+    if (thin) budgets_admit_thin_cycles(&series, thin->cycles);
     if (job->goal.smallest) budgets_add_for_size(&series, &schedules);
     else budgets_add_for_speed(&series, &schedules);
     vec_each(schedule, &schedules) {

@@ -210,9 +210,9 @@ const Schedule *budgets_last_within_flash(BudgetSeries *series) {
     return NULL;
 }
 
-void budgets_settle_size_bound(BudgetSeries *series, double thin_cycles, double flash_cycles) {
+void budgets_admit_thin_cycles(BudgetSeries *series, double cycles) {
     double *bound = &series->limits.size_cycles;
-    *bound = round(MAX(MIN(*bound, flash_cycles), policy_of(series->program)->thin_share * thin_cycles));
+    *bound = round(MAX(*bound, policy_of(series->program)->thin_share * cycles));
 }
 
 // An estimate can be above its plan's cycles: by a few percent for a large model, and by more for a small one, where

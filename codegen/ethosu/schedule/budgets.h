@@ -42,12 +42,11 @@ double budgets_price(const BudgetSeries *series, ScheduleCost cost);
 double budgets_size_price(const BudgetSeries *series, ScheduleCost cost);
 // Returns the fastest schedule within the SRAM of the thin one, or NULL if size's bound does not depend on that.
 const Schedule *budgets_thin_schedule(BudgetSeries *series);
+// Raises size's bound so that it admits that schedule, which takes `cycles`, and a little more.
+void budgets_admit_thin_cycles(BudgetSeries *series, double cycles);
 // Returns the schedule after which smaller ones would take too many commands, or NULL if they take too many cycles
-// first. It is asked for after the thin schedule.
+// first. It is asked for once the thin schedule has been admitted.
 const Schedule *budgets_last_within_flash(BudgetSeries *series);
-// Takes the cycles of those two schedules, of which the second may be infinite. Size's bound goes down to the second,
-// but always admits the first.
-void budgets_settle_size_bound(BudgetSeries *series, double thin_cycles, double flash_cycles);
 // These add the schedules that could suit a goal.
 void budgets_add_for_speed(BudgetSeries *series, Schedules *schedules);
 void budgets_add_for_size(BudgetSeries *series, Schedules *schedules);
