@@ -78,6 +78,11 @@ def public(sets):
     return {name: rows for name, rows in sets.items() if name != MADE_UP}
 
 
+def is_timed(run, model_set):
+    """Vela takes a second for each model, so it is timed only for the figures that the docs give."""
+    return run in (SPEED, SIZE, *U85_RUNS) and model_set != MADE_UP
+
+
 def main():
     options = parse_options()
     if not os.environ.get("NPUS_TEST_DATA"):
@@ -91,13 +96,13 @@ def main():
         bench = Bench(options.npus, Path(folder), options.repeats, options.time_vela)
         for run in runs or [Run(options.target, options.goal or "speed")]:
             results[run] = {
-                name: [bench.compare(model, run, options.against) for model in models]
+                name: [bench.compare(model, run, options.against, is_timed(run, name)) for model in models]
                 for name, models in (model_sets if run.target == SPEED.target else public(model_sets)).items()
             }
             print(f"{run}\n\n{vela_tables.by_model(results[run])}", flush=True)
     print(vela_tables.summary(results))
     if options.repeats:
-        print(vela_tables.compile_costs(results))
+        print(vela_tables.compile_costs({run: public(sets) for run, sets in results.items() if is_timed(run, None)}))
     if options.write_doc:
         write_doc(results)
 

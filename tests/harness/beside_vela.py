@@ -81,10 +81,10 @@ class Bench:
         subprocess.run(command, check=True, capture_output=True)
         return all(np.array_equal(np.load(path), wanted) for path, wanted in zip(outputs, expected, strict=True))
 
-    def velas(self, model, run):
+    def velas(self, model, run, is_timed):
         """Vela's build is kept, and so is what it cost."""
         built = vela.build(model, run.target, run.velas_goal)
-        if not self.repeats:
+        if not is_timed:
             return self.figures(built)
         cost = built.with_suffix(".json")
         if self.times_vela_again or not cost.exists():
@@ -96,18 +96,20 @@ class Bench:
         goal = ["--sram", str(sram_bytes)] if run.goal == "same SRAM" else ["--optimise", run.goal]
         return [npus, "compile", model, "--target", run.target, *goal, "-o", self.folder / "ours.tflite"]
 
-    def compare(self, model, run, other_npus=None):
+    def compare(self, model, run, other_npus=None, is_timed=True):
         """With `other_npus`, that program takes Vela's place."""
         compiled = self.folder / "ours.tflite"
-        theirs = self.velas(model, run)
+        is_timed = is_timed and self.repeats > 0
+        repeats = self.repeats if is_timed else 1
+        theirs = self.velas(model, run, is_timed)
         command = self.command(self.npus, model, run, theirs["sram"])
         if other_npus:
-            cost = timed(self.command(other_npus, model, run, theirs["sram"]), self.folder, max(self.repeats, 1))
+            cost = timed(self.command(other_npus, model, run, theirs["sram"]), self.folder, repeats)
             theirs = self.figures(compiled) | cost
-        unchecked = timed([*command, "--no-verify"], self.folder, max(self.repeats, 1))
+        unchecked = timed([*command, "--no-verify"], self.folder, repeats)
         ours = self.figures(compiled)
         if self.repeats:
-            ours |= timed(command, self.folder, self.repeats) | {"unchecked time": unchecked["time"]}
+            ours |= timed(command, self.folder, repeats) | {"unchecked time": unchecked["time"]}
             if not self.is_exact(compiled, model):
                 sys.exit(f"not exact: {model.stem} for {run}")
         return Comparison(model, ours, theirs)
