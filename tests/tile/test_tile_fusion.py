@@ -69,6 +69,14 @@ def test_softmax_and_layer_norm_read_their_input_once(npus, target, shape, axis)
     assert statistics(npus)["dram_bytes"] <= 2 * values.nbytes + 2 * 4 * shape[axis] + 64
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((4, 20000), "float32"), ((4, 24000), "float16")])
+def test_a_long_softmax_works_in_place(npus, shape, dtype):
+    model = Model()
+    x, values = model.tensor(shape, dtype)
+    model.check(npus, f"R.nn.softmax({x})", "cube-npu", softmax(values.astype("float64"), 1), 1e-5)
+    assert statistics(npus)["dram_bytes"] == 2 * values.nbytes
+
+
 def depthwise(model, image, inner="{}", outer="{}"):
     channels = image.shape[1]
     w, kernel = model.tensor((channels, 1, 3, 3), image.dtype, constant=True)

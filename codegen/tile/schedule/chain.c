@@ -72,24 +72,45 @@ static bool add_member(Arena *arena, Chain *chain, const TileStep *step, bool is
     ChainStep member = {.step = step, .operands = {-1, -1}};
     for (int i = 0; i < step->operands.count; i++) member.operands[i] = operand_buffer(arena, chain, step, i);
     member.result = add_buffer(arena, chain, (TileBuffer){.step = step, .is_stored = is_stored});
-    if (step->opcode == TILE_COPY) chain->buffers.items[member.result].owner = member.operands[0];
+    chain->buffers.items[member.result].last_reader = chain->members.count;
     vec_push(arena, &chain->members, member);
     return true;
 }
 
-// A value that stays on the chip takes over the bytes of one like it that is no longer needed.
-static void share_buffers(Chain *chain) {
+// Whether the result of member `index` can take over the bytes of `other`. Unless the chain works in place, the buffers
+// that are loaded or stored keep their own, so that their transfers overlap more.
+static bool can_take_over(const Chain *chain, int index, const TileBuffer *result, const TileBuffer *other) {
+    bool is_moved = result->is_stored || other->is_loaded || other->is_stored;
+    if (other->owner != other - chain->buffers.items || other->busy_until > index ||
+        !shape_equal(&other->step->shape, &result->step->shape))
+        return false;
+    int64_t needed = scalar_bytes(result->step->scalar), held = scalar_bytes(other->step->scalar);
+    if (!chain->tiling.is_in_place) return !is_moved && needed == held;
+    if (result->is_resident || other->is_resident || other->pool || other->is_table) return false;
+    // A command may write over its own operand only element for element.
+    return needed == held || (needed < held && other->busy_until < index);
+}
+
+void chain_share_buffers(Chain *chain, bool is_in_place) {
+    chain->tiling.is_in_place = is_in_place;
+    TileBuffer *buffers = chain->buffers.items;
+    for (int i = 0; i < chain->buffers.count; i++) {
+        buffers[i].owner = i;
+        buffers[i].busy_until = buffers[i].last_reader;
+        buffers[i].is_overwritten = false;
+    }
     for (int i = 0; i < chain->members.count; i++) {
-        TileBuffer *buffer = &chain->buffers.items[chain->members.items[i].result];
-        for (TileBuffer *other = chain->buffers.items; other < buffer && !buffer->is_stored; other++) {
-            if (other->is_loaded || other->is_stored || other->owner != other - chain->buffers.items ||
-                other->last_reader > i || !shape_equal(&other->step->shape, &buffer->step->shape) ||
-                scalar_bytes(other->step->scalar) != scalar_bytes(buffer->step->scalar))
-                continue;
-            buffer->owner = other->owner;
-            other->last_reader = buffer->last_reader;
-            break;
+        const ChainStep *member = &chain->members.items[i];
+        TileBuffer *result = &buffers[member->result], *other = buffers;
+        if (member->step->opcode == TILE_COPY) {
+            result->owner = member->operands[0];
+            continue;
         }
+        while (other < result && !can_take_over(chain, i, result, other)) other++;
+        if (other == result) continue;
+        result->owner = other->owner;
+        other->busy_until = result->last_reader;
+        other->is_overwritten = true;
     }
 }
 
@@ -97,7 +118,8 @@ static bool build_chain(Arena *arena, const Machine *machine, const TileSteps *m
     *chain = (Chain){.machine = machine, .end = machine_memory(machine, ROLE_VECTOR)->bytes, .tiling = {.copies = 1}};
     vec_each(step, members)
         if (!add_member(arena, chain, *step, chain_stores(members, *step))) return false;
-    share_buffers(chain);
+    // Rows to reduce must fit whole, and more of them do in place.
+    chain_share_buffers(chain, chain->reduced_axes != 0);
     return true;
 }
 

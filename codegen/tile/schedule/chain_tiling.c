@@ -97,24 +97,32 @@ static void search_downwards(Arena *scratch, Chain *chain, int64_t limit, TimedT
     }
 }
 
-int64_t choose_chain_tiling(Arena *scratch, Chain *chain, int cores) {
+// Searches with the buffers shared in one of the two ways.
+static void search_tiles(Arena *scratch, Chain *chain, int cores, bool is_in_place, TimedTiling *best) {
     ChainTiling *tiling = &chain->tiling;
     *tiling = (ChainTiling){.tile = chain_least_tile(chain), .copies = 2, .cores = cores};
+    chain_share_buffers(chain, is_in_place);
     if (!chain_place_buffers(chain, &tiling->tile)) tiling->copies = 1;
-    if (!chain_place_buffers(chain, &tiling->tile)) return INT64_MAX;
+    if (!chain_place_buffers(chain, &tiling->tile)) return;
     choose_layout(chain);
     memcpy(tiling->loops, tiling->layout, sizeof tiling->loops);
 
-    TimedTiling best = {.tiling = *tiling, .cycles = INT64_MAX};
     int64_t share = ceil_div(shape_count(&chain->space), cores);
-    search_downwards(scratch, chain, share, &best);
+    search_downwards(scratch, chain, share, best);
     if (is_padded(chain)) {
         // One fill takes fewer commands than one for each border, but the load then waits for the tile before.
         tiling->fills_first = true;
-        search_downwards(scratch, chain, share, &best);
-        tiling->fills_first = best.tiling.fills_first;
+        search_downwards(scratch, chain, share, best);
+        tiling->fills_first = best->tiling.fills_first;
     }
-    if (put_windows_innermost(chain)) search_downwards(scratch, chain, share, &best);
-    *tiling = best.tiling;
+    if (put_windows_innermost(chain)) search_downwards(scratch, chain, share, best);
+    }
+
+int64_t choose_chain_tiling(Arena *scratch, Chain *chain, int cores) {
+    TimedTiling best = {.cycles = INT64_MAX};
+    search_tiles(scratch, chain, cores, false, &best);
+    if (chain->reduced_axes) search_tiles(scratch, chain, cores, true, &best);
+    chain->tiling = best.tiling;
+    chain_share_buffers(chain, best.tiling.is_in_place);
     return best.cycles;
 }

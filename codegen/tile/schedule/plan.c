@@ -38,6 +38,27 @@ static void keep_needed_steps(Planner *planner, const TileSteps *kept) {
         if ((*step)->uses > 0) vec_push(planner->arena, &planner->steps, *step);
 }
 
+static bool can_be_chain(const Planner *planner, const TileSteps *steps) {
+    return steps->count <= LONGEST_CHAIN && chain_is_possible(planner->arena, planner->machine, steps);
+}
+
+// Starts a chain with the last step of `full`, for which that has no room. The steps of one operator pass more between
+// them than operators do, so the new chain takes all those of this step's operator if it can.
+static TileSteps *split_chain(Planner *planner, TileSteps *full) {
+    int first = full->count - 1;
+    while (first > 0 && full->items[first - 1]->node == vec_last(full)->node) first--;
+    TileSteps before = {.items = full->items, .count = first};
+    TileSteps rest = {.items = full->items + first, .count = full->count - first};
+    if (first == 0 || !can_be_chain(planner, &rest) || !can_be_chain(planner, &before)) first = full->count - 1;
+    TileSteps *chain = NEW(planner->arena, TileSteps);
+    for (int i = first; i < full->count; i++) {
+        vec_push(planner->arena, chain, full->items[i]);
+        full->items[i]->chain = chain;
+    }
+    full->count = first;
+    return chain;
+}
+
 // A step joins the open chain if it can. Anything else that reads the chain, or needs the chip, closes it.
 static void form_chains(Planner *planner) {
     TileSteps *open = NULL;
@@ -49,18 +70,10 @@ static void form_chains(Planner *planner) {
             if (closes) open = NULL;
             continue;
         }
-        if (open) {
-            vec_push(planner->arena, open, step);
-            if (open->count > LONGEST_CHAIN || !chain_is_possible(planner->arena, planner->machine, open)) {
-                open->count--;
-                open = NULL;
-            }
-        }
-        if (!open) {
-            open = NEW(planner->arena, TileSteps);
-            vec_push(planner->arena, open, step);
-        }
+        if (!open) open = NEW(planner->arena, TileSteps);
+        vec_push(planner->arena, open, step);
         step->chain = open;
+        if (open->count > 1 && !can_be_chain(planner, open)) open = split_chain(planner, open);
     }
 }
 
