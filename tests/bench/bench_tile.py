@@ -88,6 +88,16 @@ def roofline(product, machine):
     return max(on_one_core / cores.get("count", 1), (read + result) / cores.get("main_bytes_per_cycle", math.inf))
 
 
+def bound_with_loads(product, machine):
+    """The roofline, or the time in which a core loads its operands under the best grid over the result, if that is longer."""
+    rates = {(path["from"], path["to"]): path["bytes_per_cycle"] for path in machine["PATHS"]}
+    roles, cores = machine["ROLES"], machine.get("CORES", {}).get("count", 1)
+    left, right = (2 * math.prod(shape) for shape in product.shapes[:2])
+    grids = [(b, m, cores // b // m) for b in range(1, min(product.products[0], cores) + 1) for m in range(1, cores // b + 1)]
+    least = min((left * product.share_read / m + right / n) / b for b, m, n in grids)
+    return max(roofline(product, machine), least / rates[roles["main"], roles["stage"]])
+
+
 def figures_of(program, folder, model, target, *options, check=True):
     """The statistics of a compilation, or None if it fails. It is not verified, where the build has that choice."""
     unchecked = [option for option in ["--no-verify"] if option in compile_help(program)]
@@ -113,19 +123,20 @@ def build(program, folder, product, target, pins=None):
 
 
 def measure(program, earlier, folder, product, target):
-    """Our cycles as a multiple of the roofline, of the best advised tiles' on cube-npu, and of the earlier build's."""
+    """Our cycles over the roofline, the bound with loads, the best advised tiles' and the earlier build's."""
     cycles = build(program, folder, product, target)
-    least = roofline(product, Npub(folder / "model.npub").manifest["description"])
+    machine = Npub(folder / "model.npub").manifest["description"]
     unit = 16 * max(product.taps, 1)
     pins = [f"m={m}, k={k}, n={n}, ka={-(-panel // unit) * unit}, kb={panel}" for m, k, panel, n in ADVISED]
     advised = [build(program, folder, product, target, pin) for pin in pins if target == "cube-npu"]
     before = build(earlier, folder, product, target) if earlier and target in ONE_CORE else math.nan
-    return cycles / least, cycles / min(filter(None, advised), default=math.nan), cycles / before
+    references = roofline(product, machine), bound_with_loads(product, machine), min(filter(None, advised), default=math.nan), before
+    return [cycles / reference for reference in references]
 
 
 def show_layers(program, earlier, folder, target):
     for network in (resnet50, resnet50_with_run_time_weights, bert_base):
-        print(f"\n{network.__name__} on {target}: cycles / roofline, / advised tiles, and / the earlier build")
+        print(f"\n{network.__name__} on {target}: cycles over roofline, bound with loads, advised tiles, earlier build")
         rows = {product.name: measure(program, earlier, folder, product, target) for product in network()}
         columns = list(zip(*rows.values(), strict=True))
         rows["geometric mean"] = [math.prod(column) ** (1 / len(column)) for column in columns]
