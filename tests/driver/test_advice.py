@@ -79,4 +79,4 @@ def test_a_trace_holds_the_timeline(npus, target):
         assert 0.8 * statistics["cycles"] < end < statistics["cycles"] + 1
         spans.append([(event["tid"], event["ts"], event["dur"]) for event in work])
     assert spans[0] == spans[1]
-    assert re.search(r'"name": "(q|`q`|R.astype)', (npus.folder / "compiled.json").read_text())
+    assert re.search(r'"name": "q', (npus.folder / "compiled.json").read_text())
