@@ -89,11 +89,13 @@ def roofline(product, machine):
 
 
 def bound_with_loads(product, machine):
-    """The roofline, or the time in which a core loads its operands under the best grid over the result, if that is longer."""
+    """The longer of the roofline and the time in which a core loads its operands, under the best grid of cores."""
     rates = {(path["from"], path["to"]): path["bytes_per_cycle"] for path in machine["PATHS"]}
     roles, cores = machine["ROLES"], machine.get("CORES", {}).get("count", 1)
     left, right = (2 * math.prod(shape) for shape in product.shapes[:2])
-    grids = [(b, m, cores // b // m) for b in range(1, min(product.products[0], cores) + 1) for m in range(1, cores // b + 1)]
+    grids = [
+        (b, m, cores // b // m) for b in range(1, min(product.products[0], cores) + 1) for m in range(1, cores // b + 1)
+    ]
     least = min((left * product.share_read / m + right / n) / b for b, m, n in grids)
     return max(roofline(product, machine), least / rates[roles["main"], roles["stage"]])
 
@@ -130,7 +132,12 @@ def measure(program, earlier, folder, product, target):
     pins = [f"m={m}, k={k}, n={n}, ka={-(-panel // unit) * unit}, kb={panel}" for m, k, panel, n in ADVISED]
     advised = [build(program, folder, product, target, pin) for pin in pins if target == "cube-npu"]
     before = build(earlier, folder, product, target) if earlier and target in ONE_CORE else math.nan
-    references = roofline(product, machine), bound_with_loads(product, machine), min(filter(None, advised), default=math.nan), before
+    references = (
+        roofline(product, machine),
+        bound_with_loads(product, machine),
+        min(filter(None, advised), default=math.nan),
+        before,
+    )
     return [cycles / reference for reference in references]
 
 

@@ -19,10 +19,10 @@ typedef struct TileBuffer {
     const TileStep *step;
     const TileStep *pool; // for the input of a pool, whose tile is the windows' span
     bool is_loaded, is_stored, is_table;
-    bool is_resident; // its home is in the vector memory, and is used where it lies
-    int last_reader;  // the index of the last member that reads it
-    int owner; // the buffer whose bytes it uses
-    int busy_until; // of an owner: the last member that reads any value in its bytes
+    bool is_resident;    // its home is in the vector memory, and is used where it lies
+    int last_reader;     // the index of the last member that reads it
+    int owner;           // the buffer whose bytes it uses
+    int busy_until;      // of an owner: the last member that reads any value in its bytes
     bool is_overwritten; // of an owner: other values use its bytes too
 
     int64_t address, bytes;          // the place and size of the first copy
@@ -41,8 +41,8 @@ typedef struct ChainTiling {
     int layout[MAX_REGION_RANK]; // the axes of a tile on the chip, outermost first
     int loops[MAX_REGION_RANK];  // the axes of the loops over tiles, outermost first
     int copies;                  // 2 if the buffers that are loaded or stored are doubled, else 1
-    int cores; // how many the tiles are dealt to
-    bool is_in_place; // results may overwrite what was loaded, which leaves room for longer rows
+    int cores;                   // how many the tiles are dealt to
+    bool is_in_place;            // results may overwrite what was loaded, which leaves room for longer rows
     bool fills_first; // a pool's padded tile is filled whole before its load, and not at its borders after it
 } ChainTiling;
 

@@ -72,8 +72,8 @@ static void load_buffer(Emitter *emitter, const Chain *chain, TileBuffer *buffer
     int64_t origin[MAX_REGION_RANK] = {0};
     find_origin(buffer, at, origin);
     Shape shape = chain_buffer_shape(buffer, tile), held = region_shape(&buffer->tile);
-    if (buffer->tile.scalar != SCALAR_UNKNOWN && !buffer->is_overwritten && memcmp(origin, buffer->origin, sizeof origin) == 0 &&
-        shape_equal(&shape, &held))
+    if (buffer->tile.scalar != SCALAR_UNKNOWN && !buffer->is_overwritten &&
+        memcmp(origin, buffer->origin, sizeof origin) == 0 && shape_equal(&shape, &held))
         return;
     memcpy(buffer->origin, origin, sizeof origin);
     advance_buffer(chain, buffer, tile);

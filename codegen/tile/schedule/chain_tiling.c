@@ -116,7 +116,7 @@ static void search_tiles(Arena *scratch, Chain *chain, int cores, bool is_in_pla
         tiling->fills_first = best->tiling.fills_first;
     }
     if (put_windows_innermost(chain)) search_downwards(scratch, chain, share, best);
-    }
+}
 
 int64_t choose_chain_tiling(Arena *scratch, Chain *chain, int cores) {
     TimedTiling best = {.cycles = INT64_MAX};
