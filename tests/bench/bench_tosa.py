@@ -2,6 +2,8 @@
 
 Vela's streams are those that lie beside the graphs, in the folder `tosa` of NPUS_TEST_DATA. One that gives wrong
 outputs is left out of the means. The benchmark fails if a stream of ours is not exact.
+
+It also shows how the time to import grows with the operators and with the bytes.
 """
 
 import json
@@ -14,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 from harness.compiled import stored
+from harness.large import cpu_seconds
+from harness.tosa_graphs import Writer
 
 NPUS = Path(os.environ.get("NPUS", Path(__file__).parents[2] / "build/npus"))
 TARGET = "ethos-u55-128"
@@ -45,7 +49,26 @@ def measure(velas_file, folder):
     return ours, simulated(velas_file, graph, folder)
 
 
+def import_seconds(steps, length, folder):
+    """For a chain of sums with a constant of that length, each between two rescales."""
+    writer, random = Writer(), np.random.default_rng(0)
+    x = writer.input(np.zeros(length, "int8"))
+    for _ in range(steps):
+        terms = [writer.rescale(x, 3.0, "int32"), writer.constant(random.integers(-99, 99, length), "int32")]
+        x = writer.rescale(writer.add("ADD", terms, x.shape, "int32"), 0.3, "int8")
+    (folder / "chain.tosa").write_bytes(writer.finish(x))
+    return cpu_seconds([NPUS, "import", folder / "chain.tosa", "-o", folder / "chain.npus"], repeats=3)
+
+
+def show_growth():
+    with tempfile.TemporaryDirectory() as folder:
+        for what, sizes in {"operators": [(300, 4), (3000, 4)], "bytes": [(10, 100_000), (10, 1_000_000)]}.items():
+            small, large = (import_seconds(*size, Path(folder)) for size in sizes)
+            print(f"ten times the {what} take {large / small:.1f} times as long to import")
+
+
 def main():
+    show_growth()
     if not os.environ.get("NPUS_TEST_DATA"):
         print("skipped: NPUS_TEST_DATA is not set")
         return
