@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness.compiled import assert_gives, compile_model, stored
+from harness.compiled import assert_gives, compile_model, simulate, stored
 
 FOR_U55 = [
     "assorted",
@@ -51,6 +51,25 @@ def test_a_tile_npu_is_exact_too(npus, data, name, target):
     model = data / f"tosa/{name}.tosa"
     assert compile_model(npus, model, target, "--no-verify", output="out.npub")["cpu_operators"] == []
     assert_exact(npus, model, "out.npub")
+
+
+@pytest.mark.parametrize(
+    ("points", "kernels"),
+    [("steps * 60", 1), ("R.where(steps < 0, -32768, 32767 - steps)", 3), ("R.where(steps < 0, 32767, -32768)", 21)],
+)
+def test_an_int16_table_is_one_kernel_unless_it_jumps(npus, points, kernels):
+    """ExecuTorch's table of a reciprocal jumps from one end of int16 to the other."""
+    npus.write("model.npus", f"""from nn.nhwc import int16
+@R.function
+def main(x: R.Tensor((1, 256), int16(1.0))):
+    steps = R.arange(-256, 257, dtype="int32")
+    return R.rescale(R.lookup(x, R.astype({points}, "int16")), (2**30, 37), int16(1.0))
+""")  # fmt: skip
+    lowered = npus("compile", "model.npus", "--target", "ethos-u55-128", "--dump-after", "fuse").stdout
+    assert lowered.count("R.ethosu.") <= kernels
+    compile_model(npus, "model.npus", "ethos-u55-128", output="out.npz")
+    inputs = [np.arange(-128, 128, dtype="int16")[None]]
+    assert_gives(npus, inputs, simulate(npus, inputs, 1, compiled="model.npus"), compiled="out.npz")
 
 
 def test_a_rule_for_portable_operators_meets_an_imported_graph(npus, data):

@@ -6,7 +6,7 @@ from harness.compiled import assert_gives, compile_model
 from harness.tosa_graphs import RandomGraph, Writer
 
 GROUPS = 4
-TARGETS = ["ethos-u55-128", "ethos-u55-128", "ethos-u55-32", "ethos-u65-256"]
+TARGETS = ["ethos-u55-128", "ethos-u85-256", "ethos-u55-32", "ethos-u65-256"]
 
 
 def graphs(npus, seeds, for_npu):

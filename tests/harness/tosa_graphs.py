@@ -159,7 +159,13 @@ class RandomGraph(Writer):
         inputs = [x, w, bias, self.zero_point(x), self.zero_point(w)]
         sums = self.add(operator, inputs, shape, wide, *attributes, False, tosa_type(wide))
         factor = 0.008 / math.sqrt(math.prod(weights) / shape[-1])
-        return self.narrow(sums, factor, self.pick(None, shape[-1], shape[-1]))
+        channels = self.pick(None, shape[-1], shape[-1])
+        if len(shape) != 4 or self.pick(True, True, True, False):
+            return self.narrow(sums, factor, channels)
+        # Before a residual sum, ExecuTorch joins the rescale that narrows with the one that widens again.
+        lift = 2.0**11
+        words = self.rescale(sums, lift * factor * self.random.uniform(0.3, 1.5, channels), "int32")
+        return self.narrow(self.binary("ADD", words, self.widen(self.fresh(shape), lift)), 0.6 / lift)
 
     def window(self, x, dilates):
         """Taps, strides, dilations, padding and the result's size, such that the last window ends with the padding."""
