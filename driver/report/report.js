@@ -56,7 +56,8 @@ function drawTimeline() {
     { class: "axis lanes" },
     [...engines.keys()].map((engine) => make("span", {}, [engine])),
   );
-  const size = { width: data.cycles, height: engines.size, pixels: 30 * engines.size };
+  const lanePixels = engines.size > 16 ? 16 : 30; // A chip with many cores has a lane for each pipe of each.
+  const size = { width: data.cycles, height: engines.size, pixels: lanePixels * engines.size };
   // Layers overlap, so each is named where it has the chip most to itself.
   const stretches = data.layers.filter((layer) => layer.end > layer.start);
   const labels = stretches.map(({ name, start, end, cycles }) => ({

@@ -12,16 +12,14 @@
 // These are judgements.
 enum {
     // A cascade has more commands. So a link through the main memory, which only makes the engines overlap, must save
-    // this
-    // fraction of the cycles, and so must each halving of the stripes.
+    // this fraction of the cycles, and so must each halving of the stripes.
     LEAST_GAIN_DIVISOR = 32,
     // Traffic that the engines hide still takes energy and bandwidth. It costs this fraction of the time that it takes.
     TRAFFIC_DIVISOR = 4,
     // A cascade that is slower than its kernels in turn by this fraction is not made any longer.
     HOPELESS_DIVISOR = 8,
     // Where an engine is always busy, a cascade saves only traffic, and the engine waits a little between its kernels.
-    // It
-    // may be this fraction slower for that.
+    // It may be this fraction slower for that.
     TOLERANCE_DIVISOR = 128,
 };
 
@@ -119,8 +117,7 @@ static int64_t more_stripes(const Machine *machine, int64_t stripes, bool have_f
     return have_fitted ? stripes : round_up(ceil_div(stripes, 4), machine->cores.count);
 }
 
-// Starts from so many stripes, and adds more until they fit, and then for as long as that helps. Returns whether any
-// fitted.
+// Starts from so many stripes, and adds more until they fit, and then for as long as that helps. False if none fit.
 static bool search_stripes(const Grouper *grouper, const TileCascade *unplanned, int64_t stripes, TimedCascade *best) {
     int last = unplanned->count - 1, axis = unplanned->axes[last];
     int64_t whole = axis == NO_AXIS ? 1 : stripe_axis_length(&unplanned->kernels[last], axis);

@@ -22,6 +22,5 @@ TilePlan plan_steps(StepBuilder *builder, const TileSteps *kept);
 // Packs the areas again, after their lifetimes have changed or some have been taken out.
 void plan_addresses(Arena *arena, const Machine *machine, TilePlan *plan);
 
-// Turns a home for a reshape or a permutation into the one that its operand then has. False if strides cannot express
-// it.
+// Turns the home of a reshape or a permutation into its operand's. False if strides cannot express that.
 bool region_before_view(const TileStep *view, Region *home);

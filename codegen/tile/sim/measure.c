@@ -44,6 +44,35 @@ static void count_command(const Machine *machine, const Command *command, Totals
     totals->fastest_step = MAX(totals->fastest_step, macs / machine->matrix.step_cycles[scalar]);
 }
 
+// The timeline gets the cores one by one, so that the pipes of each are shown together.
+static void measure_core(Context *ctx, const Machine *machine, const Commands *commands, const PipeTimes *times,
+                         int core, Totals *totals, Statistics *statistics) {
+    // Commands of one layer that follow one another without a gap are one activity.
+    int newest[MAX_PIPES];
+    for (int pipe = 0; pipe < MAX_PIPES; pipe++) newest[pipe] = -1;
+    for (int i = 0; i < commands->count; i++) {
+        const Command *command = commands->items[i];
+        if (command->core != core || opcode_is_sync(command->opcode)) continue;
+        count_command(machine, command, totals);
+        int pipe = command_pipe(machine, command);
+        Activity now = {.engine = totals->engines[engine_index(machine, core, pipe)],
+                        .layer = command->layer,
+                        .start = statistics->cycles + times->starts[i],
+                        .end = statistics->cycles + times->ends[i]};
+        LayerTotals *layer = &totals->layers[command->layer];
+        layer->busy[pipe] += now.end - now.start;
+        layer->end = MAX(layer->end, now.end);
+        layer->commands++;
+        Activity *last = newest[pipe] < 0 ? NULL : &statistics->timeline.items[newest[pipe]];
+        if (last && last->layer == now.layer && last->end == now.start) {
+            last->end = now.end;
+        } else {
+            newest[pipe] = statistics->timeline.count;
+            vec_push(ctx->arena, &statistics->timeline, now);
+        }
+    }
+}
+
 static bool measure_segment(Context *ctx, const TileProgram *program, const Commands *commands, Totals *totals,
                             Statistics *statistics) {
     const Machine *machine = program->npub.machine;
@@ -51,30 +80,8 @@ static bool measure_segment(Context *ctx, const TileProgram *program, const Comm
     PipeTimes times = run_pipes(scratch, machine, commands);
     if (times.finished < commands->count) return deadlock_error(ctx, program, commands, times.stuck);
 
-    // Commands of one layer that follow one another without a gap are one activity.
-    int engines = machine->cores.count * machine->pipes.count, *newest = NEW_ARRAY(scratch, int, engines);
-    for (int engine = 0; engine < engines; engine++) newest[engine] = -1;
-    for (int i = 0; i < commands->count; i++) {
-        const Command *command = commands->items[i];
-        if (opcode_is_sync(command->opcode)) continue;
-        count_command(machine, command, totals);
-        int pipe = command_pipe(machine, command), engine = engine_index(machine, command->core, pipe);
-        Activity now = {.engine = totals->engines[engine],
-                        .layer = command->layer,
-                        .start = statistics->cycles + times.starts[i],
-                        .end = statistics->cycles + times.ends[i]};
-        LayerTotals *layer = &totals->layers[command->layer];
-        layer->busy[pipe] += now.end - now.start;
-        layer->end = MAX(layer->end, now.end);
-        layer->commands++;
-        Activity *last = newest[engine] < 0 ? NULL : &statistics->timeline.items[newest[engine]];
-        if (last && last->layer == now.layer && last->end == now.start) {
-            last->end = now.end;
-        } else {
-            newest[engine] = statistics->timeline.count;
-            vec_push(ctx->arena, &statistics->timeline, now);
-        }
-    }
+    for (int core = 0; core < machine->cores.count; core++)
+        measure_core(ctx, machine, commands, &times, core, totals, statistics);
     statistics->cycles += times.cycles;
     totals->cached_bytes += times.cached_bytes;
     arena_destroy(scratch);

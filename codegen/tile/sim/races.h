@@ -1,5 +1,4 @@
-// Finds commands on different pipes that touch the same bytes, one of them writing, with no flags or barrier to order
-// them.
+// Finds commands of different pipes or cores that touch the same bytes, one of them writing, in no sure order.
 #pragma once
 
 #include "codegen/tile/machine/machine.h"
