@@ -19,7 +19,7 @@ typedef struct Encoding {
     Chunk chunk;
 } Encoding;
 
-typedef struct Weights {
+typedef struct WeightTensor {
     const Tensor *tensor;
     bool is_depthwise;
     int channels;
@@ -27,13 +27,13 @@ typedef struct Weights {
     void *turned; // the weights with their rows as columns, once a step has needed them
     VEC(Filter *) filters;
     VEC(Encoding *) encodings;
-    struct Weights *next; // with the same hash
-} Weights;
+    struct WeightTensor *next; // with the same hash
+} WeightTensor;
 
 struct Filter {
     const Program *program;
     Arena *scratch;
-    Weights *weights;
+    WeightTensor *weights;
     ScaleRecord *records;
 };
 
@@ -48,28 +48,28 @@ ScaleRecord *ethosu_scale_records(Arena *arena, const NativeCall *call, int chan
     return records;
 }
 
-static Weights *find_weights(Program *program, const NativeCall *call) {
+static WeightTensor *find_weights(Program *program, const NativeCall *call) {
     Map *by_hash = &program->cache->weights;
     const Tensor *tensor = call->weights;
     bool is_depthwise = call->kind == NATIVE_DEPTHWISE;
     const void *key = hash_key(hash_bytes(0, tensor->data, MIN(tensor_bytes(tensor), HASHED_BYTES)));
-    for (Weights *known = map_get(by_hash, key); known; known = known->next)
+    for (WeightTensor *known = map_get(by_hash, key); known; known = known->next)
         if (known->is_depthwise == is_depthwise && (known->tensor == tensor || tensor_equal(known->tensor, tensor)))
             return known;
 
-    Weights *weights = NEW(program->ctx->arena, Weights);
-    *weights = (Weights){.tensor = tensor,
-                         .is_depthwise = is_depthwise,
-                         .channels = (int)tensor->shape.dims[is_depthwise ? 3 : 0],
-                         .profile = weights_profile(tensor, is_depthwise),
-                         .next = map_get(by_hash, key)};
+    WeightTensor *weights = NEW(program->ctx->arena, WeightTensor);
+    *weights = (WeightTensor){.tensor = tensor,
+                              .is_depthwise = is_depthwise,
+                              .channels = (int)tensor->shape.dims[is_depthwise ? 3 : 0],
+                              .profile = weights_profile(tensor, is_depthwise),
+                              .next = map_get(by_hash, key)};
     map_put(program->ctx->arena, by_hash, key, weights);
     return weights;
 }
 
 static Filter *find_filter(Program *program, Arena *scratch, const NativeCall *call) {
     Arena *arena = program->ctx->arena;
-    Weights *weights = find_weights(program, call);
+    WeightTensor *weights = find_weights(program, call);
     ScaleRecord *records = ethosu_scale_records(arena, call, weights->channels);
     vec_each(known, &weights->filters) {
         if (memcmp((*known)->records, records, (size_t)weights->channels * sizeof *records) == 0) return *known;
@@ -138,7 +138,7 @@ void filter_estimate(const Filter *filter, EthosuWork *work) {
 
 // Encoding
 
-static void *turned_weights(Arena *arena, Weights *weights) {
+static void *turned_weights(Arena *arena, WeightTensor *weights) {
     if (weights->turned) return weights->turned;
     Selection selection = select_all(arena, &weights->tensor->shape);
     select_permuted(&selection, (const int[]){0, 2, 1, 3});
@@ -158,7 +158,7 @@ static Chunk encode_chunk(const Encoding *encoding, bool scales_lie_apart, const
     const Filter *filter = encoding->filter;
     Context *ctx = filter->program->ctx;
     const EthosuConfig *config = filter->program->system->config;
-    Weights *weights = filter->weights;
+    WeightTensor *weights = filter->weights;
     Tensor tensor = {.dtype = weights->tensor->dtype,
                      .shape = filter_shape(&encoding->work, weights->channels),
                      .data = encoding->is_turned ? turned_weights(ctx->arena, weights) : weights->tensor->data};
