@@ -231,6 +231,15 @@ def test_what_the_npu_can_do_in_steps_stays_on_it(npus, result):
     assert process.stderr == "" and cpu_operators(npus) == []
 
 
+@pytest.mark.parametrize("activation", ["hard_swish", "gelu"])
+def test_int16_activations_stay_on_the_npu_through_a_tflite_file(npus, activation):
+    samples = write_model(npus, (1, 200), f"return R.nn.{activation}(x * 4)")
+    quantise(npus, "--activations", "int16", output="q.tflite")
+    exact, found = (simulate(npus, [samples], 1, compiled=name)[0] for name in ("net.npus", "q.tflite"))
+    assert decibels(exact, found) > 65
+    assert len(compile_model(npus, "q.tflite", TARGET, "--verify")["cpu_operators"]) == 2  # the conversions
+
+
 def test_shared_weights_stay_equal(npus):
     write_model(npus, (1, 24), 'return R.linear(R.nn.relu(R.linear(x + 1, w("a", 24, 24))), W["a"])')
     quantise(npus)

@@ -238,6 +238,7 @@ static bool translate_node(ImageBuilder *translator, const Node *node, Translati
     translator->builder.span = node->span;
     Node *image = translate_layer(translator, node);
     if (!image) image = translate_lstm(translator, node);
+    if (!image) image = translate_gated(translator, node);
     if (!image) image = quantised_call(translator, node);
     if (!image) {
         if (log && reads_floats(node) && !node_has_trait(node, OP_STRUCTURAL) && !becomes_table(translator, node))

@@ -61,3 +61,10 @@ const Tensor *quantised_biases(Arena *arena, const RoundedLayer *rounded, DType 
 // These give NULL, in silence, if the node is no layer or LSTM with constant weights.
 Node *translate_layer(ImageBuilder *translator, const Node *sum);
 Node *translate_lstm(ImageBuilder *translator, const Node *node);
+
+// gated.c
+
+// How many passes over its elements the node takes in int16, if it is an activation that is built in steps. Else 0.
+int gated_step_count(const Quantiser *quantiser, const Node *node);
+// NULL unless it is such an activation, and is int16.
+Node *translate_gated(ImageBuilder *translator, const Node *node);

@@ -171,6 +171,13 @@ static double price_operator(CyclePricer *pricer, const Node *node) {
     return all_narrow;
 }
 
+// Each step costs about as much as the last, which is a product.
+static void price_gated(CyclePricer *pricer, const Node *node) {
+    const Node *wide = map_get(&pricer->wide.images, node);
+    double cycles = node_is(wide, "multiply") ? piece_cycles(pricer, wide, wide) : -1;
+    charge(width_class_of(pricer->quantiser, node), 0, cycles * gated_step_count(pricer->quantiser, node));
+}
+
 static bool price_cycles(Quantiser *quantiser) {
     CyclePricer pricer = {.quantiser = quantiser};
     if (!translate_at_width(quantiser, SCALAR_INT8, &pricer.narrow) ||
@@ -181,7 +188,8 @@ static bool price_cycles(Quantiser *quantiser) {
         const Node *node = quantiser->nodes.items[i];
         // A table holds such a function exactly for the 256 values of an int8, and not for those of an int16.
         if (is_float_function(node)) width_class_of(quantiser, node)->is_fixed = true;
-        if (!is_free(node) && first_activation(node)) total += price_operator(&pricer, node);
+        if (gated_step_count(quantiser, node) > 0) price_gated(&pricer, node);
+        else if (!is_free(node) && first_activation(node)) total += price_operator(&pricer, node);
         report_progress(quantiser->ctx, "pricing int16", i + 1, quantiser->nodes.count);
     }
     vec_each(class, &quantiser->width_classes) (*class)->price /= total;
