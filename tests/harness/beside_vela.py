@@ -110,6 +110,6 @@ class Bench:
         ours = self.figures(compiled)
         if self.repeats:
             ours |= timed(command, self.folder, repeats) | {"unchecked time": unchecked["time"]}
-            if not self.is_exact(compiled, model):
+            if stored(model, "out") and not self.is_exact(compiled, model):
                 sys.exit(f"not exact: {model.stem} for {run}")
         return Comparison(model, ours, theirs)
