@@ -225,8 +225,21 @@ typedef struct Trial {
 
 typedef VEC(Trial) Trials;
 
+static bool is_same_schedule(const Schedule *a, const Schedule *b) {
+    if (a->program != b->program || a->budget != b->budget || a->groups.count != b->groups.count) return false;
+    for (int i = 0; i < a->groups.count; i++) {
+        const Group *x = &a->groups.items[i], *y = &b->groups.items[i];
+        if (x->last != y->last || x->stripe != y->stripe || x->slice != y->slice || x->is_staged != y->is_staged)
+            return false;
+    }
+    return true;
+}
+
 // Returns the SRAM that it takes.
 static int64_t add_trial(Search *search, const Schedule *schedule, Trials *trials) {
+    vec_each(trial, trials) {
+        if (is_same_schedule(&trial->schedule, schedule)) return trial->cost.sram_bytes;
+    }
     Plan *plan = make_plan(schedule, false);
     vec_push(search->arena, trials, (Trial){.schedule = *schedule, .cost = plan_cost(plan)});
     arena_destroy(plan->arena);

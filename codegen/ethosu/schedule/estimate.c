@@ -162,6 +162,17 @@ Estimate estimate_kernel(Estimator *estimator, int step, int rows, int channels,
         .constants_busy = cost.ports[system->constants_port].busy,
         .chunk_bytes = chunk_bytes(subject, &work),
     };
+    Part whole = step_whole(subject);
+    Part rest = {.row = part.row, .rows = (whole.rows - 1) % rows + 1, .channels = (whole.channels - 1) % channels + 1};
+    if (rest.rows < rows || rest.channels < channels) {
+        work = work_with_weights(estimator->program, subject, rest, is_staged);
+        work_set_blocking(&work, &estimate.blocking);
+        if (subject->filter) filter_estimate(subject->filter, &work);
+        cost = ethosu_kernel_cost(system, &work);
+    }
+    estimate.last.cycles = cost.cycles;
+    estimate.last.sram_busy = cost.ports[system->fast_port].busy;
+    estimate.last.constants_busy = cost.ports[system->constants_port].busy;
     vec_push(estimator->arena, &estimator->steps[step].known, estimate);
     return estimate;
 }

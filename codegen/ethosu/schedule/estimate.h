@@ -45,6 +45,9 @@ typedef struct Estimate {
     double cycles;
     double sram_busy, constants_busy; // cycles of the ports
     int64_t chunk_bytes;
+    struct {
+        double cycles, sram_busy, constants_busy;
+    } last; // likewise of the step's last kernel, which has what is left over and the same block
 } Estimate;
 
 typedef struct Estimator Estimator;

@@ -211,11 +211,9 @@ static void add_kernels(Scheduler *scheduler, const Group *group, int step, int6
     int channels = group->slice ? group->slice : whole.channels;
     Estimate one = estimate_kernel(scheduler->estimator, step, (int)rows, channels, group->is_staged);
     int64_t count = ceil_div(whole.rows, rows) * ceil_div(whole.channels, channels);
-    int last_rows = (whole.rows - 1) % (int)rows + 1, last_channels = (whole.channels - 1) % channels + 1;
-    Estimate last = estimate_kernel(scheduler->estimator, step, last_rows, last_channels, group->is_staged);
-    cost->cycles += (double)(count - 1) * one.cycles + last.cycles;
-    cost->sram_busy += (double)(count - 1) * one.sram_busy + last.sram_busy;
-    cost->constants_busy += (double)(count - 1) * one.constants_busy + last.constants_busy;
+    cost->cycles += (double)(count - 1) * one.cycles + one.last.cycles;
+    cost->sram_busy += (double)(count - 1) * one.sram_busy + one.last.sram_busy;
+    cost->constants_busy += (double)(count - 1) * one.constants_busy + one.last.constants_busy;
     cost->command_bytes +=
         KERNEL_COMMAND_BYTES + (count - 1) * (group->first < group->last ? KERNEL_COMMAND_BYTES : REPEAT_COMMAND_BYTES);
     if (!one.is_staged) return;
