@@ -1,5 +1,7 @@
 """What the NPU cannot take still works: it is run, calibrated and written out, or both sides say why not."""
 
+import re
+
 import numpy as np
 import pytest
 from harness.compiled import compile_model, simulate
@@ -92,3 +94,9 @@ def main(x: R.Tensor((4,), "complex64"), y: R.Tensor((4,), "float32")):
     return a, b, c
 """
     assert npus("check", npus.write("model.npus", source), status=1).stderr.count("complex numbers\n") == 3
+
+
+def test_rows_that_are_picked_by_their_scores_are_quantised_despite_near_ties(npus, data):
+    case = data / "faults/opaque_gather_batch_dims/opaque_gather_batch_dims"
+    summary = npus("quantize", f"{case}.tflite", "-i", f"{case}.cal0.npy", "--io", "int8", "-o", "q.tflite").stdout
+    assert float(re.search(r"output 0: ([\d.]+) dB", summary)[1]) > 30

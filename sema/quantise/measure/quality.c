@@ -1,4 +1,6 @@
 // Compares the outputs of a quantised function with those of the float model.
+#include <stdlib.h>
+
 #include "sema/ops/elements.h"
 #include "sema/quantise/measure/measure.h"
 
@@ -24,6 +26,7 @@ typedef struct OutputTally {
     Variation variation;   // of the expected values
     double *error_sums;    // of each element
     double squares, noise; // of those, and of the errors
+    double *run_noise;     // the part of that from each run
     int64_t count, equal_count, same_class_count;
 } OutputTally;
 
@@ -114,8 +117,12 @@ static void add_to_tally(OutputTally *tally, const Tensor *expected, const Tenso
 static bool compare_run(void *data, const RunTrace *trace) {
     Comparison *comparison = data;
     const Tensors *expected = &comparison->reference->outputs[trace->run * comparison->stride];
-    for (int i = 0; i < expected->count; i++)
-        add_to_tally(&comparison->tallies[i], expected->items[i], trace->outputs.items[i]);
+    for (int i = 0; i < expected->count; i++) {
+        OutputTally *tally = &comparison->tallies[i];
+        double before = tally->noise;
+        add_to_tally(tally, expected->items[i], trace->outputs.items[i]);
+        tally->run_noise[trace->run] = tally->noise - before;
+    }
     const RowReader *labels = comparison->quantiser->samples->labels;
     if (!labels) return true;
     Context *ctx = comparison->quantiser->ctx;
@@ -142,6 +149,34 @@ static double drift_share(const OutputTally *tally, int64_t runs) {
     double squares = 0;
     for (int64_t i = 0; i < tally->variation.count; i++) squares += tally->error_sums[i] * tally->error_sums[i];
     return tally->noise > 0 ? (squares / tally->noise - 1) / (double)runs : 0;
+}
+
+// Returns the nodes whose values depend on a ranking, as the boxes that a detector picks by their scores do.
+static Map find_ranked(const Quantiser *quantiser, Arena *arena) {
+    static const char *const RANKINGS[] = {"topk", "argmax", "argmin", "argsort", NULL};
+    Map ranked = {0};
+    vec_each(node, &quantiser->nodes) {
+        bool is_ranked = node_is_any(*node, RANKINGS);
+        for (int i = 0; i < (*node)->operand_count; i++) is_ranked |= map_get(&ranked, node_operand(*node, i)) != NULL;
+        if (is_ranked) map_put(arena, &ranked, *node, *node);
+    }
+    return ranked;
+}
+
+static int compare_noise(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+// The least rounding turns a near tie, and an output that was picked by it is then another one altogether. So it may
+// differ in as many runs as a discrete output may, and its noise is that of the others.
+static void forgive_turned_ties(OutputTally *tally, int64_t runs, double quality_db) {
+    const double most_share = 0.5; // however low the quality that is asked for
+    if (!isfinite(tally->noise)) return;
+    int64_t kept = runs - (int64_t)((double)runs * fmin(ERRORS_PER_NOISE * noise_share_of(quality_db), most_share));
+    qsort(tally->run_noise, (size_t)runs, sizeof *tally->run_noise, compare_noise);
+    tally->noise = 0;
+    for (int64_t run = 0; run < kept; run++) tally->noise += tally->run_noise[run] * (double)runs / (double)kept;
 }
 
 static OutputQuality output_quality(const OutputTally *tally, const Tensor *example, int64_t runs) {
@@ -172,6 +207,7 @@ bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Functi
     for (int i = 0; i < examples->count; i++) {
         comparison.tallies[i].variation = variation_new(arena, &examples->items[i]->shape);
         comparison.tallies[i].error_sums = NEW_ARRAY(arena, double, tensor_count(examples->items[i]));
+        comparison.tallies[i].run_noise = NEW_ARRAY(arena, double, reference->run_count);
     }
     int64_t runs = reference->run_count / comparison.stride;
     Playback playback = {.function = quantised,
@@ -190,11 +226,14 @@ bool measure_quality(Quantiser *quantiser, const FloatOutputs *reference, Functi
                          .centred_db = INFINITY,
                          .accuracy = (double)comparison.right_count / (double)runs,
                          .float_accuracy = (double)comparison.float_right_count / (double)runs};
+    Map ranked = find_ranked(quantiser, arena);
     for (int i = 0; i < examples->count; i++) {
+        quality->drift_share = fmax(quality->drift_share, drift_share(&comparison.tallies[i], runs));
+        if (i < quantiser->outputs.count && map_get(&ranked, quantiser->outputs.items[i]))
+            forgive_turned_ties(&comparison.tallies[i], runs, quantiser->options.quality_db);
         OutputQuality output = output_quality(&comparison.tallies[i], examples->items[i], runs);
         quality->decibels = fmin(quality->decibels, output.decibels);
         quality->centred_db = fmin(quality->centred_db, output.centred_db);
-        quality->drift_share = fmax(quality->drift_share, drift_share(&comparison.tallies[i], runs));
         vec_push(ctx->arena, &quality->outputs, output);
     }
     arena_destroy(arena);
