@@ -26,6 +26,7 @@ def verdicts(process):
 @pytest.mark.slow
 def test_every_standard_rule_is_verified(npus, full):
     topics = "".join(f"from rules.{path.stem} import *\n" for path in sorted(STDLIB.glob("rules/*.npus")))
+    topics += "from rules.fusions.low_rank import SplitLowRank\n"  # a user asks for this one by name
     verified = set()
     # A target's rules may read its constants, so each family is verified under one of its targets. The last has
     # only the rule that needs a chip without a vector engine.
