@@ -343,7 +343,7 @@ def test_hand_written_operator_is_exported_in_an_equal_form(npus, call):
 
 @pytest.mark.parametrize(
     ("call", "words"),
-    [("R.erf(x)", "TFLite has no such operator"), ("R.nn.max_pool2d(x, 2, dilation=2)", "pools have no dilation")],
+    [("R.atan(x)", "TFLite has no such operator"), ("R.nn.max_pool2d(x, 2, dilation=2)", "pools have no dilation")],
 )
 def test_what_tflite_lacks_is_refused_at_its_line(npus, call, words):
     write_call(npus, call)

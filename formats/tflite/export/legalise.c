@@ -44,11 +44,13 @@ static bool is_refused(Context *ctx, const Node *node) {
     return export_refusal(ctx, node) != NULL;
 }
 
-// Beside the weights and bias of a layer, all the quantised tensors of one kernel have one storage. Several kernels do
-// not check that, and write one width into a tensor of another.
+// Beside the weights and bias of a layer, and a softmax from int8 to int16, all the quantised tensors of one kernel
+// have one storage. Several kernels do not check that, and write one width into a tensor of another.
 static bool mixes_storages(const Node *node) {
     if (param_index(node->call.signature, "bias") >= 0 || node_is(node, "matmul")) return false;
     Scalar storage = operand_dtype(node).storage;
+    if (node_is(node, "nn.softmax") && storage == SCALAR_INT8 && node->type->dtype.storage == SCALAR_INT16)
+        return false;
     bool mixes = node->type->dtype.quant && node->type->dtype.storage != storage;
     for (int i = 1; i < node->operand_count; i++) {
         const Type *type = node_operand(node, i)->type;
