@@ -41,6 +41,16 @@ def test_a_product_of_two_computed_matrices_is_one_kernel(npus, dtype, size):
     assert operations(on_the_npu(npus, pair((37, 70), dtype, (21, 70)), body, size=size)) == ["CONV MATMUL"]
 
 
+def test_a_product_waits_for_a_second_matrix_that_was_just_made(npus):
+    # The layer's last blocks lie beyond the queries and the keys, as the values of attention do.
+    body = (
+        'w = R.bitcast(R.astype(R.reshape(R.mod(R.arange(576 * 32), 7), (576, 32)), "int8"), int8(0.01))',
+        "packed = R.linear(x, w, out_dtype=int8(0.1))",
+        "return R.matmul(packed[:, :64], R.permute_dims(packed[:, 192:256]), out_dtype=int8(3.0, 1))",
+    )
+    assert operations(on_the_npu(npus, tensor("x", (197, 32)), *body)) == ["CONV WEIGHTS", "CONV MATMUL"]
+
+
 def test_a_batched_product_has_a_kernel_for_each_matrix(npus):
     listing = on_the_npu(npus, pair((3, 9, 20), "Q", (3, 20, 5)), "return R.matmul(a, b, out_dtype=int8(2.0, 1))")
     assert operations(listing).count("CONV MATMUL") == 3

@@ -142,10 +142,11 @@ static bool any_meet(const Box *a, int a_count, const Box *b, int b_count) {
     return false;
 }
 
-// Whether a kernel repeats an operand that lies within the bytes which the kernel before it writes.
+// Whether a kernel repeats an operand that lies within the bytes which the kernel before it writes. A matrix
+// product repeats its second operand for every row.
 static bool repeats_last_result(const Plan *plan, const Launch *previous, const Launch *launch) {
     const EthosuBroadcast *broadcast = &launch->work.maps[ETHOSU_IFM2].broadcast;
-    if (!broadcast->rows && !broadcast->columns && !broadcast->channels) return false;
+    if (!broadcast->rows && !broadcast->columns && !broadcast->channels && !work_is_matmul(&launch->work)) return false;
     Box read[2], written[2];
     int reads = launch_boxes(plan, launch, ETHOSU_IFM2, read),
         writes = launch_boxes(plan, previous, ETHOSU_OFM, written);
