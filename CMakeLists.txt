@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(npus VERSION 0.1.0 LANGUAGES C CXX)
+project(npus VERSION 0.2.0 LANGUAGES C CXX)
 
 option(NPUS_CHECKED "Check assertions, and verify the graph between phases" OFF)
 option(NPUS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
