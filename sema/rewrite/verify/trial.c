@@ -159,10 +159,11 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
         trial->judgement.reason = "the case is too large to run";
         return;
     }
-    // A zero among a product's weights spreads a NaN, yet it is the usual way to pad a kernel or to sum a part. That is
-    // held against a rule only if its pattern takes care to keep NaNs out.
+    // A zero among a product's weights spreads a NaN, yet it is the usual way to pad a kernel or to sum a part. A
+    // quantised NaN is an arbitrary number. Either is held against a rule only if its pattern takes care to keep NaNs out.
     const RuleSide *pattern = &trial->sides.pattern;
-    if (genome->site.stress == STRESS_NON_FINITE && trial->sides.replacement.sums_products && !pattern->selects &&
+    bool is_careless_of_nans = trial->sides.replacement.sums_products || pattern->quantises;
+    if (genome->site.stress == STRESS_NON_FINITE && is_careless_of_nans && !pattern->selects &&
         !pattern->tests_finiteness)
         return;
     fill_inputs(&trial->unfilled);

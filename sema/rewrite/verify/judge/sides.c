@@ -33,6 +33,8 @@ RuleSide side_of_function(Function *function) {
         side.work += op_is_elementwise(op) ? count : first + count * terms_per_element(first, second, count);
         side.is_elementwise &= op_is_elementwise(op) || node_is(node, "alias");
         side.sums_products |= op_sums_products(op);
+        side.quantises |= node_is(node, "astype") && node->type->dtype.quant &&
+                          scalar_is_float(node_operand(node, 0)->type->dtype.storage);
         side.selects |= node_is(node, "where");
         side.has_composite |= op_is_composite(op);
         side.tests_finiteness |= node_is_any(node, (const char *[]){"isnan", "isinf", "isfinite", NULL});

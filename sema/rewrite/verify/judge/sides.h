@@ -12,6 +12,7 @@ typedef struct RuleSide {
     bool is_elementwise;     // each element of a result depends only on its counterparts in the inputs
     bool has_composite;      // an operator such as a layer norm, whose kernel keeps its inner values in doubles
     bool sums_products;      // it has a matrix product or a convolution
+    bool quantises;          // it turns floats into quantised values, of which none stands for a NaN
     bool selects;            // it calls R.where
     bool tests_finiteness;   // it calls R.isnan, R.isinf or R.isfinite
 } RuleSide;
