@@ -102,6 +102,7 @@ void find_advice(const Pipeline *pipeline) {
     Adviser adviser = {
         .model = pipeline->model, .given = options, .statistics = &pipeline->compilation->compiled.statistics};
     bool is_asked = options->advise || options->report;
-    if (is_asked || !options->no_verify) advise_on_edges(&adviser, pipeline);
+    // Finding the least SRAM takes several times the search, which is too much to do again unasked.
+    if (is_asked || !(options->no_verify || pipeline->job.goal.smallest)) advise_on_edges(&adviser, pipeline);
     if (is_asked) advise_on_sram(&adviser, pipeline);
 }

@@ -74,6 +74,8 @@ static const Cost *price_outputs(const PricedWindow *window, const Nodes *output
     const void *key = hash_key(hash_mix(excerpt_shape_hash(ctx, window->arena, &excerpt), window->next_phase));
     const Cost *known = map_get(&model->known, key);
     if (!known) {
+        // One of our own optional rules may meet this same window again while it is priced, and must not recurse.
+        map_put(ctx->arena, &model->known, key, &UNKNOWN);
         int mark = diagnostics_mark(ctx);
         Function *piece = excerpt_function(ctx, &excerpt, 0, outputs->count, NULL);
         diagnostics_retract(ctx, mark);

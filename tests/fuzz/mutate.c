@@ -79,7 +79,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
     size_t length = strlen(replacement), end = word.start + word.length;
     if (word.length == 0 || size - word.length + length > most) return LLVMFuzzerMutate(data, size, most);
     memmove(data + word.start + length, data + end, size - end);
-    memcpy(data + word.start, replacement,
-           length); // NOLINT(bugprone-not-null-terminated-result): the data is no string
+    // NOLINTNEXTLINE(bugprone-not-null-terminated-result): the data is no string
+    memcpy(data + word.start, replacement, length);
     return size - word.length + length;
 }

@@ -160,7 +160,8 @@ static void judge_match(Tester *tester, const Genome *genome, const Replacement 
         return;
     }
     // A zero among a product's weights spreads a NaN, yet it is the usual way to pad a kernel or to sum a part. A
-    // quantised NaN is an arbitrary number. Either is held against a rule only if its pattern takes care to keep NaNs out.
+    // quantised NaN is an arbitrary number. Either is held against a rule only if its pattern takes care to keep NaNs
+    // out.
     const RuleSide *pattern = &trial->sides.pattern;
     bool is_careless_of_nans = trial->sides.replacement.sums_products || pattern->quantises;
     if (genome->site.stress == STRESS_NON_FINITE && is_careless_of_nans && !pattern->selects &&
