@@ -94,7 +94,8 @@ function fullestMoment(buffers) {
 function workAt(index) {
   const moment = data.moments[index] ?? { layer: index };
   if (moment.layer >= 0) return data.layers[moment.layer] ?? { name: "the end" };
-  return { name: moment.name ? `${moment.name}, on the CPU` : "the handing over of tensors", place: moment.place };
+  const edge = index === 0 ? "the start" : "the NPU's return";
+  return { name: moment.name ? `${moment.name}, on the CPU` : edge, place: moment.place };
 }
 
 function drawMemory() {
@@ -345,7 +346,9 @@ function prepare() {
   data.layers.forEach((layer, index) => {
     const step = data.steps[layer.step];
     const written = step?.operators.find((operator) => operator.isPrincipal);
-    Object.assign(layer, { number: index + 1, kind: written?.op ?? layer.op, start: Infinity, end: 0 });
+    // A depthwise convolution is the same operator in the model, but uses the hardware very differently.
+    const kind = written?.op === "nn.conv2d" && layer.op.includes("depthwise") ? "depthwise" : written?.op;
+    Object.assign(layer, { number: index + 1, kind: kind ?? layer.op, start: Infinity, end: 0 });
     layer.name ||= step?.name || `layer ${layer.number}`;
     if (step) step.cycles += layer.cycles;
     step?.layers.push(layer);
