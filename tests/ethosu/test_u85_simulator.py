@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -70,6 +72,24 @@ def test_arithmetic_that_the_models_leave_out(npus, operator, dtype):
     compiled = vela.build(npus.folder / "graph.tflite", "ethos-u85-256")
     assert "on the CPU" not in npus("dis", compiled).stdout
     assert_gives(npus, inputs, tflite_builder.reference(content, inputs), compiled=compiled)
+
+
+@pytest.mark.slow
+def test_a_difference_of_int32_that_vela_has_scaled(npus):
+    """That is how Vela compiles the mean of a tensor with a zero point, as ExecuTorch writes it."""
+    from harness.tosa_graphs import Writer
+
+    graph = Writer()
+    x = graph.input(np.random.default_rng(0).integers(-128, 128, (1, 1, 40, 32), np.int8), zero_point=-12)
+    sums = graph.moved("REDUCE_SUM", graph.rescale(x, 1.0, "int32"), [], (1, 1, 40, 1), 3)
+    file = graph.finish(graph.rescale(sums, 0.06, "int8", zero_point=33))
+    (npus.folder / "mean.tosa").write_bytes(file)
+    options = [*vela.flags("ethos-u85-256"), "--output-format=raw"]
+    subprocess.run(vela.command(npus.folder / "mean.tosa", npus.folder, options), capture_output=True, check=True)
+    assert re.search(r"ELEMENTWISE +SUB", npus("dis", "mean_vela.npz").stdout)
+    np.save(npus.folder / "x.npy", graph.inputs[0])
+    npus("run", "mean_vela.npz", "-i", "x.npy", "-o", "y.npy")
+    assert np.array_equal(np.load(npus.folder / "y.npy").ravel(), graph.reference(file)[0].ravel())
 
 
 @pytest.mark.slow

@@ -92,6 +92,7 @@ static const Case CASES[] = {
     {WITH_SCALAR "OFM_PRECISION=1 ELEMENTWISE=1", "ELEMENTWISE", "global scale bit"},
     {WITH_SCALAR "IFM_SCALE=2 ELEMENTWISE=0", "ELEMENTWISE", "operands cannot be scaled"},
     {WITH_SCALAR "OFM_SCALE=2 ELEMENTWISE=33", "ELEMENTWISE", "result cannot be scaled"},
+    {WIDE "OFM_SCALE=0x200000003 ELEMENTWISE=2"},
     {WITH_SCALAR "OP_SCALAR=200 ELEMENTWISE=1", "ELEMENTWISE", "does not fit the type"},
     {WITH_SCALAR "IFM2_BROADCAST=0 ELEMENTWISE=1", "ELEMENTWISE", "no storage if it is a scalar"},
     {WITH_SCALAR "IFM_BROADCAST=8 IFM_PRECISION=0xC001 ELEMENTWISE=1", "ELEMENTWISE", "only one operand"},

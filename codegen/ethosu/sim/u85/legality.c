@@ -136,7 +136,8 @@ static bool check_elementwise_scales(const Operation *kernel) {
     if (!scales_operands &&
         (!is_one(kernel->operand_scales[0]) || (has_second_scale && !is_one(kernel->operand_scales[1]))))
         return fault(site, "its operands cannot be scaled");
-    bool scales_result = mode <= ETHOSU_EW_ABS && !(is_wide && (mode == ETHOSU_EW_ADD || mode == ETHOSU_EW_SUB));
+    // That includes a sum or difference of int32, into which Vela folds the rescale that follows it in a TOSA graph.
+    bool scales_result = mode <= ETHOSU_EW_ABS;
     return scales_result || is_one(kernel->scale) || fault(site, "its result cannot be scaled");
 }
 
