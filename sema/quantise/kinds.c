@@ -35,6 +35,14 @@ bool is_float_function(const Node *node) {
            node->operand_count == 1;
 }
 
+const Node *power_variable(const Node *node) {
+    if (!node_is(node, "power") || !is_float_tensor(node)) return NULL;
+    int position = node_constant(node_operand(node, 1)) ? 1 : 0;
+    const Tensor *number = node_constant(node_operand(node, position));
+    const Node *x = node_operand(node, 1 - position);
+    return number && tensor_count(number) == 1 && is_activation(x) && type_equal(x->type, node->type) ? x : NULL;
+}
+
 bool compares_with_number(const Node *node) {
     static const char *const comparisons[] = {"equal",     "greater", "greater_equal", "less", "less_equal",
                                               "not_equal", NULL};

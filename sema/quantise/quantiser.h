@@ -94,6 +94,8 @@ static inline Node *only_user(const Node *node) {
 bool is_table(const Node *node);
 // Whether it is a function of one number that has no quantised form, and so is computed between conversions.
 bool is_float_function(const Node *node);
+// The `x` of `x ** number` or `number ** x`, which is such a function too. NULL for any other node.
+const Node *power_variable(const Node *node);
 bool is_clamp(const Node *node);
 // Whether the node compares a float tensor with one number.
 bool compares_with_number(const Node *node);

@@ -231,6 +231,33 @@ def test_what_the_npu_can_do_in_steps_stays_on_it(npus, result):
     assert process.stderr == "" and cpu_operators(npus) == []
 
 
+@pytest.mark.parametrize(
+    "result",
+    ["R.abs(y) ** 0.3", "(1 + y * y) ** -0.75 + 2.0**x", 'R.linear(R.nn.relu(y) ** 0.3, w("b", 10, 64))'],
+    ids=["output", "input", "inside"],
+)
+def test_a_power_is_a_table(npus, result):
+    samples = write_model(npus, (1, 64), f'y = R.linear(x, w("a", 64, 64))\n        return {result}')
+    assert quantise(npus).stderr == "" and cpu_operators(npus) == []
+    assert signal_to_noise(npus, samples) > 22
+
+
+def test_a_power_of_a_range_that_int8_cannot_hold_stays_in_float(npus):
+    samples = write_model(npus, (1, 64), "return R.exp(x * 2) ** 0.25")
+    assert "stays in float" in quantise(npus).stderr
+    assert signal_to_noise(npus, samples) > 18
+
+
+@pytest.mark.parametrize("output", ["q.npus", "q.tflite"])
+def test_a_classifier_that_ends_in_a_log_softmax_is_all_on_the_npu(npus, output):
+    body = """y = R.nn.max_pool2d(R.nn.relu(R.nn.conv2d(x, w("a", 8, 1, 3, 3))), 2, 2)
+        return R.nn.log_softmax(R.linear(R.reshape(y, (1, 200)), w("b", 10, 200)), axis=1)"""
+    samples = write_model(npus, (1, 1, 12, 12), body)
+    quantise(npus, output=output)
+    assert decibels(*(simulate(npus, [samples], 1, compiled=name)[0] for name in ("net.npus", output))) > 30
+    assert len(compile_model(npus, output, TARGET)["cpu_operators"]) == 2  # the conversions
+
+
 @pytest.mark.parametrize("activation", ["hard_swish", "gelu"])
 def test_int16_activations_stay_on_the_npu_through_a_tflite_file(npus, activation):
     samples = write_model(npus, (1, 200), f"return R.nn.{activation}(x * 4)")

@@ -160,6 +160,19 @@ static Node *plain_call(ImageBuilder *translator, const Node *node) {
     return build_call(&translator->builder, &call, node->span, NULL);
 }
 
+// A power of an int8 tensor is written between two conversions, even at the model's edges, and so is a table too.
+// Gives NULL for any other node.
+static Node *translate_power(ImageBuilder *translator, const Node *node) {
+    const Node *x = power_variable(node);
+    if (!x || storage_of(translator, node) != SCALAR_INT8) return NULL;
+    Builder *builder = &translator->builder;
+    Node *real = converted(translator, image_at_width(translator, x, SCALAR_INT8), x->type->dtype);
+    bool is_base = x == node_operand(node, 0);
+    Node *number = images_of(translator, node_operand(node, is_base ? 1 : 0))->own;
+    Node *power = BUILD(builder, "power", OPERAND(is_base ? real : number), OPERAND(is_base ? number : real));
+    return converted(translator, power, result_dtype(translator, node, SCALAR_INT8, 0));
+}
+
 // Whether the clip changes nothing, because the type holds no more than it lets through. Relu and relu6 stay all the
 // same, as people and other tools expect to see them.
 static bool is_idle_clip(const Node *node, const Node *x, DType dtype) {
@@ -239,6 +252,7 @@ static bool translate_node(ImageBuilder *translator, const Node *node, Translati
     Node *image = translate_layer(translator, node);
     if (!image) image = translate_lstm(translator, node);
     if (!image) image = translate_gated(translator, node);
+    if (!image) image = translate_power(translator, node);
     if (!image) image = quantised_call(translator, node);
     if (!image) {
         if (log && reads_floats(node) && !node_has_trait(node, OP_STRUCTURAL) && !becomes_table(translator, node))

@@ -12,6 +12,10 @@
 // A MAC array takes two to four times as long over int16 matrices. An NPU that needs more has to emulate their product.
 #define FAST_WIDE_RATIO 4.0
 
+// The price of leaving an operator to the CPU, as a multiple of the model's cost. By the worths in search.c, only the
+// quality that is asked for outweighs it, and no margin beyond that.
+#define CPU_PRICE 10.0
+
 typedef struct CyclePricer {
     Quantiser *quantiser;
     TranslationLog narrow, wide; // of the whole function in each width
@@ -193,6 +197,9 @@ static bool price_cycles(Quantiser *quantiser) {
         report_progress(quantiser->ctx, "pricing int16", i + 1, quantiser->nodes.count);
     }
     vec_each(class, &quantiser->width_classes) (*class)->price /= total;
+    // A power may be there to compress a range that int8 cannot hold, so it can still be widened, as a last resort.
+    vec_each(node, &quantiser->nodes)
+        if (power_variable(*node)) width_class_of(quantiser, *node)->price += CPU_PRICE;
     return true;
 }
 
