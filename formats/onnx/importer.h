@@ -80,9 +80,9 @@ typedef struct OnnxOperator {
 } OnnxOperator;
 
 // Each ends with a zeroed row.
-extern const OnnxOperator onnx_constants[], onnx_control[], onnx_elementwise[], onnx_indexing[], onnx_movement[],
-    onnx_norms[], onnx_products[], onnx_quantised[], onnx_recurrent[], onnx_reductions[], onnx_resizing[],
-    onnx_windows[];
+extern const OnnxOperator onnx_attention[], onnx_constants[], onnx_control[], onnx_elementwise[], onnx_indexing[],
+    onnx_movement[], onnx_norms[], onnx_products[], onnx_quantised[], onnx_recurrent[], onnx_reductions[],
+    onnx_resizing[], onnx_windows[];
 
 // ---- step.c: the node in hand
 

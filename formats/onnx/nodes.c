@@ -22,9 +22,9 @@ static Name operator_key(Context *ctx, const char *domain, const char *name, con
 }
 
 void register_operators(OnnxImport *import) {
-    const OnnxOperator *const tables[] = {onnx_constants, onnx_control,    onnx_elementwise, onnx_indexing,
-                                          onnx_movement,  onnx_norms,      onnx_products,    onnx_quantised,
-                                          onnx_recurrent, onnx_reductions, onnx_resizing,    onnx_windows};
+    const OnnxOperator *const tables[] = {
+        onnx_attention, onnx_constants, onnx_control,   onnx_elementwise, onnx_indexing, onnx_movement, onnx_norms,
+        onnx_products,  onnx_quantised, onnx_recurrent, onnx_reductions,  onnx_resizing, onnx_windows};
     Context *ctx = import->ctx;
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const OnnxOperator *row = tables[i]; row->name; row++)
@@ -154,7 +154,6 @@ static bool refuse_operator(const OnnxStep *step, Name key) {
     static const struct {
         const char *name, *help;
     } advice[] = {
-        {.name = "Attention", .help = "in PyTorch, export with `opset_version=22` or less, which writes its steps"},
         {.name = "DynamicQuantizeLinear",
          .help =
              "an NPU needs fixed scales: give npus the float model and `npus quantize` it, or use `quantize_static`"},

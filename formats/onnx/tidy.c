@@ -62,6 +62,39 @@ static bool has_compound_layer(const Function *function) {
     return false;
 }
 
+static bool holds_quantised_bytes(const Node *node) {
+    return node->type->dtype.quant && scalar_bits(node->type->dtype.storage) == 8;
+}
+
+// A function straight between two conversions of 8 bits is a table on an NPU, and so needs no kernel.
+static bool is_between_bytes(const Node *node) {
+    const Node *x = node_operand(node, 0);
+    bool is_between = node_is(x, "astype") && holds_quantised_bytes(node_operand(x, 0));
+    use_each(use, node) is_between &= node_is(use->user, "astype") && holds_quantised_bytes(use->user);
+    return is_between;
+}
+
+static bool is_padded_average(const Node *node) {
+    if (!node_is(node, "nn.avg_pool1d") && !node_is(node, "nn.avg_pool2d")) return false;
+    bool is_padded = arg_int(&node->call, "ceil_mode");
+    int64_t widths[4];
+    for (int i = 0, count = arg_ints(&node->call, "padding", widths, COUNT_OF(widths)); i < count; i++)
+        is_padded |= widths[i] != 0;
+    return is_padded;
+}
+
+// Whether `rules.onnx.cpu_steps` has a call to write out.
+static bool has_floats_without_kernel(const Function *function) {
+    block_each(node, function->body) {
+        if (node->kind != NODE_CALL || node->type->dtype.storage != SCALAR_FLOAT32) continue;
+        if (node_is_any(node, (const char *[]){"erf", "nn.selu", "nn.softplus", NULL}) && !is_between_bytes(node))
+            return true;
+        if (is_padded_average(node) || (node_is(node, "image.resize2d") && arg_is(&node->call, "method", "cubic")))
+            return true;
+    }
+    return false;
+}
+
 bool tidy_onnx_function(Loader *loader, Function *function, bool is_quantised) {
     Context *ctx = loader->ctx;
     if (!run_standard_rules(loader, "rules.onnx.layers", PHASE_ANY, function)) return false;
@@ -73,6 +106,10 @@ bool tidy_onnx_function(Loader *loader, Function *function, bool is_quantised) {
         if (has_lstm(function) && !run_standard_rules(loader, "rules.missing_kernels", PHASE_ANY, function))
             return false;
         if (has_compound_layer(function) && !run_standard_rules(loader, "rules.export", PHASE_MODEL, function))
+            return false;
+        function_remove_dead_nodes(ctx, function);
+        if (has_floats_without_kernel(function) &&
+            !run_standard_rules(loader, "rules.onnx.cpu_steps", PHASE_ANY, function))
             return false;
         give_inputs_their_scales(function);
         function_remove_dead_nodes(ctx, function);

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 FIXED_INPUTS = {
     "ConstantOfShape": [0], "CumProd": [1], "CumSum": [1], "Dropout": [2], "Expand": [1], "If": [0], "Pad": [1, 3],
     "Range": [0, 1, 2], "Reshape": [1], "Resize": [1, 2, 3], "Slice": [1, 2, 3, 4], "Split": [1], "Squeeze": [1],
-    "Tile": [1], "TopK": [1], "Trilu": [1], "Unsqueeze": [1], "Upsample": [1],
+    "OneHot": [1], "Tile": [1], "TopK": [1], "Trilu": [1], "Unsqueeze": [1], "Upsample": [1],
 }  # fmt: skip
 NUMBERS = {TensorProto.BOOL, TensorProto.BFLOAT16, TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE}
 NUMBERS |= {getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)}

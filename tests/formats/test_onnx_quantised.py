@@ -6,7 +6,8 @@ import logging
 import numpy as np
 import onnx
 import pytest
-from harness.onnx_models import model, node, port, run, runtime_outputs, save
+from harness import float_models
+from harness.onnx_models import decibels, model, node, port, run, runtime_outputs, save
 from onnx import numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 
@@ -172,6 +173,46 @@ def test_steps_that_the_quantiser_leaves_in_floats_run_on_the_npu(npus, chain):
     assert cpu_operators(npus) == []
 
 
+@pytest.mark.parametrize("axis", [1, 3])
+def test_a_log_softmax_that_the_quantiser_leaves_in_floats_runs_on_the_npu(npus, axis):
+    feed = {"x": np.random.default_rng(1).standard_normal(SHAPE).astype(np.float32)}
+    nodes = [node("Conv", "x mix", "v"), node("LogSoftmax", "v", "y", axis=axis)]
+    proto = quantised(npus, nodes, feed, quant_format=QuantFormat.QDQ)
+    wanted, found = runtime_outputs(proto, [feed["x"]])[0], run(npus, "model.onnx", [feed["x"]], 1)[0]
+    assert np.abs(found - wanted).max() < 0.005
+    assert cpu_operators(npus) == []
+
+
+# The product with a constant for each channel keeps a function from being one table.
+SCALED = node("Mul", "c0 slopes", "v")
+WITHOUT_KERNELS = {
+    "selu": [SCALED, node("Selu", "v", "u")],
+    "softplus": [SCALED, node("Softplus", "v", "u")],
+    "erf": [SCALED, node("Erf", "v", "u")],
+    "selu_into_floats": [node("Selu", "c0", "v"), node("Mul", "v slopes", "u")],
+    "cubic": [node("Resize", "c0 - scales", "u", mode="cubic")],
+    "counted_padding": [SCALED, node("AveragePool", "v", "u", kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)],
+    "uneven_padding": [SCALED, node("AveragePool", "v", "u", kernel_shape=[3, 3], pads=[2, 0, 0, 1])],
+    "overhang": [SCALED, node("AveragePool", "v", "u", kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)],
+    "padded_line": [
+        SCALED,
+        node("Reshape", "v flat", "line1"),
+        node("AveragePool", "line1", "p", kernel_shape=[4], pads=[3, 1]),
+        node("Unsqueeze", "p last", "u"),
+    ],
+}
+
+
+@pytest.mark.parametrize("chain", WITHOUT_KERNELS)
+def test_floats_that_tflite_has_no_kernel_for_compile(npus, chain):
+    feed = {"x": np.random.default_rng(1).standard_normal(SHAPE).astype(np.float32)}
+    nodes = [node("Conv", "x mix", "c0"), *WITHOUT_KERNELS[chain], node("Conv", "u mix", "y")]
+    proto = quantised(npus, nodes, feed, quant_format=QuantFormat.QDQ, op_types_to_quantize=["Conv"])
+    npus("compile", "model.onnx", "--target", "ethos-u55-128", "-o", "model.tflite")
+    wanted, found = runtime_outputs(proto, [feed["x"]])[0], run(npus, "model.tflite", [feed["x"]], 1)[0]
+    assert np.abs(found - wanted).max() < 1.01 * step_of_result(proto)
+
+
 def test_a_mask_that_has_ruined_a_scale_is_named(npus):
     weights = {"mask": np.float32([0, -3e38]), "s": np.float32(1.2e36), "z": np.int8(127)}
     nodes = [node("Add", "x mask", "v"), node("QuantizeLinear", "v s z", "q"), node("DequantizeLinear", "q s z", "y")]
@@ -211,3 +252,24 @@ def test_weights_that_training_left_in_floats_and_integer_edges(npus):
     assert found.dtype == np.uint8
     assert np.abs(found.astype(int) - wanted).max() <= 1
     assert cpu_operators(npus) == []
+
+
+@pytest.mark.parametrize("mask", ["causal", "given"])
+def test_attention_of_opset_23_quantises_onto_the_npu(npus, mask):
+    generator = np.random.default_rng(5)
+    angles = generator.uniform(0, 6, (1, 6, 8)).astype(np.float32)
+    weights = {"cos": np.cos(angles), "sin": np.sin(angles), "gamma": WEIGHTS["gamma"] / 2}
+    nodes = [
+        node("RMSNormalization", "x gamma", "normed"),
+        node("RotaryEmbedding", "normed cos sin", "rotated"),
+        node("Attention", "rotated rotated x" + " seen" * (mask == "given"), "y", is_causal=int(mask == "causal")),
+    ]
+    samples = {"x": generator.standard_normal((32, *SHAPE)).astype(np.float32)}
+    if mask == "given":
+        samples["seen"] = (generator.random((32, 6, 6)) < 0.5) | np.eye(6, dtype=bool)
+    feed = {name: value[0] for name, value in samples.items()}
+    proto = model(nodes, feed, "y", weights, opset=23)
+    assert float_models.quantise_on(npus, save(npus, proto), list(samples.values())) > 25
+    found, wanted = run(npus, "q.npus", feed.values(), 1)[0], runtime_outputs(proto, list(feed.values()))[0]
+    assert decibels(found, wanted) > 25
+    assert float_models.cpu_operators(npus) == []

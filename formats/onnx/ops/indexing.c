@@ -1,4 +1,6 @@
 // Operators that pick or replace elements by their places.
+#include <math.h>
+
 #include "formats/onnx/importer.h"
 
 // ONNX brings both bounds within the axis. A slice that runs backwards to the very start ends at -1 then, which Python
@@ -91,10 +93,34 @@ static Node *import_trilu(OnnxStep *step) {
                  KEYWORD("k", value_int(diagonal)));
 }
 
+// A negative index counts from the end, so each class answers to two numbers. Comparisons are used, and not
+// `R.one_hot`, since both an NPU and TFLite have them.
+static Node *import_one_hot(OnnxStep *step) {
+    Builder *builder = step->builder;
+    Node *indices = step_input(step, 0), *values = step_input(step, 2);
+    const Tensor *given = required_tensor(step, 1, "depth");
+    int64_t axis;
+    if (!given || !attribute_axis(step, -1, indices->type->rank + 1, &axis)) return NULL;
+    double depth = tensor_count(given) == 1 ? trunc(tensor_get(given, 0)) : 0;
+    if (!(depth >= 1 && depth <= INT32_MAX)) return import_error(builder, "its `depth` is not one positive number");
+    if (values->type->rank != 1 || node_length(values, 0) != 2)
+        return import_error(builder, "its `values` are not two numbers");
+    if (indices->type->dtype.storage != SCALAR_INT32) indices = converted(builder, indices, PLAIN(SCALAR_INT64));
+    if (!(indices = with_new_axis(builder, indices, axis))) return NULL;
+    Node *classes = BUILD(builder, "arange", POSITIONAL(value_int((int64_t)depth)),
+                          KEYWORD("dtype", value_dtype(step->ctx->arena, indices->type->dtype)));
+    classes = laid_along(builder, classes, (int)axis, indices->type->rank);
+    Node *is_hot = binary_call(builder, "logical_or", binary_call(builder, "equal", indices, classes),
+                               binary_call(builder, "equal", indices, plus_number(builder, classes, -depth)));
+    return BUILD(builder, "where", OPERAND(is_hot), OPERAND(sliced_along(builder, values, 0, 1, 2)),
+                 OPERAND(sliced_along(builder, values, 0, 0, 1)));
+}
+
 const OnnxOperator onnx_indexing[] = {
     {.name = "Gather", .build = import_gather, .inputs = 2, .operands = TAKES_STORED},
     {.name = "GatherElements", .build = import_gather_elements, .inputs = 2, .operands = TAKES_STORED},
     {.name = "GatherND", .build = import_gather_nd, .inputs = 2, .operands = TAKES_STORED},
+    {.name = "OneHot", .build = import_one_hot, .inputs = 3},
     {.name = "Scatter", .build = import_scatter, .inputs = 3, .op = "scatter_elements"},
     {.name = "ScatterElements", .build = import_scatter, .inputs = 3, .op = "scatter_elements"},
     {.name = "ScatterND", .build = import_scatter, .inputs = 3, .op = "scatter_nd"},
