@@ -70,7 +70,7 @@ def first_layer_that_starts_a_column_early(g):
     return convolve(g, convolve(g, source(g, 1, 32, 64, 3), 16, (3, 3)), None, (3, 3))
 
 
-@case("UnfoldChannels")
+@case("UnfoldChannels", dtypes=["int8", "uint8"])
 def three_parts_of_sixteen_channels(g):
     return convolve(g, source(g, 1, 16, 16, 48), 16, (3, 3))
 

@@ -436,7 +436,7 @@ def test_cycles_are_near_the_roofline_and_never_above_the_advised_tiles(npus):
     products = [*bench_tile.resnet50(), *bench_tile.bert_base()][::4]
     ratios = []
     for product in products:
-        ratio, of_advised = bench_tile.measure(npus.program, npus.folder, product, "cube-npu")
+        ratio, _, of_advised, _ = bench_tile.measure(npus.program, None, npus.folder, product, "cube-npu")
         assert of_advised <= 1 <= ratio
         least = bench_tile.roofline(product, Npub(npus.folder / "model.npub").manifest["description"])
         assert statistics(npus)["roofline_cycles"] == pytest.approx(least, abs=1)
