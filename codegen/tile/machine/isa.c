@@ -110,15 +110,22 @@ int64_t walk_span(const Command *command, const TileOperand *operand) {
     return (last + 1) * scalar_bytes(operand->scalar);
 }
 
+void sort_axes_by_stride(const Command *command, const TileOperand *operand, int axes[MAX_WALK_RANK]) {
+    for (int axis = 0; axis < command->rank; axis++) {
+        int place = axis;
+        for (; place > 0 && operand->strides[axes[place - 1]] > operand->strides[axis]; place--)
+            axes[place] = axes[place - 1];
+        axes[place] = axis;
+    }
+}
+
 ByteRuns byte_runs_first(const Command *command, const TileOperand *operand) {
     int64_t size = scalar_bytes(operand->scalar);
     ByteRuns runs = {.address = operand->address, .bytes = size};
-    bool is_done[MAX_WALK_RANK] = {0};
+    int axes[MAX_WALK_RANK];
+    sort_axes_by_stride(command, operand, axes);
     for (int turn = 0; turn < command->rank; turn++) {
-        int axis = -1;
-        for (int i = 0; i < command->rank; i++)
-            if (!is_done[i] && (axis < 0 || operand->strides[i] < operand->strides[axis])) axis = i;
-        is_done[axis] = true;
+        int axis = axes[turn];
         int64_t step = operand->strides[axis] * size;
         if (step <= runs.bytes) {
             runs.bytes += (command->extents[axis] - 1) * step;

@@ -175,3 +175,6 @@ bool byte_runs_next(ByteRuns *runs);
 void command_encode(const Command *command, Text *out);
 // Takes one command from the front of `bytes`. False if they do not hold one. Its meaning is not checked.
 bool command_decode(Arena *arena, Bytes *bytes, Command *command);
+
+// Lists the axes of a walk in the order of the operand's addresses, from the least stride to the greatest.
+void sort_axes_by_stride(const Command *command, const TileOperand *operand, int axes[MAX_WALK_RANK]);

@@ -58,12 +58,10 @@ int64_t operand_span(const Machine *machine, const Command *command, int index) 
 // A transfer fetches runs of whole bursts, in the order of the main memory's addresses.
 static int64_t burst_bytes(const Machine *machine, const Command *command, const TileOperand *operand) {
     int64_t size = scalar_bytes(operand->scalar), run = size, runs = 1;
-    bool is_done[MAX_WALK_RANK] = {0};
+    int axes[MAX_WALK_RANK];
+    sort_axes_by_stride(command, operand, axes);
     for (int turn = 0; turn < command->rank; turn++) {
-        int axis = -1;
-        for (int i = 0; i < command->rank; i++)
-            if (!is_done[i] && (axis < 0 || operand->strides[i] < operand->strides[axis])) axis = i;
-        is_done[axis] = true;
+        int axis = axes[turn];
         int64_t step = operand->strides[axis] * size;
         if (step <= round_up(run, machine->burst_bytes)) run += (command->extents[axis] - 1) * step;
         else runs *= command->extents[axis];
