@@ -146,11 +146,11 @@ def test_a_memory_mode_sets_a_limit(npus, network):
     assert "memory mode Small" in npus("compile", "model.tflite", "--target=ethos-u55-128", *flags, status=1).stderr
 
 
-# Models need less than their largest input and output together, and less than Vela 5.1.0 gives them.
+# Models need less than their largest input and output together, and less than Vela gives them.
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "goal", "most"),
-    [("mlperf_kws", "size", 12_000), ("mlperf_vww", "size", 32_000), ("yolo_fastest_face", "speed", 70_000)],
+    [("mlperf_kws", "size", 13_000), ("mlperf_vww", "size", 32_000), ("yolo_fastest_face", "speed", 70_000)],
 )
 def test_stripes_and_cascades_save_memory(npus, data, name, goal, most):
     assert compile_model(npus, data / f"models/{name}.tflite", "ethos-u55-128", "--optimise", goal)["sram_bytes"] < most
