@@ -39,16 +39,23 @@ static bool is_transparent(const Node *node) {
     return node_is_plumbing(node) || node_has_trait(node, OP_VIEW) || node_is_any(node, CONVERSIONS);
 }
 
+// A call of very many operands, such as the tuple of a model's outputs, stays outside. Each operand would be an input
+// of the window, and all the windows beside that call together would take quadratic time and memory.
+static void add_neighbour(PricedWindow *window, Node *node) {
+    enum { MOST_OPERANDS = 32 };
+    if (node->operand_count <= MOST_OPERANDS) add_call(window, node);
+}
+
 static void add_neighbours(PricedWindow *window) {
     int matched = window->calls.count;
     for (int i = 0; i < window->calls.count; i++) {
         Node *node = window->calls.items[i];
         bool grows = i < matched || is_transparent(node);
         for (int j = 0; j < node->operand_count && window->calls.count < matched + MOST_NEIGHBOURS; j++)
-            if (grows || is_transparent(node_operand(node, j))) add_call(window, node_operand(node, j));
+            if (grows || is_transparent(node_operand(node, j))) add_neighbour(window, node_operand(node, j));
         use_each(use, node) {
             if (window->calls.count >= matched + MOST_NEIGHBOURS) break;
-            if (grows || is_transparent(use->user)) add_call(window, use->user);
+            if (grows || is_transparent(use->user)) add_neighbour(window, use->user);
         }
     }
 }

@@ -1,6 +1,7 @@
 """An optional rule fires only where it pays, and the summary gives each rule's effect."""
 
 import json
+import resource
 
 import pytest
 
@@ -167,3 +168,20 @@ def test_rewriting_needs_a_target_to_judge_by(npus):
 def test_a_rule_that_changes_the_model_cannot_be_optional(npus):
     npus.write("net.npus", REGROUP.replace("inexact=INEXACT", "changes_model=True"))
     assert "cannot be optional" in npus("check", "net.npus", status=1).stderr
+
+
+@pytest.mark.slow  # a sanitizer cannot start under a cap
+@pytest.mark.parametrize("result", ["kept", "R.concat(kept, 3)"])
+def test_pricing_beside_a_call_of_many_operands_takes_little_memory(npus, result):
+    npus.write(
+        "net.npus",
+        '@R.function\ndef main(x: R.Tensor((1, 4, 4, 16), R.Quant("int8", 0.1, 0))):\n    kept = []\n'
+        '    for _ in range(2000):\n        x = R.nn.max_pool2d(x, 3, padding=1, layout="NHWC")\n'
+        f"        kept.append(x)\n    return {result}\n",
+    )
+
+    def cap_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    summary = npus("compile", "net.npus", "--target", "ethos-u55-128", preexec_fn=cap_memory).stdout
+    assert "nothing is left on the CPU" in summary
